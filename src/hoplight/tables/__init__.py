@@ -1,0 +1,22 @@
+"""Files and frames in, clean typed tables out, with a report of every guess and every dropped row."""
+
+from hoplight.tables.cells import as_id
+from hoplight.tables.reading import read_pairs_to_predict, read_table, read_tables
+from hoplight.tables.records import TABLES, ReadOptions, Source, TableReport, Tables
+from hoplight.tables.sources import find_sources
+from hoplight.tables.writing import check_output, write_table
+
+__all__ = [
+    "TABLES",
+    "ReadOptions",
+    "Source",
+    "TableReport",
+    "Tables",
+    "as_id",
+    "check_output",
+    "find_sources",
+    "read_pairs_to_predict",
+    "read_table",
+    "read_tables",
+    "write_table",
+]

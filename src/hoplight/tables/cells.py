@@ -1,0 +1,133 @@
+"""One column of any type -> text, ids, numbers, labels or lists."""
+
+import polars as pl
+
+from hoplight.errors import HoplightError
+from hoplight.tables.raw import RawTable
+from hoplight.tables.records import ReadOptions
+from hoplight.tables.writing import json_text
+
+CURE = "Correct it, or pass it to --missing if it stands for no value."
+_LABELS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
+    ("0", "0.0", "false", "f", "no", "n"), False
+)
+_JSON_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+_JSON_VALUE = rf"(?:{_JSON_STRING}|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?|true|false|null)"
+_PYTHON_VALUE = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d[\d.]*(?:e[-+]?\d+)?)"""
+
+
+def to_text(raw: RawTable, cells: pl.Series) -> pl.Series:
+    """Trimmed text, null where the cell is empty or a declared missing marker."""
+    if cells.dtype.is_nested():
+        cells = json_text(cells)
+    elif cells.dtype.is_float():
+        cells = cells.fill_nan(None)
+    elif cells.dtype == pl.Object:
+        cells = pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells])
+    text = cells.cast(pl.String).str.strip_chars()
+    blank = text.is_in(["", *raw.options.missing]) if raw.options.missing else text == ""
+    return text.set(blank, None) if blank.any() else text
+
+
+def to_ids(raw: RawTable, cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested():
+        raw.refuse(to_text(raw, cells), cells.is_not_null(), "is not a single id. Give each id its own row.")
+    if cells.dtype.is_float():
+        exact_below = 2.0 ** (53 if cells.dtype == pl.Float64 else 24 if cells.dtype == pl.Float32 else 11)
+        too_big = cells.fill_nan(None).abs() >= exact_below
+        raw.refuse(cells, too_big, "is a float too large to be an exact id. Store ids as text or integers.")
+        return to_text(raw, to_text(raw, cells).str.strip_suffix(".0"))
+    ids = to_text(raw, cells)
+    if ids.str.ends_with(".0").all() and ids.count() and ids.str.contains(r"^-?[0-9]+\.0$").all():
+        raw.notes.append(f"Removed the .0 that ends every id in column {cells.name!r}.")
+        return to_text(raw, ids.str.strip_suffix(".0"))
+    return ids
+
+
+def as_id(value: object) -> str:
+    """The id that a Python or NumPy value stands for: 1, np.int64(1), 1.0 and "1" are all "1"."""
+    if isinstance(value, str) or type(value) is int:
+        return str(value).strip()
+    raw = RawTable("ids", "The id", ReadOptions())
+    raw.fill(pl.DataFrame([pl.Series([value])]), 0)
+    try:
+        text: str | None = to_ids(raw, raw.frame.to_series())[0]
+    except HoplightError:
+        text = None
+    if text is None:
+        raise HoplightError(f"{value!r} is not an exact id. Give text or an integer.")
+    return text
+
+
+def parse_numbers(raw: RawTable, text: pl.Series) -> tuple[pl.Series, str | None]:
+    """Finite numbers, null for anything else, and a note where they were not plainly written."""
+    numbers, note = text.cast(pl.Float64, strict=False), None
+    if numbers.null_count() > text.null_count():
+        bare = text.str.replace(r"^(-?)\p{Sc}\s?|\s?[\p{Sc}%]$", "${1}").str.replace("−", "-", literal=True)
+
+        def read(decimal: str, grouping: str) -> pl.Series:
+            grouped = rf"^[-+]?[1-9]\d{{0,2}}([{grouping}\s'’]\d{{3}})+([{decimal}]\d*)?$"
+            digits = bare.str.replace_all(rf"[{grouping}\s'’]", "").str.replace(decimal, ".", literal=True)
+            fits = bare.str.contains(grouped) | ~bare.str.contains(rf"[{grouping}\s'’]")
+            return digits.cast(pl.Float64, strict=False).set(~fits, None)
+
+        point, comma = read(".", ","), read(",", ".")
+        # 1,234 fits both. Spreadsheets separate with semicolons where the comma is the decimal mark.
+        use_comma = comma.count() > point.count() or (comma.count() == point.count() and raw.separator == ";")
+        best = comma if use_comma else point
+        if best.count() >= numbers.count() and not best.equals(numbers):
+            example = best.ne_missing(numbers).arg_true()[0]
+            numbers, note = best, f"Read numbers like {text[example]!r} in column {text.name!r} as {best[example]}."
+    return numbers.set(~numbers.is_finite(), None), note
+
+
+def to_numbers(raw: RawTable, cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_integer() and not raw.options.missing:
+        return cells.cast(pl.Float64)
+    text = to_text(raw, cells)
+    numbers, note = parse_numbers(raw, text)
+    raw.refuse(text, numbers.is_null() & text.is_not_null(), f"is not a number. {CURE}")
+    raw.notes += [note] if note else []
+    return numbers
+
+
+def to_offsets(raw: RawTable, cells: pl.Series) -> pl.Series:
+    numbers = to_numbers(raw, cells)
+    bad = (numbers != numbers.floor()) | ~numbers.is_between(0, 2**31)
+    raw.refuse(cells, bad, "is not a character offset. Give a whole number from 0 up.")
+    return numbers.cast(pl.Int64)
+
+
+def to_labels(raw: RawTable, cells: pl.Series) -> pl.Series:
+    text = to_text(raw, cells)
+    labels = text.str.to_lowercase().replace_strict(_LABELS, default=None, return_dtype=pl.Boolean)
+    raw.refuse(text, labels.is_null() & text.is_not_null(), f"is not a label: 0/1, true/false or yes/no. {CURE}")
+    return labels
+
+
+def to_lists(raw: RawTable, cells: pl.Series) -> pl.Series:
+    """Lists of ids, from real lists, `a|b`, JSON arrays, or the `['a', 'b']` that pandas saves."""
+    if isinstance(cells.dtype, pl.List | pl.Array):
+        lists = cells.cast(pl.List(cells.dtype.inner))
+    elif cells.dtype.is_float():
+        lists = to_ids(raw, cells).str.split("|")
+    else:
+        lists = _split_lists(to_text(raw, cells))
+    # Clean all the values as one column, then fold them back into their rows.
+    flat = pl.DataFrame({"cell": lists, "position": raw.positions}).with_row_index("row")
+    flat = flat.filter(lists.list.len() > 0).explode("cell")
+    inner = RawTable(raw.table, raw.source, raw.options, flat, flat["position"], raw.position_unit)
+    values = (to_ids if flat["cell"].dtype.is_float() else to_text)(inner, flat["cell"].alias(cells.name))
+    folded = flat.with_columns(cell=values).group_by("row").agg(pl.col("cell").drop_nulls())
+    rows = pl.DataFrame({"given": lists.is_not_null()}).with_row_index("row")
+    rows = rows.join(folded, on="row", how="left", maintain_order="left")
+    return rows.select(pl.when("given").then(pl.col("cell").fill_null([])).alias(cells.name)).to_series()
+
+
+def _split_lists(text: pl.Series) -> pl.Series:
+    is_json = text.str.contains(rf"^\[\s*(?:{_JSON_VALUE}\s*(?:,\s*{_JSON_VALUE}\s*)*)?\]$")
+    is_python = text.str.contains(rf"^\[\s*(?:{_PYTHON_VALUE}[,\s]*)+\]$")
+    unquoted = pl.element().str.replace(r"""(?s)^['"](.*)['"]$""", "${1}").str.replace_all(r"""\\(['"\\])""", "${1}")
+    from_json = text.set(~is_json, None).str.json_decode(pl.List(pl.String))
+    from_python = text.set(~is_python, None).str.extract_all(_PYTHON_VALUE).list.eval(unquoted)
+    return pl.select(pl.coalesce(from_json, from_python, text.str.split("|"))).to_series()

@@ -1,0 +1,40 @@
+"""Interactions and impressions: their order, and which rating counts."""
+
+import polars as pl
+
+from hoplight.tables.raw import RawTable
+
+
+def in_time_order(raw: RawTable, events: pl.DataFrame) -> pl.DataFrame:
+    if "time" not in events:
+        return events
+    raw.count(events["time"].null_count(), "Put {} with no time first.")
+    return events.sort("time", maintain_order=True)
+
+
+def settle_interactions(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
+    if "weight" in interactions:
+        raw.count(interactions["weight"].null_count(), "Gave a weight of 1 to {} with none.")
+        raw.count((interactions["weight"] <= 0).sum(), "Found {} with a weight of 0 or less, which is no interest.")
+        interactions = interactions.with_columns(pl.col("weight").fill_null(1.0))
+    interactions = in_time_order(raw, interactions)
+    if "rating" in interactions and "user" in interactions:
+        return _keep_latest_ratings(raw, interactions)
+    return interactions
+
+
+def _keep_latest_ratings(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
+    pair = pl.struct("user", "item")
+    # Hashes narrow the search cheaply; the ids themselves then decide.
+    hashes = interactions.select(pl.col("user").hash(1) ^ pl.col("item").hash(2)).to_series()
+    ordered = hashes.sort()
+    repeats = ordered.filter(ordered == ordered.shift(1))
+    suspects = interactions.with_row_index("row").filter(hashes.is_in(repeats.implode())).drop_nulls(["user", "rating"])
+    earlier = suspects.with_columns(pl.col("rating").last().over("user", "item")).filter(~pair.is_last_distinct())
+    if earlier.is_empty():
+        return interactions
+    if "session" in interactions:
+        raw.count(earlier.height, "Gave {} the rating that the same user later gave the same item.")
+        return interactions.with_columns(interactions["rating"].clone().scatter(earlier["row"], earlier["rating"]))
+    raw.count(earlier.height, "Dropped {} whose user rated the same item again; the latest rating counts.")
+    return interactions.filter(pl.repeat(True, interactions.height, eager=True).scatter(earlier["row"], False))

@@ -1,0 +1,149 @@
+"""From a source to a clean table: open it, find the roles, type the cells, drop and count what is unusable."""
+
+import re
+from collections.abc import Callable, Mapping
+
+import polars as pl
+
+from hoplight.errors import HoplightError, unknown_name
+from hoplight.tables.cells import to_ids, to_labels, to_lists, to_numbers, to_offsets, to_text
+from hoplight.tables.events import in_time_order, settle_interactions
+from hoplight.tables.items import with_attributes
+from hoplight.tables.raw import RawTable
+from hoplight.tables.records import TABLES, ReadOptions, Source, TableReport, Tables
+from hoplight.tables.roles import NEEDS, ROLES, TO_PREDICT, assign_roles, check_role_names, matching, name_key
+from hoplight.tables.sources import open_source
+from hoplight.tables.times import to_times
+
+_DEFAULTS = ReadOptions()
+# Every other role holds ids.
+_CONVERTERS: dict[str, Callable[[RawTable, pl.Series], pl.Series]] = {
+    "time": to_times,
+    "label": to_labels,
+    **dict.fromkeys(("rating", "weight"), to_numbers),
+    **dict.fromkeys(("start", "end"), to_offsets),
+    **dict.fromkeys(("title", "text", "name"), to_text),
+    **dict.fromkeys(("history", "exclude", "queries.session"), to_lists),
+}
+_ROW_NUMBERS = re.compile(r"Unnamed: \d+|__index_level_\d+__|")  # What pandas calls a saved index.
+
+
+def read_tables(sources: Mapping[str, Source], options: ReadOptions = _DEFAULTS) -> Tables:
+    """Read a data set, given as table name -> source."""
+    for table in sources:
+        if table not in TABLES:
+            raise unknown_name("table", table, TABLES)
+    if "interactions" not in sources:
+        raise HoplightError("There are no interactions. Give a table with an item column and a user or session column.")
+    check_role_names(options.columns)
+    raws = [open_source(table, sources[table], options) for table in TABLES if table in sources]
+    for key, name in options.columns.items():
+        able = [raw for raw in raws if any(key in (role, f"{raw.table}.{role}") for role in ROLES[raw.table])]
+        headers = list(dict.fromkeys(header for raw in able for header in raw.frame.columns))
+        if not able:
+            raise HoplightError(f"--column {key}={name} fits none of the tables given. Add the table, or remove it.")
+        if name and not matching(name, headers):
+            raise HoplightError(f"--column {key}={name}: {unknown_name('column', name, headers)}")
+    results = {raw.table: _clean(raw) for raw in raws}
+    frames = {table: frame for table, (frame, _) in results.items()}
+    return Tables(**frames, report=tuple(report for _, report in results.values()))
+
+
+def read_table(table: str, source: Source, options: ReadOptions = _DEFAULTS) -> tuple[pl.DataFrame, TableReport]:
+    """Read one of `TABLES`, or `queries` or `candidates`."""
+    if table not in (known := (*TABLES, "queries", "candidates")):
+        raise unknown_name("table", table, known)
+    check_role_names(options.columns)
+    return _clean(open_source(table, source, options))
+
+
+def read_pairs_to_predict(
+    source: Source, options: ReadOptions = _DEFAULTS
+) -> tuple[pl.DataFrame, pl.DataFrame, TableReport]:
+    """The rows as given, and the same rows as `item` with `user`, `history` or both."""
+    check_role_names(options.columns)
+    raw = open_source(TO_PREDICT, source, options)
+    return raw.frame, *_clean(raw)
+
+
+def _clean(raw: RawTable) -> tuple[pl.DataFrame, TableReport]:
+    rows_read = raw.frame.height
+    try:
+        frame = _clean_rows(raw, assign_roles(raw))
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0]
+        raise raw.error(f"cannot read a column ({cause}). Store it as text, numbers, times or lists.") from error
+    return frame, TableReport(raw.table, raw.source, rows_read, frame.height, tuple(raw.notes))
+
+
+def _clean_rows(raw: RawTable, roles: dict[str, str]) -> pl.DataFrame:
+    others = [name for name in raw.frame.columns if name not in roles.values()]
+    if "time" in roles:
+        others = _join_date_and_clock(raw, roles["time"], others)
+    attributes = [name for name in others if raw.table == "items" and not _ROW_NUMBERS.fullmatch(name)]
+    if raw.table != TO_PREDICT and (ignored := [name for name in others if name not in attributes]):
+        raw.notes.append(f"Ignored the column{'s' if len(ignored) > 1 else ''} {', '.join(map(repr, ignored))}.")
+    is_request = raw.table in ("queries", TO_PREDICT)  # The answer refers to these rows by number.
+    if not is_request:
+        _drop_unusable(raw, roles)
+    frame = pl.DataFrame(
+        {
+            role: _CONVERTERS.get(f"{raw.table}.{role}", _CONVERTERS.get(role, to_ids))(raw, raw.frame[name])
+            for role, name in roles.items()
+        }
+    )
+    if is_request:
+        raw.count(frame.select(pl.all_horizontal(pl.all().is_null()).sum()).item(), "Kept {} with nothing in it.")
+        return frame
+    if raw.table == "items":
+        return with_attributes(raw, frame, attributes)
+    if raw.table == "interactions":
+        return settle_interactions(raw, frame)
+    if raw.table == "impressions":
+        return in_time_order(raw, frame)
+    distinct = frame.unique("entity" if raw.table == "entities" else None, keep="first", maintain_order=True)
+    repeat = "an entity; its first name counts" if raw.table == "entities" else "an earlier row"
+    raw.count(frame.height - distinct.height, f"Dropped {{}} repeating {repeat}.")
+    return distinct
+
+
+def _join_date_and_clock(raw: RawTable, time: str, others: list[str]) -> list[str]:
+    """Spreadsheets often keep the date in one column and the time of day in another. Returns the columns left."""
+    date = next((name for name in others if name_key(name).endswith("date")), None)
+    if date is None:
+        return others
+    clock = to_text(raw, raw.frame[time]).str.strip_prefix("1899-12-31 ")  # A workbook's time of day has this date.
+    if not clock.str.contains(r"^\d\d?:\d\d").any():
+        return others
+    day = to_text(raw, raw.frame[date]).str.replace(r"[ T]00:00:00[.0]*$", "")
+    raw.frame = raw.frame.with_columns((day + " " + clock.fill_null("")).alias(time))
+    raw.notes.append(f"Joined column {date!r} to the time of day in column {time!r}.")
+    return [name for name in others if name != date]
+
+
+def _drop_unusable(raw: RawTable, roles: dict[str, str]) -> None:
+    """Before typing the cells, so that a footer or a second header is counted and is not an error."""
+    if len(roles) > 1 and all(raw.frame[name].dtype == pl.String for name in roles.values()):
+        is_header = pl.all_horizontal(pl.lit(raw.frame[name]).eq_missing(name) for name in roles.values())
+        raw.drop(pl.select(is_header).to_series(), "Dropped {} repeating the header.")
+    blank = pl.DataFrame({role: _is_blank(raw, raw.frame[name]) for role, name in roles.items()})
+    needs = [[role for role in group if role in roles] for group in NEEDS[raw.table]]
+    if raw.table == "interactions" and "label" in roles and not blank["label"].all():
+        needs.append(["label"])
+    for group in [list(roles), *needs] if len(roles) > 1 else needs:
+        unusable = blank.select(pl.all_horizontal(group)).to_series()
+        lacking = "values" if len(group) == len(roles) > 1 else " or ".join(group)
+        raw.drop(unusable, f"Dropped {{}} with no {lacking}.")
+        blank = blank.filter(~unusable)
+    if raw.table == "interactions":
+        if blank.is_empty():
+            reasons = "".join(f" {note}" for note in raw.notes if note.startswith("Dropped"))
+            raise raw.error(f"there are no usable rows.{reasons} A row needs an item, and a user or a session.")
+        for role in [role for role in roles if blank[role].all()]:
+            raw.notes.append(f"Ignored the column {roles.pop(role)!r}, which is empty.")
+
+
+def _is_blank(raw: RawTable, cells: pl.Series) -> pl.Series:
+    if (cells.dtype.is_integer() or cells.dtype.is_temporal()) and not raw.options.missing:
+        return cells.is_null()
+    return to_text(raw, cells).is_null()

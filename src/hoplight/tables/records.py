@@ -1,0 +1,54 @@
+"""What goes into a read, and what comes out."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, TypeAlias, Union
+
+import polars as pl
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source: TypeAlias = Union[str, os.PathLike[str], pl.DataFrame, pl.LazyFrame, "pd.DataFrame"]
+
+TABLES: tuple[str, ...] = ("interactions", "items", "graph", "links", "entities", "mentions", "impressions", "pairs")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a file cannot say about itself."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """`role` or `table.role` -> the user's column. An empty name leaves the role unused."""
+    missing: Sequence[str] = ()
+    """Cell values that mean "no value", besides the empty cell."""
+    encoding: str = "utf-8"
+    separator: str | None = None
+    date_order: Literal["day-first", "month-first"] | None = None
+
+
+@dataclass(frozen=True)
+class TableReport:
+    """How one table was read. The notes give each guess, and count each dropped or changed row."""
+
+    table: str
+    source: str
+    rows_read: int
+    rows_kept: int
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The clean tables of one data set."""
+
+    interactions: pl.DataFrame
+    items: pl.DataFrame | None = None
+    graph: pl.DataFrame | None = None
+    links: pl.DataFrame | None = None
+    entities: pl.DataFrame | None = None
+    mentions: pl.DataFrame | None = None
+    impressions: pl.DataFrame | None = None
+    pairs: pl.DataFrame | None = None
+    report: tuple[TableReport, ...] = ()
