@@ -38,6 +38,8 @@ def to_ids(raw: RawTable, cells: pl.Series) -> pl.Series:
         raw.refuse(cells, too_big, "is a float too large to be an exact id. Store ids as text or integers.")
         return to_text(raw, to_text(raw, cells).str.strip_suffix(".0"))
     ids = to_text(raw, cells)
+    rounded = ids.filter(ids.str.contains("E+", literal=True)).str.contains(r"^\d[.,]\d+E\+\d+$").sum()
+    raw.count(rounded, f"Column {cells.name!r} has {{}} like 1.23E+15, which a spreadsheet may have rounded.", "id")
     if ids.str.ends_with(".0").all() and ids.count() and ids.str.contains(r"^-?[0-9]+\.0$").all():
         raw.notes.append(f"Removed the .0 that ends every id in column {cells.name!r}.")
         return to_text(raw, ids.str.strip_suffix(".0"))
@@ -60,25 +62,37 @@ def as_id(value: object) -> str:
 
 
 def parse_numbers(raw: RawTable, text: pl.Series) -> tuple[pl.Series, str | None]:
-    """Finite numbers, null for anything else, and a note where they were not plainly written."""
+    """Finite numbers, null for anything else, and a note where the marks in them took a guess."""
     numbers, note = text.cast(pl.Float64, strict=False), None
-    if numbers.null_count() > text.null_count():
+    # Spreadsheets separate with semicolons where the comma is the decimal mark, and there 2.500 is 2500.
+    may_be_grouped = raw.separator == ";" and text.str.contains(r"^-?\d{1,3}\.\d{3}$").any()
+    if may_be_grouped or numbers.null_count() > text.null_count():
         bare = text.str.replace(r"^(-?)\p{Sc}\s?|\s?[\p{Sc}%]$", "${1}").str.replace("−", "-", literal=True)
-
-        def read(decimal: str, grouping: str) -> pl.Series:
-            grouped = rf"^[-+]?[1-9]\d{{0,2}}([{grouping}\s'’]\d{{3}})+([{decimal}]\d*)?$"
-            digits = bare.str.replace_all(rf"[{grouping}\s'’]", "").str.replace(decimal, ".", literal=True)
-            fits = bare.str.contains(grouped) | ~bare.str.contains(rf"[{grouping}\s'’]")
-            return digits.cast(pl.Float64, strict=False).set(~fits, None)
-
-        point, comma = read(".", ","), read(",", ".")
-        # 1,234 fits both. Spreadsheets separate with semicolons where the comma is the decimal mark.
-        use_comma = comma.count() > point.count() or (comma.count() == point.count() and raw.separator == ";")
-        best = comma if use_comma else point
-        if best.count() >= numbers.count() and not best.equals(numbers):
-            example = best.ne_missing(numbers).arg_true()[0]
+        point, comma = _with_marks(bare, ".", ","), _with_marks(bare, ",", ".")
+        tied = point.count() == comma.count()
+        use_comma = _writes_decimal_commas(raw, bare) if tied else comma.count() > point.count()
+        best, other = (comma, point) if use_comma else (point, comma)
+        guessed = best.is_not_null() & (best.ne_missing(numbers) | (tied & (best != other)))
+        if guessed.any():
+            example = guessed.arg_true()[0]
             numbers, note = best, f"Read numbers like {text[example]!r} in column {text.name!r} as {best[example]}."
     return numbers.set(~numbers.is_finite(), None), note
+
+
+def _with_marks(text: pl.Series, decimal: str, grouping: str) -> pl.Series:
+    marks = rf"[{grouping}\s'’]"
+    fits = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{decimal}]\d*)?$") | ~text.str.contains(marks)
+    digits = text.str.replace_all(marks, "").str.replace(decimal, ".", literal=True)
+    return digits.cast(pl.Float64, strict=False).set(~fits, None)
+
+
+def _writes_decimal_commas(raw: RawTable, text: pl.Series) -> bool:
+    """For a column that fits both conventions, ask the rest of the table, then the separator."""
+    sample = [cells for cells in raw.frame.head(1000) if cells.dtype == pl.String]
+    for mark in ",.":
+        if any(cells.str.contains(rf"^-?\d+([.,]\d{{3}})*[{mark}]\d\d?$").any() for cells in sample):
+            return mark == ","
+    return raw.separator == ";" and text.str.contains(",", literal=True).any()
 
 
 def to_numbers(raw: RawTable, cells: pl.Series) -> pl.Series:

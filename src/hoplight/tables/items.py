@@ -8,7 +8,7 @@ from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import ROLES
 from hoplight.tables.times import parse_times
 
-_PLACEHOLDERS = ["unknown", "n/a", "#n/a", "na", "nan", "none", "null", "\\n", "-", "–", "—", "?"]
+_PLACEHOLDER = r"(?i)^(unknown|n/?a|nan|-?inf|none|null|\\n|[-–—?]+|#(n/a|.+[!?]))$"  # The last are like #DIV/0!.
 _STRAY_WORD_SHARE = 0.1
 _CODE = r"^0\d|^\d{16,}$"  # A leading zero, or more digits than a float holds.
 
@@ -54,10 +54,10 @@ def _null_if_empty(lists: pl.Series) -> pl.Series:
 
 def _numbers(raw: RawTable, text: pl.Series) -> pl.Series | None:
     """The column as numbers or years, if that is what all but a few stray words in it are."""
-    has_digit = text.str.contains(r"\d")
-    figures = text.set(~has_digit, None)
-    words = text.filter(~has_digit).str.to_lowercase()
-    if not figures.count() or (~words.is_in(_PLACEHOLDERS)).sum() > _STRAY_WORD_SHARE * text.count():
+    is_figure = text.str.contains(r"\d") & ~text.str.contains(_PLACEHOLDER)
+    figures = text.set(~is_figure, None)
+    words = text.filter(~is_figure)
+    if not figures.count() or (~words.str.contains(_PLACEHOLDER)).sum() > _STRAY_WORD_SHARE * text.count():
         return None
     numbers, note = parse_numbers(raw, figures)
     if numbers.count() < figures.count():
@@ -72,8 +72,7 @@ def _numbers(raw: RawTable, text: pl.Series) -> pl.Series | None:
         return None
     raw.notes += [note] if note else []
     if len(words):
-        example = text.filter(~has_digit)[0]
-        raw.count(len(words), f"Left out {{}} such as {example!r} from the numeric column {text.name!r}.", "word")
+        raw.count(len(words), f"Left out {{}} such as {words[0]!r} from the numeric column {text.name!r}.", "word")
     return numbers
 
 

@@ -1,6 +1,7 @@
 """A table on its way in: its cells as given, where they came from, and the notes so far."""
 
 from dataclasses import dataclass, field
+from typing import SupportsInt
 
 import polars as pl
 
@@ -24,9 +25,9 @@ class RawTable:
         self.frame = frame
         self.positions = pl.int_range(first_position, first_position + frame.height, dtype=pl.UInt32, eager=True)
 
-    def count(self, number: float, sentence: str, noun: str = "row") -> None:
+    def count(self, number: SupportsInt, sentence: str, noun: str = "row") -> None:
         """Note a count, unless it is zero. `{}` in the sentence becomes "1 row" or "2 rows"."""
-        if number:
+        if number := int(number):
             self.notes.append(sentence.replace("{}", f"{number:,} {noun}{'' if number == 1 else 's'}", 1))
 
     def drop(self, unwanted: pl.Series, sentence: str) -> None:

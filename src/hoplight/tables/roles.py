@@ -22,7 +22,8 @@ ROLES = {
     TO_PREDICT: ("user", "history", "item"),
 }
 # A table needs one role out of each group.
-NEEDS = {table: [(role,) for role in roles] for table, roles in ROLES.items()} | {
+NEEDS: dict[str, list[tuple[str, ...]]] = {
+    **{table: [(role,) for role in roles] for table, roles in ROLES.items()},
     "interactions": [("item",), ("user", "session")],
     "items": [("item",)],
     "impressions": [("impression",), ("user",), ("item",), ("label",)],
@@ -77,7 +78,7 @@ def _names(table: str, role: str) -> tuple[set[str], ...]:
     """The name keys that suggest a role, surest first."""
     things = _THINGS.get(role, "").split()
     if (table, role) == ("queries", "session"):
-        return ({role},)  # It is a list of items here, which `session_id` is not.
+        return {role}, set(), set()  # It is a list of items here, which `session_id` is not.
     return (
         {role},
         {thing + suffix for thing in things for suffix in _ID_SUFFIXES} | set(_SYNONYMS.get(role, "").split()),

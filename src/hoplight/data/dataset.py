@@ -1,0 +1,78 @@
+"""A team's tables, read and numbered."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Literal, Self, TypedDict, Unpack
+
+import polars as pl
+
+from hoplight.data.catalogue import Catalogue
+from hoplight.data.events import Events
+from hoplight.data.vocabulary import Vocabulary
+from hoplight.errors import unknown_name
+from hoplight.tables import TABLES, ReadOptions, Source, TableReport, find_sources, read_tables
+
+
+class DatasetOptions(TypedDict, total=False):
+    """The optional tables, and how to read them all."""
+
+    items: "Source | None"
+    graph: "Source | None"
+    links: "Source | None"
+    entities: "Source | None"
+    mentions: "Source | None"
+    impressions: "Source | None"
+    pairs: "Source | None"
+    columns: Mapping[str, str]
+    missing: Sequence[str]
+    encoding: str
+    separator: str | None
+    date_order: Literal["day-first", "month-first"] | None
+
+
+class Dataset:
+    """Interactions, and whatever else is known about the items.
+
+    Each table is a path, or a Polars or pandas frame. `report` says what was read, guessed and left out.
+    """
+
+    catalogue: Catalogue
+    users: Vocabulary
+    events: Events
+    pairs: pl.DataFrame
+    report: tuple[TableReport, ...]
+    read_options: ReadOptions
+
+    def __init__(self, interactions: Source, **options: Unpack[DatasetOptions]) -> None:
+        given = {"interactions": interactions} | {name: value for name, value in options.items() if value is not None}
+        for name in given.keys() - {"interactions", *DatasetOptions.__annotations__}:
+            raise unknown_name("table or reading option", name, DatasetOptions.__annotations__)
+        self.read_options = ReadOptions(**{name: given[name] for name in given if name not in TABLES})  # type: ignore[arg-type]
+        tables = read_tables({name: given[name] for name in TABLES if name in given}, self.read_options)  # type: ignore[misc]
+        self.report = tables.report
+        self.catalogue = Catalogue.build(tables)
+        logs = [log for log in (tables.interactions, tables.impressions) if log is not None and "user" in log.columns]
+        self.users = Vocabulary.of(*(log["user"] for log in logs))
+        self.events = Events.build(tables, self.catalogue.items, self.users)
+        pairs = pl.DataFrame(schema=["item", "related"]) if tables.pairs is None else tables.pairs
+        self.pairs = pl.DataFrame({name: self.catalogue.items.encode(pairs[name]) for name in ("item", "related")})
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str], **options: Unpack[DatasetOptions]) -> Self:
+        """Reads one interactions file, or a folder of files named after the tables. Options add or replace tables."""
+        given = {name: value for name, value in options.items() if value is not None}
+        return cls(**{**find_sources(path), **given})  # type: ignore[arg-type]
+
+    @classmethod
+    def from_parts(cls, catalogue: Catalogue, users: Vocabulary, events: Events, pairs: pl.DataFrame) -> Self:
+        """A data set from parts that are numbered already: a split, or what a model folder holds."""
+        data = cls.__new__(cls)
+        data.catalogue, data.users, data.events, data.pairs = catalogue, users, events, pairs
+        data.report, data.read_options = (), ReadOptions()
+        return data
+
+    def __repr__(self) -> str:
+        return (
+            f"<Dataset of {len(self.events):,} events, {len(self.users):,} users, {len(self.catalogue):,} items "
+            f"and {len(self.catalogue.graph.triples):,} triples>"
+        )

@@ -1,0 +1,145 @@
+"""The log of what people did, as integers in time order."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.ragged import Ragged
+from hoplight.data.vocabulary import Vocabulary
+from hoplight.tables import Tables
+
+_IDS = ("user", "session", "impression")
+_FACTS = {"time": pl.Datetime("us"), "rating": pl.Float64, "label": pl.Boolean, "weight": pl.Float64}
+
+
+def with_every_column(rows: pl.DataFrame) -> pl.DataFrame:
+    """Interactions or impressions, with nulls in the optional columns that they lack."""
+    kinds = {"item": pl.String, **dict.fromkeys(_IDS, pl.String), **_FACTS}
+    return rows.select(name if name in rows.columns else pl.lit(None, kind).alias(name) for name, kind in kinds.items())
+
+
+def rating_scale(ratings: pl.Series) -> tuple[float, float] | None:
+    """The ends of the scale. It reaches down to 1 at least, so that a file of 4s and 5s holds only likes."""
+    given = ratings.drop_nulls().to_numpy()
+    if not len(given):
+        return None
+    high = float(given.max())
+    return min(float(given.min()), 1.0 if high > 1 else 0.0), high
+
+
+def is_liked(scale: tuple[float, float] | None) -> pl.Expr:
+    """Whether a row shows interest: it is not a refusal, a return, or a rating below the midpoint."""
+    liked = pl.col("label").fill_null(True) & (pl.col("weight") > 0).fill_null(True)
+    return liked if scale is None else liked & (pl.col("rating") >= sum(scale) / 2).fill_null(True)
+
+
+@dataclass(frozen=True)
+class Events:
+    """Interactions and impressions together.
+
+    `rows` has `item`, `user`, `session` and `impression` (-1 where absent), and `time`, `rating`, `label` and
+    `weight` (null where absent). A row's `owner` is its user, or else its session, numbered after the users.
+    `ordered` tells whether the order of an owner's rows means anything.
+    """
+
+    rows: pl.DataFrame
+    item_count: int
+    user_count: int
+    owner_count: int
+    ordered: bool
+    scale: tuple[float, float] | None
+
+    @classmethod
+    def build(cls, tables: Tables, items: Vocabulary, users: Vocabulary) -> Self:
+        rows = with_every_column(tables.interactions)
+        ordered = rows["time"].count() > 0 or rows["user"].count() == 0
+        if tables.impressions is not None:
+            rows = pl.concat([rows, with_every_column(tables.impressions)]).sort("time", maintain_order=True)
+        rows = rows.with_columns(item=items.encode(rows["item"]), user=users.encode(rows["user"]))
+        # Visit numbers such as 1, 2, 3 recur for each user, so the user is part of the key.
+        rows = rows.with_columns(_numbered(rows, name) for name in ("session", "impression"))
+        anonymous = pl.when(pl.col("user") < 0).then("session").rank("dense").cast(pl.Int64) + len(users) - 1
+        rows = rows.with_columns(owner=anonymous.fill_null(pl.col("user")))
+        rows = rows.with_columns(pl.col("item", "owner", *_IDS).cast(pl.Int32))
+        owner_count = int(rows["owner"].to_numpy().max()) + 1
+        return cls(rows, len(items), len(users), owner_count, ordered, rating_scale(rows["rating"]))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def filter(self, keep: Bools) -> Self:
+        return replace(self, rows=self.rows.filter(keep))
+
+    def ints(self, column: str) -> Ints:
+        return self.rows[column].to_numpy().astype(np.int64)
+
+    def has(self, column: str) -> bool:
+        values = self.rows[column]
+        return bool((values >= 0).any()) if column in _IDS else values.count() > 0
+
+    @cached_property
+    def liked(self) -> Bools:
+        return self.rows.select(is_liked(self.scale)).to_series().to_numpy()
+
+    @property
+    def has_refusals(self) -> bool:
+        return not self.rows["label"].all()
+
+    @cached_property
+    def likes(self) -> Ragged:
+        """For each owner, the row of the latest like of each item, oldest first."""
+        likes = self.rows.select("owner", "item").with_row_index("row").filter(self.liked)
+        likes = likes.filter((pl.col("owner").cast(pl.Int64) * self.item_count + pl.col("item")).is_last_distinct())
+        lengths = np.bincount(likes["owner"].to_numpy(), minlength=self.owner_count)
+        return Ragged.from_lengths(lengths, likes.sort("owner", "row")["row"].cast(pl.Int64).to_numpy(writable=True))
+
+    @cached_property
+    def histories(self) -> Ragged:
+        """For each owner, the distinct items liked, oldest first."""
+        return Ragged(self.likes.offsets, self.ints("item")[self.likes.values])
+
+    @cached_property
+    def strengths(self) -> Floats:
+        """For each value of `histories`, the log of its summed weights, scaled to a mean of 1."""
+        if not self.has("weight") or not len(self.likes.values):
+            return np.ones(len(self.likes.values), np.float32)
+        totals = self.rows.select((pl.col("weight").fill_null(1.0) * self.liked).sum().over("owner", "item"))
+        strengths = np.log1p(totals.to_series().to_numpy()[self.likes.values])
+        return (strengths / strengths.mean()).astype(np.float32)
+
+    @cached_property
+    def seen(self) -> Ragged:
+        """For each owner, the items liked, rated or refused. Passing over an item in an impression is not seeing it."""
+        seen = self.rows.filter((pl.col("impression") < 0) | pl.col("label")).select("owner", "item").sort("owner")
+        lengths = np.bincount(seen["owner"].to_numpy(), minlength=self.owner_count)
+        return Ragged.from_lengths(lengths, seen["item"].to_numpy())
+
+    @cached_property
+    def like_counts(self) -> Ints:
+        """For each item, the number of owners who liked it."""
+        return np.bincount(self.histories.values, minlength=self.item_count)
+
+    @cached_property
+    def is_new(self) -> Bools:
+        """Which items have no rows at all."""
+        return np.asarray(np.bincount(self.ints("item"), minlength=self.item_count) == 0)
+
+    @property
+    def repeat_share(self) -> float:
+        """The share of users' likes that return to an item which they had liked before, outside of that session."""
+        likes = self.rows.filter(self.liked & (self.ints("user") >= 0) & (self.ints("impression") < 0))
+        visits = likes.n_unique(["user", "item", "session"]) if self.has("session") else len(likes)
+        return 1 - likes.n_unique(["user", "item"]) / visits if visits else 0.0
+
+
+def _numbered(rows: pl.DataFrame, name: str) -> pl.Expr:
+    """Numbers a column's ids by their first row."""
+    if not rows[name].count():
+        return pl.lit(-1).alias(name)
+    first_row = pl.when(pl.col(name).is_not_null()).then(pl.int_range(pl.len()))
+    firsts = rows.select(name, "user", row=first_row).select(pl.col("row").min().over(name, "user")).to_series()
+    return pl.lit((firsts.rank("dense").cast(pl.Int64) - 1).fill_null(-1)).alias(name)

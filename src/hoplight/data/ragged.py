@@ -1,0 +1,90 @@
+"""Lists of integers of unequal length, packed without padding."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hoplight.data.arrays import Bools, Ints
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges `start .. start + length`, one after another."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+
+    offsets: Ints
+    values: Ints
+
+    @classmethod
+    def from_lengths(cls, lengths: Ints, values: Ints) -> Self:
+        offsets = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=offsets[1:])
+        return cls(offsets, values.astype(np.int64, copy=False))
+
+    @classmethod
+    def from_rows(cls, rows: Ints, values: Ints, size: int) -> Self:
+        """Groups `values` by `rows`. Values keep their order within a row."""
+        return cls.from_lengths(np.bincount(rows, minlength=size), values[np.argsort(rows, kind="stable")])
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> Ints:
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+    @property
+    def lengths(self) -> Ints:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def rows(self) -> Ints:
+        """The row of each value."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @property
+    def ages(self) -> Ints:
+        """How many values follow each value in its row: 0 for the latest."""
+        return np.repeat(self.offsets[1:] - 1, self.lengths) - np.arange(len(self.values))
+
+    def take(self, rows: Ints) -> Self:
+        """The given rows. Row -1 is empty."""
+        starts = self.offsets[rows]
+        lengths = np.where(rows < 0, 0, self.offsets[rows + 1] - starts)
+        return self.from_lengths(lengths, self.values[spans(starts, lengths)])
+
+    def filter(self, keep: Bools) -> Self:
+        return self.from_lengths(np.bincount(self.rows[keep], minlength=len(self)), self.values[keep])
+
+    def latest(self, count: int) -> Self:
+        return self.filter(self.ages < count)
+
+    def distinct(self) -> Self:
+        """Keeps the last occurrence of each value in each row."""
+        keys = self.rows * (self.values.max(initial=0) + 1) + self.values
+        keep = np.zeros(len(keys), np.bool_)
+        keep[len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]] = True
+        return self.filter(keep)
+
+    def followed_by(self, other: "Ragged") -> Self:
+        """Each row with the same row of `other` appended."""
+        rows = np.concatenate([self.rows, other.rows])
+        return self.from_rows(rows, np.concatenate([self.values, other.values]), len(self))
+
+    def padded(self) -> Ints:
+        """A rectangle, filled up with -1."""
+        lengths = self.lengths
+        rectangle = np.full((len(self), lengths.max(initial=0)), -1)
+        rectangle[np.arange(rectangle.shape[1]) < lengths[:, None]] = self.values
+        return rectangle
+
+    def chunked(self, width: int) -> tuple[Self, Ints]:
+        """Cuts rows into pieces of at most `width` values. Also gives the row that each piece came from."""
+        counts = -(-self.lengths // width)
+        origins = np.repeat(np.arange(len(self)), counts)
+        starts = self.offsets[origins] + width * spans(np.zeros_like(counts), counts)
+        return type(self)(np.append(starts, len(self.values)), self.values), origins

@@ -1,0 +1,13 @@
+"""The one way in which Hoplight compiles a loop."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def kernel(function: Function) -> Function:
+    """Serial and free of the GIL: numba's own threads can reset PyTorch's, and abort under concurrent calls."""
+    return cast(Function, numba.njit(cache=True, nogil=True)(function))

@@ -1,0 +1,1 @@
+"""Simple, strong models that the others have to beat."""

@@ -1,0 +1,46 @@
+"""User and item offsets, which are also the fallback for ratings."""
+
+import numpy as np
+import polars as pl
+
+from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.models.baselines.base import Baseline, Ladder
+from hoplight.models.baselines.config import Bias
+from hoplight.models.contract import Queries
+
+_SWEEPS = 12
+
+
+class BiasModel(Baseline[Bias]):
+    """`rating(u, i) = mean + b_u + b_i`, by ridge regression. User -1 and item -1 have no offset."""
+
+    general_reason = "Rated highly"
+
+    def ladders(self) -> dict[str, Ladder]:
+        return {"l2": ((0.5, 1.5, 5.0, 15.0, 50.0), 2)}
+
+    def compute(self) -> None:
+        events = self.data.events
+        rated = events.rows.filter(pl.col("rating").is_not_null())
+        users, items, ratings = (rated[name].to_numpy() for name in ("owner", "item", "rating"))
+        mean = ratings.mean() if len(ratings) else np.mean(events.scale or 0)
+
+        def offsets(ids: Ints, residuals: Floats, size: int) -> Floats:
+            return np.bincount(ids, residuals, size + 1) / (np.bincount(ids, minlength=size + 1) + self.option("l2"))
+
+        self._users: Floats = np.zeros(events.owner_count + 1)
+        for _ in range(_SWEEPS):
+            self._items = mean + offsets(items, ratings - mean - self._users[users], events.item_count)
+            self._users = offsets(users, ratings - self._items[items], events.owner_count)
+
+    def can_answer(self, queries: Queries) -> Bools:
+        return queries.users >= 0
+
+    def score(self, queries: Queries, candidates: Ints) -> Floats:
+        return (self._users[queries.users, None] + self._items[candidates]).astype(np.float32)
+
+    def state(self) -> Arrays:
+        return {"users": self._users, "items": self._items}
+
+    def restore(self, state: Arrays) -> None:
+        self._users, self._items = state["users"], state["items"]

@@ -1,0 +1,98 @@
+"""The baselines' settings. An option left at None is chosen on validation."""
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from hoplight.models.settings import Settings
+
+if TYPE_CHECKING:
+    from hoplight.data.dataset import Dataset
+
+_RANKING_TASKS = ("click", "feed", "next", "related")
+
+
+class Popular(Settings):
+    """The items that most people liked, lately."""
+
+    name = "popular"
+    implementation = "hoplight.models.baselines.popular:PopularModel"
+    tasks = _RANKING_TASKS
+
+    half_life: float | None = Field(None, gt=0)
+    """The share of the log after which a like counts half."""
+
+
+class HistorySettings(Settings):
+    """For models that add up a similarity over the history."""
+
+    tasks = _RANKING_TASKS
+
+    decay: float | None = Field(None, gt=0, le=1)
+    """How much an item of the history counts, relative to the one after it."""
+    popularity: float | None = Field(None, ge=0)
+    """The weight of an item's log popularity in its score."""
+
+
+class ItemKNN(HistorySettings):
+    """The items that the same people liked."""
+
+    name = "itemknn"
+    implementation = "hoplight.models.baselines.itemknn:ItemKNNModel"
+
+    neighbours: int = Field(200, ge=1, le=10_000)
+    """The similar items kept for each item."""
+    shrink: float = Field(10.0, ge=0)
+    """Added to the cosine's denominator, so that a chance meeting of two rare items counts for less."""
+
+
+class EASE(HistorySettings):
+    """A linear auto-encoder with a closed-form solution."""
+
+    name = "ease"
+    implementation = "hoplight.models.baselines.ease:EASEModel"
+    citation = "Steck, Embarrassingly Shallow Autoencoders for Sparse Data, WWW 2019"
+
+    l2: float | None = Field(None, gt=0)
+    """The ridge penalty."""
+    max_items: int = Field(20_000, ge=1)
+    """The most items with likes that it accepts. Memory grows with their square, and time with their cube."""
+
+    def obstacle(self, data: "Dataset") -> str | None:
+        count = int((data.events.like_counts > 0).sum())
+        if count <= self.max_items:
+            return None
+        return (
+            f"{count:,} items have likes, which is above max_items={self.max_items:,} and would take about "
+            f"{12 * count**2 / 1e9:.1f} GB; use itemknn, or raise max_items"
+        )
+
+
+class Content(HistorySettings):
+    """The items whose graph neighbours, attributes and words resemble the history's."""
+
+    name = "content"
+    implementation = "hoplight.models.baselines.content:ContentModel"
+    takes_context = True
+
+    popularity: float | None = Field(0.0, ge=0)
+    """The weight of an item's log popularity in its score. At 0, new items compete on equal terms."""
+
+    def obstacle(self, data: "Dataset") -> str | None:
+        if data.catalogue.in_graph.any() or (data.catalogue.texts != "").any():
+            return None
+        return "it needs titles, text or attributes in `items`, or a `graph`"
+
+
+class Bias(Settings):
+    """The mean rating, plus an offset for the user and one for the item."""
+
+    name = "bias"
+    implementation = "hoplight.models.baselines.bias:BiasModel"
+    tasks = ("rating", "feed")
+
+    l2: float | None = Field(None, gt=0)
+    """How many ratings it takes to believe half of an offset."""
+
+    def obstacle(self, data: "Dataset") -> str | None:
+        return None if data.events.has("rating") else "it needs a `rating` column"

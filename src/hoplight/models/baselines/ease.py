@@ -1,0 +1,67 @@
+"""EASE."""
+
+import numpy as np
+from scipy.linalg import LinAlgError, inv
+from scipy.sparse import csr_array
+
+from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.errors import HoplightError
+from hoplight.models.baselines.base import Ladder
+from hoplight.models.baselines.config import EASE
+from hoplight.models.baselines.history import HistoryModel, like_matrix
+from hoplight.training.run import Run
+
+_BLOCK_ROWS = 1024
+
+
+class EASEModel(HistoryModel[EASE]):
+    """`similarity = -P / diag(P)` with a zero diagonal, where `P = (XᵀX + l2 · I)⁻¹`, over the items that have likes."""
+
+    _gram: Floats | None = None
+
+    def ladders(self) -> dict[str, Ladder]:
+        history = super().ladders()
+        return {"decay": history["decay"], "l2": ((10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4), 3)} | history
+
+    def fit(self, run: Run) -> None:
+        self._gram = self._co_occurrences()
+        super().fit(run)
+        self._gram = None
+
+    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
+        del self._weights_matrix
+        super().update(data, fresh, run)
+
+    def compute(self) -> None:
+        self._items = np.flatnonzero(self.has_signal())
+        gram = self._co_occurrences() if self._gram is None else self._gram.copy()
+        gram[np.diag_indices_from(gram)] += self.option("l2")
+        try:
+            # The matrix is symmetric, and LAPACK works in place on its transpose.
+            weights = inv(gram.T, overwrite_a=True, check_finite=False, assume_a="pos").T
+        except LinAlgError:
+            raise HoplightError("EASE's system cannot be solved with so small a penalty. Raise `l2`.") from None
+        weights /= -np.diag(weights)
+        np.fill_diagonal(weights, 0)
+        self._weights_matrix = np.ascontiguousarray(weights)
+
+    def _co_occurrences(self) -> Floats:
+        likes = like_matrix(self.data.events)[:, np.flatnonzero(self.has_signal())]
+        by_item, size = likes.T.tocsr(), likes.shape[1]
+        gram = np.zeros((size, size), np.float32)
+        for start in range(0, size, _BLOCK_ROWS):
+            (by_item[start : start + _BLOCK_ROWS] @ likes).toarray(out=gram[start : start + _BLOCK_ROWS])
+        return gram
+
+    def similarity(self, weights: csr_array, candidates: Ints) -> Floats:
+        sums = weights[:, self._items] @ self._weights_matrix
+        columns = np.minimum(np.searchsorted(self._items, candidates), len(self._items) - 1)
+        picked = sums[:, columns[0]] if len(columns) == 1 else np.take_along_axis(sums, columns, axis=1)
+        return np.asarray(picked * (self._items[columns] == candidates))
+
+    def state(self) -> Arrays:
+        return {"items": self._items, "weights": self._weights_matrix}
+
+    def restore(self, state: Arrays) -> None:
+        self._items, self._weights_matrix = state["items"], state["weights"]

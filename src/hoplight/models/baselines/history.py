@@ -1,0 +1,77 @@
+"""What the baselines that add up a similarity over the history share."""
+
+from abc import abstractmethod
+from typing import TypeVar
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.events import Events
+from hoplight.data.ragged import Ragged
+from hoplight.models.baselines.base import Baseline, Ladder
+from hoplight.models.baselines.config import HistorySettings
+from hoplight.models.contract import Evidence, Queries, strongest
+
+H = TypeVar("H", bound=HistorySettings)
+
+# An owner's pairs grow with the square of their history, and a crawler's would swamp everyone else's.
+LONGEST_HISTORY = 2000
+
+
+class HistoryModel(Baseline[H]):
+    """`score(c) = Σ_j w_j · similarity(j, c) + popularity · log(1 + likes of c)`, with `w_j ∝ decay ** age_j`."""
+
+    general_reason = "Popular"
+
+    @abstractmethod
+    def similarity(self, weights: csr_array, candidates: Ints) -> Floats:
+        """`Σ_j weights[b, j] · similarity(j, c)`, shaped as `score` is."""
+
+    def has_signal(self) -> Bools:
+        """The items that have a similarity to any other."""
+        return self.data.events.like_counts > 0
+
+    def evidence(self, source: int, item: int, weight: float) -> Evidence:
+        return Evidence(source, weight, link="liked by the same people as")
+
+    def ladders(self) -> dict[str, Ladder]:
+        decays = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 1.0)
+        return {
+            "decay": (decays, 4) if self.data.events.ordered else ((1.0,), 0),
+            "popularity": ((1e-6, 1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1), 2),
+        }
+
+    def react_to(self, option: str) -> None:
+        if option not in HistorySettings.model_fields:
+            self.compute()
+
+    def can_answer(self, queries: Queries) -> Bools:
+        return queries.items.filter(self.has_signal()[queries.items.values]).lengths > 0
+
+    def score(self, queries: Queries, candidates: Ints) -> Floats:
+        prior = self.option("popularity") * np.log1p(self.data.events.like_counts[candidates], dtype=np.float32)
+        return self.similarity(self._weights(queries.items), candidates) + prior
+
+    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+        weights = self._weights(query.items)
+        weights.sum_duplicates()
+        sources = weights.indices
+        one_each = csr_array((weights.data, sources, np.arange(len(sources) + 1)), shape=(len(sources), weights.shape[1]))
+        shares = self.similarity(one_each, items[None]) * (sources[:, None] != items)
+        return [
+            [self.evidence(int(sources[j]), int(item), float(column[j])) for j in strongest(column)]
+            for item, column in zip(items, shares.T, strict=True)
+        ]
+
+    def _weights(self, items: Ragged) -> csr_array:
+        weights, rows = self.option("decay") ** items.ages, items.rows
+        weights = (weights / np.bincount(rows, weights)[rows]).astype(np.float32)
+        return csr_array((weights, items.values, items.offsets), shape=(len(items), len(self.data.catalogue)), copy=True)
+
+
+def like_matrix(events: Events) -> csr_array:
+    """Owners by items."""
+    recent = events.histories.ages < LONGEST_HISTORY
+    likes = events.histories.filter(recent)
+    return csr_array((events.strengths[recent], likes.values, likes.offsets), shape=(len(likes), events.item_count))

@@ -1,0 +1,98 @@
+"""What a model must do: score these candidates for this batch of queries."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Generic, Self, TypeVar
+
+import numpy as np
+
+from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.data.ragged import Ragged
+from hoplight.data.tasks import Task
+from hoplight.models.settings import Settings
+from hoplight.training.run import Run
+
+S = TypeVar("S", bound=Settings)
+
+MOST_REASONS = 3
+
+
+@dataclass(frozen=True)
+class Queries:
+    """A batch of one kind of question. -1 is an unknown or absent user or context.
+
+    `items` is what each query starts from, oldest first: the distinct items of a history, the clicks of a session
+    (`next`), or one item (`related`). `contexts` are nodes of the graph.
+    """
+
+    task: Task
+    users: Ints
+    items: Ragged
+    contexts: Ints
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(self.task, self.users[rows], self.items.take(rows), self.contexts[rows])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One of the query's items, and what it adds to a candidate's score.
+
+    `path` leads from `source` to the candidate as (relation, node) steps. Without one, `link` says how they are tied.
+    """
+
+    source: int
+    weight: float
+    path: tuple[tuple[int, int], ...] = ()
+    link: str = ""
+
+
+class Model(ABC, Generic[S]):
+    """Built empty, then filled by `fit` or `restore`."""
+
+    general_reason = "Scores well with everyone"
+    """What to say where `explain` has no evidence."""
+
+    def __init__(self, settings: S, data: Dataset, task: Task, device: str = "cpu") -> None:
+        self.settings, self.data, self.task, self.device = settings, data, task, device
+
+    @abstractmethod
+    def fit(self, run: Run) -> None:
+        """Learns from `self.data`, and makes its choices by `run.validate`."""
+
+    @abstractmethod
+    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
+        """Moves on to `data`, whose `fresh` events it has not learned yet, and keeps the choices that it made."""
+
+    @abstractmethod
+    def score(self, queries: Queries, candidates: Ints) -> Floats:
+        """`B × C` scores, for candidates that are shared (`1 × C`) or each query's own (`B × C`).
+
+        A score depends on its query and its candidate alone, never on the rest of the batch.
+        """
+
+    @abstractmethod
+    def state(self) -> Arrays:
+        """What was learned. The settings and the data are stored beside it."""
+
+    @abstractmethod
+    def restore(self, state: Arrays) -> None:
+        """The inverse of `state`."""
+
+    def can_answer(self, queries: Queries) -> Bools:
+        """The queries that the model knows something about. The others go to the fallback."""
+        return queries.items.lengths > 0
+
+    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+        """For a batch of one query, up to `MOST_REASONS` pieces of evidence for each item, best first."""
+        return [[] for _ in items]
+
+
+def strongest(weights: Floats, count: int = MOST_REASONS) -> Ints:
+    """The positions of the largest positive weights, largest first."""
+    order = np.argsort(-weights, kind="stable")[:count]
+    return order[weights[order] > 0]

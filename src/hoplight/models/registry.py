@@ -1,0 +1,28 @@
+"""Every model, by name."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from hoplight.errors import unknown_name
+from hoplight.models.baselines.config import EASE, Bias, Content, ItemKNN, Popular
+from hoplight.models.ripplenet.config import RippleNet
+from hoplight.models.settings import Settings
+
+if TYPE_CHECKING:
+    from hoplight.data.dataset import Dataset
+    from hoplight.data.tasks import Task
+    from hoplight.models.contract import Model
+
+# `fit` defaults to the first of these that suits the data and the task.
+MODELS: dict[str, type[Settings]] = {model.name: model for model in (RippleNet, EASE, ItemKNN, Content, Bias, Popular)}
+
+
+def settings_for(name: str, options: dict[str, Any] | None = None) -> Settings:
+    if name.lower() not in MODELS:
+        raise unknown_name("model", name, MODELS)
+    return MODELS[name.lower()](**options or {})
+
+
+def create(settings: Settings, data: "Dataset", task: "Task", device: str = "cpu") -> "Model[Any]":
+    model: Model[Any] = pkgutil.resolve_name(settings.implementation)(settings, data, task, device)
+    return model

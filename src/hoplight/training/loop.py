@@ -1,0 +1,121 @@
+"""The training loop. It owns the stopping rule, the time budget, diverging losses and progress."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Generic, TypeVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from hoplight.errors import HoplightError
+from hoplight.training.optimisers import Optimiser, RunningAverage
+from hoplight.training.run import Run
+
+Batch = TypeVar("Batch")
+
+_SNAPSHOTS_PER_EPOCH = 16
+_DIVERGED_FACTOR = 1000
+_NOTICEABLE_GAIN = 0.002
+
+
+@dataclass(frozen=True)
+class Stage(Generic[Batch]):
+    """One phase of training, such as pre-training or fine-tuning.
+
+    `batches` draws one epoch. With `patience`, the stage ends once that many epochs have brought no noticeable gain
+    on validation, and keeps its best weights. With `averaging`, it judges and keeps the weights' running average over
+    about that many epochs.
+    """
+
+    name: str
+    batches: Callable[[np.random.Generator], Sequence[Batch]]
+    loss: Callable[[Batch], Tensor]
+    optimiser: Optimiser
+    epochs: int
+    patience: int | None = None
+    averaging: float = 0.0
+
+
+def train(network: nn.Module, stage: Stage[Batch], run: Run) -> int:
+    """Trains `network` in place, and gives the number of epochs behind the weights that it kept."""
+    steps = _Steps(network, stage, run)
+    best, best_score, best_epoch, last_gain_epoch = None, -math.inf, 0, 0
+    for epoch in range(1, stage.epochs + 1):
+        line = f"{stage.name}, epoch {epoch}: loss {steps.run_epoch(epoch):.4f}"
+        if run.validate is not None and stage.patience is not None:
+            with _wearing(network, steps.weights):
+                score = run.validate()
+            line += f", validation {abs(score):.4f}"
+            if score - best_score > _NOTICEABLE_GAIN * abs(score):
+                last_gain_epoch = epoch
+            if score > best_score:
+                best, best_score, best_epoch = _copy(steps.weights), score, epoch
+        run.reporter.say(line)
+        if run.out_of_time:
+            run.reporter.say(f"{stage.name} stopped at the time budget.")
+            break
+        if best is not None and epoch - last_gain_epoch == stage.patience:
+            break
+    network.load_state_dict(best or steps.weights)
+    return best_epoch or epoch
+
+
+class _Steps(Generic[Batch]):
+    """The optimiser's progress through one stage."""
+
+    def __init__(self, network: nn.Module, stage: Stage[Batch], run: Run) -> None:
+        self._network, self._stage, self._run = network, stage, run
+        self._average = RunningAverage(network) if stage.averaging else None
+        self._count, self._loss_limit = 0, math.inf
+
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        return self._network.state_dict() if self._average is None else self._average.weights
+
+    def run_epoch(self, epoch: int) -> float:
+        stage, losses = self._stage, []
+        batches = stage.batches(self._run.rng)
+        # An average costs the size of the catalogue, so it is not taken at every step.
+        interval = max(1, len(batches) // _SNAPSHOTS_PER_EPOCH)
+        self._network.train()
+        with self._run.reporter.progress(f"{stage.name}, epoch {epoch}", len(batches)) as advance:
+            for number, batch in enumerate(batches):
+                losses.append(self._step(batch))
+                advance(1)
+                if self._average is not None and number % interval == 0:
+                    self._average.add(1 - math.exp(-interval / len(batches) / stage.averaging))
+                if self._run.out_of_time:
+                    break
+        self._network.eval()
+        if not all(weights.isfinite().all() for weights in self._network.parameters()):
+            raise self._diverged("a weight is no longer finite")
+        return sum(losses) / max(1, len(losses))
+
+    def _step(self, batch: Batch) -> float:
+        loss = self._stage.optimiser.step(partial(self._stage.loss, batch))
+        self._count += 1
+        if not abs(loss) < self._loss_limit:
+            raise self._diverged(f"the loss is {loss:.3g}")
+        if self._count == 1:
+            self._loss_limit = _DIVERGED_FACTOR * max(1.0, abs(loss))
+        return loss
+
+    def _diverged(self, symptom: str) -> HoplightError:
+        return HoplightError(
+            f"{self._stage.name} diverged at step {self._count}: {symptom}. Set a lower `learning_rate`."
+        )
+
+
+def _copy(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in weights.items()}
+
+
+@contextmanager
+def _wearing(network: nn.Module, weights: dict[str, Tensor]) -> Iterator[None]:
+    own = _copy(network.state_dict())
+    network.load_state_dict(weights)
+    yield
+    network.load_state_dict(own)

@@ -1,0 +1,24 @@
+"""What belongs to one training run rather than to a model's settings."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hoplight.console import Reporter
+
+
+@dataclass(frozen=True)
+class Run:
+    """`validate` measures the model as it stands on held-out data; higher is better. It is None without such data."""
+
+    rng: np.random.Generator
+    reporter: Reporter = field(default_factory=lambda: Reporter(quiet=True))
+    deadline: float = math.inf
+    validate: Callable[[], float] | None = None
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() > self.deadline
