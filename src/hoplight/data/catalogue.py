@@ -1,22 +1,32 @@
 """Everything that is known about the items, apart from what people did with them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import polars as pl
 
-from hoplight.data.arrays import Bools
+from hoplight.data.arrays import Bools, Ints
 from hoplight.data.graph import KnowledgeGraph
 from hoplight.data.vocabulary import Vocabulary
+from hoplight.errors import HoplightError
 from hoplight.tables import Tables
+
+GRAPH_TABLES = ("graph", "links", "entities", "mentions")
 
 
 @dataclass(frozen=True)
 class Catalogue:
-    """Row `i` of `table` is item `i`. It has `item`, `title`, and the user's text and attribute columns."""
+    """Row `i` of `table` is item `i`. It has `item`, `title`, and the user's text and attribute columns.
+
+    `sources` holds those of `GRAPH_TABLES` that were given. The first `founders` items were there from the start.
+    """
 
     table: pl.DataFrame
+    sources: Mapping[str, pl.DataFrame]
+    founders: int
     graph: KnowledgeGraph
 
     @classmethod
@@ -31,7 +41,41 @@ class Catalogue:
             table = table.join(tables.items, on="item", how="left", maintain_order="left")
         if "title" not in table.columns:
             table = table.with_columns(title=pl.lit(None, pl.String))
-        return cls(table, KnowledgeGraph.build(table, tables))
+        sources = {name: getattr(tables, name) for name in GRAPH_TABLES if getattr(tables, name) is not None}
+        return cls.of(table, sources, len(table))
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, sources: Mapping[str, pl.DataFrame], founders: int) -> Self:
+        return cls(table, sources, founders, KnowledgeGraph.build(table, sources, founders))
+
+    def extended(self, items: pl.DataFrame, sources: Mapping[str, pl.DataFrame]) -> Self:
+        """With new items after the old, which keep their numbers. A value given for an old item replaces its own."""
+        given = [_like(column, self.table.schema.get(column.name)) for column in items if column.count()]
+        items = pl.DataFrame(given or [items["item"]])
+        old = self.table.with_columns(
+            pl.lit(None, kind).alias(name) for name, kind in items.schema.items() if name not in self.table.columns
+        )
+        new = items.filter(self.items.encode(items["item"]) < 0)
+        table = pl.concat([old.update(items, on="item"), new], how="diagonal")
+        merged = dict(self.sources)
+        if "links" in sources and "links" not in merged:
+            unlinked = self.table.select("item").join(sources["links"], on="item", how="anti")
+            merged["links"] = unlinked.with_columns(entity="item")
+        for name, rows in sources.items():
+            both = pl.concat([merged[name], rows], how="diagonal") if name in merged else rows
+            merged[name] = both.unique("entity" if name == "entities" else None, keep="last", maintain_order=True)
+        if not sources and table.equals(self.table):
+            return self
+        return self.of(table, merged, self.founders)
+
+    def node_origins(self, earlier: "Catalogue") -> Ints:
+        """For each node, its number in a catalogue that this one extends, or -1."""
+        others = Vocabulary(earlier.graph.nodes["id"][len(earlier) :].unique(maintain_order=True))
+        firsts = earlier.graph.nodes["id"][len(earlier) :].arg_unique().to_numpy().astype(np.int64)
+        origins = np.append(firsts + len(earlier), -1)[others.encode(self.graph.nodes["id"])]
+        origins[: len(self)] = -1
+        origins[: len(earlier)] = np.arange(len(earlier))
+        return origins
 
     def __len__(self) -> int:
         return len(self.table)
@@ -41,6 +85,16 @@ class Catalogue:
         return Vocabulary(self.table["item"])
 
     @cached_property
+    def everything(self) -> Ints:
+        """Every item, as `1 × C` candidates. Models know this very array, and skip looking up its rows."""
+        return np.arange(len(self))[None]
+
+    @cached_property
+    def titles(self) -> pl.Series:
+        """`names`, but null where that is only the id."""
+        return self.names.set(self.names == self.items.ids, None).alias("title")
+
+    @cached_property
     def names(self) -> pl.Series:
         """What to call each item: its title, its entity's name or its id."""
         return self.graph.nodes["name"].head(len(self))
@@ -48,10 +102,22 @@ class Catalogue:
     @property
     def in_graph(self) -> Bools:
         """Which items have an edge."""
-        return self.graph.edges.neighbours.lengths[: len(self)] > 0
+        return self.graph.edges.degrees[: len(self)] > 0
 
     @property
     def texts(self) -> pl.Series:
         """Each item's title and text together; empty where it has neither."""
         columns = [name for name in ("title", "text") if name in self.table.columns]
         return self.table.select(pl.concat_str(columns, separator=" ", ignore_nulls=True)).to_series()
+
+
+def _like(column: pl.Series, kind: pl.DataType | None) -> pl.Series:
+    """A few new rows can look like numbers where the whole column holds words, or the other way round."""
+    if kind is None or column.dtype == kind:
+        return column
+    if column.dtype == pl.Float64 and kind == pl.List(pl.String):
+        return pl.Series(column.name, [None if value is None else [f"{value:.15g}"] for value in column], kind)
+    raise HoplightError(
+        f"The column {column.name!r} of the new items holds another kind of value than the model's items do, "
+        f"such as {column.drop_nulls().to_list()[0]!r}. Give numbers, words and vectors where the first items had them."
+    )

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, Self, TypedDict, Unpack
 
 import polars as pl
 
+from hoplight.data.arrays import Bools
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.events import Events
 from hoplight.data.vocabulary import Vocabulary
@@ -70,6 +72,21 @@ class Dataset:
         data.catalogue, data.users, data.events, data.pairs = catalogue, users, events, pairs
         data.report, data.read_options = (), ReadOptions()
         return data
+
+    def with_catalogue(self, catalogue: Catalogue) -> Self:
+        """The same events over a catalogue that extends this one's."""
+        return self.from_parts(catalogue, self.users, replace(self.events, item_count=len(catalogue)), self.pairs)
+
+    def with_events(self, keep: Bools) -> Self:
+        return self.from_parts(self.catalogue, self.users, self.events.filter(keep), self.pairs)
+
+    def extended(self, later: "Dataset") -> tuple[Self, Bools]:
+        """With everything in `later` too, and which events are fresh. Old items and users keep their numbers."""
+        catalogue = self.catalogue.extended(later.catalogue.table, later.catalogue.sources)
+        users, items = self.users.extended(later.users.ids), catalogue.items.encode(later.catalogue.items.ids)
+        events, fresh = self.events.extended(later.events, items, users.encode(later.users.ids))
+        pairs = pl.concat([self.pairs, pl.DataFrame({side.name: items[side.to_numpy()] for side in later.pairs})])
+        return self.from_parts(catalogue, users, events, pairs.unique(maintain_order=True)), fresh
 
     def __repr__(self) -> str:
         return (

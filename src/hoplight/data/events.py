@@ -62,11 +62,47 @@ class Events:
         rows = rows.with_columns(item=items.encode(rows["item"]), user=users.encode(rows["user"]))
         # Visit numbers such as 1, 2, 3 recur for each user, so the user is part of the key.
         rows = rows.with_columns(_numbered(rows, name) for name in ("session", "impression"))
-        anonymous = pl.when(pl.col("user") < 0).then("session").rank("dense").cast(pl.Int64) + len(users) - 1
+        return cls.of(rows, len(items), len(users), ordered)
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, item_count: int, user_count: int, ordered: bool) -> Self:
+        """From numbered rows, whose owners it works out."""
+        anonymous = pl.when(pl.col("user") < 0).then("session").rank("dense").cast(pl.Int64) + user_count - 1
         rows = rows.with_columns(owner=anonymous.fill_null(pl.col("user")))
         rows = rows.with_columns(pl.col("item", "owner", *_IDS).cast(pl.Int32))
-        owner_count = int(rows["owner"].to_numpy().max()) + 1
-        return cls(rows, len(items), len(users), owner_count, ordered, rating_scale(rows["rating"]))
+        owner_count = max(user_count, int(rows["owner"].to_numpy().max(initial=-1)) + 1)
+        return cls(rows, item_count, user_count, owner_count, ordered, rating_scale(rows["rating"]))
+
+    def extended(self, later: "Events", items: Ints, users: Ints) -> tuple[Self, Bools]:
+        """With the rows of `later`, whose items and users have these numbers here. Also says which rows are fresh.
+
+        Rows that are here already are passed over, so that giving a file twice does no harm.
+        """
+        new = later.rows.with_columns(
+            *(
+                pl.when(pl.col(name) < 0)
+                .then(-1)
+                .otherwise(pl.col(name) + self.ints(name).max(initial=-1) + 1)
+                .alias(name)
+                for name in ("session", "impression")
+            ),
+            item=items[later.ints("item")],
+            user=np.append(users, -1)[later.ints("user")],
+        ).cast(self.rows.schema)
+        facts = ["user", "item", *_FACTS]
+        # With neither user nor time, one click on an item cannot be told from another.
+        known = self.rows.filter((pl.col("user") >= 0) | pl.col("time").is_not_null()).select(facts)
+        known = known.filter(pl.col("item").is_in(new["item"].unique().implode()))
+        new = new.join(known, on=facts, how="anti", nulls_equal=True, maintain_order="left")
+        rated = new.filter(pl.col("rating").is_not_null() & (pl.col("user") >= 0))
+        rows = pl.concat([self.rows.with_columns(fresh=False), new.with_columns(fresh=True)])
+        if new["time"].null_count() == 0:
+            rows = rows.sort(pl.col("time").forward_fill(), maintain_order=True)
+        if len(rated):
+            judged = pl.col("rating").is_not_null() & (pl.col("user") >= 0) & (pl.col("session") < 0)
+            rows = rows.filter(~judged | pl.struct("user", "item", judged.alias("judged")).is_last_distinct())
+        sizes = max(self.item_count, items.max(initial=0) + 1), max(self.user_count, users.max(initial=-1) + 1)
+        return self.of(rows.drop("fresh"), int(sizes[0]), int(sizes[1]), self.ordered), rows["fresh"].to_numpy()
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -1,7 +1,9 @@
 """The knowledge graph: items, entities and attribute values as numbered nodes."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -11,7 +13,6 @@ from hoplight.data.arrays import Bools, Ints
 from hoplight.data.attributes import attribute_triples
 from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
-from hoplight.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,23 @@ class Edges:
         """The distinct tails of each node, sorted."""
         return Ragged(self.offsets, self.tails).filter(self.firsts)
 
+    @cached_property
+    def degrees(self) -> Ints:
+        return self.neighbours.lengths
+
+    @cached_property
+    def _relation_sizes(self) -> Ints:
+        return np.bincount(self.relations)
+
+    def steps(self, nodes: Sequence[int]) -> tuple[tuple[int, int], ...]:
+        """The walk through these nodes as (relation, node) steps, each by the rarest relation that makes it."""
+        steps = []
+        for head, tail in pairwise(nodes):
+            own = slice(self.offsets[head], self.offsets[head + 1])
+            relations = self.relations[own][self.tails[own] == tail]
+            steps.append((int(relations[self._relation_sizes[relations].argmin()]), int(tail)))
+        return tuple(steps)
+
 
 @dataclass(frozen=True)
 class KnowledgeGraph:
@@ -53,14 +71,14 @@ class KnowledgeGraph:
     triples: pl.DataFrame
 
     @classmethod
-    def build(cls, items: pl.DataFrame, tables: Tables) -> Self:
-        """`items` has one row for each item of the catalogue, in the order of their numbers."""
+    def build(cls, items: pl.DataFrame, sources: Mapping[str, pl.DataFrame], founders: int) -> Self:
+        """`items` has one row for each item, in the order of their numbers. `sources` are the graph's tables."""
         item_ids = Vocabulary(items["item"])
-        given = _or_empty(tables.graph, "head", "relation", "tail")
-        links = item_ids.ids.to_frame("item").with_columns(entity="item") if tables.links is None else tables.links
+        given = _or_empty(sources.get("graph"), "head", "relation", "tail")
+        links = sources.get("links", item_ids.ids.to_frame("item").with_columns(entity="item"))
         links, mentions = (
             table.select("entity", node=item_ids.encode(table["item"])).filter(pl.col("node") >= 0).unique()
-            for table in (links, _or_empty(tables.mentions, "item", "entity"))
+            for table in (links, _or_empty(sources.get("mentions"), "item", "entity"))
         )
         # An item and its entity are one node, unless either is linked to another as well.
         has_one_entity = pl.col("node").is_unique()
@@ -74,7 +92,9 @@ class KnowledgeGraph:
         def nodes_of(ids: pl.Series) -> Ints:
             return entity_nodes[entities.encode(ids)]
 
-        attributes = attribute_triples(items).with_columns(id=pl.concat_str("relation", "value", separator="="))
+        attributes = attribute_triples(items, founders).with_columns(
+            id=pl.concat_str("relation", "value", separator="=")
+        )
         values = attributes.select("id", name="value").unique("id").sort("id")
         value_nodes = len(items) + len(others) + Vocabulary(values["id"]).encode(attributes["id"])
         inherited = links.filter(has_one_entity & ~is_exclusive).join(given, left_on="entity", right_on="head")
@@ -90,16 +110,19 @@ class KnowledgeGraph:
         relations = Vocabulary.of(triples["relation"])
         triples = triples.with_columns(relation=relations.encode(triples["relation"])).cast(pl.Int32)
 
-        names = _or_empty(tables.entities, "entity", "name")
-        entity_names = others.to_frame("id").join(names, left_on="id", right_on="entity", how="left", maintain_order="left")
+        names = _or_empty(sources.get("entities"), "entity", "name")
+        entity_names = others.to_frame("id").join(
+            names, left_on="id", right_on="entity", how="left", maintain_order="left"
+        )
         nodes = pl.concat([_item_nodes(items, merged.join(names, on="entity")), entity_names, values])
         return cls(nodes.with_columns(name=pl.coalesce("name", "id")), relations, triples.unique().sort(pl.all()))
 
     @cached_property
     def edges(self) -> Edges:
-        """Every triple in both directions. The inverse of relation `r` is `r + len(relations)`."""
-        inverses = self.triples.select(head="tail", relation=pl.col("relation") + len(self.relations), tail="head")
-        both = pl.concat([self.triples, inverses]).sort("head", "tail", "relation").cast(pl.Int64)
+        """Every triple in both directions. Relation `r` becomes `2r`, and its inverse `2r + 1`."""
+        forwards = self.triples.with_columns(pl.col("relation") * 2)
+        inverses = forwards.select(head="tail", relation=pl.col("relation") + 1, tail="head")
+        both = pl.concat([forwards, inverses]).sort("head", "tail", "relation").cast(pl.Int64)
         heads, relations, tails = (column.to_numpy(writable=True) for column in both)
         return Edges(np.searchsorted(heads, np.arange(len(self.nodes) + 1)), heads, relations, tails)
 

@@ -31,6 +31,10 @@ class Ragged:
         """Groups `values` by `rows`. Values keep their order within a row."""
         return cls.from_lengths(np.bincount(rows, minlength=size), values[np.argsort(rows, kind="stable")])
 
+    @classmethod
+    def empty(cls, size: int) -> Self:
+        return cls(np.zeros(size + 1, np.int64), np.zeros(0, np.int64))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -61,19 +65,40 @@ class Ragged:
         return self.from_lengths(np.bincount(self.rows[keep], minlength=len(self)), self.values[keep])
 
     def latest(self, count: int) -> Self:
-        return self.filter(self.ages < count)
+        lengths = np.minimum(self.lengths, count)
+        return self.from_lengths(lengths, self.values[spans(self.offsets[1:] - lengths, lengths)])
 
-    def distinct(self) -> Self:
-        """Keeps the last occurrence of each value in each row."""
+    def positions(self) -> Self:
+        """The same rows, holding the place of each value. It carries arrays that lie beside `values` through a change."""
+        return type(self)(self.offsets, np.arange(len(self.values)))
+
+    def lasts(self) -> Bools:
+        """Marks the last occurrence of each value in each row."""
         keys = self.rows * (self.values.max(initial=0) + 1) + self.values
         keep = np.zeros(len(keys), np.bool_)
         keep[len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]] = True
-        return self.filter(keep)
+        return keep
+
+    def distinct(self) -> Self:
+        return self.filter(self.lasts())
 
     def followed_by(self, other: "Ragged") -> Self:
         """Each row with the same row of `other` appended."""
-        rows = np.concatenate([self.rows, other.rows])
-        return self.from_rows(rows, np.concatenate([self.values, other.values]), len(self))
+        if not len(other.values):
+            return self
+        values = np.empty(len(self.values) + len(other.values), np.int64)
+        offsets = self.offsets + other.offsets
+        values[spans(offsets[:-1], self.lengths)] = self.values
+        values[spans(offsets[:-1] + self.lengths, other.lengths)] = other.values
+        return type(self)(offsets, values)
+
+    def contains(self, wanted: Ints) -> Bools:
+        """Whether each row holds each wanted value: `rows × wanted`."""
+        values, columns = np.unique(wanted, return_inverse=True)
+        hits = self.filter(np.isin(self.values, values))
+        found = np.zeros((len(self), len(values)), np.bool_)
+        found[hits.rows, np.searchsorted(values, hits.values)] = True
+        return found[:, columns]
 
     def padded(self) -> Ints:
         """A rectangle, filled up with -1."""

@@ -29,7 +29,9 @@ def split(data: Dataset, task: Task, seed: int, most_queries: int | None = None)
     limit = most_queries or len(events) + len(pairs)
     if task == "related" and len(pairs):
         held_pairs = _last_groups(_undirected(pairs), limit, rng)
-        test = pl.DataFrame({column.name: data.catalogue.items.decode(column.to_numpy()) for column in pairs.filter(held_pairs)})
+        test = pl.DataFrame(
+            {column.name: data.catalogue.items.decode(column.to_numpy()) for column in pairs.filter(held_pairs)}
+        )
         train = Dataset.from_parts(data.catalogue, data.users, events, pairs.filter(~held_pairs))
         return Split(train, test, np.zeros(len(events), np.bool_))
     if task == "feed":
@@ -41,8 +43,11 @@ def split(data: Dataset, task: Task, seed: int, most_queries: int | None = None)
         # Scoring a pair costs far less than ranking the catalogue, so these tasks can afford more.
         held_out = _last_groups(_judged(events, task), 20 * limit, None if events.has("time") else rng)
     test = _as_table(data, events.filter(held_out))
-    train = Dataset.from_parts(data.catalogue, data.users, events.filter(~held_out), pairs)
-    return Split(train, _neighbouring_likes(test, events.liked[held_out]) if task == "related" else test, held_out)
+    return Split(
+        data.with_events(~held_out),
+        _neighbouring_likes(test, events.liked[held_out]) if task == "related" else test,
+        held_out,
+    )
 
 
 def _latest_of_each_user(events: Events, limit: int, rng: np.random.Generator) -> Bools:

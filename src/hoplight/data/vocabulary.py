@@ -24,6 +24,10 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def extended(self, ids: pl.Series) -> Self:
+        """With the unknown ones among these distinct ids after the known."""
+        return type(self)(pl.concat([self.ids, ids.filter(self.encode(ids) < 0)]))
+
     def encode(self, ids: pl.Series) -> Ints:
         known = self.ids.to_frame("id").with_row_index("code")
         codes = ids.cast(pl.String).to_frame("id").join(known, on="id", how="left", maintain_order="left")["code"]

@@ -1,6 +1,7 @@
 """What a model must do: score these candidates for this batch of queries."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Self, TypeVar
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.data.ragged import Ragged
+from hoplight.data.ragged import Ragged, spans
 from hoplight.data.tasks import Task
 from hoplight.models.settings import Settings
 from hoplight.training.run import Run
@@ -23,19 +24,29 @@ class Queries:
     """A batch of one kind of question. -1 is an unknown or absent user or context.
 
     `items` is what each query starts from, oldest first: the distinct items of a history, the clicks of a session
-    (`next`), or one item (`related`). `contexts` are nodes of the graph.
+    (`next`), or one item (`related`). `contexts` are nodes of the graph. `brought` is the part of a history that came
+    with the request, liked or not, and `ratings` lies beside its values, with NaN where none was given.
     """
 
     task: Task
     users: Ints
     items: Ragged
     contexts: Ints
+    brought: Ragged
+    ratings: Floats
+
+    @classmethod
+    def of(cls, task: Task, items: Ragged, users: Ints | None = None) -> Self:
+        absent = np.full(len(items), -1)
+        return cls(task, absent if users is None else users, items, absent, Ragged.empty(len(items)), np.zeros(0))
 
     def __len__(self) -> int:
         return len(self.users)
 
     def take(self, rows: Ints) -> Self:
-        return type(self)(self.task, self.users[rows], self.items.take(rows), self.contexts[rows])
+        brought = self.brought.take(rows)
+        ratings = self.ratings[spans(self.brought.offsets[rows], brought.lengths)]
+        return type(self)(self.task, self.users[rows], self.items.take(rows), self.contexts[rows], brought, ratings)
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,9 @@ class Evidence:
     weight: float
     path: tuple[tuple[int, int], ...] = ()
     link: str = ""
+
+
+Scorer = Callable[[Queries, Ints], Floats]
 
 
 class Model(ABC, Generic[S]):
@@ -69,6 +83,10 @@ class Model(ABC, Generic[S]):
         """Moves on to `data`, whose `fresh` events it has not learned yet, and keeps the choices that it made."""
 
     @abstractmethod
+    def adopt(self, data: Dataset) -> None:
+        """Moves on to `data`, which extends its own, without training. New items are scored from what they are."""
+
+    @abstractmethod
     def score(self, queries: Queries, candidates: Ints) -> Floats:
         """`B × C` scores, for candidates that are shared (`1 × C`) or each query's own (`B × C`).
 
@@ -82,6 +100,26 @@ class Model(ABC, Generic[S]):
     @abstractmethod
     def restore(self, state: Arrays) -> None:
         """The inverse of `state`."""
+
+    @property
+    def pair_task(self) -> Task:
+        """What `predict` asks of it."""
+        return "rating" if self.task == "rating" else "click"
+
+    def retrievers(self, task: Task) -> list[tuple[Scorer, int]]:
+        """Where `score` is too dear for a whole catalogue: cheaper scorers, and how many items each puts forward."""
+        return []
+
+    def item_vectors(self) -> Floats | None:
+        """A vector for each item, if the model has them."""
+        return None
+
+    def main_contexts(self, item: int) -> Ints:
+        """The nodes that an item can best be seen from, best first. By default its neighbours that others share."""
+        edges = self.data.catalogue.graph.edges
+        nodes = edges.neighbours[item]
+        nodes = nodes[(edges.degrees[nodes] > 2) & (nodes >= len(self.data.catalogue))]
+        return nodes[np.argsort(edges.degrees[nodes], kind="stable")]
 
     def can_answer(self, queries: Queries) -> Bools:
         """The queries that the model knows something about. The others go to the fallback."""

@@ -1,15 +1,33 @@
 """What every model's settings have in common. Nothing here imports PyTorch."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from hoplight.errors import HoplightError, unknown_name
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
     from hoplight.data.tasks import Task
+
+
+def _split_commas(value: object) -> object:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...] | None, BeforeValidator(_split_commas)]
+Numbers = Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_split_commas), Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values that `tune` may try for a number."""
+
+    low: float
+    high: float
+    log: bool = False
 
 
 class Settings(BaseModel):
@@ -25,6 +43,7 @@ class Settings(BaseModel):
     takes_context: ClassVar[bool] = False
     citation: ClassVar[str | None] = None
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    search_space: ClassVar[Mapping[str, Range | tuple[Any, ...]]] = {}
 
     def __init__(self, /, preset: str = "default", **options: Any) -> None:
         presets = {"default": {}, **self.presets}
@@ -39,6 +58,33 @@ class Settings(BaseModel):
             where = f"{problem['loc'][0]}={problem['input']!r}" if problem["loc"] else "these settings"
             raise HoplightError(f"{self.name} cannot take {where}. {problem['msg']}.") from None
 
+    def preferred_tasks(self, supported: "list[Task]") -> "list[Task]":
+        """Those of the data's tasks that it can be fitted for, best first."""
+        return [task for task in self.tasks if task in supported]
+
+    def for_task(self, task: "Task") -> Self:
+        """The settings to use when the user has named the task."""
+        return self
+
     def obstacle(self, data: "Dataset") -> str | None:
         """Why this model cannot be fitted to `data`, and the cure; or None."""
         return None
+
+
+class NetworkSettings(Settings):
+    """The settings that go by one name in every trained model."""
+
+    dim: int
+    """The width of the vectors."""
+    epochs: int
+    """The most passes over the data."""
+    batch_size: int
+    """The examples in a step."""
+    learning_rate: float
+    """The size of a step."""
+    l2: float
+    """The weight of the penalty on large weights."""
+    dropout: float
+    """The share of values that training blanks out."""
+    patience: int = Field(2, ge=1)
+    """The epochs without a gain on validation after which training stops."""

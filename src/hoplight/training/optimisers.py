@@ -1,6 +1,7 @@
 """Optimisers, and the running average of the weights that they visit."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
 import torch
@@ -9,53 +10,65 @@ from torch.optim.adam import adam
 
 
 class Optimiser(Protocol):
-    def step(self, loss: Callable[[], Tensor]) -> float:
-        """Takes one step and gives the loss. `loss` is a function, since a line search calls it many times."""
+    def step(self, loss: Callable[[], Tensor], pace: float) -> float:
+        """Takes one step at `pace` times the learning rate, and gives the loss, which a line search calls many times."""
         ...
 
 
 class Adam:
     """Adam that touches only the rows of a sparse gradient, so that a step's cost does not grow with the catalogue.
 
-    It calls PyTorch's fused kernel directly: building a `torch.optim` optimiser imports the compiler, for seconds.
+    `l2` is added to the gradient, or with `decoupled` shrinks the weights as AdamW does. `paces` gives some weights
+    their own multiple of the learning rate. It calls PyTorch's fused kernel directly, since building a `torch.optim`
+    optimiser imports the compiler, for seconds.
     """
 
-    def __init__(self, parameters: Iterable[nn.Parameter], learning_rate: float, warm_up_steps: int = 0) -> None:
-        self._moments = {weights: (torch.zeros_like(weights), torch.zeros_like(weights)) for weights in parameters}
-        self._learning_rate, self._warm_up_steps = learning_rate, warm_up_steps
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        learning_rate: float,
+        l2: float = 0.0,
+        decoupled: bool = False,
+        paces: Mapping[Tensor, float] | None = None,
+    ) -> None:
+        trained = [weights for weights in parameters if weights.requires_grad]
+        self._moments = {weights: (torch.zeros_like(weights), torch.zeros_like(weights)) for weights in trained}
+        self._learning_rate, self._l2, self._decoupled, self._paces = learning_rate, l2, decoupled, paces or {}
         self._steps = 0
 
-    def step(self, loss: Callable[[], Tensor]) -> float:
+    def step(self, loss: Callable[[], Tensor], pace: float) -> float:
         value = loss()
         torch.autograd.backward(value)
         with torch.no_grad():
-            dense: list[tuple[Tensor, ...]] = []
+            dense: defaultdict[float, list[tuple[Tensor, ...]]] = defaultdict(list)
             for weights, moments in self._moments.items():
                 gradient, weights.grad = weights.grad, None
+                own_pace = pace * self._paces.get(weights, 1.0)
                 if gradient is not None and gradient.is_sparse:
-                    self._update_rows((weights, *moments), gradient.coalesce())
+                    self._update_rows((weights, *moments), gradient, own_pace)
                 elif gradient is not None:
-                    dense.append((weights, *moments, gradient.contiguous()))
-            self._update(dense)
+                    dense[own_pace].append((weights, *moments, gradient.contiguous()))
+            for own_pace, groups in dense.items():
+                self._update(groups, own_pace)
         self._steps += 1
         return value.item()
 
-    def _update_rows(self, tables: tuple[Tensor, ...], gradient: Tensor) -> None:
-        rows = gradient.indices()[0]
+    def _update_rows(self, tables: tuple[Tensor, ...], gradient: Tensor, pace: float) -> None:
+        if not (gradient._indices()[0].diff() > 0).all():
+            gradient = gradient.coalesce()
+        rows = gradient._indices()[0]
         parts = [table.index_select(0, rows) for table in tables]
-        self._update([(*parts, gradient.values())])
+        self._update([(*parts, gradient._values().contiguous())], pace)
         for table, part in zip(tables, parts, strict=True):
             table.index_copy_(0, rows, part)
 
-    def _update(self, groups: list[tuple[Tensor, ...]]) -> None:
-        if not groups:
-            return
+    def _update(self, groups: list[tuple[Tensor, ...]], pace: float) -> None:
         weights, means, squares, gradients = map(list, zip(*groups, strict=True))
-        steps = [torch.tensor(float(self._steps), device=weights[0].device) for _ in weights]
-        rate = self._learning_rate * min(1.0, (self._steps + 1) / (self._warm_up_steps + 1))
+        steps = list(torch.full((len(weights),), float(self._steps), device=weights[0].device))
         adam(
-            weights, gradients, means, squares, [], steps, fused=True,
-            lr=rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0, amsgrad=False, maximize=False,
+            weights, gradients, means, squares, [], steps, fused=True, lr=self._learning_rate * pace,
+            beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=self._l2, decoupled_weight_decay=self._decoupled,
+            amsgrad=False, maximize=False,
         )  # fmt: skip
 
 

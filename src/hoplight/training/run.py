@@ -3,11 +3,22 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hoplight.console import Reporter
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """A point of the learning curve."""
+
+    stage: str
+    epoch: int
+    loss: float
+    validation: float | None
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -18,7 +29,13 @@ class Run:
     reporter: Reporter = field(default_factory=lambda: Reporter(quiet=True))
     deadline: float = math.inf
     validate: Callable[[], float] | None = None
+    curve: list[Epoch] = field(default_factory=list)
 
     @property
     def out_of_time(self) -> bool:
         return time.monotonic() > self.deadline
+
+    def within(self, share: float) -> "Run":
+        """The same run, with this share of the time that is left."""
+        now = time.monotonic()
+        return replace(self, deadline=now + share * (self.deadline - now))

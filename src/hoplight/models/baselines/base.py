@@ -47,6 +47,9 @@ class Baseline(Model[S]):
             self._set(name, rungs[at])
 
     def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
+        self.adopt(data)
+
+    def adopt(self, data: Dataset) -> None:
         self.data = data
         self.compute()
 

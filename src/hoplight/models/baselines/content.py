@@ -53,7 +53,9 @@ class ContentModel(HistoryModel[Content]):
         shared = self._vectors[[source]] * self._vectors[[item]]
         feature = int(shared.indices[shared.data.argmax()])
         if feature >= self._node_count:
-            return Evidence(source, weight, link=f'shares the word "{self._words.ids[feature - self._node_count]}" with')
+            return Evidence(
+                source, weight, link=f'shares the word "{self._words.ids[feature - self._node_count]}" with'
+            )
         return Evidence(source, weight, self.data.catalogue.graph.edges.steps([source, feature, item]))
 
     def state(self) -> Arrays:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import LinAlgError, inv
 from scipy.sparse import csr_array
 
-from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.errors import HoplightError
 from hoplight.models.baselines.base import Ladder
@@ -29,9 +29,10 @@ class EASEModel(HistoryModel[EASE]):
         super().fit(run)
         self._gram = None
 
-    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
-        del self._weights_matrix
-        super().update(data, fresh, run)
+    def adopt(self, data: Dataset) -> None:
+        same_events, self.data = data.events.rows is self.data.events.rows, data
+        if not same_events:
+            self.compute()
 
     def compute(self) -> None:
         self._items = np.flatnonzero(self.has_signal())

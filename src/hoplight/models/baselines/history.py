@@ -57,7 +57,9 @@ class HistoryModel(Baseline[H]):
         weights = self._weights(query.items)
         weights.sum_duplicates()
         sources = weights.indices
-        one_each = csr_array((weights.data, sources, np.arange(len(sources) + 1)), shape=(len(sources), weights.shape[1]))
+        one_each = csr_array(
+            (weights.data, sources, np.arange(len(sources) + 1)), shape=(len(sources), weights.shape[1])
+        )
         shares = self.similarity(one_each, items[None]) * (sources[:, None] != items)
         return [
             [self.evidence(int(sources[j]), int(item), float(column[j])) for j in strongest(column)]
@@ -67,7 +69,9 @@ class HistoryModel(Baseline[H]):
     def _weights(self, items: Ragged) -> csr_array:
         weights, rows = self.option("decay") ** items.ages, items.rows
         weights = (weights / np.bincount(rows, weights)[rows]).astype(np.float32)
-        return csr_array((weights, items.values, items.offsets), shape=(len(items), len(self.data.catalogue)), copy=True)
+        return csr_array(
+            (weights, items.values, items.offsets), shape=(len(items), len(self.data.catalogue)), copy=True
+        )
 
 
 def like_matrix(events: Events) -> csr_array:

@@ -21,7 +21,9 @@ class ItemKNNModel(HistoryModel[ItemKNN]):
         # Blocks of about equal work keep the full item-by-item matrix from ever existing.
         work = np.minimum((by_item != 0) @ np.diff(likes.indptr), likes.shape[1]).cumsum()
         cuts = [0, *np.flatnonzero(np.diff(work // _BLOCK_PRODUCTS)) + 1, len(work)]
-        blocks = [self._nearest(by_item[start:end] @ likes, norms, start) for start, end in zip(cuts, cuts[1:], strict=False)]
+        blocks = [
+            self._nearest(by_item[start:end] @ likes, norms, start) for start, end in zip(cuts, cuts[1:], strict=False)
+        ]
         self._similar = csr_array(vstack(blocks))
 
     def _nearest(self, counts: csr_array, norms: Floats, first_item: int) -> csr_array:

@@ -1,0 +1,5 @@
+import sys
+
+from hoplight.cli import main
+
+sys.exit(main())

@@ -1,0 +1,49 @@
+"""The command line: a thin shell over the Python API. Commands import the library only once they run."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from hoplight.errors import HoplightError
+
+app = App(
+    name="hoplight",
+    help="Recommendations that say why, from your own tables.",
+    default_parameter=Parameter(negative=(), allow_repeating=True),
+    help_format="plaintext",
+    suppress_keyboard_interrupt=False,
+    result_action="return_value",
+)
+
+_COMMANDS = {
+    "demo": ("demo", "Fit a small film catalogue, and print explained recommendations."),
+    "inspect": ("learning", "Say what was read, and which tasks and models the data supports."),
+    "fit": ("learning", "Fit a model, and compare it with the baselines."),
+    "recommend": ("asking", "Recommend items for a user, a history, a session or an item."),
+    "contexts": ("asking", "List an item's main contexts, with the related items under each."),
+    "predict": ("asking", "Predict a rating or a click probability for each pair."),
+    "evaluate": ("evaluating", "Compare models on held-out data."),
+    "update": ("updating", "Teach a model new data."),
+}
+for _place, (_name, (_module, _help)) in enumerate(_COMMANDS.items()):
+    app.command(f"hoplight.cli.{_module}:{_name}", name=_name, help=_help, sort_key=_place)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except (HoplightError, CycloptsError) as error:
+        hint = " See --help." if isinstance(error, CycloptsError) else ""
+        message = "".join(char if char.isprintable() else " " for char in str(error))
+        print(f"hoplight: {message}{hint}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("hoplight: interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # Python flushes standard output once more as it ends.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

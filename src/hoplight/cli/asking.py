@@ -1,0 +1,145 @@
+"""The commands that put questions to a model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from hoplight.cli.options import READING, Ids, Reading, Repeated, emit, tell
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Count = Annotated[int, Parameter(name="-k")]
+
+
+def recommend(
+    model: Path,
+    /,
+    *,
+    user: str | None = None,
+    history: Ids = None,
+    ratings: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None,
+    session: Ids = None,
+    item: str | None = None,
+    context: str | None = None,
+    queries: Path | None = None,
+    k: Count = 10,
+    candidates: Path | None = None,
+    exclude: Ids = None,
+    where: Repeated = None,
+    at_most: str | None = None,
+    include_seen: Annotated[bool | None, Parameter(negative="--exclude-seen")] = None,
+    explain: bool = False,
+    out: Path | None = None,
+    device: str = "cpu",
+    reading: Reading = READING,
+) -> None:
+    """Recommend items for a user, a history, a session or an item.
+
+    Args:
+        model: A model folder.
+        user: A feed for this user.
+        history: A feed for someone who liked these items, oldest first.
+        ratings: A rating for each item of the history.
+        session: The next click after these items.
+        item: Items related to this one.
+        context: The point of view for --item, such as genre=Comedy.
+        queries: A table with any of user, history, ratings, session, item, context and exclude.
+        k: The length of each list.
+        candidates: A table of the only items to choose from.
+        exclude: Items to leave out.
+        where: A condition such as genre=Comedy or year>=1990. Repeat it for each.
+        at_most: A cap such as director=2, for varied lists.
+        include_seen: Whether lists may hold what was seen. By default only a session's may.
+        explain: Say why.
+        out: A .csv, .parquet or .jsonl file to write.
+        device: A PyTorch device, such as cuda.
+    """
+    from hoplight.recommender.recommender import load
+    from hoplight.tables import check_output
+
+    if out is not None:
+        check_output(out)
+    asked, named = _read("queries", queries, reading), _read("candidates", candidates, reading)
+    lists = load(model, device).recommend(
+        asked, user=user, history=history, ratings=ratings, session=session, item=item, context=context,
+        exclude=exclude, k=k, candidates=named, where=where or (), at_most=at_most, include_seen=include_seen,
+        explain=explain,
+    )  # fmt: skip
+    show_lists(lists, out)
+
+
+def contexts(
+    model: Path, /, *, item: str, most: int = 5, k: Count = 5, explain: bool = False, out: Path | None = None
+) -> None:
+    """List an item's main contexts, with the related items under each.
+
+    Args:
+        model: A model folder.
+        item: The item.
+        most: The number of contexts.
+        k: The related items under each.
+        explain: Say why.
+        out: A .csv, .parquet or .jsonl file to write.
+    """
+    from hoplight.recommender.recommender import load
+
+    show_lists(load(model).contexts(item, most, k, explain), out)
+
+
+def predict(
+    model: Path, pairs: Path, /, *, out: Path | None = None, device: str = "cpu", reading: Reading = READING
+) -> None:
+    """Predict a rating or a click probability for each pair.
+
+    Args:
+        model: A model folder.
+        pairs: A table with item, and user or history.
+        out: A .csv, .parquet or .jsonl file to write.
+        device: A PyTorch device, such as cuda.
+    """
+    from hoplight.console import Reporter
+    from hoplight.recommender.recommender import load
+    from hoplight.tables import check_output
+
+    if out is not None:
+        check_output(out)
+    rows = load(model, device).predict(pairs, reading.options())
+    if fallbacks := rows["source"].str.starts_with("fallback").sum():
+        Reporter().say(f"The fallback answered {fallbacks:,} of {len(rows):,} rows, whose user or item is unknown.")
+    emit(rows, out)
+
+
+def show_lists(lists: "pl.DataFrame", out: Path | None) -> None:
+    import polars as pl
+
+    from hoplight.console import Reporter
+
+    if len(skipped := lists["skipped"].drop_nulls().explode().drop_nulls().unique(maintain_order=True)):
+        more = f" and {len(skipped) - 10:,} more" if len(skipped) > 10 else ""
+        Reporter().say(f"Skipped what the model does not know: {', '.join(skipped.head(10))}{more}.")
+    readable = lists.drop("paths", "skipped", strict=False)
+    if out is None and "paths" in lists.columns:
+        texts = pl.col("paths").list.eval(pl.element().struct.field("text")).list.join("\n")
+        readable = readable.with_columns(lists.select(reason=pl.when(texts != "").then(texts).otherwise("reason")))
+    dull = [
+        name
+        for name in ("query", "title")
+        if name in lists.columns and readable[name].n_unique() == 1 and not readable[name][0]
+    ]
+    emit(
+        lists if out and out.suffix.lower() in (".parquet", ".jsonl") else lists.drop("paths", strict=False),
+        out,
+        readable.drop(dull),
+    )
+
+
+def _read(table: str, path: Path | None, reading: Reading) -> "pl.DataFrame | None":
+    from hoplight.tables import read_table
+
+    if path is None:
+        return None
+    frame, report = read_table(table, path, reading.options())
+    tell([report], quiet=not report.notes)
+    return frame

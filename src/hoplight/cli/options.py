@@ -1,0 +1,119 @@
+"""Options that several commands share, and how results leave the program."""
+
+import sys
+import tomllib
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from hoplight.errors import HoplightError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from hoplight.data.dataset import Dataset
+    from hoplight.models.settings import Settings
+    from hoplight.tables import ReadOptions, TableReport
+
+Ids = Annotated[list[str] | None, Parameter(consume_multiple=True, json_list=False)]
+Repeated = Annotated[list[str] | None, Parameter(json_list=False)]
+
+
+@Parameter(name="*", group="Reading")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    column: Repeated = None
+    """Which column plays a role, as in user=CustomerID. Repeat it for each."""
+    missing: Repeated = None
+    """A cell that means "no value", such as NA."""
+    encoding: str = "utf-8"
+    """The encoding of text files."""
+    separator: str | None = None
+    """The separator of text files. Found by default."""
+    date_order: Literal["day-first", "month-first"] | None = None
+    """How to read a date such as 03/04/2020."""
+
+    def options(self) -> "ReadOptions":
+        from hoplight.tables import ReadOptions
+
+        return ReadOptions(
+            pairs_of("--column", self.column), self.missing or (), self.encoding, self.separator, self.date_order
+        )
+
+
+@Parameter(name="*", group="Tables")
+@dataclass(frozen=True, kw_only=True)
+class TableFiles:
+    items: Path | None = None
+    """The catalogue: item, title, text and attributes."""
+    graph: Path | None = None
+    """A knowledge graph: head, relation, tail."""
+    links: Path | None = None
+    """Each item's entity: item, entity."""
+    entities: Path | None = None
+    """Entities' names: entity, name."""
+    mentions: Path | None = None
+    """Entities in titles: item, entity, start, end."""
+    impressions: Path | None = None
+    """What was shown together: impression, user, item, label."""
+    pairs: Path | None = None
+    """Known related items: item, related."""
+
+
+READING, TABLE_FILES = Reading(), TableFiles()
+
+
+def read_data(path: Path, tables: TableFiles, reading: Reading, quiet: bool) -> "Dataset":
+    from hoplight.data.dataset import Dataset
+
+    data = Dataset.read(path, **asdict(tables), **asdict(reading.options()))
+    tell(data.report, quiet)
+    return data
+
+
+def tell(reports: Iterable["TableReport"], quiet: bool) -> None:
+    from hoplight.console import Reporter
+    from hoplight.workflows.inspect import reading_lines
+
+    for line in reading_lines(reports):
+        Reporter(quiet).say(line)
+
+
+def pairs_of(option: str, texts: list[str] | None) -> dict[str, str]:
+    for text in texts or ():
+        if "=" not in text:
+            raise HoplightError(f"Cannot read {option} {text}. Write it as {option} NAME=VALUE.")
+    return {key.strip(): value for key, _, value in (text.partition("=") for text in texts or ())}
+
+
+def settings_of(
+    model: str | None, preset: str | None, changes: list[str] | None, file: Path | None = None
+) -> "Settings":
+    """A settings file's choices, under those of the command line."""
+    from hoplight.models.registry import MODELS, settings_for
+
+    try:
+        options: dict[str, Any] = {} if file is None else tomllib.loads(file.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise HoplightError(f"Cannot read the settings in {file}: {getattr(error, 'strerror', error)}.") from None
+    name = str(options.pop("model", next(iter(MODELS))))
+    for key, value in pairs_of("--set", changes).items():
+        options[key.replace("-", "_")] = None if value.lower() == "none" else value
+    return settings_for(model or name, options | ({"preset": preset} if preset else {}))
+
+
+def emit(frame: "pl.DataFrame", out: Path | None, on_terminal: "pl.DataFrame | None" = None) -> None:
+    """To a file, or as a table to a terminal, or as CSV to a pipe."""
+    from rich.console import Console
+
+    from hoplight.console import as_table
+    from hoplight.tables import write_table
+
+    if out is None and sys.stdout.isatty():
+        Console(highlight=False).print(as_table(frame if on_terminal is None else on_terminal))
+    else:
+        write_table(frame, out or sys.stdout.buffer)
+        sys.stdout.flush()

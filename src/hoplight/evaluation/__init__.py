@@ -1,0 +1,1 @@
+"""Metrics, and the held-out questions on which models are compared."""

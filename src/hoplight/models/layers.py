@@ -1,0 +1,145 @@
+"""Pieces of network that several models use."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hoplight.data.arrays import Ints
+from hoplight.data.ragged import Ragged
+from hoplight.training.products import linear
+
+
+def tensor(values: np.ndarray, like: Tensor) -> Tensor:
+    """`values` on the device of `like`, and in its precision if they are floats."""
+    converted = torch.from_numpy(values if values.flags.writeable else values.copy())
+    return converted.to(like.device, like.dtype if converted.is_floating_point() else None)
+
+
+def pick(table: Tensor, rows: Ints) -> Tensor:
+    """`table[rows]`, by the kernel with the fastest backward pass."""
+    return table.index_select(0, tensor(rows.ravel(), table)).view(*rows.shape, *table.shape[1:])
+
+
+def look_up(table: Tensor, rows: Ints, sparse: bool = True) -> Tensor:
+    """Rows of a matrix of weights, with a gradient for those rows alone. It is fastest for distinct, sorted rows."""
+    return functional.embedding(tensor(rows, table), table, sparse=True) if sparse else pick(table, rows)
+
+
+def distinct(*groups: Ints) -> tuple[Ints, list[Ints]]:
+    """The sorted, distinct values of all groups, and each group as positions among them."""
+    flat = np.concatenate([group.ravel() for group in groups])
+    size = int(flat.max(initial=0)) + 1
+    if size > 30 * len(flat):
+        values, places = np.unique(flat, return_inverse=True)
+    else:
+        position = np.zeros(size, np.int64)
+        position[flat] = 1
+        values = np.flatnonzero(position)
+        position[values] = np.arange(len(values))
+        places = position[flat]
+    ends = np.cumsum([group.size for group in groups])
+    return values, [
+        places[end - group.size : end].reshape(group.shape) for group, end in zip(groups, ends, strict=True)
+    ]
+
+
+def mix(matrix: csr_array, table: Tensor) -> Tensor:
+    """`matrix @ table`, for a fixed sparse matrix."""
+    if not table.requires_grad or not torch.is_grad_enabled():
+        return _bags(matrix, table)
+    mixed: Tensor = _Mix.apply(matrix, table)  # type: ignore[no-untyped-call]
+    return mixed
+
+
+def _bags(matrix: csr_array, table: Tensor) -> Tensor:
+    indices, offsets = (tensor(part.astype(np.int64, copy=False), table) for part in (matrix.indices, matrix.indptr))
+    weights = tensor(matrix.data, table)
+    return functional.embedding_bag(
+        indices, table.detach(), offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
+
+
+class _Mix(torch.autograd.Function):
+    """The gradient is a second pass of the forward kernel, which is several times faster than PyTorch's own."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: csr_array, table: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return _bags(matrix, table)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        return None, _bags(ctx.matrix.T.tocsr(), gradient.contiguous())
+
+
+def pooled(table: Tensor, groups: Ragged, weights: Tensor) -> Tensor:
+    """For each group, the sum of its rows of `table` under `weights`, which may be learned."""
+    sums: Tensor = _Pool.apply(groups, table, weights)  # type: ignore[no-untyped-call]
+    return sums
+
+
+class _Pool(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, groups: Ragged, table: Tensor, weights: Tensor) -> Tensor:
+        values = weights.detach().cpu().numpy()
+        ctx.groups, ctx.matrix = groups, csr_array((values, groups.values, groups.offsets), (len(groups), len(table)))
+        ctx.save_for_backward(table)
+        return _bags(ctx.matrix, table)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor | None]:
+        (table,), groups, for_weights = ctx.saved_tensors, ctx.groups, None
+        if ctx.needs_input_grad[2]:
+            places = (tensor(part, table) for part in (groups.values, groups.offsets[:-1], groups.rows))
+            for_weights = torch.ops.aten._embedding_bag_per_sample_weights_backward(
+                gradient.contiguous(), table, *places, 0
+            )
+        return None, _bags(ctx.matrix.T.tocsr(), gradient.contiguous()), for_weights
+
+
+def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
+    """Dropout from one random byte for each value. PyTorch's own spends most of a small network's time on the draw."""
+    if not training or not rate:
+        return values
+    draws = torch.empty(-(-values.numel() // 8), dtype=torch.int64, device=values.device).random_(-(2**63), None)
+    cut = min(255, round(256 * rate))
+    kept = draws.view(torch.uint8)[: values.numel()].view(values.shape) >= cut
+    return values * kept.to(values.dtype).mul_(256 / (256 - cut))
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """Vectors of length 1. A zero vector stays zero."""
+    return vectors * torch.rsqrt(vectors.square().sum(-1, keepdim=True) + 1e-12)
+
+
+class Dense(nn.Linear):
+    """A linear layer on the fastest matrix product."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Candidates' vectors: each query's own (`B × T × d`), followed by some that all queries share (`N × d`)."""
+
+    own: Tensor | None = None
+    shared: Tensor | None = None
+
+    @classmethod
+    def among(cls, vectors: Tensor, candidates: Ints, everything: Ints) -> "Candidates":
+        """Those that a model's `score` was asked for."""
+        if len(candidates) > 1:
+            return cls(own=pick(vectors, candidates))
+        return cls(shared=vectors if candidates is everything else pick(vectors, candidates[0]))
+
+    def dot(self, probes: Tensor) -> Tensor:
+        """`B × M × d` probes against every candidate: `B × M × (T + N)`."""
+        parts = [] if self.own is None else [probes @ self.own.mT]
+        parts += [] if self.shared is None else [linear(probes, self.shared)]
+        return parts[0] if len(parts) == 1 else torch.cat(parts, -1)

@@ -1,0 +1,93 @@
+"""What the models that hold a network share: its life from first weights to a model folder."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.models.contract import Model, Queries, S
+from hoplight.training.devices import find_device, seeded
+from hoplight.training.loop import on_change
+from hoplight.training.run import Run
+
+N = TypeVar("N", bound=nn.Module)
+T = TypeVar("T")
+
+
+class NeuralModel(Model[S], Generic[S, N]):
+    network: N
+    epochs_kept = 1
+    """The epochs behind the weights that `fit` kept, by which an update judges how long to train."""
+
+    @abstractmethod
+    def build(self) -> N:
+        """Indexes `self.data`, and gives an untrained network of its size."""
+
+    @abstractmethod
+    def learn(self, run: Run, fresh: Bools | None) -> None:
+        """Trains the network: from the start, or else onwards with the `fresh` events."""
+
+    @abstractmethod
+    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
+        """`score`, as a tensor."""
+
+    def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
+        """For weights whose rows have moved since `earlier`, the old place of each row, or -1. Others only grow."""
+        return {}
+
+    def fit(self, run: Run) -> None:
+        with seeded(run.rng, find_device(self.device)):
+            self._install(self.build())
+            self.learn(run, None)
+
+    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
+        self.adopt(data)
+        with seeded(run.rng, find_device(self.device)):
+            self.learn(run, fresh)
+
+    def adopt(self, data: Dataset) -> None:
+        earlier, learned = self.data, self.network.state_dict()
+        self.data = data
+        self._install(self._blank())
+        origins = self.origins(earlier)
+        for name, weights in self.network.state_dict().items():
+            if name in origins:
+                kept = np.flatnonzero(origins[name] >= 0)
+                weights[kept] = learned[name][origins[name][kept]]
+            elif name in learned:
+                weights[tuple(slice(size) for size in learned[name].shape)] = learned[name]
+
+    def score(self, queries: Queries, candidates: Ints) -> Floats:
+        with torch.inference_mode():
+            return self.scores(queries, candidates).cpu().numpy()
+
+    def state(self) -> Arrays:
+        weights = {name: values.cpu().numpy() for name, values in self.network.state_dict().items()}
+        return weights | {"epochs_kept": np.array([self.epochs_kept])}
+
+    def restore(self, state: Arrays) -> None:
+        self.epochs_kept = int(state["epochs_kept"][0])
+        self._install(self._blank())
+        self.network.load_state_dict({name: torch.from_numpy(state[name]) for name in self.network.state_dict()})
+
+    def remembered(self, compute: Callable[[], T]) -> T:
+        """The result of a method, kept until the weights change: item vectors, for instance."""
+        if compute.__name__ not in self._memory:
+            with torch.inference_mode():
+                self._memory[compute.__name__] = compute()
+        result: T = self._memory[compute.__name__]
+        return result
+
+    def _blank(self) -> N:
+        with seeded(np.random.default_rng(0), find_device(self.device)):
+            return self.build()
+
+    def _install(self, network: N) -> None:
+        self.network = network.to(self.device).eval()
+        self._memory: dict[str, Any] = {}
+        on_change(self.network, self._memory.clear)

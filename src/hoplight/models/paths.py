@@ -1,0 +1,31 @@
+"""Short paths through the graph, for reasons."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hoplight.data.arrays import Floats, Ints
+from hoplight.data.graph import Edges
+
+
+def specificity(edges: Edges, nodes: Ints) -> Floats:
+    """How much it says to share a node: 1 if it joins just two, and near 0 for a hub such as a language."""
+    return np.asarray(np.minimum(1.0, (2 / np.maximum(edges.degrees[nodes], 1)) ** 0.5))
+
+
+def connect(
+    edges: Edges, source: int, item: int, pull: Callable[[Ints], Floats] | None = None
+) -> tuple[list[int], float]:
+    """The most telling walk of one or two edges from `source` to `item`, and its specificity; or no walk and 0.
+
+    `pull` is the model's own weight for each of the nodes that the two share.
+    """
+    near_source = edges.neighbours[source]
+    shared = np.intersect1d(near_source, edges.neighbours[item], assume_unique=True)
+    if not len(shared):
+        return ([source, item], 1.0) if item in near_source else ([], 0.0)
+    telling = specificity(edges, shared)
+    best = int((telling if pull is None else telling * pull(shared)).argmax())
+    if item in near_source and telling[best] < 0.5:
+        return [source, item], 0.5
+    return [source, int(shared[best]), item], float(telling[best])

@@ -1,0 +1,100 @@
+"""RippleNet's settings."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from hoplight.models.settings import Names, NetworkSettings, Range
+
+Update = Literal["paper", "replace", "plus", "replace_transform", "plus_transform"]
+
+
+class RippleNet(NetworkSettings):
+    """Preferences that spread from a history along the edges of a knowledge graph."""
+
+    name = "ripplenet"
+    implementation = "hoplight.models.ripplenet.model:RippleNetModel"
+    tasks = ("click", "feed", "next", "related")
+    citation = "Wang et al., RippleNet: Propagating User Preferences on the Knowledge Graph, CIKM 2018"
+    presets = {
+        "paper": {
+            "dim": 16,
+            "epochs": 10,
+            "batch_size": 1024,
+            "learning_rate": 0.02,
+            "l2": 1e-7,
+            "dropout": 0.0,
+            "patience": 10,
+            "memories": 32,
+            "sampling": "pool",
+            "inverse_relations": False,
+            "update": "plus_transform",
+            "graph_weight": 0.01,
+            "loss": "bce",
+            "hop_zero": False,
+            "cosine": False,
+            "item_bias": False,
+            "compose_items": False,
+            "averaging": 0.0,
+            "sparse_updates": False,
+        }
+    }
+    search_space = {
+        "dim": (32, 64, 128),
+        "learning_rate": Range(0.002, 0.03, log=True),
+        "dropout": Range(0.0, 0.5),
+        "id_dropout": Range(0.0, 0.8),
+        "hops": (1, 2, 3),
+        "memories": (8, 16, 32),
+    }
+
+    dim: int = Field(64, ge=1, le=1024)
+    epochs: int = Field(30, ge=1)
+    batch_size: int = Field(128, ge=1)
+    """Histories in a step; labelled rows under the `bce` loss."""
+    learning_rate: float = Field(0.01, gt=0)
+    l2: float = Field(0.0, ge=0)
+    """The weight of the squares of the ripple sets' heads, tails and relations, summed over a batch."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+
+    hops: int = Field(2, ge=1, le=8)
+    """How many edges a ripple travels from the history."""
+    memories: int = Field(8, ge=1, le=1024)
+    """The triples in each hop's ripple set."""
+    relations: Names = None
+    """The relations and attributes to use. All of them by default."""
+    inverse_relations: bool = True
+    """Whether ripples also travel from tail to head."""
+    sampling: Literal["walk", "pool"] = "walk"
+    """`walk` follows one random walk for each memory. `pool` draws from all the frontier's triples, as the authors do."""
+    update: Update = "paper"
+    """How the candidate's vector changes between hops: as in the paper, or by one of the four modes of its code."""
+    all_hops: bool = True
+    """Whether the user's vector sums every hop's response, or is the last one."""
+    graph_loss: Literal["code", "paper"] = "code"
+    """`code` rewards σ(hᵀRt) on the ripple sets. `paper` is the squared error on true and false triples."""
+    graph_weight: float = Field(0.0, ge=0)
+    """The weight of the graph loss."""
+
+    loss: Literal["softmax", "bce"] = "softmax"
+    """`softmax` predicts likes from the others. `bce` is the authors' recipe: fixed sets that hold the target itself."""
+    negatives: int = Field(256, ge=1, le=100_000)
+    """The negatives that a batch shares under the `softmax` loss."""
+    rows_per_set: int | None = Field(None, ge=1, le=1024)
+    """Under `bce`, how many of a user's rows share one pass. By default a twelfth of the average user's rows."""
+    hop_zero: bool = True
+    """Adds the history's own items to the user's vector, under a learned recency curve."""
+    window: int = Field(150, ge=1, le=10_000)
+    """The latest items of a history that count. `pool` sampling uses them all."""
+    cosine: bool = True
+    """Scores unit vectors, with a learned scale."""
+    item_bias: bool = True
+    """Adds a learned offset for each item."""
+    compose_items: bool = True
+    """Adds its neighbours' vectors to an item's own. A new item has these alone."""
+    id_dropout: float = Field(0.3, ge=0, le=1)
+    """How often training hides an item's own vector, which teaches the network to rank new items."""
+    averaging: float = Field(1.5, ge=0)
+    """The span, in epochs, of the running average of the weights."""
+    sparse_updates: bool = True
+    """Updates only the entities that a step touched."""

@@ -1,0 +1,98 @@
+"""Integers to RippleNet's vectors: the one forward pass that training, scoring and reasons share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from hoplight.data.arrays import Bools, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.data.graph import Edges
+from hoplight.data.ragged import Ragged
+from hoplight.errors import unknown_name
+from hoplight.models.features import tf_idf
+from hoplight.models.layers import Candidates, distinct, look_up, mix, pick, pooled, tensor
+from hoplight.models.ripplenet.config import RippleNet
+from hoplight.models.ripplenet.network import Memories, RippleNetwork
+from hoplight.models.ripplenet.ripples import RippleSets, draw_ripples
+
+_ORDERED_SEEDS = 30
+
+
+@dataclass(frozen=True)
+class Items:
+    """Some items' vectors (`U × d`), offsets (`U`), and whether each uses its own vector (`U`, 0 or 1)."""
+
+    vectors: Tensor
+    biases: Tensor
+    is_known: Tensor
+
+
+class Encoder:
+    def __init__(self, settings: RippleNet, data: Dataset) -> None:
+        self.settings, graph, count = settings, data.catalogue.graph, len(data.catalogue)
+        self.edges = _chosen_edges(settings, data)
+        self._ripple_edges = (
+            self.edges if settings.inverse_relations else self.edges.filter(self.edges.relations % 2 == 0)
+        )
+        neighbours = self.edges.neighbours.take(np.arange(count)) if settings.compose_items else Ragged.empty(count)
+        self.features = tf_idf(neighbours, len(graph.nodes))
+        self.has_features = np.diff(self.features.indptr) > 0
+        self.is_known = data.events.like_counts > 0 if settings.compose_items else np.ones(count, np.bool_)
+        self._seeds = _ORDERED_SEEDS if data.events.ordered else settings.window
+
+    def ripples(self, histories: Ragged, rng: np.random.Generator | None = None) -> RippleSets:
+        """Fresh draws from `rng`, or else the ones that these histories always get."""
+        settings = self.settings
+        seeds = np.zeros(len(histories), np.int64) if rng is None else rng.integers(2**62, size=len(histories))
+        histories = histories.latest(self._seeds) if settings.sampling == "walk" else histories
+        return draw_ripples(self._ripple_edges, histories, settings.hops, settings.memories, settings.sampling, seeds)
+
+    def embed(self, network: RippleNetwork, items: Ints, is_known: Bools, sets: RippleSets) -> tuple[Items, Memories]:
+        """Looks each entity up once, however often these items and ripple sets use it."""
+        rows = self.features[items]
+        nodes, (own, neighbours, heads, tails) = distinct(items, rows.indices, sets.heads, sets.tails)
+        vectors = look_up(network.entities, nodes, self.settings.sparse_updates)
+        blend = csr_array((rows.data, neighbours, rows.indptr), shape=(len(items), len(nodes)))
+        known = tensor(is_known.astype(np.float32), vectors)
+        own_vectors, head_vectors, tail_vectors = pick(
+            vectors, np.concatenate([own, heads.ravel(), tails.ravel()])
+        ).split([len(own), heads.size, tails.size])
+        biases = torch.zeros_like(known)
+        if self.settings.item_bias:
+            offsets = look_up(network.biases, nodes, self.settings.sparse_updates)
+            biases = torch.lerp(network.new_item_offset, pick(offsets, own)[:, 0], known) + mix(blend, offsets)[:, 0]
+        from_neighbours = mix(blend, vectors) if blend.nnz else torch.zeros_like(own_vectors)
+        embedded = Items(network.item_vectors(own_vectors, from_neighbours, known), biases, known)
+        shape = (*heads.shape, self.settings.dim)
+        return embedded, network.remember(
+            head_vectors.view(shape), sets.relations, tail_vectors.view(shape), sets.reached
+        )
+
+    def history_sums(self, network: RippleNetwork, items: Items, histories: Ragged) -> tuple[Tensor, Tensor]:
+        """The arguments of `hop_zero`. `histories` holds places in `items`."""
+        weights = network.history_weights(histories.ages)
+        totals = weights.new_zeros(2, len(histories)).index_add(1, tensor(histories.rows, weights), weights)
+        return torch.stack([pooled(items.vectors, histories, row) for row in weights], 1), totals.T[..., None]
+
+    def direct_logits(
+        self, network: RippleNetwork, items: Items, histories: Ragged, candidates: Candidates, places: Ints
+    ) -> Tensor:
+        """Hop 0 and the bias, which cost one dot product for each candidate. `places` are theirs in `items`."""
+        logits = pick(items.biases, places)
+        if not self.settings.hop_zero:
+            return logits
+        recent, lasting = candidates.dot(network.hop_zero(*self.history_sums(network, items, histories))).unbind(1)
+        return logits + torch.lerp(lasting, recent, pick(items.is_known, places))
+
+
+def _chosen_edges(settings: RippleNet, data: Dataset) -> Edges:
+    graph = data.catalogue.graph
+    if settings.relations is None:
+        return graph.edges
+    chosen = graph.relations.look_up(settings.relations)
+    for name in np.array(settings.relations)[chosen < 0]:
+        raise unknown_name("relation", str(name), graph.relations.ids)
+    return graph.edges.filter(np.isin(graph.edges.relations // 2, chosen))

@@ -1,0 +1,164 @@
+"""RippleNet under the model contract."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.data.ragged import Ragged
+from hoplight.data.tasks import Task
+from hoplight.models.contract import Evidence, Queries, Scorer
+from hoplight.models.layers import Candidates, distinct, pick, tensor
+from hoplight.models.neural import NeuralModel
+from hoplight.models.ripplenet.config import RippleNet
+from hoplight.models.ripplenet.encoding import Encoder, Items
+from hoplight.models.ripplenet.examples import LabelBatch, LikeBatch, Likes, label_batches
+from hoplight.models.ripplenet.network import Memories, RippleNetwork
+from hoplight.models.ripplenet.reasons import evidence
+from hoplight.models.ripplenet.ripples import RippleSets
+from hoplight.training.loop import Stage, train
+from hoplight.training.losses import sampled_softmax
+from hoplight.training.optimisers import Adam
+from hoplight.training.run import Run
+from hoplight.training.samplers import Negatives
+
+_CELLS_AT_ONCE = 2_000_000
+_SHORTLIST = 200
+
+
+class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
+    def build(self) -> RippleNetwork:
+        self.encoder = Encoder(self.settings, self.data)
+        graph = self.data.catalogue.graph
+        return RippleNetwork(
+            self.settings, len(graph.nodes), max(1, 2 * len(graph.relations)), self.data.events.ordered
+        )
+
+    def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
+        nodes = self.data.catalogue.node_origins(earlier.catalogue)
+        relations = earlier.catalogue.graph.relations.encode(self.data.catalogue.graph.relations.ids)
+        both_ways = np.where(relations[:, None] < 0, -1, 2 * relations[:, None] + [0, 1]).ravel()
+        return {"entities": nodes, "biases": nodes, "relations": both_ways}
+
+    def learn(self, run: Run, fresh: Bools | None) -> None:
+        settings, events, network = self.settings, self.data.events, self.network
+        batches: Any
+        loss: Any
+        if settings.loss == "bce":
+            batches = partial(label_batches, events, settings.batch_size, settings.rows_per_set, fresh)
+            loss = partial(self._label_loss, self.encoder.ripples(events.histories))
+        else:
+            likes = Likes(events, settings.window, self._cold_share(), fresh)
+            batches = partial(likes.batches, settings.batch_size)
+            loss = partial(self._like_loss, likes, Negatives(events.like_counts, 0.5), run.rng)
+        # A matrix moves every score at once, so it takes smaller steps than an item's vector does.
+        paces: dict[Tensor, float] = {network.mixers: 0.1}
+        optimiser = Adam(network.parameters(), settings.learning_rate, paces=paces)
+        if fresh is None:
+            epochs = settings.epochs if run.validate else min(settings.epochs, 10)
+            stage = Stage("RippleNet", batches, loss, optimiser, epochs, settings.patience, settings.averaging)
+            self.epochs_kept = train(network, stage, run)
+        else:
+            epochs = -(-self.epochs_kept // 3)
+            averaging = settings.averaging and float(epochs)
+            train(
+                network,
+                Stage("RippleNet update", batches, loss, optimiser, epochs, None, averaging, lambda _: 0.5),
+                run,
+            )
+
+    def _cold_share(self) -> float:
+        """The extra training that goes to ranking new items: a little always, and more where there are many."""
+        if not self.encoder.has_features.any() or not self.data.events.ordered:
+            return 0.0
+        return 0.1 + min(0.6, 4 * float((self.data.events.is_new & self.encoder.has_features).mean()))
+
+    def _like_loss(self, likes: Likes, negatives: Negatives, rng: np.random.Generator, batch: LikeBatch) -> Tensor:
+        settings, encoder, network = self.settings, self.encoder, self.network
+        histories = likes.histories(batch, rng)
+        layout = batch.targets.padded()
+        targets, drawn = self.data.events.histories.values[layout], negatives.draw(settings.negatives, rng)
+        ids, (past, own, shared) = distinct(histories.values, targets, drawn)
+        if batch.cold:
+            # The same items serve twice: whole in the histories, and as new items among the candidates.
+            again, (own, shared) = distinct(targets, drawn)
+            own, shared, hidden = own + len(ids), shared + len(ids), np.arange(len(ids) + len(again)) >= len(ids)
+            ids = np.append(ids, again)
+        else:
+            hidden = rng.random(len(ids)) < settings.id_dropout
+        sets = encoder.ripples(histories, rng)
+        items, memories = encoder.embed(network, ids, ~(hidden & encoder.has_features[ids]), sets)
+        candidates = Candidates(pick(items.vectors, own), pick(items.vectors, shared))
+        places = np.hstack([own, np.broadcast_to(shared, (len(own), len(shared)))])
+        logits = encoder.direct_logits(network, items, Ragged(histories.offsets, past), candidates, places)
+        logits = logits + network(memories, candidates) - tensor(negatives.log_shares[ids[places]], logits)
+        allowed = ~histories.followed_by(Ragged(batch.targets.offsets, targets[layout >= 0])).contains(drawn)
+        losses = sampled_softmax(*logits.split([own.shape[1], len(shared)], 1), tensor(allowed, logits))
+        weights = tensor(np.where(layout >= 0, self.data.events.strengths[layout], 0), logits)
+        return (losses * weights).sum() / weights.sum() + network.graph_loss(memories, sets.relations, weights.sum(1))
+
+    def _label_loss(self, all_sets: RippleSets, batch: LabelBatch) -> Tensor:
+        sets, window = all_sets.take(batch.owners), self.settings.window * self.settings.hop_zero
+        histories = self.data.events.histories.take(batch.owners).latest(window)
+        histories = histories.filter((histories.values[:, None] != batch.items[histories.rows]).all(1))
+        ids, (past, own) = distinct(histories.values, np.maximum(batch.items, 0))
+        items, memories = self.encoder.embed(self.network, ids, self.encoder.is_known[ids], sets)
+        candidates = Candidates(pick(items.vectors, own))
+        logits = self.encoder.direct_logits(self.network, items, Ragged(histories.offsets, past), candidates, own)
+        logits = logits + self.network(memories, candidates)
+        labels, real = (tensor(flags.astype(np.float32), logits) for flags in (batch.labels, batch.items >= 0))
+        loss = functional.binary_cross_entropy_with_logits(logits, labels, real, reduction="sum") / real.sum()
+        return loss + self.network.graph_loss(memories, sets.relations, real.sum(1))
+
+    def items(self) -> Items:
+        nobody = self.encoder.ripples(Ragged.empty(1))
+        return self.encoder.embed(self.network, self.data.catalogue.everything[0], self.encoder.is_known, nobody)[0]
+
+    def memories(self, sets: RippleSets) -> Memories:
+        heads, tails = (pick(self.network.entities, nodes) for nodes in (sets.heads, sets.tails))
+        return self.network.remember(heads, sets.relations, tails, sets.reached)
+
+    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
+        items, everything = self.remembered(self.items), self.data.catalogue.everything
+        step, parts = max(1, _CELLS_AT_ONCE // (candidates.shape[1] * self.settings.memories * 4)), []
+        for start in range(0, len(queries), step):
+            rows = np.arange(start, min(start + step, len(queries)))
+            histories = queries.items.take(rows).distinct()
+            wanted = candidates if len(candidates) == 1 else candidates[rows]
+            vectors = Candidates.among(items.vectors, wanted, everything)
+            direct = self.encoder.direct_logits(
+                self.network, items, histories.latest(self.settings.window), vectors, wanted
+            )
+            parts.append(direct + self.network(self.memories(self.encoder.ripples(histories)), vectors))
+        return torch.cat(parts)
+
+    def retrievers(self, task: Task) -> list[tuple[Scorer, int]]:
+        return [(self._direct_scores, _SHORTLIST)] if self.settings.hop_zero else []
+
+    @torch.inference_mode()
+    def _direct_scores(self, queries: Queries, candidates: Ints) -> Floats:
+        items, histories = self.remembered(self.items), queries.items.distinct().latest(self.settings.window)
+        vectors = Candidates.among(items.vectors, candidates, self.data.catalogue.everything)
+        return self.encoder.direct_logits(self.network, items, histories, vectors, candidates).cpu().numpy()
+
+    def item_vectors(self) -> Floats:
+        return self.remembered(self.items).vectors.cpu().numpy()
+
+    def can_answer(self, queries: Queries) -> Bools:
+        encoder, values = self.encoder, queries.items.values
+        informative = (encoder.edges.degrees[values] > 0) | (self.settings.hop_zero & encoder.is_known[values])
+        return queries.items.filter(informative).lengths > 0
+
+    @torch.inference_mode()
+    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+        history = query.items.distinct()
+        sets = self.encoder.ripples(history)
+        return evidence(
+            self.network, self.encoder, self.remembered(self.items), history, sets, self.memories(sets), items
+        )

@@ -1,0 +1,135 @@
+"""RippleNet's equations."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hoplight.data.arrays import Bools, Ints
+from hoplight.data.ragged import Ragged
+from hoplight.models.layers import Candidates, dropout, pick, tensor, unit
+from hoplight.models.ripplenet.config import RippleNet
+
+_BLOCK = 32
+
+
+@dataclass(frozen=True)
+class Memories:
+    """A batch's ripple sets as vectors: `heads`, `tails` and `keys = R h` are `B × H × M × d`, and `reached` is `B`."""
+
+    heads: Tensor
+    tails: Tensor
+    keys: Tensor
+    reached: Tensor
+
+
+class RippleNetwork(nn.Module):
+    """For a candidate with vector `q₀`, and the triples `(h_i, R_i, t_i)` of hop `k`:
+
+        p_i   = softmax_i(q_{k-1}ᵀ R_i h_i)        B × M × C
+        o_k   = Σ_i p_i t_i
+        q_k   = o_k | q_{k-1} + o_k, then × W in the transform modes
+        logit = (o_1 + … + o_H) · q_H, or · q₀ in the paper's mode
+
+    The default adds `o_0 · q₀ + bias`, where `o_0` is a weighted sum of the history's items.
+    """
+
+    def __init__(self, settings: RippleNet, nodes: int, relations: int, ordered: bool) -> None:
+        super().__init__()
+        self.settings, dim = settings, settings.dim
+        spread = 0.17 if settings.cosine else math.sqrt(6 / (nodes + dim))
+        self.entities = nn.Parameter(torch.empty(nodes, dim).uniform_(-spread, spread))
+        spread = math.sqrt(3 / (relations * dim))
+        self.relations = nn.Parameter(torch.empty(relations, dim, dim).uniform_(-spread, spread))
+        self.transform = nn.Parameter(torch.empty(dim, dim).uniform_(-math.sqrt(3 / dim), math.sqrt(3 / dim)))
+        self.biases = nn.Parameter(torch.zeros(nodes, 1))
+        # Hop 0 is read twice: by recency for items that people know, and as lasting taste for new ones.
+        self.recency = nn.Parameter(-0.5 * ordered * torch.arange(settings.window).log1p(), requires_grad=ordered)
+        self.mixers = nn.Parameter(torch.zeros(2, dim, dim))
+        self.log_scales = nn.Parameter(torch.full((2,), math.log(3.0)))
+        self.new_item_offset = nn.Parameter(torch.zeros(()))
+
+    def item_vectors(self, own: Tensor, from_neighbours: Tensor, is_known: Tensor) -> Tensor:
+        """`U × d`. `is_known` is 0 for an item whose own vector is untrained or hidden."""
+        vectors = own * is_known[:, None] + from_neighbours
+        return dropout(unit(vectors) if self.settings.cosine else vectors, self.settings.dropout, self.training)
+
+    def history_weights(self, ages: Ints) -> Tensor:
+        """Each history item's weight in the recent and in the lasting vector, before they are normalised: `2 × L`."""
+        recent = pick(self.recency, ages).exp()
+        return torch.stack([recent, torch.ones_like(recent)])
+
+    def hop_zero(self, sums: Tensor, totals: Tensor, parts: Tensor | None = None) -> Tensor:
+        """`o_0`, `B × 2 × d`, from weighted sums of the history and their total weights, `B × 2 × 1`.
+
+        With `parts`, the terms of one history's sums, it gives each term's share of `o_0`.
+        """
+        whole = self._mixed(sums)
+        sizes = (whole.square().sum(-1, keepdim=True) + 1e-12).sqrt() if self.settings.cosine else totals + 1e-12
+        return (whole if parts is None else self._mixed(parts)) * (self.log_scales.exp()[:, None] / sizes)
+
+    def _mixed(self, vectors: Tensor) -> Tensor:
+        return vectors + (vectors.transpose(0, 1) @ self.mixers).transpose(0, 1)
+
+    def remember(self, heads: Tensor, relations: Ints, tails: Tensor, reached: Bools) -> Memories:
+        keys = self.relate(relations.ravel(), heads.flatten(0, -2)).view_as(heads)
+        return Memories(heads, tails, keys, tensor(reached, heads))
+
+    def relate(self, relations: Ints, vectors: Tensor) -> Tensor:
+        """`R_r v` for each row. Rows of one relation are multiplied in blocks, so no row needs its own matrix."""
+        by_relation = Ragged.from_rows(relations.astype(np.int32), np.arange(len(relations)), len(self.relations))
+        blocks, owners = by_relation.chunked(_BLOCK)
+        layout = blocks.padded()
+        places = np.empty(len(relations), np.int64)
+        places[blocks.values] = np.flatnonzero(layout >= 0)
+        products = pick(vectors, np.maximum(layout, 0)) @ pick(self.relations, owners).mT
+        return pick(products.flatten(0, 1), places)
+
+    def forward(self, memories: Memories, candidates: Candidates) -> Tensor:
+        """What the hops add to the logits: `B × C`."""
+        first, *others = (shares.sum(1) for shares in self.responses(memories, candidates).values())
+        return sum(others, first) * memories.reached[:, None]
+
+    def responses(self, memories: Memories, candidates: Candidates) -> dict[int, Tensor]:
+        """For each hop that counts, each memory's term `p_i (t_i · q)` of the logit: `B × M × C`.
+
+        `q_k` is linear in `q₀` and the attention so far. So dot products with it are taken through those, and no
+        candidate ever needs a vector of its own for each query.
+        """
+        keys, tails, mode = memories.keys.unbind(1), memories.tails.unbind(1), self.settings.update
+        attention: list[Tensor] = []
+
+        def dot(probes: Tensor, hop: int) -> Tensor:
+            if hop == 0:
+                return candidates.dot(probes)
+            if mode.endswith("transform"):
+                probes = probes @ self.transform.T
+            response = (probes @ tails[hop - 1].mT) @ attention[hop - 1]
+            return response + dot(probes, hop - 1) if mode.startswith("plus") else response
+
+        for hop, hop_keys in enumerate(keys):
+            attention.append(dot(hop_keys, hop).softmax(1))
+        last = 0 if mode == "paper" else len(keys)
+        counted = range(len(keys)) if self.settings.all_hops else [len(keys) - 1]
+        return {hop: attention[hop] * dot(tails[hop], last) for hop in counted}
+
+    def graph_loss(self, memories: Memories, relations: Ints, rows: Tensor) -> Tensor:
+        """The graph loss and the L2 penalty. `rows` counts the training rows that each ripple set stands for."""
+        settings, rows = self.settings, rows * memories.reached
+        loss = rows.new_zeros(())
+        if settings.graph_weight:
+            turned = self.relate(relations.ravel(), memories.tails.flatten(0, -2)).view_as(memories.tails)
+            true = (memories.heads * turned).sum(-1)
+            if settings.graph_loss == "code":
+                errors = -true.sigmoid()
+            else:
+                # Another history's head makes a false triple.
+                errors = (1 - true).square() + (memories.heads.roll(1, 0) * turned).sum(-1).square()
+            loss = loss + settings.graph_weight * (errors.mean(2).sum(1) @ rows) / rows.sum().clamp(min=1)
+        if settings.l2:
+            squares = (memories.heads.square() + memories.tails.square()).sum((1, 2, 3))
+            squares = squares + pick(self.relations.square().sum((1, 2)), relations).sum((1, 2))
+            loss = loss + settings.l2 * (squares @ rows)
+        return loss

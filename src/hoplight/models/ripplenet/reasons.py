@@ -1,0 +1,78 @@
+"""RippleNet's reasons. Its logit is a sum of terms, and each term starts from one item of the history."""
+
+from collections import defaultdict
+
+import numpy as np
+import torch
+
+from hoplight.data.arrays import Floats, Ints
+from hoplight.data.ragged import Ragged
+from hoplight.models.contract import MOST_REASONS, Evidence, strongest
+from hoplight.models.layers import Candidates, pick, unit
+from hoplight.models.paths import connect, specificity
+from hoplight.models.ripplenet.encoding import Encoder, Items
+from hoplight.models.ripplenet.network import Memories, RippleNetwork
+from hoplight.models.ripplenet.ripples import RippleSets
+
+_CONSIDERED = 8
+_LONGEST_PATH = 4
+# How telling "liked by the same people" is, beside a path's specificity.
+_WITHOUT_PATH = 0.02
+
+
+def evidence(
+    network: RippleNetwork,
+    encoder: Encoder,
+    items: Items,
+    history: Ragged,
+    sets: RippleSets,
+    memories: Memories,
+    wanted: Ints,
+) -> list[list[Evidence]]:
+    """Of the history's items that add most to each score, those with the most telling paths come first."""
+    sources, candidates = history.values, Candidates(shared=pick(items.vectors, wanted))
+    shares = np.zeros((len(sources), len(wanted)))
+    if network.settings.hop_zero:
+        recent = history.latest(network.settings.window)
+        terms = network.history_weights(recent.ages).T[..., None] * pick(items.vectors, recent.values)[:, None]
+        parts = candidates.dot(network.hop_zero(*encoder.history_sums(network, items, recent), terms))
+        mixed = torch.lerp(parts[:, 1], parts[:, 0], pick(items.is_known, wanted))
+        shares[len(sources) - len(mixed) :] = mixed.cpu().numpy()
+    trails = defaultdict(list)
+    for hop, responses in network.responses(memories, candidates).items() if sets.reached[0] else ():
+        for memory, response in enumerate(responses[0].cpu().numpy()):
+            trail = sets.trail(0, hop, memory)
+            shares[sources == trail[0]] += response
+            trails[trail[0]].append(trail)
+
+    def reasons(item: int, weights: Floats) -> list[Evidence]:
+        def pull(nodes: Ints) -> Floats:
+            return (unit(pick(network.entities, nodes)) @ unit(items.vectors[item])).exp().cpu().numpy()
+
+        found = []
+        for place in strongest(weights * (sources != item), _CONSIDERED):
+            source, weight = int(sources[place]), float(weights[place])
+            walks = [
+                connect(encoder.edges, source, item, pull),
+                *(_onwards(encoder, trail, item) for trail in trails[source]),
+            ]
+            nodes, telling = max(walks, key=lambda walk: walk[1])
+            reason = Evidence(
+                source, weight, encoder.edges.steps(nodes), "" if nodes else "liked by the same people as"
+            )
+            found.append((weight * max(telling, _WITHOUT_PATH) ** 0.5, reason))
+        return [reason for _, reason in sorted(found, key=lambda pair: -pair[0])[:MOST_REASONS]]
+
+    return [reasons(int(item), weights) for item, weights in zip(wanted, shares.T, strict=True)]
+
+
+def _onwards(encoder: Encoder, trail: list[int], item: int) -> tuple[list[int], float]:
+    """A ripple's trail, carried on to `item` if that is one edge away. Each further node makes it less telling."""
+    nodes = trail if trail[-1] == item else [*trail, item]
+    if (
+        len(set(nodes)) < len(nodes)
+        or not 3 < len(nodes) <= _LONGEST_PATH + 1
+        or nodes[-2] not in encoder.edges.neighbours[item]
+    ):
+        return [], 0.0
+    return nodes, float(np.prod(specificity(encoder.edges, np.array(nodes[1:-1])) / 2))

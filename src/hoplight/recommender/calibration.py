@@ -1,0 +1,52 @@
+"""From scores to probabilities, without changing their order."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hoplight.data.arrays import Bools, Floats
+
+_LEAST_SLOPE = 1e-3
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`p = σ(slope · z + bend · asinh(3z) + intercept)`, with `z = (score - centre) / spread`.
+
+    The second term suits scores with a long tail, such as sums of similarities.
+    """
+
+    centre: float = 0.0
+    spread: float = 1.0
+    slope: float = 1.0
+    bend: float = 0.0
+    intercept: float = 0.0
+
+    @classmethod
+    def fitted(cls, scores: Floats, labels: Bools) -> Self:
+        """Logistic regression, with a ridge that keeps a handful of rows from giving certainty."""
+        from scipy.optimize import minimize  # Serving does without its quarter of a second.
+        from scipy.special import expit
+
+        if not len(scores):
+            return cls()
+        scores = scores.astype(np.float64)
+        centre, spread = float(np.median(scores)), float(scores.std()) or 1.0
+        standard = (scores - centre) / spread
+        terms = np.stack([standard, np.arcsinh(3 * standard), np.ones(len(scores))], axis=1)
+
+        def loss(weights: Floats) -> tuple[float, Floats]:
+            logits = terms @ weights
+            value = np.logaddexp(0, logits).sum() - logits[labels].sum() + weights @ weights / 2
+            return value / len(scores), (terms.T @ (expit(logits) - labels) + weights) / len(scores)
+
+        weights = minimize(
+            loss, np.array([0.5, 0, 0]), jac=True, bounds=[(_LEAST_SLOPE, None), (0, None), (None, None)]
+        ).x
+        return cls(centre, spread, *map(float, weights))
+
+    def __call__(self, scores: Floats) -> Floats:
+        standard = (scores.astype(np.float64) - self.centre) / self.spread
+        logits = self.slope * standard + self.bend * np.arcsinh(3 * standard) + self.intercept
+        return np.asarray(np.exp(-np.logaddexp(0, -logits)))

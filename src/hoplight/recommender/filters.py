@@ -1,0 +1,72 @@
+"""Conditions on items' attributes, such as `genre=Comedy|Drama` or `year>=1990`."""
+
+import operator
+import re
+
+import numpy as np
+import polars as pl
+
+from hoplight.data.arrays import Bools, Ints
+from hoplight.data.attributes import attribute_names
+from hoplight.data.catalogue import Catalogue
+from hoplight.data.ragged import Ragged
+from hoplight.errors import HoplightError, unknown_name
+
+_CONDITION = re.compile(r"\s*(.+?)\s*(!=|<=|>=|==?|<|>)\s*(.+?)\s*", re.DOTALL)
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def meets(catalogue: Catalogue, condition: str) -> Bools:
+    """Which items meet the condition. One that lacks the attribute meets only `!=`."""
+    parts = _CONDITION.fullmatch(condition)
+    if parts is None:
+        raise HoplightError(f"Cannot read the condition {condition!r}. Write it like genre=Comedy or year>=1990.")
+    name, sign, value = parts.groups()
+    column = catalogue.table.get_column(name.lower(), default=None)
+    wanted = [part.strip() for part in value.split("|")]
+    if column is not None and column.dtype == pl.Float64:
+        try:
+            numbers = [float(part) for part in ([value] if sign in _ORDERINGS else wanted)]
+        except ValueError:
+            raise HoplightError(f"In {condition!r}, {name} holds numbers. Compare it with a number.") from None
+        if sign in _ORDERINGS:
+            return np.asarray(_ORDERINGS[sign](column.to_numpy(), numbers[0]))
+        found = np.isin(column.to_numpy(), numbers)
+    else:
+        values = values_of(catalogue, name)
+        if sign in _ORDERINGS:
+            raise HoplightError(f"In {condition!r}, {name} does not hold numbers. Use = or != with it.")
+        nodes, lowered = catalogue.graph.nodes, [part.lower() for part in wanted]
+        is_wanted = nodes.select(pl.col("name").str.to_lowercase().is_in(lowered) | pl.col("id").is_in(wanted))
+        found = values.filter(is_wanted.to_series().to_numpy()[values.values]).lengths > 0
+    return ~found if sign == "!=" else found
+
+
+def values_of(catalogue: Catalogue, name: str) -> Ragged:
+    """The nodes that an attribute or a relation gives each item."""
+    graph = catalogue.graph
+    relation = int(graph.relations.look_up([name, name.lower()]).max())
+    if relation < 0 and name.lower() not in attribute_names(catalogue.table):
+        raise unknown_name("attribute or relation", name, graph.relations.ids)
+    edges = graph.edges.filter(graph.edges.relations == 2 * relation)
+    return Ragged(edges.offsets[: len(catalogue) + 1], edges.tails[: edges.offsets[len(catalogue)]])
+
+
+def read_cap(catalogue: Catalogue, text: str) -> tuple[Ragged, int]:
+    """From `director=2`: each item's directors, and 2."""
+    name, _, count = text.rpartition("=")
+    if not name.strip() or not count.strip().isdecimal() or int(count) < 1:
+        raise HoplightError(f"Cannot read the cap {text!r}. Write it like director=2, for at most two by one director.")
+    return values_of(catalogue, name.strip()), int(count)
+
+
+def within_cap(ranked: Ints, values: Ragged, most: int) -> Bools:
+    """Goes down one list, and passes over each item that would give one of its values more than `most` items."""
+    counts: dict[int, int] = {}
+    kept = np.zeros(len(ranked), np.bool_)
+    for place, item in enumerate(ranked[ranked >= 0].tolist()):
+        own = values[item].tolist()
+        if all(counts.get(value, 0) < most for value in own):
+            kept[place] = True
+            counts.update((value, counts.get(value, 0) + 1) for value in own)
+    return kept

@@ -1,0 +1,146 @@
+"""From encoded requests to ranked lists and scored pairs, in bounded memory. Evaluation runs this same code."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.ragged import Ragged
+from hoplight.models.contract import Model, Queries, Scorer
+from hoplight.recommender.filters import within_cap
+from hoplight.recommender.requests import Requests
+from hoplight.recommender.selection import select
+
+_SCORES_AT_ONCE = 4_000_000
+_PAIRS_AT_ONCE = 65_536
+_QUERIES_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class Lists:
+    """`B × k` items, filled up with -1, their scores, and the rows that the fallback answered."""
+
+    items: Ints
+    scores: Floats
+    fell_back: Bools
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Items to score, each for one of the queries. An unknown item is -1."""
+
+    queries: Queries
+    rows: Ints
+    items: Ints
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """A model, and the one that answers where it knows nothing."""
+
+    model: Model[Any]
+    fallback: Model[Any]
+
+    def rank(self, requests: Requests, permitted: Ints, k: int) -> Lists:
+        """`permitted` is `1 × C`."""
+        k = max(1, min(k, permitted.shape[1]))
+        lists = Lists(
+            np.full((len(requests), k), -1), np.zeros((len(requests), k), np.float32), np.zeros(len(requests), np.bool_)
+        )
+        for task in set(requests.tasks.tolist()) if permitted.size else ():
+            rows, queries = requests.of_task(task)
+            answerable = self.model.can_answer(queries)
+            lists.fell_back[rows] = ~answerable
+            for model, chosen in (
+                (self.model, np.flatnonzero(answerable)),
+                (self.fallback, np.flatnonzero(~answerable)),
+            ):
+                for start in range(0, len(chosen), _QUERIES_AT_ONCE):
+                    block = chosen[start : start + _QUERIES_AT_ONCE]
+                    whole = len(block) == len(requests)
+                    part = queries if whole else queries.take(block)
+                    banned = requests.banned if whole else requests.banned.take(rows[block])
+                    lists.items[rows[block]], lists.scores[rows[block]] = top(model, part, banned, permitted, k)
+        return lists
+
+    def rank_capped(self, requests: Requests, permitted: Ints, k: int, values: Ragged, most: int) -> Lists:
+        """`rank`, with at most `most` items for each of their `values`. It looks ever deeper until each list is full."""
+        lists, rows, depth = self.rank(requests, permitted, k), np.arange(len(requests)), 4 * k
+        k = lists.items.shape[1]
+        while len(rows):
+            unfinished = []
+            for block in np.array_split(rows, min(len(rows), 1 + len(rows) * depth // _SCORES_AT_ONCE)):
+                deep = self.rank(requests.take(block), permitted, depth)
+                for row, items, scores in zip(block, deep.items, deep.scores, strict=True):
+                    kept = np.flatnonzero(within_cap(items, values, most))[:k]
+                    lists.items[row] = -1
+                    lists.items[row, : len(kept)], lists.scores[row, : len(kept)] = items[kept], scores[kept]
+                    unfinished += [row] if len(kept) < k and depth < permitted.shape[1] else []
+            rows, depth = np.array(unfinished, np.int64), 8 * depth
+        return lists
+
+    def score_pairs(self, pairs: Pairs) -> tuple[Floats, Bools]:
+        """Each pair's score, and whether the fallback gave it."""
+        fell_back = ~self.model.can_answer(pairs.queries)[pairs.rows] | (pairs.items < 0)
+        scores = np.zeros(len(fell_back), np.float32)
+        for model, chosen in ((self.model, ~fell_back), (self.fallback, fell_back)):
+            scores[chosen] = score_pairs(
+                model.score, replace(pairs, rows=pairs.rows[chosen], items=pairs.items[chosen])
+            )
+        return scores, fell_back
+
+
+def top(model: Model[Any], queries: Queries, banned: Ragged, permitted: Ints, k: int) -> tuple[Ints, Floats]:
+    """The model's best `k` items for each query, from among its retrievers' if the choice is large."""
+    count, retrievers = len(model.data.catalogue), model.retrievers(queries.task)
+    if retrievers and 2 * sum(max(k, depth) for _, depth in retrievers) < permitted.shape[1]:
+        permitted = shortlist(
+            [(score, max(k, depth)) for score, depth in retrievers], queries, banned, permitted, count
+        )
+        banned = Ragged.empty(len(queries))
+    return _top_by(model.score, queries, banned, permitted, count, k)
+
+
+def shortlist(
+    retrievers: list[tuple[Scorer, int]], queries: Queries, banned: Ragged, permitted: Ints, item_count: int
+) -> Ints:
+    """The union of each retriever's best, for each query, filled up with -1."""
+    pool = np.hstack([_top_by(score, queries, banned, permitted, item_count, depth)[0] for score, depth in retrievers])
+    if len(retrievers) == 1:
+        return pool
+    pool.sort(axis=1)
+    pool[:, 1:][pool[:, 1:] == pool[:, :-1]] = -1
+    pool = -np.sort(-pool, axis=1)
+    return pool[:, : max(1, (pool >= 0).sum(axis=1).max())]
+
+
+def _top_by(
+    score: Scorer, queries: Queries, banned: Ragged, candidates: Ints, count: int, k: int
+) -> tuple[Ints, Floats]:
+    is_shared = len(candidates) == 1
+    step = max(1, (_SCORES_AT_ONCE if is_shared else _PAIRS_AT_ONCE) // candidates.shape[1])
+    if len(queries) <= step:
+        padded = not is_shared or candidates[0, -1] < 0
+        return select(score(queries, np.maximum(candidates, 0) if padded else candidates), candidates, banned, count, k)
+    blocks = [np.arange(start, min(start + step, len(queries))) for start in range(0, len(queries), step)]
+    parts = [
+        _top_by(score, queries.take(rows), banned.take(rows), candidates if is_shared else candidates[rows], count, k)
+        for rows in blocks
+    ]
+    return np.vstack([items for items, _ in parts]), np.vstack([scores for _, scores in parts])
+
+
+def score_pairs(score: Scorer, pairs: Pairs) -> Floats:
+    """Scores each query's items together, in rectangles of queries that have about as many."""
+    scores = np.zeros(len(pairs.rows), np.float32)
+    groups, rows = Ragged.from_rows(pairs.rows, np.arange(len(scores)), len(pairs.queries)).chunked(1024)
+    sizes = np.ceil(np.log2(groups.lengths)).astype(np.int64)
+    for size in np.unique(sizes):
+        alike = np.flatnonzero(sizes == size)
+        step = min(_QUERIES_AT_ONCE, _PAIRS_AT_ONCE >> int(size))
+        for block in (alike[start : start + step] for start in range(0, len(alike), step)):
+            layout = groups.take(block).padded()
+            candidates = pairs.items[np.where(layout < 0, layout[:, :1], layout)]
+            scores[layout[layout >= 0]] = score(pairs.queries.take(rows[block]), candidates)[layout >= 0]
+    return scores

@@ -1,0 +1,74 @@
+"""Matrix products. This module alone chooses their kernel and their precision.
+
+PyTorch sends float32 products to MKL, which runs at less than half of oneDNN's speed on AMD processors.
+"""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# Below this many multiplications, setting oneDNN up costs more than it saves.
+_LARGE = 2_000_000
+
+
+@cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 natively. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def rough(values: Tensor, allowed: bool = True) -> Tensor:
+    """`values` in the cheapest precision that training tolerates. Serving never uses it."""
+    return values.bfloat16() if allowed and values.dtype == torch.float32 and has_bfloat16(values.device) else values
+
+
+def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`inputs @ weights.T + bias`, in the precision of `inputs`."""
+    weights, bias = weights.to(inputs.dtype), None if bias is None else bias.to(inputs.dtype)
+    if inputs.numel() * len(weights) < _LARGE or not _suits_onednn(inputs):
+        return functional.linear(inputs, weights, bias)
+    if not torch.is_grad_enabled():
+        return _onednn(inputs, weights, bias)
+    product: Tensor = _Product.apply(inputs.flatten(0, -2), weights)  # type: ignore[no-untyped-call]
+    product = product.unflatten(0, inputs.shape[:-1])
+    return product if bias is None else product + bias
+
+
+def _suits_onednn(inputs: Tensor) -> bool:
+    return inputs.is_cpu and inputs.dtype == torch.float32 and _on_x86()
+
+
+@cache
+def _on_x86() -> bool:
+    return hasattr(torch.ops.mkldnn, "_linear_pointwise") and bool(torch.cpu.get_capabilities().get("avx2"))
+
+
+def _onednn(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not (weights.is_contiguous() or weights.T.is_contiguous()):
+        weights = weights.contiguous()
+    bias = None if bias is None else bias.contiguous()
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weights, bias, "none", [], "")
+    return product
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weights: Tensor) -> Tensor:
+        ctx.save_for_backward(inputs, weights)
+        return _onednn(inputs, weights)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        inputs, weights = ctx.saved_tensors
+        for_inputs = _onednn(gradient, weights.T) if ctx.needs_input_grad[0] else None
+        if not ctx.needs_input_grad[1]:
+            return for_inputs, None
+        # oneDNN copies a transposed first operand, so that is the smaller one.
+        is_narrow = gradient.shape[1] <= inputs.shape[1]
+        return for_inputs, _onednn(gradient.T, inputs.T) if is_narrow else _onednn(inputs.T, gradient.T).T

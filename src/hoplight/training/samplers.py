@@ -1,0 +1,29 @@
+"""Drawing negatives, and choosing what an update trains on."""
+
+import numpy as np
+
+from hoplight.data.arrays import Bools, Floats, Ints
+
+
+class Negatives:
+    """Draws items in proportion to `count ** power`, and so never one that has no count.
+
+    A new item is nobody's refusal: drawing it would only teach that new items are bad.
+    """
+
+    def __init__(self, counts: Ints | Floats, power: float) -> None:
+        weights = np.where(counts > 0, counts.astype(np.float64) ** power, 0)
+        shares = weights / max(weights.sum(), 1e-300)
+        self.items = np.flatnonzero(shares)
+        self._bounds = np.cumsum(shares[self.items])
+        self.log_shares = np.log(np.maximum(shares, 1e-12)).astype(np.float32)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Ints:
+        return self.items[np.minimum(np.searchsorted(self._bounds, rng.random(count)), len(self.items) - 1)]
+
+
+def with_replay(fresh: Bools, replay: float, rng: np.random.Generator) -> Ints:
+    """The fresh examples, shuffled among `replay` times as many old ones, so that the old are not forgotten."""
+    new, old = np.flatnonzero(fresh), np.flatnonzero(~fresh)
+    replayed = rng.choice(old, min(len(old), int(replay * len(new))), replace=False)
+    return rng.permutation(np.concatenate([new, replayed]))

@@ -1,0 +1,1 @@
+"""Whole jobs: fit, update, evaluate, tune and inspect."""

@@ -1,0 +1,140 @@
+"""Fitting: hold out the latest data, choose on it, compare with the baselines, and then learn it too."""
+
+import time
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hoplight.console import Reporter
+from hoplight.data.dataset import Dataset
+from hoplight.data.splits import split
+from hoplight.data.tasks import Task
+from hoplight.errors import HoplightError
+from hoplight.evaluation.exams import Exam, PairExam, RankingExam, exam_for
+from hoplight.models.registry import create, settings_for
+from hoplight.models.settings import Settings
+from hoplight.models.text import with_text_vectors
+from hoplight.recommender.calibration import Calibration
+from hoplight.recommender.ranking import Pairs, Ranker, score_pairs
+from hoplight.recommender.recommender import Recommender
+from hoplight.recommender.storage import Facts
+from hoplight.training.run import Run
+from hoplight.workflows.choices import baselines_for, choose, seconds_of
+
+VALIDATION_QUERIES = {"feed": 2000, "click": 2000, "rating": 1000, "related": 2000, "next": 6000}
+_NOTABLE_REPEATS = 0.1
+
+
+def fit(
+    data: Dataset,
+    model: Settings | str | None = None,
+    *,
+    task: str | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    time_budget: float | str | None = None,
+    text_encoder: str | None = None,
+    quiet: bool = False,
+) -> Recommender:
+    """Fits `model`, given by name or as settings, for `task`. Both default to what suits the data.
+
+    `time_budget` is in seconds, or text such as `"5m"`. `text_encoder` is a sentence-transformers model's name or folder.
+    """
+    if not isinstance(data, Dataset):
+        raise HoplightError(
+            "`fit` takes a Dataset. Make one with hoplight.Dataset.read(path) or hoplight.Dataset(frame)."
+        )
+    budget, reporter = seconds_of(time_budget), Reporter(quiet)
+    settings, chosen_task = choose(data, model, task)
+    reporter.say(f"Fitting {settings.name} for `{chosen_task}`.")
+    if (share := data.events.repeat_share) > _NOTABLE_REPEATS:
+        reporter.say(
+            f"{share:.0%} of likes return to an item that the user had before. --include-seen lets a feed do so."
+        )
+    data = with_encoded_text(data, text_encoder, reporter)
+    if task is not None:
+        settings = settings.for_task(chosen_task)
+    run = Run(random_source(seed), reporter, time.monotonic() + budget)
+    recommender = learn(data, settings, chosen_task, run, device, [] if quiet else baselines_for(data, chosen_task))
+    recommender.facts = replace(recommender.facts, text_encoder=text_encoder)
+    return recommender
+
+
+def random_source(seed: int) -> np.random.Generator:
+    if seed < 0:
+        raise HoplightError(f"The seed must be 0 or more, not {seed}.")
+    return np.random.default_rng(seed)
+
+
+def with_encoded_text(data: Dataset, encoder: str | None, reporter: Reporter) -> Dataset:
+    if encoder is None:
+        return data
+    if not (count := (data.catalogue.texts != "").sum()):
+        raise HoplightError(
+            "A text encoder needs a `title` or `text` column in `items`. Add one, or leave the encoder out."
+        )
+    reporter.say(f"Encoding {count:,} texts with {encoder}.")
+    return data.with_catalogue(replace(data.catalogue, table=with_text_vectors(data.catalogue.table, encoder)))
+
+
+def learn(
+    data: Dataset,
+    settings: Settings,
+    task: Task,
+    run: Run,
+    device: str = "cpu",
+    baselines: list[Settings] | None = None,
+) -> Recommender:
+    held = split(data, task, int(run.rng.integers(2**32)), VALIDATION_QUERIES[task])
+    exam = exam_for(task, held.train, held.test)
+    if not len(exam) or not held.train.events.liked.any():
+        run.reporter.say("There is too little data to hold any out, so nothing was validated.")
+        return fitted(data, settings, task, None, run, device)
+    recommender = fitted(held.train, settings, task, exam, run.within(0.75), device)
+    rows = [_row(recommender, exam)]
+    for baseline in baselines or ():
+        if baseline.name != settings.name and not run.within(1.0).out_of_time:
+            quiet = Run(np.random.default_rng(0), deadline=run.within(0.15).deadline)
+            rows.append(_row(fitted(held.train, baseline, task, exam, quiet), exam))
+    run.reporter.say(
+        "On held-out data (" + ", ".join(f"{count:,} {name}" for name, count in exam.counts.items() if count) + "):"
+    )
+    run.reporter.show(pl.DataFrame(rows))
+    for model in (recommender.ranker.model, recommender.ranker.fallback):
+        model.update(data, held.held_out, run)
+    return Recommender(recommender.ranker, replace(recommender.facts, validation=rows, curve=[*map(asdict, run.curve)]))
+
+
+def fitted(
+    data: Dataset, settings: Settings, task: Task, exam: Exam | None, run: Run, device: str = "cpu"
+) -> Recommender:
+    """A model of `data` alone, with its choices made and its probabilities calibrated on `exam`."""
+    model = create(settings, data, task, device)
+    fallback = create(settings_for("bias" if model.pair_task == "rating" else "popular"), data, task)
+    fallback.fit(Run(run.rng))
+    recommender = Recommender(Ranker(model, fallback), Facts())
+    model.fit(replace(run, validate=None if exam is None else lambda: exam.grade(recommender)))
+    if exam is not None and model.pair_task == "click":
+        recommender.facts = replace(recommender.facts, calibrations=_calibrations(recommender.ranker, exam, run.rng))
+    return recommender
+
+
+def _calibrations(ranker: Ranker, exam: Exam, rng: np.random.Generator) -> list[dict[str, float]]:
+    """Where the data has no refusals, each held-out like stands against one item drawn at random."""
+    if isinstance(exam, PairExam):
+        pairs, labels = exam.pairs, exam.truth.astype(np.bool_)
+    else:
+        assert isinstance(exam, RankingExam)
+        liked = exam.relevant
+        items = np.append(liked.values, rng.integers(len(ranker.model.data.catalogue), size=len(liked.values)))
+        pairs = Pairs(replace(exam.requests.queries, task="click"), np.tile(liked.rows, 2), items)
+        labels = np.arange(len(items)) < len(liked.values)
+    scores, fell_back = ranker.score_pairs(pairs)
+    own = Calibration.fitted(scores[~fell_back], labels[~fell_back])
+    return [asdict(own), asdict(Calibration.fitted(score_pairs(ranker.fallback.score, pairs), labels))]
+
+
+def _row(recommender: Recommender, exam: Exam) -> dict[str, Any]:
+    return {"model": recommender.settings.name, **exam.mark(recommender).summary}

@@ -1,0 +1,45 @@
+"""What was read, and what can be done with it. Nothing here imports PyTorch."""
+
+from collections.abc import Iterable, Iterator
+
+from hoplight.data.dataset import Dataset
+from hoplight.data.tasks import TASKS, missing_for, supported_tasks
+from hoplight.models.registry import MODELS
+from hoplight.tables import TableReport
+
+
+def reading_lines(reports: Iterable[TableReport]) -> Iterator[str]:
+    for report in reports:
+        kept = "" if report.rows_kept == report.rows_read else f", kept {report.rows_kept:,}"
+        yield f"{report.table}: read {report.rows_read:,} rows from {report.source}{kept}"
+        yield from (f"  {note}" for note in report.notes)
+
+
+def inspect(data: Dataset) -> str:
+    """The read report, the size of the data, how much of the catalogue the graph covers, and the tasks and models."""
+    events, catalogue, graph = data.events, data.catalogue, data.catalogue.graph
+    sessions, covered = int(events.ints("session").max(initial=-1)) + 1, int(catalogue.in_graph.sum())
+    lines = [
+        *reading_lines(data.report),
+        "",
+        f"Events   {len(events):,}, {'in order' if events.ordered else 'unordered'}; {events.liked.sum():,} show interest",
+        f"Users    {len(data.users):,}" + (f"; sessions {sessions:,}" if sessions else ""),
+        f"Items    {len(catalogue):,}; {events.is_new.sum():,} are new, and {(catalogue.texts != '').sum():,} have text",
+        f"Graph    {len(graph.triples):,} triples of {len(graph.relations):,} relations; "
+        f"it covers {covered:,} items ({covered / len(catalogue):.0%})",
+    ]
+    if events.scale:
+        lines.append(
+            f"Ratings  {events.scale[0]:g} to {events.scale[1]:g}; from {sum(events.scale) / 2:g} they count as likes"
+        )
+    if events.repeat_share:
+        lines.append(f"Repeats  {events.repeat_share:.0%} of likes return to an item that the user had before")
+    lines.append("")
+    obstacles = {name: model().obstacle(data) for name, model in MODELS.items()}
+    for task in TASKS:
+        able = [name for name, model in MODELS.items() if task in model.tasks and not obstacles[name]]
+        lines.append(
+            f"{task:9}" + (", ".join(able) if task in supported_tasks(data) else f"needs {missing_for(task, data)}")
+        )
+    lines += [f"Not {name}: {obstacle}" for name, obstacle in obstacles.items() if obstacle]
+    return "\n".join(lines)
