@@ -34,6 +34,9 @@ def test_anonymous_rows_and_returns_stay(save):
         ("graph", "subject,predicate,object\nNA,r,b\nNA,r,b\na,r,\n", [("NA", "r", "b")]),
         ("graph", "head,relation,tail\n", []),
         ("items", "item,title,genre\n", []),
+        ("items", "sku,type,format\n1,book,text\n", [("1", ["book"], ["text"])]),
+        ("items", "item;Price, in EUR;title\na;2,5;A\nTotal;2,5;\n", [("a", "A", 2.5)]),
+        ("items", "item,title,release date\nTotal,Oil,34782\n", [("Total", "Oil", 1995.0)]),
         ("links", "item_id,entity_id\na,e\nb,e\n", [("a", "e"), ("b", "e")]),
         ("entities", "id,label\ne,First\ne,Second\n", [("e", "First")]),
         ("mentions", "item,entity,start,end\na,e,0,5\n", [("a", "e", 0, 5)]),
@@ -51,14 +54,21 @@ def test_an_offset_is_a_whole_number(save):
         read_table("mentions", save("item,entity,start,end\na,e,0,1.5\n"))
 
 
-def test_queries_keep_their_rows(save):
+def test_queries_hold_lists(save):
     queries, _ = read_table("queries", save('user,session,exclude\n1,,a|007\n,,\n,"[1,1,""b""]",[]\n\n\n'))
-    assert queries.rows() == [("1", None, ["a", "007"]), (None, None, None), (None, ["1", "1", "b"], [])]
+    assert queries.rows() == [("1", None, ["a", "007"]), (None, ["1", "1", "b"], [])]
     queries, _ = read_table("queries", pl.DataFrame({"history": [[1.0, None], []], "exclude": None, "user": None}))
     assert queries.rows() == [(None, ["1"], None), (None, [], None)]
     assert queries.dtypes == [pl.String, pl.List(pl.String), pl.List(pl.String)]
     with pytest.raises(HoplightError, match="user or history or session or item"):
         read_table("queries", pl.DataFrame({"context": ["a"]}))
+
+
+def test_an_empty_row_is_layout_in_a_file_and_a_request_in_a_frame(save):
+    given, pairs, report = read_pairs_to_predict(save("Ask\nuser;item;note\n1;a;\n\n;;\n;;x\n  \n"))
+    assert (given["note"].to_list(), pairs.rows()) == ([None, "x"], [("1", "a"), (None, None)])
+    assert (report.rows_read, report.rows_kept) == (5, 2)
+    assert read_table("queries", pl.DataFrame({"user": [None, "1"]}))[0].rows() == [(None,), ("1",)]
 
 
 def test_json_lines_may_mix_lists_and_text(save):

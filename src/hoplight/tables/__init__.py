@@ -1,9 +1,9 @@
 """Files and frames in, clean typed tables out, with a report of every guess and every dropped row."""
 
 from hoplight.tables.cells import as_id
+from hoplight.tables.folders import find_sources
 from hoplight.tables.reading import read_pairs_to_predict, read_table, read_tables
 from hoplight.tables.records import TABLES, ReadOptions, Source, TableReport, Tables
-from hoplight.tables.sources import find_sources
 from hoplight.tables.writing import check_output, write_table
 
 __all__ = [

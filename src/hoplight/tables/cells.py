@@ -3,6 +3,7 @@
 import polars as pl
 
 from hoplight.errors import HoplightError
+from hoplight.tables.limits import MAX_ID_BYTES, MAX_LIST_VALUES
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import ReadOptions
 from hoplight.tables.writing import json_text
@@ -37,12 +38,20 @@ def to_ids(raw: RawTable, cells: pl.Series) -> pl.Series:
         too_big = cells.fill_nan(None).abs() >= exact_below
         raw.refuse(cells, too_big, "is a float too large to be an exact id. Store ids as text or integers.")
         return to_text(raw, to_text(raw, cells).str.strip_suffix(".0"))
-    ids = to_text(raw, cells)
+    ids = _within_id_limit(raw, to_text(raw, cells))
     rounded = ids.filter(ids.str.contains("E+", literal=True)).str.contains(r"^\d[.,]\d+E\+\d+$").sum()
     raw.count(rounded, f"Column {cells.name!r} has {{}} like 1.23E+15, which a spreadsheet may have rounded.", "id")
     if ids.str.ends_with(".0").all() and ids.count() and ids.str.contains(r"^-?[0-9]+\.0$").all():
         raw.notes.append(f"Removed the .0 that ends every id in column {cells.name!r}.")
         return to_text(raw, ids.str.strip_suffix(".0"))
+    return ids
+
+
+def _within_id_limit(raw: RawTable, ids: pl.Series) -> pl.Series:
+    too_long = (
+        f"is longer than {MAX_ID_BYTES:,} bytes, the limit for an id. Look for an unclosed quote, or see --column."
+    )
+    raw.refuse(ids, ids.str.len_bytes() > MAX_ID_BYTES, too_long)
     return ids
 
 
@@ -67,7 +76,7 @@ def parse_numbers(raw: RawTable, text: pl.Series) -> tuple[pl.Series, str | None
     # Spreadsheets separate with semicolons where the comma is the decimal mark, and there 2.500 is 2500.
     may_be_grouped = raw.separator == ";" and text.str.contains(r"^-?\d{1,3}\.\d{3}$").any()
     if may_be_grouped or numbers.null_count() > text.null_count():
-        bare = text.str.replace(r"^(-?)\p{Sc}\s?|\s?[\p{Sc}%]$", "${1}").str.replace("−", "-", literal=True)
+        bare = _without_ornament(text)
         point, comma = _with_marks(bare, ".", ","), _with_marks(bare, ",", ".")
         tied = point.count() == comma.count()
         use_comma = _writes_decimal_commas(raw, bare) if tied else comma.count() > point.count()
@@ -77,6 +86,12 @@ def parse_numbers(raw: RawTable, text: pl.Series) -> tuple[pl.Series, str | None
             example = guessed.arg_true()[0]
             numbers, note = best, f"Read numbers like {text[example]!r} in column {text.name!r} as {best[example]}."
     return numbers.set(~numbers.is_finite(), None), note
+
+
+def _without_ornament(text: pl.Series) -> pl.Series:
+    """No currency or percent sign, and a plain minus for the `(2)` and `2-` of accounts."""
+    signed = text.str.normalize("NFKC").str.replace(r"^\((.+)\)$|^(.+)-$|^−(.+)$", "-${1}${2}${3}")
+    return signed.str.replace(r"^(-?)\p{Sc}\s?|\s?[\p{Sc}%]$", "${1}")
 
 
 def _with_marks(text: pl.Series, decimal: str, grouping: str) -> pl.Series:
@@ -127,6 +142,8 @@ def to_lists(raw: RawTable, cells: pl.Series) -> pl.Series:
         lists = to_ids(raw, cells).str.split("|")
     else:
         lists = _split_lists(to_text(raw, cells))
+    too_many = f"has more than {MAX_LIST_VALUES:,} values, the limit for a list. Keep the latest or the main ones."
+    raw.refuse(cells, lists.list.len() > MAX_LIST_VALUES, too_many)
     # Clean all the values as one column, then fold them back into their rows.
     flat = pl.DataFrame({"cell": lists, "position": raw.positions}).with_row_index("row")
     flat = flat.filter(lists.list.len() > 0).explode("cell")

@@ -7,29 +7,38 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
+from hoplight.tables.limits import check_width
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import ROLES, count_roles
+from hoplight.tables.roles import NEEDS, ROLES, named_roles
 from hoplight.tables.writing import unescape_formulas
 
-_SEPARATORS = (",", "\t", ";", "|", "::")
 _STAND_IN = "\x1f"  # CSV parsers split on one byte only.
+_SEPARATORS = ",\t;|" + _STAND_IN
+_CELL = re.compile(rf' *"[^"]*"|[^{_SEPARATORS}]+')
 HEADER_SEARCH_ROWS = 30
 
 
 def unique_names(headers: Iterable[str]) -> list[str]:
-    names: list[str] = []
+    names: dict[str, int] = {}
     for header in headers:
-        name, copy = header, 1
+        name = header
         while name in names:
-            copy += 1
-            name = f"{header} ({copy})"
-        names.append(name)
-    return names
+            names[header] += 1
+            name = f"{header} ({names[header]})"
+        names[name] = 1
+    return list(names)
+
+
+def _header_rank(raw: RawTable, row: Sequence[str]) -> tuple[int, bool]:
+    """Rows that name all that the table needs rank alike, so that data holding "book" and "text" never wins."""
+    roles = named_roles(raw, row)
+    is_enough = all(roles.intersection(group) for group in NEEDS[raw.table])
+    return len(ROLES[raw.table] if is_enough else roles), sum(bool(cell.strip()) for cell in row) > 1
 
 
 def find_header(raw: RawTable, rows: Sequence[Sequence[str]]) -> int:
-    """The index of the first row that names most roles. A title, having one cell, loses a tie."""
-    ranks = [(count_roles(raw, row), sum(bool(cell.strip()) for cell in row) > 1) for row in rows]
+    """The index of the first row that names the roles best. A title, having one cell, loses a tie."""
+    ranks = [_header_rank(raw, row) for row in rows]
     filled = [row for row in rows if "".join(row).strip()]
     if not filled:
         raise raw.error("the file is empty. It needs a header and at least one row.")
@@ -44,6 +53,8 @@ def find_header(raw: RawTable, rows: Sequence[Sequence[str]]) -> int:
 
 def fill_from_grid(raw: RawTable, grid: pl.DataFrame, header_position: int) -> None:
     """Take the grid's first row as the header."""
+    check_width(raw, grid.width)
+    raw.is_grid = True
     headers, body = [(cell or "").strip() for cell in grid.row(0)], grid.slice(1)
     used = {
         column: header or f"Unnamed: {place}"
@@ -58,13 +69,13 @@ def fill_from_grid(raw: RawTable, grid: pl.DataFrame, header_position: int) -> N
 
 def fill_from_text(raw: RawTable, text: str) -> None:
     raw.position_unit = "line"
-    given = raw.options.separator
-    separators = [{"tab": "\t", "\\t": "\t"}.get(given, given)] if given else _SEPARATORS
+    given = {"tab": "\t", "\\t": "\t"}.get(raw.options.separator or "", raw.options.separator)
     lines = text[:100_000].split("\n")[:HEADER_SEARCH_ROWS]
-    splits = [_split(line, separator) for line in lines for separator in separators]
-    skipped, choice = divmod(find_header(raw, splits), len(separators))
-    raw.separator = separator = separators[choice]
-    width = len(splits[skipped * len(separators) + choice])
+    rows = [_split(line, given) if given else _CELL.findall(line.replace("::", _STAND_IN)) for line in lines]
+    skipped = find_header(raw, rows)
+    raw.separator = separator = given or _sniff(lines[skipped])
+    width = len(_split(lines[skipped], separator))
+    check_width(raw, width)
     if not given and separator != ",":
         raw.notes.append(f"Took {'tab' if separator == chr(9) else repr(separator)} as the separator.")
 
@@ -74,13 +85,24 @@ def fill_from_text(raw: RawTable, text: str) -> None:
     else:
         grid = _parse(raw, text.replace(separator, _STAND_IN), _STAND_IN, width, skipped)
         grid = grid.select(pl.all().str.replace_all(_STAND_IN, separator.replace("$", "$$")))
-    # Blank lines at the end are not rows, even where empty rows are kept.
+    # Blank lines at the end are not worth a note.
     ending = text[-10_000:]
     grid = grid.head(grid.height - max(ending[len(ending.rstrip("\n")) :].count("\n") - 1, 0))
     fill_from_grid(raw, grid.select(unescape_formulas(pl.all())) if "'" in text else grid, skipped + 1)
     if '"' in text and text.count("\n") > grid.height:  # Quoted line breaks push later rows down.
         breaks = grid.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series()
         raw.positions += breaks.cum_sum().head(grid.height - 1)
+
+
+def _sniff(header: str) -> str:
+    """From the header alone, since the rows may be full of decimal commas and `a|b` lists."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = []  # The commonest wins, not the comma.
+    bare = re.sub(r'"[^"]*"|\(.*?\)|\'', "x", header.replace("::", _STAND_IN))
+    try:
+        return sniffer.sniff(bare, _SEPARATORS).delimiter.replace(_STAND_IN, "::")
+    except csv.Error:  # One column.
+        return ","
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -90,8 +112,10 @@ def _split(line: str, separator: str) -> list[str]:
 def _parse(raw: RawTable, text: str, separator: str, width: int, skipped: int) -> pl.DataFrame:
     data, has_quotes = text.encode(), '"' in text
     # Many programs write tab-separated text with no quoting, so a quote must not join lines that are whole rows.
-    literal_quotes = has_quotes and separator in ("\t", _STAND_IN) and _lines_are_rows(data, separator, width)
-    if has_quotes and not literal_quotes and re.search(f'{re.escape(separator)} +"', text[:100_000]):
+    may_be_bare = has_quotes and separator in ("\t", _STAND_IN) and not text.startswith('"')
+    literal_quotes = may_be_bare and _lines_are_rows(data, separator, width)
+    spaced_quote = '{0} +"[^{0}"\n]'.format(re.escape(separator))  # As in `a, "b"`, where Polars keeps the quotes.
+    if has_quotes and not literal_quotes and re.search(spaced_quote, text[:100_000]):
         return _parse_loosely(raw, text, separator, width, skipped)
     try:
         grid = pl.read_csv(

@@ -1,15 +1,19 @@
 """The items table: typed attributes, and one row an item."""
 
+import re
+
 import polars as pl
 
 from hoplight.tables.cells import parse_numbers, to_lists, to_text
 from hoplight.tables.delimited import unique_names
 from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import ROLES
-from hoplight.tables.times import parse_times
+from hoplight.tables.times import SPREADSHEET_1970, parse_times
 
 _PLACEHOLDER = r"(?i)^(unknown|n/?a|nan|-?inf|none|null|\\n|[-–—?]+|#(n/a|.+[!?]))$"  # The last are like #DIV/0!.
 _STRAY_WORD_SHARE = 0.1
+_DATED = re.compile(r"(date|released|published)$")
+_DAY_NUMBERS = (3000, 60_000)  # Above any year, and up to 2064.
 _CODE = r"^0\d|^\d{16,}$"  # A leading zero, or more digits than a float holds.
 
 
@@ -70,6 +74,9 @@ def _numbers(raw: RawTable, text: pl.Series) -> pl.Series | None:
         numbers, note = dates.dt.year().cast(pl.Float64), f"Kept the year of the dates in column {text.name!r}."
     elif figures.str.contains(_CODE).any():
         return None
+    elif _DATED.search(text.name.lower()) and numbers.is_between(*_DAY_NUMBERS).all():
+        numbers = (numbers.floor().cast(pl.Int32) - SPREADSHEET_1970).cast(pl.Date).dt.year().cast(pl.Float64)
+        note = f"Kept the year of the spreadsheet day numbers in column {text.name!r}."
     raw.notes += [note] if note else []
     if len(words):
         raw.count(len(words), f"Left out {{}} such as {words[0]!r} from the numeric column {text.name!r}.", "word")

@@ -19,11 +19,22 @@ class RawTable:
     """Each row's place in the source, as the user would count it."""
     position_unit: str = "row"
     separator: str | None = None
+    is_grid: bool = False
+    """Whether the cells are text from a sheet or a separated file, where an empty row is only layout."""
     notes: list[str] = field(default_factory=list)
+    companions: dict[str, "RawTable"] = field(default_factory=dict)
+    """The other tables that the same source holds."""
 
     def fill(self, frame: pl.DataFrame, first_position: int) -> None:
         self.frame = frame
         self.positions = pl.int_range(first_position, first_position + frame.height, dtype=pl.UInt32, eager=True)
+
+    def derive(self, table: str, frame: pl.DataFrame, positions: pl.Series) -> "RawTable":
+        return RawTable(table, self.source, self.options, frame, positions, self.position_unit, self.separator)
+
+    def add(self, table: str, frame: pl.DataFrame, positions: pl.Series) -> "RawTable":
+        self.companions[table] = self.derive(table, frame, positions)
+        return self.companions[table]
 
     def count(self, number: SupportsInt, sentence: str, noun: str = "row") -> None:
         """Note a count, unless it is zero. `{}` in the sentence becomes "1 row" or "2 rows"."""

@@ -8,6 +8,7 @@ import polars as pl
 from hoplight.errors import HoplightError, unknown_name
 from hoplight.tables.cells import to_ids, to_labels, to_lists, to_numbers, to_offsets, to_text
 from hoplight.tables.events import in_time_order, settle_interactions
+from hoplight.tables.exports import EXPORTED_ROLES, item_columns, items_of
 from hoplight.tables.items import with_attributes
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import TABLES, ReadOptions, Source, TableReport, Tables
@@ -36,17 +37,36 @@ def read_tables(sources: Mapping[str, Source], options: ReadOptions = _DEFAULTS)
     if "interactions" not in sources:
         raise HoplightError("There are no interactions. Give a table with an item column and a user or session column.")
     check_role_names(options.columns)
-    raws = [open_source(table, sources[table], options) for table in TABLES if table in sources]
+    raws = _open_all(sources, options)
+    may_hold_items = "items" not in raws
+    _check_columns(options, list(raws.values()), may_hold_items)
+    results = {"interactions": _clean(raws["interactions"], may_hold_items)}
+    raws = raws["interactions"].companions | raws
+    results |= {table: _clean(raws[table]) for table in TABLES[1:] if table in raws}
+    frames = {table: frame for table, (frame, _) in results.items()}
+    return Tables(**frames, report=tuple(report for _, report in results.values()))
+
+
+def _open_all(sources: Mapping[str, Source], options: ReadOptions) -> dict[str, RawTable]:
+    """The tables given, and those that their files hold besides."""
+    raws = {table: open_source(table, sources[table], options) for table in TABLES if table in sources}
+    for raw in list(raws.values()):
+        for table, companion in raw.companions.items():
+            if raws.setdefault(table, companion).source != companion.source:
+                raw.count(companion.frame.height, f"Left out its {{}} of {table}, which come from elsewhere.")
+    return raws
+
+
+def _check_columns(options: ReadOptions, raws: list[RawTable], may_hold_items: bool) -> None:
     for key, name in options.columns.items():
         able = [raw for raw in raws if any(key in (role, f"{raw.table}.{role}") for role in ROLES[raw.table])]
+        if may_hold_items and key.removeprefix("items.") in EXPORTED_ROLES:
+            able = raws[:1]
         headers = list(dict.fromkeys(header for raw in able for header in raw.frame.columns))
         if not able:
             raise HoplightError(f"--column {key}={name} fits none of the tables given. Add the table, or remove it.")
         if name and not matching(name, headers):
             raise HoplightError(f"--column {key}={name}: {unknown_name('column', name, headers)}")
-    results = {raw.table: _clean(raw) for raw in raws}
-    frames = {table: frame for table, (frame, _) in results.items()}
-    return Tables(**frames, report=tuple(report for _, report in results.values()))
 
 
 def read_table(table: str, source: Source, options: ReadOptions = _DEFAULTS) -> tuple[pl.DataFrame, TableReport]:
@@ -63,29 +83,36 @@ def read_pairs_to_predict(
     """The rows as given, and the same rows as `item` with `user`, `history` or both."""
     check_role_names(options.columns)
     raw = open_source(TO_PREDICT, source, options)
-    return raw.frame, *_clean(raw)
+    pairs, report = _clean(raw)
+    return raw.frame, pairs, report
 
 
-def _clean(raw: RawTable) -> tuple[pl.DataFrame, TableReport]:
+def _clean(raw: RawTable, may_hold_items: bool = False) -> tuple[pl.DataFrame, TableReport]:
     rows_read = raw.frame.height
     try:
-        frame = _clean_rows(raw, assign_roles(raw))
+        frame = _clean_rows(raw, assign_roles(raw), may_hold_items)
     except pl.exceptions.PolarsError as error:
         cause = str(error).partition("\n")[0]
         raise raw.error(f"cannot read a column ({cause}). Store it as text, numbers, times or lists.") from error
     return frame, TableReport(raw.table, raw.source, rows_read, frame.height, tuple(raw.notes))
 
 
-def _clean_rows(raw: RawTable, roles: dict[str, str]) -> pl.DataFrame:
+def _clean_rows(raw: RawTable, roles: dict[str, str], may_hold_items: bool) -> pl.DataFrame:
     others = [name for name in raw.frame.columns if name not in roles.values()]
     if "time" in roles:
         others = _join_date_and_clock(raw, roles["time"], others)
-    attributes = [name for name in others if raw.table == "items" and not _ROW_NUMBERS.fullmatch(name)]
+    named = [name for name in others if not _ROW_NUMBERS.fullmatch(name)]
+    attributes = named if raw.table == "items" else item_columns(raw, roles["item"], named) if may_hold_items else []
     if raw.table != TO_PREDICT and (ignored := [name for name in others if name not in attributes]):
-        raw.notes.append(f"Ignored the column{'s' if len(ignored) > 1 else ''} {', '.join(map(repr, ignored))}.")
+        raw.notes.append(f"Ignored the {_listed(ignored)}.")
     is_request = raw.table in ("queries", TO_PREDICT)  # The answer refers to these rows by number.
     if not is_request:
         _drop_unusable(raw, roles)
+    elif raw.is_grid:
+        blank = pl.DataFrame([_is_blank(raw, cells) for cells in raw.frame]).select(pl.all_horizontal(pl.all()))
+        raw.drop(blank.to_series(), "Dropped {} with no values. The answer does not count such rows.")
+    if raw.table == "items" and attributes:
+        _drop_total(raw, roles)
     frame = pl.DataFrame(
         {
             role: _CONVERTERS.get(f"{raw.table}.{role}", _CONVERTERS.get(role, to_ids))(raw, raw.frame[name])
@@ -98,6 +125,9 @@ def _clean_rows(raw: RawTable, roles: dict[str, str]) -> pl.DataFrame:
     if raw.table == "items":
         return with_attributes(raw, frame, attributes)
     if raw.table == "interactions":
+        if attributes:
+            raw.notes.append(f"Took the {_listed(attributes)} as facts about the item.")
+            raw.companions["items"] = items_of(raw, frame["item"], attributes)
         return settle_interactions(raw, frame)
     if raw.table == "impressions":
         return in_time_order(raw, frame)
@@ -105,6 +135,10 @@ def _clean_rows(raw: RawTable, roles: dict[str, str]) -> pl.DataFrame:
     repeat = "an entity; its first name counts" if raw.table == "entities" else "an earlier row"
     raw.count(frame.height - distinct.height, f"Dropped {{}} repeating {repeat}.")
     return distinct
+
+
+def _listed(columns: list[str]) -> str:
+    return f"column{'s' if len(columns) > 1 else ''} {', '.join(map(repr, columns))}"
 
 
 def _join_date_and_clock(raw: RawTable, time: str, others: list[str]) -> list[str]:
@@ -141,6 +175,14 @@ def _drop_unusable(raw: RawTable, roles: dict[str, str]) -> None:
             raise raw.error(f"there are no usable rows.{reasons} A row needs an item, and a user or a session.")
         for role in [role for role in roles if blank[role].all()]:
             raw.notes.append(f"Ignored the column {roles.pop(role)!r}, which is empty.")
+
+
+def _drop_total(raw: RawTable, roles: dict[str, str]) -> None:
+    """A spreadsheet's last row of sums has the word Total for an id, and no title."""
+    if raw.is_grid and raw.frame.height > 1:
+        last = {role: (raw.frame[name][-1] or "").strip() for role, name in roles.items()}
+        if name_key(last["item"]) in ("total", "totals", "grandtotal") and not last.get("title"):
+            raw.drop(raw.positions == raw.positions[-1], "Dropped {} of totals.")
 
 
 def _is_blank(raw: RawTable, cells: pl.Series) -> pl.Series:

@@ -6,6 +6,7 @@ from functools import cache
 
 from hoplight.errors import HoplightError, unknown_name
 from hoplight.tables.raw import RawTable
+from hoplight.tables.records import ReadOptions
 
 TO_PREDICT = "pairs to predict"
 ROLES = {
@@ -86,17 +87,26 @@ def _names(table: str, role: str) -> tuple[set[str], ...]:
     )
 
 
+def suggests(table: str, role: str, header: str) -> bool:
+    return any(name_key(header) in names for names in _names(table, role))
+
+
+def chosen_column(options: ReadOptions, table: str, role: str) -> str | None:
+    return options.columns.get(f"{table}.{role}", options.columns.get(role))
+
+
 def _chosen(raw: RawTable, role: str) -> str | None:
-    return raw.options.columns.get(f"{raw.table}.{role}", raw.options.columns.get(role))
+    return chosen_column(raw.options, raw.table, role)
 
 
-def count_roles(raw: RawTable, cells: Iterable[str]) -> int:
-    """How many of the table's roles a row names: the header is the row that names most."""
+def named_roles(raw: RawTable, cells: Iterable[str]) -> set[str]:
+    """The roles that a row would name, were it the header."""
     keys = {name_key(cell) for cell in cells} - {""}
-    return sum(
-        name_key(_chosen(raw, role) or "") in keys or any(keys & names for names in _names(raw.table, role))
+    return {
+        role
         for role in ROLES[raw.table]
-    )
+        if name_key(_chosen(raw, role) or "") in keys or any(keys & names for names in _names(raw.table, role))
+    }
 
 
 def matching(name: str, headers: list[str]) -> list[str]:

@@ -1,10 +1,13 @@
-"""Finding a data set's files, and opening each kind of source."""
+"""Opening each kind of source."""
 
-import gzip
+import codecs
+import io
 import json
 import os
 import sys
+import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,40 +15,18 @@ import polars as pl
 
 from hoplight.errors import HoplightError
 from hoplight.tables.delimited import HEADER_SEARCH_ROWS, fill_from_grid, fill_from_text, find_header, unique_names
+from hoplight.tables.formats import Format, recognise
+from hoplight.tables.limits import check_size, check_width
 from hoplight.tables.raw import RawTable
-from hoplight.tables.records import TABLES, ReadOptions, Source
+from hoplight.tables.records import ReadOptions, Source
+from hoplight.tables.roles import TO_PREDICT
+from hoplight.tables.text import decode, read_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _JSON_LINES = (".jsonl", ".ndjson")
-_TEXT = (".csv", ".tsv", ".txt", *_JSON_LINES)
-_EXTENSIONS = (*_TEXT, *(f"{extension}.gz" for extension in _TEXT), ".parquet", ".xlsx")
-
-
-def find_sources(path: str | os.PathLike[str]) -> dict[str, Path]:
-    """Table -> file, for one interactions file or a folder of files named after the tables."""
-    path = Path(path)
-    try:
-        if not path.is_dir():
-            path.stat()
-            return {"interactions": path}
-        files = sorted(path.iterdir())
-    except OSError as error:
-        raise HoplightError(f"Cannot open {path}: {error.strerror}. Give an interactions file or a folder.") from None
-    found = {}
-    for table in TABLES:
-        matches = [file for file in files if file.name.lower() in [table + extension for extension in _EXTENSIONS]]
-        if len(matches) > 1:
-            raise HoplightError(f"{path} has both {matches[0].name} and {matches[1].name}. Keep one {table} file.")
-        if matches:
-            found[table] = matches[0]
-    if "interactions" not in found:
-        raise HoplightError(
-            f"{path} has no interactions file. Name it interactions.csv (or .tsv, .parquet, .jsonl, .xlsx), "
-            "or give the file itself instead of the folder."
-        )
-    return found
+_BYTES_A_CELL = 8
 
 
 def open_source(table: str, source: Source, options: ReadOptions) -> RawTable:
@@ -56,7 +37,7 @@ def open_source(table: str, source: Source, options: ReadOptions) -> RawTable:
         except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
             cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
             raise raw.error(f"cannot read the file ({cause}). Check its path, and that its extension fits.") from None
-        return raw
+        return _table_asked_for(raw)
     raw = RawTable(table, f"the {table} frame", options)
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         raw.fill(source.lazy().collect(), 0)
@@ -67,33 +48,45 @@ def open_source(table: str, source: Source, options: ReadOptions) -> RawTable:
     return raw
 
 
+def _table_asked_for(raw: RawTable) -> RawTable:
+    """A publisher's file may hold several tables. What it asks to have predicted are its impressions."""
+    other = raw.companions.get("impressions" if raw.table == TO_PREDICT else raw.table)
+    return replace(other, table=raw.table) if other else raw
+
+
 def _fill_from_file(raw: RawTable, path: Path) -> None:
     name = path.name.lower()
     if name.endswith(".parquet"):
         with path.open("rb") as file:  # An open file, so that Polars sees no pattern or URL in the name.
+            width = len(pl.read_parquet_schema(file))
+            check_size(raw, pl.scan_parquet(file).select(pl.len()).collect().item() * width * _BYTES_A_CELL)
             raw.fill(pl.read_parquet(file), 1)
     elif name.endswith(".xlsx"):
-        _fill_from_workbook(raw, path.read_bytes())
+        _fill_from_workbook(raw, read_bytes(raw, path))
     elif name.endswith((".xls", ".ods", ".zip", ".json")):
         raise raw.error(f"{path.suffix} files are not read. Save the table as .csv, .jsonl, .parquet or .xlsx.")
-    elif name.removesuffix(".gz").endswith(_JSON_LINES):
-        _fill_from_json_lines(raw, _read_text(raw, path))
     else:
-        fill_from_text(raw, _read_text(raw, path))
+        data = read_bytes(raw, path)
+        known = recognise(name, data)
+        text = decode(raw, data, _encoding(raw, known, data))
+        del data
+        if known:
+            raw.notes.append(f"Read the file as {known.title}.")
+            known.read(raw, text)
+        elif name.removesuffix(".gz").endswith(_JSON_LINES):
+            _fill_from_json_lines(raw, text)
+        else:
+            fill_from_text(raw, text)
+    check_width(raw, raw.frame.width)
 
 
-def _read_text(raw: RawTable, path: Path) -> str:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding=raw.options.encoding) as file:
-            return file.read().removeprefix("\ufeff")
-    except UnicodeError:
-        raise raw.error(
-            f"the file is not {raw.options.encoding} text. Pass the encoding it was saved in, "
-            "such as --encoding cp1252 or --encoding utf-16."
-        ) from None
-    except LookupError:
-        raise HoplightError(f"--encoding {raw.options.encoding} is unknown. Try utf-8, cp1252 or utf-16.") from None
+def _encoding(raw: RawTable, known: Format | None, data: bytes) -> str:
+    """A publisher's own encoding stands unless the user names another, or an editor has marked the file as UTF-8."""
+    is_named = raw.options.encoding != ReadOptions.encoding or data.startswith(codecs.BOM_UTF8)
+    if is_named or known is None or known.encoding is None:
+        return raw.options.encoding
+    raw.notes.append(f"Decoded the file as {known.encoding}, as it is published.")
+    return known.encoding
 
 
 def _fill_from_json_lines(raw: RawTable, text: str) -> None:
@@ -106,7 +99,9 @@ def _fill_from_json_lines(raw: RawTable, text: str) -> None:
     except pl.exceptions.PolarsError:
         for number, line in lines.iter_rows():  # Polars does not say where.
             if not _is_json_object(line):
-                raise raw.error(f"line {number} is not a JSON object. Write one whole object on each line.") from None
+                raise raw.error(
+                    f"line {number} is not a JSON object. Write one on each line, with null for NaN."
+                ) from None
         raise
     raw.positions, raw.position_unit = lines["number"], "line"
 
@@ -122,10 +117,11 @@ def _fill_from_workbook(raw: RawTable, data: bytes) -> None:
     import fastexcel
 
     try:
+        check_size(raw, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
         book = fastexcel.read_excel(data)
         sheet = next((name for name in book.sheet_names if name.strip().lower() == raw.table), book.sheet_names[0])
         grid = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    except fastexcel.FastExcelError:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile):
         raise raw.error("the file is not a readable workbook. Save it again as .xlsx or .csv.") from None
     if len(book.sheet_names) > 1:
         raw.notes.append(f"Read only the sheet {sheet!r}, of {len(book.sheet_names)}.")

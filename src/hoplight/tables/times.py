@@ -11,7 +11,7 @@ from hoplight.tables.raw import RawTable
 _TIME = pl.Datetime("us")
 _NOT_A_TIME = f"is not a time like 2024-05-24 13:45:00 or 1716558300. {CURE}"
 _DIGITS_ONLY_FORMATS = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
-_SPREADSHEET_1970 = 25_569
+SPREADSHEET_1970 = 25_569
 _PART = re.compile(
     r"(?P<clock>\d{1,2}:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?(?P<half>\s*[ap]m)?"
     r"(?:(?P<gap>\s*(?:gmt|utc)?)(?P<offset>[-+]\d\d(?::?\d\d)?))?)"
@@ -51,9 +51,9 @@ def _from_numbers(raw: RawTable, numbers: pl.Series) -> pl.Series:
                 raw.notes.append(f"Read column {numbers.name!r} as times in the form {spelling}.")
                 return times
     is_dated = "date" in numbers.name.lower() or (numbers.dtype.is_float() and (sizes != sizes.floor()).any())
-    if is_dated and _SPREADSHEET_1970 <= smallest <= largest < 60_000:
+    if is_dated and SPREADSHEET_1970 <= smallest <= largest < 60_000:
         raw.notes.append(f"Read column {numbers.name!r} as a spreadsheet's day numbers.")
-        return (((sizes - _SPREADSHEET_1970) * 86_400).round().cast(pl.Int64) * 1_000_000).cast(_TIME)
+        return (((sizes - SPREADSHEET_1970) * 86_400).round().cast(pl.Int64) * 1_000_000).cast(_TIME)
     # From 1973 on the units do not overlap, so a log that changed unit half way is read value by value.
     size = pl.lit(sizes) if smallest >= 1e8 and largest >= 1e11 else pl.lit(largest)
     value = pl.lit(numbers.cast(pl.Int64) if numbers.dtype.is_integer() else numbers)

@@ -43,13 +43,20 @@ def write_table(frame: pl.DataFrame, out: str | os.PathLike[str] | IO[bytes]) ->
             elif extension == ".jsonl":
                 frame.write_ndjson(file)
             else:
-                _for_spreadsheets(frame).write_csv(file, separator="\t" if extension == ".tsv" else ",")
+                _write_separated(_for_spreadsheets(frame), file, "\t" if extension == ".tsv" else ",")
         draft.replace(path)
     except (OSError, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise HoplightError(f"Cannot write {out}: {cause}. Choose another place or format.") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _write_separated(flat: pl.DataFrame, file: IO[bytes], separator: str) -> None:
+    # Tab-separated text is often unquoted. A quoted header tells a reader that a quote here may span lines.
+    texts = (cells for cells in flat if separator == "\t" and cells.dtype == pl.String)
+    spans_lines = any(cells.str.contains("[\n\r]").any() for cells in texts)
+    flat.write_csv(file, separator=separator, quote_style="always" if spans_lines else "necessary")
 
 
 def json_text(cells: pl.Series) -> pl.Series:

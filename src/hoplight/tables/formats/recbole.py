@@ -1,0 +1,32 @@
+"""RecBole's atomic files, whose headers carry a type: `class:token_seq`."""
+
+import re
+
+import polars as pl
+
+from hoplight.tables.delimited import fill_from_text, unique_names
+from hoplight.tables.raw import RawTable
+from hoplight.tables.roles import chosen_column, name_key, suggests
+
+
+def read_atomic(raw: RawTable, text: str) -> None:
+    fill_from_text(raw, text)
+    raw.is_grid = False
+    names = unique_names(re.sub(r":(token|float)(_seq)?$", "", header) for header in raw.frame.columns)
+    raw.frame = pl.DataFrame({name: _typed(raw, cells) for name, cells in zip(names, raw.frame, strict=True)})
+
+
+def _typed(raw: RawTable, cells: pl.Series) -> pl.Series:
+    if not cells.name.endswith("_seq") or _is_prose(raw, cells.name):
+        return cells
+    if cells.name.endswith(":float_seq"):
+        return cells.str.extract_all(r"[^\s,]+").cast(pl.List(pl.Float32))
+    # Values of several words are set apart by commas, and single words by spaces.
+    return cells.str.split(", ") if cells.str.contains(", ", literal=True).any() else cells.str.extract_all(r"\S+")
+
+
+def _is_prose(raw: RawTable, header: str) -> bool:
+    return any(
+        suggests("items", role, header) or name_key(chosen_column(raw.options, "items", role) or "") == name_key(header)
+        for role in ("title", "text")
+    )

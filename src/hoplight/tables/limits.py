@@ -1,0 +1,42 @@
+"""How much input is taken. Each limit is far above real use, so that passing one points to a broken file."""
+
+import math
+import os
+from pathlib import Path
+
+from hoplight.errors import HoplightError
+from hoplight.tables.raw import RawTable
+
+MAX_ID_BYTES = 4096
+MAX_LIST_VALUES = 100_000
+MAX_COLUMNS = 10_000
+MEMORY_VARIABLE = "HOPLIGHT_MEMORY_GB"
+_WORKING_COPIES = 5  # The text, its columns, and the typed and sorted table are in memory together.
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def memory_bytes() -> float:
+    if given := os.environ.get(MEMORY_VARIABLE):
+        try:
+            return float(given) * 1e9
+        except ValueError:
+            raise HoplightError(f"{MEMORY_VARIABLE} is {given!r}. Set it to a number of gigabytes.") from None
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+    container = _CONTAINER_LIMIT.read_text().strip() if os.access(_CONTAINER_LIMIT, os.R_OK) else ""
+    return min(machine, int(container)) if container.isdigit() else machine
+
+
+def check_size(raw: RawTable, unpacked_bytes: int) -> None:
+    if unpacked_bytes * _WORKING_COPIES > (memory := memory_bytes()):
+        raise raw.error(
+            f"the file holds at least {unpacked_bytes / 1e9:.3g} GB. Reading takes {_WORKING_COPIES} times that, "
+            f"and there are {memory / 1e9:.3g} GB of memory. Give a part of it, or raise {MEMORY_VARIABLE}."
+        )
+
+
+def check_width(raw: RawTable, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise raw.error(
+            f"there are {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Give a matrix as one row for each user and item, and a vector as one list column."
+        )

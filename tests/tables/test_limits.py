@@ -1,0 +1,33 @@
+import gzip
+
+import polars as pl
+import pytest
+
+from hoplight.errors import HoplightError
+from hoplight.tables import read_table
+
+
+def test_an_id_may_reach_its_limit(save):
+    assert len(read_table("candidates", save("item\n" + "a" * 4096))[0]["item"][0]) == 4096
+    with pytest.raises(HoplightError, match=r"line 2, column 'item'.*longer than 4,096 bytes"):
+        read_table("candidates", save("item\n" + "a" * 4097))
+
+
+def test_a_list_may_reach_its_limit():
+    assert len(read_table("queries", pl.DataFrame({"history": [["a"] * 100_000]}))[0]["history"][0]) == 100_000
+    with pytest.raises(HoplightError, match="more than 100,000 values"):
+        read_table("queries", pl.DataFrame({"history": ["a|" * 100_001]}))
+
+
+def test_a_matrix_is_too_wide(save):
+    with pytest.raises(HoplightError, match="limit is 10,000"):
+        read_table("items", save("item" + ",x" * 10_000 + "\n"))
+
+
+def test_what_cannot_fit_in_memory_is_refused_before_it_is_parsed(save, monkeypatch):
+    text, parquet = "item\n" + "a\n" * 200_000, save("", "a.parquet")
+    pl.DataFrame({"item": ["a"] * 200_000}).write_parquet(parquet)
+    monkeypatch.setenv("HOPLIGHT_MEMORY_GB", "0.001")
+    for path in (save(text), save(gzip.compress(text.encode()), "a.csv.gz"), parquet):
+        with pytest.raises(HoplightError, match="raise HOPLIGHT_MEMORY_GB"):
+            read_table("candidates", path)
