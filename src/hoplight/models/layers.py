@@ -138,6 +138,11 @@ class Candidates:
             return cls(own=pick(vectors, candidates))
         return cls(shared=vectors if candidates is everything else pick(vectors, candidates[0]))
 
+    def for_each(self, queries: int) -> Tensor:
+        """`B × (T + N) × d`."""
+        parts = [part.expand(queries, -1, -1) for part in (self.own, self.shared) if part is not None]
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+
     def dot(self, probes: Tensor) -> Tensor:
         """`B × M × d` probes against every candidate: `B × M × (T + N)`."""
         parts = [] if self.own is None else [probes @ self.own.mT]

@@ -81,7 +81,7 @@ class RippleNet(NetworkSettings):
     negatives: int = Field(256, ge=1, le=100_000)
     """The negatives that a batch shares under the `softmax` loss."""
     rows_per_set: int | None = Field(None, ge=1, le=1024)
-    """Under `bce`, how many of a user's rows share one pass. By default a twelfth of the average user's rows."""
+    """Under `bce`, how many of a user's rows share one pass. By default a fifth of the average user's rows."""
     hop_zero: bool = True
     """Adds the history's own items to the user's vector, under a learned recency curve."""
     window: int = Field(150, ge=1, le=10_000)

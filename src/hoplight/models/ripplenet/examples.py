@@ -94,7 +94,7 @@ def label_batches(
         labels = np.append(labels, np.zeros(unseen.sum(), np.bool_))
     if not len(owners):
         return []
-    width = rows_per_set or int(np.clip(len(owners) // np.count_nonzero(np.bincount(owners)) // 12, 1, 32))
+    width = rows_per_set or int(np.clip(len(owners) // np.count_nonzero(np.bincount(owners)) // 5, 1, 32))
     shuffled = rng.permutation(len(owners))
     groups, group_owners = Ragged.from_rows(owners[shuffled], shuffled, events.owner_count).chunked(width)
     layout = groups.padded()

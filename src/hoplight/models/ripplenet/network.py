@@ -79,7 +79,9 @@ class RippleNetwork(nn.Module):
 
     def relate(self, relations: Ints, vectors: Tensor) -> Tensor:
         """`R_r v` for each row. Rows of one relation are multiplied in blocks, so no row needs its own matrix."""
-        by_relation = Ragged.from_rows(relations.astype(np.int32), np.arange(len(relations)), len(self.relations))
+        by_relation = Ragged.from_rows(
+            relations.astype(np.min_scalar_type(len(self.relations))), np.arange(len(relations)), len(self.relations)
+        )
         blocks, owners = by_relation.chunked(_BLOCK)
         layout = blocks.padded()
         places = np.empty(len(relations), np.int64)
@@ -93,27 +95,23 @@ class RippleNetwork(nn.Module):
         return sum(others, first) * memories.reached[:, None]
 
     def responses(self, memories: Memories, candidates: Candidates) -> dict[int, Tensor]:
-        """For each hop that counts, each memory's term `p_i (t_i · q)` of the logit: `B × M × C`.
-
-        `q_k` is linear in `q₀` and the attention so far. So dot products with it are taken through those, and no
-        candidate ever needs a vector of its own for each query.
-        """
+        """For each hop that counts, each memory's term `p_i (t_i · q)` of the logit: `B × M × C`."""
         keys, tails, mode = memories.keys.unbind(1), memories.tails.unbind(1), self.settings.update
-        attention: list[Tensor] = []
-
-        def dot(probes: Tensor, hop: int) -> Tensor:
-            if hop == 0:
-                return candidates.dot(probes)
-            if mode.endswith("transform"):
-                probes = probes @ self.transform.T
-            response = (probes @ tails[hop - 1].mT) @ attention[hop - 1]
-            return response + dot(probes, hop - 1) if mode.startswith("plus") else response
-
-        for hop, hop_keys in enumerate(keys):
-            attention.append(dot(hop_keys, hop).softmax(1))
-        last = 0 if mode == "paper" else len(keys)
         counted = range(len(keys)) if self.settings.all_hops else [len(keys) - 1]
-        return {hop: attention[hop] * dot(tails[hop], last) for hop in counted}
+        if mode == "paper":
+            # `q_k = Σ p_i t_i`, so its dot products go through the tails, and no `B × C × d` tensor is needed.
+            first_logits, *matches = candidates.dot(torch.cat([keys[0], *tails], 1)).chunk(len(keys) + 1, 1)
+            attention = [first_logits.softmax(1)]
+            for hop in range(1, len(keys)):
+                attention.append(((keys[hop] @ tails[hop - 1].mT) @ attention[-1]).softmax(1))
+            return {hop: attention[hop] * matches[hop] for hop in counted}
+        queries, attention = candidates.for_each(len(keys[0])), []
+        for hop_keys, hop_tails in zip(keys, tails, strict=True):
+            attention.append((hop_keys @ queries.mT).softmax(1))
+            response = attention[-1].mT @ hop_tails
+            queries = queries + response if mode.startswith("plus") else response
+            queries = queries @ self.transform if mode.endswith("transform") else queries
+        return {hop: attention[hop] * (tails[hop] @ queries.mT) for hop in counted}
 
     def graph_loss(self, memories: Memories, relations: Ints, rows: Tensor) -> Tensor:
         """The graph loss and the L2 penalty. `rows` counts the training rows that each ripple set stands for."""

@@ -74,7 +74,7 @@ def _walk(
             lowest = _HIGHEST_HASH
             for at in range(starts[row], starts[row + 1]):
                 item = items[at]
-                if offsets[item + 1] > offsets[item] and _hash(key, item) < lowest:
+                if _hash(key, item) < lowest and offsets[item + 1] > offsets[item]:
                     node = item
                     lowest = _hash(key, item)
             if node < 0:
