@@ -105,6 +105,16 @@ def test_diginetica_follows_the_timeframe_across_midnight(download):
     ]
 
 
+def test_diginetica_is_known_by_its_columns(save):
+    path = save("Clicks\nitem_id,Session ID,user_id,eventdate,timeframe\nb,1,NA,2016-05-09,9\na,1,7,2016-05-09,5\n")
+    assert read(path).interactions.drop("time").rows() == [("7", "1", "a"), (None, "1", "b")]
+
+
+def test_a_spare_separator_and_old_line_ends(save):
+    path = save("1\t7\t4\t1\t\r2\t7\t1\t2\t\r", "u.data")
+    assert read(path).interactions.drop("time").rows() == [("1", "7", 4), ("2", "7", 1)]
+
+
 def test_yoochoose(download):
     tables = read(download("yoochoose"))
     assert (tables.interactions.row(0), tables.items) == (("1", "21", datetime(2014, 4, 7, 10, 51, 9, 277_000)), None)

@@ -82,6 +82,20 @@ def test_quotes_leave_titles_intact(save, text, titles):
     assert read_table("items", save(text))[0]["title"].to_list() == titles
 
 
+def test_a_cover_sheet_is_passed_over(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        book.add_worksheet("Empty")
+        book.add_worksheet("Cover").write_row(0, 0, ["Exported in May"])
+        book.add_worksheet("Stock").write_column(0, 0, ["sku", "a"])
+    items, report = read_table("items", tmp_path / "a.xlsx")
+    assert (items.rows(), report.notes[0]) == ([("a",)], "Read only the sheet 'Stock', of 3.")
+
+
+def test_a_value_is_not_taken_for_a_missing_header(save):
+    with pytest.raises(HoplightError, match="no header"):
+        read_table("items", save("1,Golf,sport\n2,Floods,news\n3,Tennis,sport\n"))
+
+
 def test_options_name_the_encoding_and_separator(save):
     path = save("user item\nzoë café\n".encode("cp1252"))
     with pytest.raises(HoplightError, match="--encoding"):

@@ -9,7 +9,7 @@ import polars as pl
 
 from hoplight.tables.limits import check_width
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import NEEDS, ROLES, named_roles
+from hoplight.tables.roles import ROLES, named_roles, names_enough
 from hoplight.tables.writing import unescape_formulas
 
 _STAND_IN = "\x1f"  # CSV parsers split on one byte only.
@@ -31,9 +31,11 @@ def unique_names(headers: Iterable[str]) -> list[str]:
 
 def _header_rank(raw: RawTable, row: Sequence[str]) -> tuple[int, bool]:
     """Rows that name all that the table needs rank alike, so that data holding "book" and "text" never wins."""
-    roles = named_roles(raw, row)
-    is_enough = all(roles.intersection(group) for group in NEEDS[raw.table])
-    return len(ROLES[raw.table] if is_enough else roles), sum(bool(cell.strip()) for cell in row) > 1
+    return len(ROLES[raw.table] if names_enough(raw, row) else named_roles(raw, row)), _filled(row) > 1
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
 
 
 def find_header(raw: RawTable, rows: Sequence[Sequence[str]]) -> int:
@@ -42,13 +44,18 @@ def find_header(raw: RawTable, rows: Sequence[Sequence[str]]) -> int:
     filled = [row for row in rows if "".join(row).strip()]
     if not filled:
         raise raw.error("the file is empty. It needs a header and at least one row.")
-    if not max(ranks)[0]:
+    best = ranks.index(max(ranks))
+    # One word such as "news", below rows just as wide, is a value in a file with no header.
+    is_stray = len(named_roles(raw, rows[best])) == 1 and any(
+        2 < _filled(rows[best]) <= _filled(row) for row in rows[:best]
+    )
+    if is_stray or not max(ranks)[0]:
         raise raw.error(
             f"found no header; the file starts with {', '.join(filled[0])[:100]!r}. Add a first line that names the "
             f"columns ({', '.join(ROLES[raw.table])}), or name yours with --column ROLE=NAME. "
             "If the start looks garbled, pass --separator or --encoding."
         )
-    return ranks.index(max(ranks))
+    return best
 
 
 def fill_from_grid(raw: RawTable, grid: pl.DataFrame, header_position: int) -> None:

@@ -30,7 +30,7 @@ def _attribute(raw: RawTable, cells: pl.Series) -> pl.Series:
         if cells.dtype.inner.is_float() and (vectors := _vectors(cells)) is not None:
             return vectors
         return _values(raw, cells)
-    text = to_text(raw, cells)
+    text = to_text(raw, cells).str.normalize("NFC")  # A Mac's é and a PC's é are one value.
     if not text.count():
         return _values(raw, text)
     if text.str.contains(r"^\[[-+\d.eE,\s]*\]$").all() and text.str.contains(".", literal=True).any():

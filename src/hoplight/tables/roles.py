@@ -109,6 +109,11 @@ def named_roles(raw: RawTable, cells: Iterable[str]) -> set[str]:
     }
 
 
+def names_enough(raw: RawTable, cells: Iterable[str]) -> bool:
+    roles = named_roles(raw, cells)
+    return all(roles.intersection(group) for group in NEEDS[raw.table])
+
+
 def matching(name: str, headers: list[str]) -> list[str]:
     """The headers that a name given by the user can mean."""
     return [name] if name in headers else [header for header in headers if name_key(header) == name_key(name)]

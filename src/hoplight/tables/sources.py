@@ -9,17 +9,18 @@ import zipfile
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from hoplight.errors import HoplightError
 from hoplight.tables.delimited import HEADER_SEARCH_ROWS, fill_from_grid, fill_from_text, find_header, unique_names
 from hoplight.tables.formats import Format, recognise
+from hoplight.tables.formats.clicks import is_diginetica, settle_diginetica
 from hoplight.tables.limits import check_size, check_width
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import ReadOptions, Source
-from hoplight.tables.roles import TO_PREDICT
+from hoplight.tables.roles import TO_PREDICT, names_enough
 from hoplight.tables.text import decode, read_bytes
 
 if TYPE_CHECKING:
@@ -27,9 +28,17 @@ if TYPE_CHECKING:
 
 _JSON_LINES = (".jsonl", ".ndjson")
 _BYTES_A_CELL = 8
+_AS_TEXT: dict[str, Any] = {"header_row": None, "skip_rows": 0, "dtypes": "string"}
 
 
 def open_source(table: str, source: Source, options: ReadOptions) -> RawTable:
+    raw = _open(table, source, options)
+    if table == "interactions" and is_diginetica(raw):
+        settle_diginetica(raw)
+    return raw
+
+
+def _open(table: str, source: Source, options: ReadOptions) -> RawTable:
     if isinstance(source, str | os.PathLike):
         raw = RawTable(table, os.fspath(source), options)
         try:
@@ -119,14 +128,22 @@ def _fill_from_workbook(raw: RawTable, data: bytes) -> None:
     try:
         check_size(raw, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
         book = fastexcel.read_excel(data)
-        sheet = next((name for name in book.sheet_names if name.strip().lower() == raw.table), book.sheet_names[0])
-        grid = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        named = [name for name in book.sheet_names if name.strip().lower() == raw.table]
+        tops = (book.load_sheet(name, n_rows=HEADER_SEARCH_ROWS, **_AS_TEXT) for name in book.sheet_names)
+        # A cover sheet may come first.
+        fitting = (top.name for top in tops if any(names_enough(raw, row) for row in _top_rows(top.to_polars())))
+        sheet = named[0] if named else next(fitting, book.sheet_names[0])
+        grid = book.load_sheet(sheet, **_AS_TEXT).to_polars()
     except (fastexcel.FastExcelError, zipfile.BadZipFile):
         raise raw.error("the file is not a readable workbook. Save it again as .xlsx or .csv.") from None
     if len(book.sheet_names) > 1:
         raw.notes.append(f"Read only the sheet {sheet!r}, of {len(book.sheet_names)}.")
-    header = find_header(raw, grid.head(HEADER_SEARCH_ROWS).fill_null("").rows())
+    header = find_header(raw, _top_rows(grid))
     fill_from_grid(raw, grid.slice(header), header + 1)
+
+
+def _top_rows(grid: pl.DataFrame) -> list[tuple[str, ...]]:
+    return grid.head(HEADER_SEARCH_ROWS).cast(pl.String).fill_null("").rows()
 
 
 def _from_pandas(frame: "pd.DataFrame") -> pl.DataFrame:

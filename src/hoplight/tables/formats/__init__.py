@@ -38,9 +38,6 @@ _FORMATS = (
     Format("Last.FM play counts", r".*", r"userID\tartistID\tweight\s*$", ripplenet.read_plays),
     Format("Book-Crossing ratings", r".*", r'"User-ID";"ISBN";"Book-Rating"\s*$', ripplenet.read_books, "latin-1"),
     Format("DKN's clicks", r".*", r"\d+\t[^\t\n]+\t[01]\t\d+:\D", dkn.read_clicks),
-    Format(
-        "Diginetica's clicks", r".*", r"(?i)session_?id;user_?id;item_?id;timeframe;eventdate\s*$", clicks.diginetica
-    ),
     Format("Yoochoose's clicks", r".*", r"\d+,[-\d]{10}T[\d:.]+Z,\d+,\w+\s*$", clicks.yoochoose),
     Format("N-Triples", r".*\.nt", "", rdf.read_n_triples),
     Format("Turtle", r".*\.ttl", "", rdf.read_turtle),
@@ -49,6 +46,6 @@ _FORMATS = (
 
 def recognise(file_name: str, data: bytes) -> Format | None:
     name = file_name.lower().removesuffix(".gz")
-    start = data[:10_000].removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")[0]
+    start = data[:10_000].removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")[0].partition(b"\r")[0]
     fitting = (f for f in _FORMATS if re.fullmatch(f.file_name, name) and re.match(f.first_line.encode(), start))
     return next(fitting, None)

@@ -11,12 +11,13 @@ def fill_from_fields(raw: RawTable, text: str, separator: str, names: Sequence[s
     lines = pl.read_lines(text.encode(), row_index_name="number", row_index_offset=1)
     lines = lines.filter(pl.col("line").str.strip_chars() != "")
     counts = lines["line"].str.count_matches(separator, literal=True) + 1
-    if len(wrong := (counts != len(names)).arg_true()):
+    has_spare = (counts == len(names) + 1) & lines["line"].str.ends_with(separator)
+    if len(wrong := ((counts != len(names)) & ~has_spare).arg_true()):
         raise raw.error(
             f"line {lines['number'][wrong[0]]} has {counts[wrong[0]]} fields where this format has {len(names)}. "
             "Correct the line, or download the file again."
         )
-    raw.frame = lines["line"].str.splitn(separator, len(names)).struct.rename_fields(names).struct.unnest()
+    raw.frame = lines["line"].str.split_exact(separator, len(names) - 1).struct.rename_fields(names).struct.unnest()
     raw.positions, raw.position_unit = lines["number"], "line"
 
 
