@@ -1,6 +1,7 @@
 """The log of what people did, as integers in time order."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Self
 
@@ -12,6 +13,7 @@ from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.tables import Tables
 
+SESSION_GAP = 30.0
 _IDS = ("user", "session", "impression")
 _FACTS = {"time": pl.Datetime("us"), "rating": pl.Float64, "label": pl.Boolean, "weight": pl.Float64}
 
@@ -137,6 +139,25 @@ class Events:
     def histories(self) -> Ragged:
         """For each owner, the distinct items liked, oldest first."""
         return Ragged(self.likes.offsets, self.ints("item")[self.likes.values])
+
+    def session_numbers(self, gap: float = SESSION_GAP) -> Ints:
+        """Each row's session, or -1. With no `session` column, `gap` minutes without a row end one of a user's."""
+        if self.has("session") or not self.has("time"):
+            return self.ints("session")
+        is_timed = pl.col("time").is_not_null()
+        opens = (pl.col("time").diff() > timedelta(minutes=gap)).fill_null(True)
+        first_row = pl.when(opens).then(pl.col("row")).forward_fill().over("owner")
+        numbers = pl.when(is_timed).then(first_row).otherwise(-1)
+        return (
+            self.rows.with_columns(row=pl.int_range(pl.len())).select(numbers).to_series().to_numpy().astype(np.int64)
+        )
+
+    def session_rows(self, gap: float = SESSION_GAP) -> Ragged:
+        """For each session, the rows that show interest, repeats included."""
+        numbers = self.session_numbers(gap)
+        rows = np.flatnonzero(self.liked & (numbers >= 0))
+        sessions = Ragged.from_rows(numbers[rows], rows, 0)
+        return Ragged(np.unique(sessions.offsets), sessions.values)
 
     @cached_property
     def strengths(self) -> Floats:

@@ -65,6 +65,8 @@ class Ragged:
         return self.from_lengths(np.bincount(self.rows[keep], minlength=len(self)), self.values[keep])
 
     def latest(self, count: int) -> Self:
+        if len(self.values) <= count:
+            return self
         lengths = np.minimum(self.lengths, count)
         return self.from_lengths(lengths, self.values[spans(self.offsets[1:] - lengths, lengths)])
 
@@ -92,13 +94,22 @@ class Ragged:
         values[spans(offsets[:-1] + self.lengths, other.lengths)] = other.values
         return type(self)(offsets, values)
 
+    def places_in(self, wanted: Ints) -> tuple[Ints, Ints]:
+        """For each value that is among the sorted, distinct `wanted`: its row, and its place there."""
+        places = np.minimum(np.searchsorted(wanted, self.values), len(wanted) - 1)
+        is_wanted = wanted[places] == self.values
+        return self.rows[is_wanted], places[is_wanted]
+
     def contains(self, wanted: Ints) -> Bools:
         """Whether each row holds each wanted value: `rows × wanted`."""
         values, columns = np.unique(wanted, return_inverse=True)
-        hits = self.filter(np.isin(self.values, values))
         found = np.zeros((len(self), len(values)), np.bool_)
-        found[hits.rows, np.searchsorted(values, hits.values)] = True
+        found[self.filter(np.isin(self.values, values)).places_in(values)] = True
         return found[:, columns]
+
+    def has_any(self, flags: Bools) -> Bools:
+        """Whether each row holds a value whose flag is set."""
+        return np.bincount(self.rows[flags[self.values]], minlength=len(self)) > 0
 
     def padded(self) -> Ints:
         """A rectangle, filled up with -1."""

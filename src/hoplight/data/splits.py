@@ -1,13 +1,13 @@
 """Holding out the latest part of a data set, or a random part where rows have no order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.data.events import Events
+from hoplight.data.events import SESSION_GAP, Events
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import Task
 
@@ -23,7 +23,9 @@ class Split:
     held_out: Bools
 
 
-def split(data: Dataset, task: Task, seed: int, most_queries: int | None = None) -> Split:
+def split(
+    data: Dataset, task: Task, seed: int, most_queries: int | None = None, session_gap: float = SESSION_GAP
+) -> Split:
     """Holds out a tenth of `data`, or less if that would make more than about `most_queries` ranked lists."""
     rng, events, pairs = np.random.default_rng(seed), data.events, data.pairs
     limit = most_queries or len(events) + len(pairs)
@@ -36,7 +38,11 @@ def split(data: Dataset, task: Task, seed: int, most_queries: int | None = None)
         return Split(train, test, np.zeros(len(events), np.bool_))
     if task == "feed":
         held_out = _latest_of_each_user(events, limit, rng)
-    elif task in ("next", "related"):
+    elif task == "next":
+        sessions = events.session_numbers(session_gap)
+        held_out = _last_groups(sessions, limit, None)
+        events = replace(events, rows=events.rows.with_columns(session=sessions))
+    elif task == "related":
         groups = events.ints("session" if events.has("session") else "owner")
         held_out = _last_groups(groups, limit, None if events.has("session") or events.ordered else rng)
     else:

@@ -16,7 +16,9 @@ def missing_for(task: Task, data: Dataset) -> str | None:
     if not events.liked.any():
         return "a row that shows interest (all are refusals, returns or low ratings)"
     if task == "next":
-        return None if events.has("session") else "a `session` column"
+        return (
+            None if events.has("session") or (events.ordered and events.has("time")) else "a `session` or `time` column"
+        )
     if task == "related":
         return None if len(data.pairs) or events.histories.lengths.max() > 1 else "`pairs`, or items liked together"
     if not events.has("user"):

@@ -4,9 +4,10 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 from hoplight.errors import unknown_name
-from hoplight.models.baselines.config import EASE, Bias, Content, ItemKNN, Popular
+from hoplight.models.baselines.config import EASE, Bias, Content, ItemKNN, Popular, Rules, SessionPopular
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.settings import Settings
+from hoplight.models.srgnn.config import SRGNN
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
     from hoplight.models.contract import Model
 
 # `fit` defaults to the first of these that suits the data and the task.
-MODELS: dict[str, type[Settings]] = {model.name: model for model in (RippleNet, EASE, ItemKNN, Content, Bias, Popular)}
+MODELS: dict[str, type[Settings]] = {
+    model.name: model for model in (RippleNet, SRGNN, EASE, ItemKNN, Content, Rules, SessionPopular, Bias, Popular)
+}
 
 
 def settings_for(name: str, options: dict[str, Any] | None = None) -> Settings:

@@ -71,6 +71,10 @@ class Settings(BaseModel):
         return None
 
 
+def lacks_order(data: "Dataset") -> str | None:
+    return None if data.events.ordered or data.events.has("session") else "it needs a `session` or a `time` column"
+
+
 class NetworkSettings(Settings):
     """The settings that go by one name in every trained model."""
 

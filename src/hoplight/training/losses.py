@@ -1,8 +1,13 @@
 """Losses that more than one model can use."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from hoplight.data.arrays import Ints
+from hoplight.training.products import linear, rough
 
 _EXCLUDED = -1e4
 
@@ -15,3 +20,37 @@ def sampled_softmax(positives: Tensor, negatives: Tensor, allowed: Tensor) -> Te
     """
     rivals = torch.logsumexp(negatives.masked_fill(~allowed, _EXCLUDED), dim=1, keepdim=True)
     return functional.softplus(rivals - positives)
+
+
+def log_partition(
+    queries: Tensor, items: Tensor, offsets: Tensor, excluded: tuple[Ints, Ints], low_precision: bool
+) -> Tensor:
+    """`log Σ_n exp(queries[b] · items[n] + offsets[n])`, without the `excluded` (rows, columns): `B`.
+
+    One `B × N` matrix is made and worked on in place. PyTorch's cross-entropy would make five.
+    """
+    total: Tensor = _LogPartition.apply(queries, items, offsets, excluded, low_precision)  # type: ignore[no-untyped-call]
+    return total
+
+
+class _LogPartition(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, queries: Tensor, items: Tensor, offsets: Tensor, excluded: tuple[Ints, Ints], low: bool
+    ) -> Tensor:
+        precision, queries, items = queries.dtype, rough(queries, low), rough(items, low)
+        weights = linear(queries, items, offsets - offsets.mean())
+        weights[excluded] = _EXCLUDED
+        peaks = weights.amax(1, keepdim=True)
+        sums = weights.sub_(peaks).exp_().sum(1).to(precision)
+        ctx.save_for_backward(queries, items, weights, sums)
+        return sums.log() + peaks[:, 0] + offsets.mean()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None, None]:
+        queries, items, weights, sums = ctx.saved_tensors
+        shares = (gradient / sums)[:, None]
+        for_queries = linear(weights, items.T) * shares
+        for_items = (weights.T @ (queries * shares).to(weights.dtype)).to(sums.dtype)
+        for_offsets = (shares.T.to(weights.dtype) @ weights)[0].to(sums.dtype) if ctx.needs_input_grad[2] else None
+        return for_queries, for_items, for_offsets, None, None

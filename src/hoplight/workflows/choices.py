@@ -34,7 +34,11 @@ def choose(data: Dataset, model: Settings | str | None, task: str | None) -> tup
 
 def baselines_for(data: Dataset, task: Task) -> list[Settings]:
     """The quick models that a fit is shown beside."""
-    names = ["bias"] if task == "rating" else ["popular", "itemknn", "content"]
+    names = (
+        ["bias"]
+        if task == "rating"
+        else ["popular", *(["spop", "rules"] if task == "next" else ["itemknn", "content"])]
+    )
     baselines = [*map(settings_for, names), EASE(max_items=_QUICK_EASE_ITEMS)]
     return [baseline for baseline in baselines if task in baseline.tasks and not baseline.obstacle(data)]
 

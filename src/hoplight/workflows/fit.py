@@ -9,6 +9,7 @@ import polars as pl
 
 from hoplight.console import Reporter
 from hoplight.data.dataset import Dataset
+from hoplight.data.events import SESSION_GAP
 from hoplight.data.splits import split
 from hoplight.data.tasks import Task
 from hoplight.errors import HoplightError
@@ -87,7 +88,13 @@ def learn(
     device: str = "cpu",
     baselines: list[Settings] | None = None,
 ) -> Recommender:
-    held = split(data, task, int(run.rng.integers(2**32)), VALIDATION_QUERIES[task])
+    held = split(
+        data,
+        task,
+        int(run.rng.integers(2**32)),
+        VALIDATION_QUERIES[task],
+        getattr(settings, "session_gap", SESSION_GAP),
+    )
     exam = exam_for(task, held.train, held.test)
     if not len(exam) or not held.train.events.liked.any():
         run.reporter.say("There is too little data to hold any out, so nothing was validated.")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from hoplight.models.settings import Settings
+from hoplight.models.settings import Settings, lacks_order
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
@@ -44,6 +44,33 @@ class ItemKNN(HistorySettings):
     """The similar items kept for each item."""
     shrink: float = Field(10.0, ge=0)
     """Added to the cosine's denominator, so that a chance meeting of two rare items counts for less."""
+
+
+class SessionPopular(HistorySettings):
+    """The session's own items, by how often and how lately they were clicked, and then the popular ones."""
+
+    name = "spop"
+    implementation = "hoplight.models.baselines.sessions:SessionPopularModel"
+    tasks = ("next",)
+
+    popularity: float | None = Field(1e-6, ge=0)
+    """The weight of an item's log popularity in its score."""
+
+
+class Rules(HistorySettings):
+    """The items that tend to follow the latest clicks."""
+
+    name = "rules"
+    implementation = "hoplight.models.baselines.sessions:RulesModel"
+    tasks = ("next", "feed", "related")
+
+    reach: int = Field(10, ge=1, le=100)
+    """How many clicks later an item still counts as following."""
+    neighbours: int = Field(200, ge=1, le=10_000)
+    """The rules kept for each item."""
+
+    def obstacle(self, data: "Dataset") -> str | None:
+        return lacks_order(data)
 
 
 class EASE(HistorySettings):

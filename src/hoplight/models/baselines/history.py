@@ -47,11 +47,13 @@ class HistoryModel(Baseline[H]):
             self.compute()
 
     def can_answer(self, queries: Queries) -> Bools:
-        return queries.items.filter(self.has_signal()[queries.items.values]).lengths > 0
+        return queries.items.has_any(self.has_signal())
 
     def score(self, queries: Queries, candidates: Ints) -> Floats:
         prior = self.option("popularity") * np.log1p(self.data.events.like_counts[candidates], dtype=np.float32)
-        return self.similarity(self._weights(queries.items), candidates) + prior
+        scores = self.similarity(self._weights(queries.items), candidates)
+        scores += prior
+        return scores
 
     def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
         weights = self._weights(query.items)
@@ -60,7 +62,7 @@ class HistoryModel(Baseline[H]):
         one_each = csr_array(
             (weights.data, sources, np.arange(len(sources) + 1)), shape=(len(sources), weights.shape[1])
         )
-        shares = self.similarity(one_each, items[None]) * (sources[:, None] != items)
+        shares = self.similarity(one_each, items[None]) * ((sources[:, None] != items) | (query.task == "next"))
         return [
             [self.evidence(int(sources[j]), int(item), float(column[j])) for j in strongest(column)]
             for item, column in zip(items, shares.T, strict=True)

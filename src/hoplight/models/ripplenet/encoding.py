@@ -19,6 +19,7 @@ from hoplight.models.ripplenet.network import Memories, RippleNetwork
 from hoplight.models.ripplenet.ripples import RippleSets, draw_ripples
 
 _ORDERED_SEEDS = 30
+_PRIOR_LIKES = 0.5
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Encoder:
         self.features = tf_idf(neighbours, len(graph.nodes))
         self.has_features = np.diff(self.features.indptr) > 0
         self.is_known = data.events.like_counts > 0 if settings.compose_items else np.ones(count, np.bool_)
+        self._priors = np.log(data.events.like_counts + _PRIOR_LIKES)
         self._seeds = _ORDERED_SEEDS if data.events.ordered else settings.window
 
     def ripples(self, histories: Ragged, rng: np.random.Generator | None = None) -> RippleSets:
@@ -50,8 +52,13 @@ class Encoder:
         histories = histories.latest(self._seeds) if settings.sampling == "walk" else histories
         return draw_ripples(self._ripple_edges, histories, settings.hops, settings.memories, settings.sampling, seeds)
 
-    def embed(self, network: RippleNetwork, items: Ints, is_known: Bools, sets: RippleSets) -> tuple[Items, Memories]:
-        """Looks each entity up once, however often these items and ripple sets use it."""
+    def embed(
+        self, network: RippleNetwork, items: Ints, is_known: Bools, is_new: Bools, sets: RippleSets
+    ) -> tuple[Items, Memories]:
+        """Looks each entity up once, however often these items and ripple sets use it.
+
+        An item that is not known goes without its own vector. For one that is new, its neighbours guess its popularity.
+        """
         rows = self.features[items]
         nodes, (own, neighbours, heads, tails) = distinct(items, rows.indices, sets.heads, sets.tails)
         vectors = look_up(network.entities, nodes, self.settings.sparse_updates)
@@ -63,7 +70,8 @@ class Encoder:
         biases = torch.zeros_like(known)
         if self.settings.item_bias:
             offsets = look_up(network.biases, nodes, self.settings.sparse_updates)
-            biases = torch.lerp(network.new_item_offset, pick(offsets, own)[:, 0], known) + mix(blend, offsets)[:, 0]
+            biases = pick(offsets, own)[:, 0] * known + mix(blend, offsets)[:, 0] * tensor(is_new, known)
+            biases = biases + tensor(np.where(is_new, np.log(_PRIOR_LIKES), self._priors[items]), known)
         from_neighbours = mix(blend, vectors) if blend.nnz else torch.zeros_like(own_vectors)
         embedded = Items(network.item_vectors(own_vectors, from_neighbours, known), biases, known)
         shape = (*heads.shape, self.settings.dim)

@@ -30,12 +30,15 @@ from hoplight.training.samplers import Negatives
 
 _CELLS_AT_ONCE = 2_000_000
 _SHORTLIST = 200
+_SHRINK = 0.1
+_BIAS_PACE = 0.3
 
 
 class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
     def build(self) -> RippleNetwork:
         self.encoder = Encoder(self.settings, self.data)
-        graph = self.data.catalogue.graph
+        graph, has_edges = self.data.catalogue.graph, self.encoder.edges.degrees[: len(self.data.catalogue)] > 0
+        self._is_informative = has_edges | (self.settings.hop_zero & self.encoder.is_known)
         return RippleNetwork(
             self.settings, len(graph.nodes), max(1, 2 * len(graph.relations)), self.data.events.ordered
         )
@@ -58,7 +61,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
             batches = partial(likes.batches, settings.batch_size)
             loss = partial(self._like_loss, likes, Negatives(events.like_counts, 0.5), run.rng)
         # A matrix moves every score at once, so it takes smaller steps than an item's vector does.
-        paces: dict[Tensor, float] = {network.mixers: 0.1}
+        paces: dict[Tensor, float] = {network.mixers: 0.1, network.biases: _BIAS_PACE}
         optimiser = Adam(network.parameters(), settings.learning_rate, paces=paces)
         if fresh is None:
             epochs = settings.epochs if run.validate else min(settings.epochs, 10)
@@ -75,7 +78,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
 
     def _cold_share(self) -> float:
         """The extra training that goes to ranking new items: a little always, and more where there are many."""
-        if not self.encoder.has_features.any() or not self.data.events.ordered:
+        if not self.encoder.has_features.any():
             return 0.0
         return 0.1 + min(0.6, 4 * float((self.data.events.is_new & self.encoder.has_features).mean()))
 
@@ -91,9 +94,9 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
             own, shared, hidden = own + len(ids), shared + len(ids), np.arange(len(ids) + len(again)) >= len(ids)
             ids = np.append(ids, again)
         else:
-            hidden = rng.random(len(ids)) < settings.id_dropout
+            hidden = (rng.random(len(ids)) < settings.id_dropout) & encoder.has_features[ids]
         sets = encoder.ripples(histories, rng)
-        items, memories = encoder.embed(network, ids, ~(hidden & encoder.has_features[ids]), sets)
+        items, memories = encoder.embed(network, ids, ~hidden, hidden & batch.cold, sets)
         candidates = Candidates(pick(items.vectors, own), pick(items.vectors, shared))
         places = np.hstack([own, np.broadcast_to(shared, (len(own), len(shared)))])
         logits = encoder.direct_logits(network, items, Ragged(histories.offsets, past), candidates, places)
@@ -101,6 +104,8 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         allowed = ~histories.followed_by(Ragged(batch.targets.offsets, targets[layout >= 0])).contains(drawn)
         losses = sampled_softmax(*logits.split([own.shape[1], len(shared)], 1), tensor(allowed, logits))
         weights = tensor(np.where(layout >= 0, self.data.events.strengths[layout], 0), logits)
+        if not settings.cosine:
+            losses = losses + _SHRINK * (candidates.own.square().sum(-1) + candidates.shared.square().sum(-1).mean())
         return (losses * weights).sum() / weights.sum() + network.graph_loss(memories, sets.relations, weights.sum(1))
 
     def _label_loss(self, all_sets: RippleSets, batch: LabelBatch) -> Tensor:
@@ -108,7 +113,8 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         histories = self.data.events.histories.take(batch.owners).latest(window)
         histories = histories.filter((histories.values[:, None] != batch.items[histories.rows]).all(1))
         ids, (past, own) = distinct(histories.values, np.maximum(batch.items, 0))
-        items, memories = self.encoder.embed(self.network, ids, self.encoder.is_known[ids], sets)
+        is_known = self.encoder.is_known[ids]
+        items, memories = self.encoder.embed(self.network, ids, is_known, ~is_known, sets)
         candidates = Candidates(pick(items.vectors, own))
         logits = self.encoder.direct_logits(self.network, items, Ragged(histories.offsets, past), candidates, own)
         logits = logits + self.network(memories, candidates)
@@ -117,8 +123,8 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         return loss + self.network.graph_loss(memories, sets.relations, real.sum(1))
 
     def items(self) -> Items:
-        nobody = self.encoder.ripples(Ragged.empty(1))
-        return self.encoder.embed(self.network, self.data.catalogue.everything[0], self.encoder.is_known, nobody)[0]
+        nobody, is_known = self.encoder.ripples(Ragged.empty(1)), self.encoder.is_known
+        return self.encoder.embed(self.network, self.data.catalogue.everything[0], is_known, ~is_known, nobody)[0]
 
     def memories(self, sets: RippleSets) -> Memories:
         heads, tails = (pick(self.network.entities, nodes) for nodes in (sets.heads, sets.tails))
@@ -151,9 +157,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         return self.remembered(self.items).vectors.cpu().numpy()
 
     def can_answer(self, queries: Queries) -> Bools:
-        encoder, values = self.encoder, queries.items.values
-        informative = (encoder.edges.degrees[values] > 0) | (self.settings.hop_zero & encoder.is_known[values])
-        return queries.items.filter(informative).lengths > 0
+        return queries.items.has_any(self._is_informative)
 
     @torch.inference_mode()
     def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:

@@ -13,6 +13,7 @@ from hoplight.models.layers import Candidates, dropout, pick, tensor, unit
 from hoplight.models.ripplenet.config import RippleNet
 
 _BLOCK = 32
+_SPREAD = 0.17
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class RippleNetwork(nn.Module):
     def __init__(self, settings: RippleNet, nodes: int, relations: int, ordered: bool) -> None:
         super().__init__()
         self.settings, dim = settings, settings.dim
-        spread = 0.17 if settings.cosine else math.sqrt(6 / (nodes + dim))
+        spread = _SPREAD if settings.cosine else 0.035 if settings.hop_zero else math.sqrt(6 / (nodes + dim))
         self.entities = nn.Parameter(torch.empty(nodes, dim).uniform_(-spread, spread))
         spread = math.sqrt(3 / (relations * dim))
         self.relations = nn.Parameter(torch.empty(relations, dim, dim).uniform_(-spread, spread))
@@ -48,8 +49,7 @@ class RippleNetwork(nn.Module):
         # Hop 0 is read twice: by recency for items that people know, and as lasting taste for new ones.
         self.recency = nn.Parameter(-0.5 * ordered * torch.arange(settings.window).log1p(), requires_grad=ordered)
         self.mixers = nn.Parameter(torch.zeros(2, dim, dim))
-        self.log_scales = nn.Parameter(torch.full((2,), math.log(3.0)))
-        self.new_item_offset = nn.Parameter(torch.zeros(()))
+        self.log_scales = nn.Parameter(torch.full((2,), math.log(3.0 if settings.cosine else 1.0)))
 
     def item_vectors(self, own: Tensor, from_neighbours: Tensor, is_known: Tensor) -> Tensor:
         """`U × d`. `is_known` is 0 for an item whose own vector is untrained or hidden."""
@@ -67,7 +67,7 @@ class RippleNetwork(nn.Module):
         With `parts`, the terms of one history's sums, it gives each term's share of `o_0`.
         """
         whole = self._mixed(sums)
-        sizes = (whole.square().sum(-1, keepdim=True) + 1e-12).sqrt() if self.settings.cosine else totals + 1e-12
+        sizes = (whole.square().sum(-1, keepdim=True) + 1e-12).sqrt() if self.settings.cosine else totals.sqrt() + 1e-12
         return (whole if parts is None else self._mixed(parts)) * (self.log_scales.exp()[:, None] / sizes)
 
     def _mixed(self, vectors: Tensor) -> Tensor:

@@ -1,0 +1,87 @@
+"""SR-GNN's settings."""
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from hoplight.models.settings import NetworkSettings, Range, lacks_order
+
+if TYPE_CHECKING:
+    from hoplight.data.dataset import Dataset
+
+
+class SRGNN(NetworkSettings):
+    """The next click, from the graph of the session so far."""
+
+    name = "srgnn"
+    implementation = "hoplight.models.srgnn.model:SRGNNModel"
+    tasks = ("next", "feed", "related")
+    citation = "Wu et al., Session-based Recommendation with Graph Neural Networks, AAAI 2019"
+    presets = {
+        "paper": {
+            "dim": 100,
+            "epochs": 30,
+            "batch_size": 100,
+            "learning_rate": 0.001,
+            "l2": 1e-5,
+            "dropout": 0.0,
+            "window": 200,
+            "negatives": 0,
+            "optimiser": "adam",
+            "scale": None,
+            "positions": False,
+            "residual": False,
+            "repeats": False,
+            "item_bias": False,
+            "recency": 0.0,
+        }
+    }
+    search_space = {
+        "dim": (64, 128, 256),
+        "learning_rate": Range(0.001, 0.02, log=True),
+        "dropout": Range(0.0, 0.5),
+        "scale": Range(8.0, 20.0),
+        "recency": Range(0.0, 6.0),
+    }
+
+    dim: int = Field(128, ge=1, le=1024)
+    epochs: int | None = Field(None, ge=1)  # type: ignore[assignment]
+    """The passes over the data. By default 3, or up to 12 where the data is small."""
+    batch_size: int = Field(1024, ge=1)
+    """The most examples in a step. Small data takes smaller batches."""
+    learning_rate: float = Field(0.004, gt=0)
+    l2: float = Field(0.0, ge=0)
+    dropout: float = Field(0.2, ge=0, lt=1)
+
+    edges: Literal["binary", "counted", "global", "full"] = "binary"
+    """Edge weights: 0 or 1 as in the code, counts as in the paper, counts over all sessions, or links to every later item too."""
+    steps: int = Field(1, ge=0, le=16)
+    """The rounds of gated propagation."""
+    readout: Literal["local", "average", "attention", "hybrid"] = "hybrid"
+    """How the clicks' states become the session's vector."""
+    window: int = Field(19, ge=1, le=1000)
+    """The latest clicks that count."""
+    session_gap: float = Field(30.0, gt=0)
+    """Where there is no `session` column, the minutes without a click that end a session."""
+
+    negatives: int = Field(2048, ge=0, le=1_000_000)
+    """The negatives that a batch shares. 0 takes the full softmax."""
+    optimiser: Literal["adamw", "adam"] = "adamw"
+    """`adamw` warms up and then decays in a line. `adam` is the authors': coupled L2, and a tenth of the rate every 3 epochs."""
+    scale: float | None = Field(14.0, gt=0)
+    """Scores are cosines times this. None takes plain dot products."""
+    positions: bool = True
+    """Adds a vector for each click's place, counted from the end."""
+    residual: bool = True
+    """Starts the gates so that they keep the input, and adds the attention sum to the hybrid vector."""
+    repeats: bool = True
+    """Learns a bonus for returning to each of the session's own items."""
+    item_bias: bool = True
+    """Adds a learned offset for each item."""
+    recency: float = Field(2.0, ge=0, le=50)
+    """In the last epoch, the latest examples are drawn e to this power times as often as the oldest."""
+    low_precision: bool = True
+    """Trains in bfloat16 where the hardware has it."""
+
+    def obstacle(self, data: "Dataset") -> str | None:
+        return lacks_order(data)

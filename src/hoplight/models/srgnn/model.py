@@ -1,0 +1,195 @@
+"""SR-GNN under the model contract."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.ragged import Ragged, spans
+from hoplight.models.contract import Evidence, Queries, strongest
+from hoplight.models.layers import distinct, look_up, pick, tensor
+from hoplight.models.neural import NeuralModel
+from hoplight.models.paths import connect
+from hoplight.models.srgnn.config import SRGNN
+from hoplight.models.srgnn.graphs import SessionGraphs, session_graphs, transition_counts
+from hoplight.models.srgnn.network import Reading, SessionNetwork
+from hoplight.training.loop import Stage, in_batches, rise_and_fall, train
+from hoplight.training.losses import log_partition
+from hoplight.training.optimisers import Adam
+from hoplight.training.products import linear, rough
+from hoplight.training.run import Run
+from hoplight.training.samplers import Negatives, with_replay
+
+_LEAST_STEPS = 1000
+_LEAST_STEPS_PER_EPOCH = 100
+_UNTRAINED_OFFSET = -100.0
+_REPLAY = 3
+_UPDATE_PACE = 0.25
+_SCALAR_PACE = 5.0
+
+
+class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
+    general_reason = "Often clicked next"
+
+    def build(self) -> SessionNetwork:
+        count = len(self.data.catalogue)
+        self._is_trained = self.data.events.like_counts > 0
+        self._transitions = transition_counts(self._sequences()[0], count) if self.settings.edges == "global" else None
+        return SessionNetwork(self.settings, count)
+
+    def _sequences(self) -> tuple[Ragged, Ints]:
+        """The sessions, or for a feed the whole histories, and the event of each click."""
+        events = self.data.events
+        rows = events.likes if self.task == "feed" else events.session_rows(self.settings.session_gap)
+        return Ragged(rows.offsets, events.ints("item")[rows.values]), rows.values
+
+    def learn(self, run: Run, fresh: Bools | None) -> None:
+        settings, network = self.settings, self.network
+        sequences, rows = self._sequences()
+        lengths = np.minimum(np.arange(len(rows)) - sequences.offsets[sequences.rows], settings.window)
+        targets = np.flatnonzero(lengths > 0)
+        size = min(settings.batch_size, max(16, len(targets) // _LEAST_STEPS_PER_EPOCH))
+        epochs = settings.epochs or int(np.clip(round(_LEAST_STEPS * size / max(1, len(targets))), 3, 12))
+        is_sampled = 0 < settings.negatives < self._is_trained.sum()
+        negatives = Negatives(np.bincount(sequences.values, minlength=len(network.items)), 0.5) if is_sampled else None
+
+        def loss(batch: Ints) -> Tensor:
+            prefixes = Ragged.from_lengths(
+                lengths[batch], sequences.values[spans(batch - lengths[batch], lengths[batch])]
+            )
+            return self._loss(prefixes, sequences.values[batch], negatives, run.rng)
+
+        is_authors = settings.optimiser == "adam"
+        scalars = (network.return_by_age, network.return_by_size)
+        optimiser = Adam(
+            network.parameters(),
+            settings.learning_rate,
+            settings.l2,
+            not is_authors,
+            dict.fromkeys(scalars, _SCALAR_PACE),
+        )
+        if fresh is None:
+            tilts = iter([0.0] * (epochs - 1) + [settings.recency])
+            lateness = rows[targets] / len(self.data.events)
+            schedule = (lambda progress: 0.1 ** (progress * epochs // 3)) if is_authors else rise_and_fall
+            batches = lambda rng: in_batches(targets[_tilted(lateness, next(tilts), rng)], size)  # noqa: E731
+            stage = Stage("SR-GNN", batches, loss, optimiser, epochs, settings.patience, schedule=schedule)
+            self.epochs_kept = train(network, stage, run)
+        else:
+            draw = partial(with_replay, fresh[rows[targets]], _REPLAY)
+            batches = lambda rng: in_batches(targets[draw(rng)], size)  # noqa: E731
+            pace = 0.1 if is_authors else _UPDATE_PACE
+            train(
+                network,
+                Stage("SR-GNN update", batches, loss, optimiser, 2, schedule=lambda at: pace * rise_and_fall(at)),
+                run,
+            )
+
+    def _loss(self, prefixes: Ragged, targets: Ints, negatives: Negatives | None, rng: np.random.Generator) -> Tensor:
+        """Cross-entropy over the target, the session's own items, and all the others or an estimate from a sample."""
+        settings, network, graphs = self.settings, self.network, self._graphs(prefixes)
+        if negatives is None:
+            others, corrections = np.arange(len(network.items)), np.zeros(1)
+        else:
+            others, counts = np.unique(negatives.draw(settings.negatives, rng), return_counts=True)
+            corrections = np.log(counts / settings.negatives) - negatives.log_shares[others]
+        named = graphs.nodes.followed_by(Ragged(np.arange(len(targets) + 1), targets)) if settings.repeats else None
+        ids, (nodes, wanted, columns) = distinct(
+            graphs.nodes.values, targets, others[: len(others) * (negatives is not None)]
+        )
+        # The full softmax gives every row a gradient, and the few rows of the input are added to that.
+        vectors = network.item_vectors(look_up(network.items, ids))
+        biases = look_up(network.biases, ids)[:, 0] if settings.item_bias else vectors.new_zeros(len(ids))
+        if negatives is None:
+            rivals, offsets = network.item_vectors(network.items), network.biases[:, 0]
+            offsets = offsets if settings.item_bias else offsets.detach()
+        else:
+            rivals, offsets = pick(vectors, columns), pick(biases, columns) + tensor(corrections, biases)
+        node_vectors = pick(vectors, nodes)
+        reading: Reading = network(rough(node_vectors, settings.low_precision), graphs)
+        queries = network.queries(reading.sessions.to(vectors.dtype))
+        target_logits = (queries * pick(vectors, wanted)).sum(1) + pick(biases, wanted)
+        apart = Ragged(np.arange(len(targets) + 1), targets) if named is None else named
+        rest = log_partition(queries, rivals, offsets, apart.places_in(others), settings.low_precision)
+        if reading.bonuses is not None:
+            owners = graphs.nodes.rows
+            node_logits = (pick(queries, owners) * node_vectors).sum(1) + pick(biases, nodes) + reading.bonuses
+            is_target = tensor((graphs.nodes.values == targets[owners]).astype(np.float32), rest)
+            target_logits = target_logits.index_add(0, tensor(owners, rest), reading.bonuses * is_target)
+            returns = (node_logits - pick(rest, owners)).clamp(max=60).exp() * (1 - is_target)
+            rest = rest + torch.zeros_like(rest).index_add(0, tensor(owners, rest), returns).log1p()
+        return torch.nn.functional.softplus(rest - target_logits).mean()
+
+    def _graphs(self, sessions: Ragged) -> SessionGraphs:
+        return session_graphs(sessions, self.settings.edges, self._transitions)
+
+    def _table(self) -> tuple[Tensor, Tensor]:
+        """Every item's vector and offset. An item that nobody has clicked goes last."""
+        offsets = self.network.biases[:, 0] * self.settings.item_bias
+        offsets = offsets.masked_fill(~tensor(self._is_trained, offsets), _UNTRAINED_OFFSET)
+        return self.network.item_vectors(self.network.items).detach(), offsets
+
+    def _read(self, queries: Queries) -> tuple[SessionGraphs, Reading]:
+        sessions = queries.items
+        if not (usable := self._is_trained[sessions.values]).all():
+            sessions = sessions.filter(usable)
+        graphs = self._graphs(sessions.latest(self.settings.window))
+        return graphs, self.network(pick(self.remembered(self._table)[0], graphs.nodes.values), graphs)
+
+    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
+        (vectors, offsets), (graphs, reading) = self.remembered(self._table), self._read(queries)
+        sessions, nodes = self.network.queries(reading.sessions), graphs.nodes
+        if is_whole := candidates is self.data.catalogue.everything:
+            scores = linear(sessions, vectors, offsets)
+        elif len(candidates) == 1:
+            scores = linear(sessions, pick(vectors, candidates[0]), pick(offsets, candidates[0]))
+        else:
+            scores = (pick(vectors, candidates) @ sessions[..., None])[..., 0] + pick(offsets, candidates)
+        if reading.bonuses is None or queries.task != "next":
+            return scores
+        rows, columns, bonuses = nodes.rows, nodes.values, reading.bonuses
+        if not is_whole:
+            places, columns = np.nonzero(np.broadcast_to(candidates, scores.shape)[rows] == columns[:, None])
+            rows, bonuses = rows[places], pick(bonuses, places)
+        return scores.index_put_((tensor(rows, scores), tensor(columns, scores)), bonuses, accumulate=True)
+
+    def item_vectors(self) -> Floats:
+        return self.remembered(self._table)[0].cpu().numpy()
+
+    def can_answer(self, queries: Queries) -> Bools:
+        return queries.items.has_any(self._is_trained)
+
+    @torch.inference_mode()
+    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+        """The session's vector is a sum of one term for each click, and so is each score."""
+        (graphs, reading), network = self._read(query), self.network
+        last = reading.states * tensor(graphs.clicks.ages == 0, reading.states)[:, None]
+        terms = network.joined(reading.attention * reading.states, last) - network.joined(
+            *torch.zeros(2, *last.shape).to(last)
+        )
+        terms = terms * network.queries(reading.sessions).norm() / reading.sessions.norm().clamp(min=1e-12)
+        by_click = (terms @ pick(self.remembered(self._table)[0], items).T).cpu().numpy()
+        sources = graphs.nodes.values
+        shares = np.zeros((len(sources), len(items)))
+        np.add.at(shares, graphs.clicks.values, by_click)
+        if reading.bonuses is not None and query.task == "next":
+            shares += (sources[:, None] == items) * reading.bonuses.cpu().numpy()[:, None]
+        return [
+            [self._evidence(int(sources[node]), int(item), float(column[node])) for node in strongest(column)]
+            for item, column in zip(items, shares.T, strict=True)
+        ]
+
+    def _evidence(self, source: int, item: int, weight: float) -> Evidence:
+        if source == item:
+            return Evidence(source, weight, link="a return to")
+        edges = self.data.catalogue.graph.edges
+        return Evidence(source, weight, edges.steps(connect(edges, source, item)[0]), "follows the click on")
+
+
+def _tilted(lateness: Floats, tilt: float, rng: np.random.Generator) -> Ints:
+    """An epoch in which each example comes in proportion to `exp(tilt · lateness)`."""
+    weights = np.exp(tilt * lateness)
+    counts = (weights * len(weights) / weights.sum() + rng.random(len(weights))).astype(np.int64)
+    return rng.permutation(np.repeat(np.arange(len(weights)), counts))

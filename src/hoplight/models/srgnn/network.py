@@ -1,0 +1,109 @@
+"""SR-GNN's equations."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hoplight.models.layers import Dense, dropout, mix, pick, tensor, unit
+from hoplight.models.srgnn.config import SRGNN
+from hoplight.models.srgnn.graphs import SessionGraphs, matrix_count
+
+_MOST_VISITS = 4
+_MOST_NODES = 12
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`sessions` is `B × d`. `states` (`L × d`) and `attention` (`L × 1`) are the clicks', and `bonuses` the nodes'."""
+
+    sessions: Tensor
+    states: Tensor
+    attention: Tensor
+    bonuses: Tensor | None
+
+
+class SessionNetwork(nn.Module):
+    """For node states `X` (`N × d`), which start as the items' vectors, and connection matrices `A_k`:
+
+    m = [A_k (X W_k + b_k) + c_k  for each k]      N × Kd
+    X = GRU(m, X)                                  once for each step
+    α_j = qᵀ σ(W₁ v_L + W₂ v_j + c)                v_j is the state of click j, and L the last click
+    s = W₃ [Σ_j α_j v_j ; v_L]                     B × d, in the hybrid readout
+    score(i) = s · e_i
+    """
+
+    def __init__(self, settings: SRGNN, item_count: int) -> None:
+        super().__init__()
+        self.settings, dim, count = settings, settings.dim, matrix_count(settings.edges)
+        self.items = nn.Parameter(torch.empty(item_count, dim))
+        self.send = Dense(dim, count * dim)
+        self.message_bias = nn.Parameter(torch.empty(count * dim))
+        self.from_messages, self.from_states = Dense(count * dim, 3 * dim), Dense(dim, 3 * dim)
+        self.attend_last, self.attend_click, self.attend = Dense(dim, dim), Dense(dim, dim), Dense(dim, 1, bias=False)
+        self.combine = Dense(2 * dim, dim)
+        for weights in self.parameters():
+            nn.init.uniform_(weights, -1 / math.sqrt(dim), 1 / math.sqrt(dim))
+        self.biases = nn.Parameter(torch.zeros(item_count, 1))
+        self.places = nn.Parameter(torch.zeros(settings.window, dim))
+        self.return_by_age = nn.Parameter(torch.zeros(settings.window * _MOST_VISITS))
+        self.return_by_size = nn.Parameter(torch.zeros(_MOST_NODES * _MOST_VISITS))
+        self.return_by_state = Dense(dim, 1)
+        if settings.residual:
+            nn.init.constant_(self.from_states.bias[dim : 2 * dim], 2.0)
+
+    def item_vectors(self, rows: Tensor) -> Tensor:
+        return rows if self.settings.scale is None else unit(rows)
+
+    def forward(self, nodes: Tensor, graphs: SessionGraphs) -> Reading:
+        """`nodes` are the `item_vectors` of `graphs.nodes`."""
+        settings = self.settings
+        # Unit vectors have entries too small to open a gate.
+        nodes = dropout(nodes if settings.scale is None else nodes * _GAIN, settings.dropout, self.training)
+        for _ in range(settings.steps):
+            nodes = self._propagate(nodes, graphs)
+        states, owners = pick(nodes, graphs.clicks.values), graphs.clicks.rows
+        if settings.positions:
+            states = states + pick(self.places.to(states.dtype), graphs.clicks.ages)
+        last = pick(states, graphs.clicks.offsets[1:] - 1)
+        if settings.readout in ("attention", "hybrid"):
+            attention = self.attend((pick(self.attend_last(last), owners) + self.attend_click(states)).sigmoid())
+        else:
+            shares = 1 / graphs.clicks.lengths[owners] if settings.readout == "average" else graphs.clicks.ages == 0
+            attention = tensor(shares.astype(np.float64), states)[:, None]
+        summed = torch.zeros_like(last).index_add(0, tensor(owners, last), attention * states)
+        return Reading(
+            self.joined(summed, last), states, attention, self._bonuses(nodes, graphs) if settings.repeats else None
+        )
+
+    def joined(self, summed: Tensor, last: Tensor) -> Tensor:
+        if self.settings.readout != "hybrid":
+            return summed
+        hybrid: Tensor = self.combine(torch.cat([summed, last], 1))
+        return hybrid + summed if self.settings.residual else hybrid
+
+    def queries(self, sessions: Tensor) -> Tensor:
+        return sessions if self.settings.scale is None else unit(sessions) * self.settings.scale
+
+    def _propagate(self, nodes: Tensor, graphs: SessionGraphs) -> Tensor:
+        sent = self.send(nodes).view(-1, self.settings.dim)
+        messages = mix(graphs.connections, sent).view(len(nodes), -1) + self.message_bias.to(nodes.dtype)
+        sizes = [2 * self.settings.dim, self.settings.dim]
+        message_gates, message_news = self.from_messages(messages).split(sizes, 1)
+        state_gates, state_news = self.from_states(nodes).split(sizes, 1)
+        reset, keep = (message_gates + state_gates).sigmoid().chunk(2, 1)
+        return torch.lerp(torch.addcmul(message_news, reset, state_news).tanh(), nodes, keep)
+
+    def _bonuses(self, nodes: Tensor, graphs: SessionGraphs) -> Tensor:
+        """How much likelier a return to each node is than its cosine says."""
+        visits = np.minimum(graphs.visits, _MOST_VISITS) - 1
+        sizes = np.minimum(graphs.nodes.lengths, _MOST_NODES)[graphs.nodes.rows] - 1
+        by_place = pick(self.return_by_age, graphs.ages * _MOST_VISITS + visits)
+        by_size = pick(self.return_by_size, sizes * _MOST_VISITS + visits)
+        bonuses: Tensor = by_place + by_size + self.return_by_state(nodes)[:, 0]
+        return bonuses
+
+
+_GAIN = 1.0
