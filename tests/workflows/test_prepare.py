@@ -148,3 +148,36 @@ def test_the_command_writes_once_and_replaces_nothing(tmp_path, capsys):
             app([*arguments, str(tmp_path / taken)])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["split", "u.data"]
     assert asdict(Steps()) == asdict(Recipe())
+
+
+def lines(template, header=""):
+    return header + "".join(template.format(*row, day=row[0] + 10) + "\n" for row in RATINGS.rows())
+
+
+LINKS = {"item_index2entity_id_rehashed.txt": lines("{1}\t{1}"), "kg_rehashed.txt": "1\tby\t20\n"}
+RIPPLENET = "--linked-only --negatives 1 --test-share 0.2 --validation-share 0.2 --known-users-only"
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments", "sizes"),
+    [
+        (
+            {"BX-Book-Ratings.csv": lines('"{}";"{}";"0"', '"User-ID";"ISBN";"Book-Rating"\n'), **LINKS},
+            f". {RIPPLENET}",
+            (48, 16),
+        ),
+        ({"ratings.dat": lines("{}::{}::{}::{}"), **LINKS}, f". --min-rating 4 {RIPPLENET}", (36, 12)),
+        ({"u1.base": lines("{}\t{}\t{}\t{}"), "u1.test": "1\t9\t4\t99\n"}, "u1.base --test u1.test", (40, 1)),
+        (
+            {"yoochoose-clicks.dat": lines("{0},2014-04-{day}T10:0{0}:{3:02}.000Z,{1},0")},
+            ". --sessions --min-length 2 --min-item-count 4 --test-days 1 --last-fraction 0.25",
+            (8, 3),
+        ),
+    ],
+)
+def test_the_documented_commands_run_on_downloads(tmp_path, monkeypatch, files, arguments, sizes):
+    monkeypatch.chdir(tmp_path)
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    App(default_command=command, result_action="return_value")(f"{arguments} --out split --quiet")
+    assert tuple(len(pl.read_parquet(f"split/{name}.parquet")) for name in ("train/interactions", "test")) == sizes
