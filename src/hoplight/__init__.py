@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hoplight.models.ripplenet.config import RippleNet as RippleNet
     from hoplight.recommender.recommender import Recommender as Recommender
     from hoplight.recommender.recommender import load as load
+    from hoplight.workflows.evaluate import evaluate as evaluate
     from hoplight.workflows.fit import fit as fit
     from hoplight.workflows.inspect import inspect as inspect
     from hoplight.workflows.update import update as update
@@ -27,6 +28,7 @@ _HOMES = {
     "models.baselines.config": ("EASE", "Bias", "Content", "ItemKNN", "Popular"),
     "models.ripplenet.config": ("RippleNet",),
     "recommender.recommender": ("Recommender", "load"),
+    "workflows.evaluate": ("evaluate",),
     "workflows.fit": ("fit",),
     "workflows.inspect": ("inspect",),
     "workflows.update": ("update",),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from hoplight.data.arrays import Floats, Ints
+from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import is_liked, with_every_column
 from hoplight.data.ragged import Ragged
@@ -48,17 +48,25 @@ class Exam(ABC):
 
 
 class RankingExam(Exam):
-    """Ranks the whole catalogue, or the `candidates`. A relevant item that the model cannot know counts as missed."""
+    """Ranks the whole catalogue, where a relevant item that the model cannot know or may not list counts as missed.
+
+    With `candidates` it ranks those, and asks about no others.
+    """
 
     def __init__(
-        self, task: Task, train: Dataset, test: pl.DataFrame, k: int | None, candidates: pl.DataFrame | None
+        self,
+        task: Task,
+        train: Dataset,
+        test: pl.DataFrame,
+        k: int | None = None,
+        candidates: pl.DataFrame | None = None,
+        include_seen: bool | None = None,
     ) -> None:
         self.task, self.k, self.candidates = task, k or (20 if task == "next" else 10), candidates
-        self.headline = f"ndcg@{self.k}"
-        self.questions = {"feed": _feed_questions, "next": _next_questions, "related": _related_questions}[task](
-            train, test
-        )
-        self.requests = encode(frame_columns(self.questions), len(self.questions), train)
+        self.headline, self.include_seen = f"ndcg@{self.k}", include_seen
+        asked = {"feed": _feed_questions, "next": _next_questions, "related": _related_questions}[task](train, test)
+        self.questions = asked if candidates is None else _among(asked, candidates["item"])
+        self.requests = encode(frame_columns(self.questions), len(self.questions), train, include_seen)
         relevant = self.questions["relevant"]
         codes = train.catalogue.items.encode(relevant.explode().drop_nulls())
         self.relevant = Ragged.from_lengths(relevant.list.len().to_numpy().astype(np.int64), codes)
@@ -66,15 +74,20 @@ class RankingExam(Exam):
             "queries": len(self),
             "queries with an unknown user or item": len(self.requests.skipped),
             "relevant items that are unknown": int((codes < 0).sum()),
+            "relevant items that are barred as seen": int(_is_among(self.relevant, self.requests.banned).sum()),
+            "relevant items left out as no candidates": int(asked["relevant"].list.len().sum()) - len(codes),
         }
 
     def __len__(self) -> int:
         return len(self.questions)
 
-    def hits(self, lists: Ints) -> np.ndarray:
-        width = max(lists.max(initial=0), self.relevant.values.max(initial=0)) + 2
-        wanted = self.relevant.rows * width + self.relevant.values
-        return np.isin(np.arange(len(lists))[:, None] * width + lists, wanted) & (lists >= 0)
+    def hits(self, lists: Ints) -> Bools:
+        """Which entries of the lists are relevant."""
+        return _is_among(_as_ragged(lists), self.relevant).reshape(lists.shape)
+
+    def found(self, lists: Ints) -> Bools:
+        """Which of the relevant items are in their list."""
+        return _is_among(self.relevant, _as_ragged(lists))
 
     def mark(self, model: Recommender) -> Marks:
         permitted = model.permitted(self.candidates)
@@ -90,7 +103,7 @@ class PairExam(Exam):
 
     def __init__(self, task: Task, train: Dataset, test: pl.DataFrame) -> None:
         self.task, self.headline = task, "rmse" if task == "rating" else "auc"
-        rows = with_every_column(test).drop_nulls("rating" if task == "rating" else "label")
+        self.rows = rows = with_every_column(test).drop_nulls("rating" if task == "rating" else "label")
         self.truth = rows["rating" if task == "rating" else "label"].to_numpy()
         self.pairs = encode_pairs(rows.select("user", "item"), train, task)
         self.groups = (
@@ -127,10 +140,32 @@ class PairExam(Exam):
 
 
 def exam_for(
-    task: Task, train: Dataset, test: pl.DataFrame, k: int | None = None, candidates: pl.DataFrame | None = None
+    task: Task,
+    train: Dataset,
+    test: pl.DataFrame,
+    k: int | None = None,
+    candidates: pl.DataFrame | None = None,
+    include_seen: bool | None = None,
 ) -> Exam:
     """`test` holds interactions; or pairs for `related`; or for `next` a `session` list and the `item` after it."""
-    return PairExam(task, train, test) if task in ("click", "rating") else RankingExam(task, train, test, k, candidates)
+    if task in ("click", "rating"):
+        return PairExam(task, train, test)
+    return RankingExam(task, train, test, k, candidates, include_seen)
+
+
+def _as_ragged(lists: Ints) -> Ragged:
+    return Ragged(np.arange(len(lists) + 1) * lists.shape[1], lists.ravel())
+
+
+def _is_among(lists: Ragged, others: Ragged) -> Bools:
+    """For each value, whether the same row of `others` has it. -1 is never there."""
+    width = max(lists.values.max(initial=0), others.values.max(initial=0)) + 2
+    return np.isin(lists.rows * width + lists.values, others.rows * width + others.values) & (lists.values >= 0)
+
+
+def _among(questions: pl.DataFrame, candidates: pl.Series) -> pl.DataFrame:
+    relevant = pl.col("relevant").list.filter(pl.element().is_in(candidates.implode()))
+    return questions.with_columns(relevant).filter(pl.col("relevant").list.len() > 0)
 
 
 def _feed_questions(train: Dataset, test: pl.DataFrame) -> pl.DataFrame:

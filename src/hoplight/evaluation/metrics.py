@@ -34,3 +34,17 @@ def group_aucs(scores: Floats, labels: Bools, groups: Ints) -> Floats:
 
 def log_losses(probabilities: Floats, labels: Bools) -> Floats:
     return np.asarray(-np.log(np.maximum(np.where(labels, probabilities, 1 - probabilities), 1e-15)))
+
+
+def list_metrics(lists: Ints, like_shares: Floats) -> dict[str, float]:
+    """`lists` are filled up with -1, and `like_shares` has the share of people who liked each item.
+
+    Novelty is the listed items' mean `-log2` of that share. Personalisation is how much of a list another one lacks.
+    """
+    listed = lists[lists >= 0]
+    if not len(listed):
+        return {}
+    metrics, counts = {"novelty": float(-np.log2(like_shares[listed]).mean())}, np.bincount(listed)
+    if len(lists) > 1:
+        metrics["personalisation"] = float(1 - counts @ (counts - 1) / (len(listed) * (len(lists) - 1)))
+    return metrics

@@ -1,0 +1,133 @@
+"""Measuring fitted models on one exam, and saying what the differences amount to."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from hoplight.data.dataset import Dataset
+from hoplight.evaluation.bootstrap import Draws, interval
+from hoplight.evaluation.exams import Exam
+from hoplight.evaluation.judges import Group, judge_for
+from hoplight.evaluation.metrics import LOWER_IS_BETTER
+from hoplight.evaluation.report import SCHEMAS, Report
+from hoplight.evaluation.showcase import Showcase
+from hoplight.recommender.recommender import Recommender
+
+
+@dataclass(frozen=True)
+class _Result:
+    """All that is kept of a model, so that only one need be in memory at a time."""
+
+    is_baseline: bool
+    draws: Mapping[str, Draws]
+    facts: Mapping[str, Any]
+    settings: Mapping[str, Any]
+    groups: list[Group]
+    calibration: list[tuple[str, float, float]]
+    curve: list[dict[str, Any]]
+    samples: list[dict[str, Any]]
+
+
+class Comparison:
+    def __init__(self, exam: Exam, train: Dataset, seed: int) -> None:
+        self._exam, self._judge, self._showcase = exam, judge_for(exam, train, seed), Showcase(exam, train, seed)
+        self._sign = -1 if exam.headline in LOWER_IS_BETTER else 1
+        self._results: dict[str, _Result] = {}
+        self._shuffled: dict[str, tuple[Draws, float]] = {}
+
+    def add(self, name: str, model: Recommender, fit_seconds: float, is_baseline: bool) -> float:
+        """Gives the headline figure."""
+        # This goes first, so that the batch is not charged for what a first call prepares.
+        query_seconds, started = self._showcase.query_seconds(model), time.perf_counter()
+        marks = self._exam.mark(model)
+        per_second = len(self._exam) / (time.perf_counter() - started)
+        facts = self._showcase.variety(model, marks) | {
+            "fallbacks": marks.fallbacks,
+            "fit seconds": fit_seconds,
+            "query ms": 1000 * query_seconds,
+            "batch per second": round(per_second),
+        }
+        self._results[name] = _Result(
+            is_baseline, self._judge.overall(marks), facts,
+            {"model": model.settings.name, **model.settings.model_dump(mode="json")},
+            [*self._judge.groups(marks)], [*self._judge.calibration(marks)],
+            model.facts.curve, [*self._showcase.samples(model)],
+        )  # fmt: skip
+        return marks.summary[self._exam.headline]
+
+    def add_shuffled(self, name: str, model: Recommender, moved_share: float) -> float:
+        """`model` is the one of this name, fitted again with this share of the graph's triples moved."""
+        draws = self._judge.overall(self._exam.mark(model))[self._exam.headline]
+        self._shuffled[name] = draws, moved_share
+        return float(draws[0])
+
+    def report(self, split: str, counts: Mapping[str, int], notes: list[str]) -> Report:
+        names = sorted(self._results, key=lambda name: -self._sign * self._headline(name)[0])
+        results = {name: self._results[name] for name in names}
+        reference = next((name for name in names if results[name].is_baseline), names[0])
+        rows: dict[str, list[Any]] = {table: [] for table in SCHEMAS}
+        for name, result in results.items():
+            rows["metrics"] += [(name, metric, *interval(draws)) for metric, draws in result.draws.items()]
+            rows["differences"] += [
+                (name, other, *interval(self._headline(name) - self._headline(other)))
+                for other in names
+                if other != name
+            ]
+            rows["groups"] += [
+                (name, one.by, one.name, one.size, one.metric, *interval(one.draws), *interval(one.draws - same.draws))
+                for one, same in zip(result.groups, results[reference].groups, strict=True)
+            ]
+            rows["calibration"] += [(name, *row) for row in result.calibration]
+            rows["curves"] += [{"model": name, **row} for row in result.curve]
+            rows["samples"] += [{"model": name, **row} for row in result.samples]
+            if name in self._shuffled:
+                real, (fake, moved) = self._headline(name), self._shuffled[name]
+                answer = self._graph_answer(name, real - fake)
+                rows["graph"].append((name, real[0], fake[0], *interval(real - fake), moved, answer))
+        summary = [
+            {"model": name, **{metric: float(draws[0]) for metric, draws in result.draws.items()}, **result.facts}
+            for name, result in results.items()
+        ]
+        return Report(
+            task=self._exam.task, headline=self._exam.headline, split=split, reference=reference,
+            verdicts=[*self._verdicts(names, reference)], counts={**counts, **self._exam.counts}, notes=notes,
+            settings={name: dict(result.settings) for name, result in results.items()}, summary=pl.DataFrame(summary),
+            **{table: pl.DataFrame(rows[table], SCHEMAS[table], orient="row") for table in SCHEMAS},
+        )  # fmt: skip
+
+    def _headline(self, name: str) -> Draws:
+        return self._results[name].draws[self._exam.headline]
+
+    def _verdicts(self, names: list[str], reference: str) -> Iterator[str]:
+        rivals = [name for name in names if not self._results[name].is_baseline]
+        if rivals and reference not in rivals:
+            contests = [(name, reference, f"the best baseline, {reference}") for name in rivals]
+        else:
+            contests = [(names[0], second, f"the runner-up, {second}") for second in names[1:2]]
+        for name, other, described in contests:
+            difference = self._headline(name) - self._headline(other)
+            verb = {1: "beats", 0: "cannot be told apart from", -1: "is worse than"}[self._direction(difference)]
+            yield f"{name} {verb} {described}: {self._evidence(name, difference)}."
+
+    def _graph_answer(self, name: str, gain: Draws) -> str:
+        if interval(gain) == (0, 0, 0):
+            return f"No: {name} scores exactly the same with the graph shuffled."
+        opening = {
+            1: f"Yes: {name} does better with your graph than",
+            0: f"No: {name} does not measurably differ with your graph and",
+            -1: f"No: {name} does worse with your graph than",
+        }[self._direction(gain)]
+        return f"{opening} with a shuffled one: {self._evidence(name, gain)}."
+
+    def _direction(self, difference: Draws) -> int:
+        """1 or -1 where the whole interval lies on the better side or the worse one, else 0."""
+        _, low, high = interval(self._sign * difference)
+        return 0 if low is None or high is None else (low > 0) - (high < 0)
+
+    def _evidence(self, name: str, difference: Draws) -> str:
+        own, (_, low, high) = self._headline(name)[0], interval(difference)
+        spread = "too few cases for an interval" if low is None else f"95% interval {low:+.4f} to {high:+.4f}"
+        return f"{self._exam.headline} {own:.4f} against {own - difference[0]:.4f} ({difference[0]:+.4f}, {spread})"

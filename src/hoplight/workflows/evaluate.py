@@ -1,0 +1,204 @@
+"""Comparing models: split, fit each as `fit` would on the training part alone, and measure it on the rest."""
+
+import pkgutil
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from hoplight.console import Reporter
+from hoplight.data.dataset import Dataset
+from hoplight.data.holdouts import default_method, hold_out
+from hoplight.data.tasks import Task, supported_tasks
+from hoplight.errors import HoplightError
+from hoplight.evaluation.comparison import Comparison
+from hoplight.evaluation.exams import exam_for
+from hoplight.evaluation.report import Report
+from hoplight.evaluation.shuffling import moved_share, shuffled
+from hoplight.evaluation.testsets import NEEDS, GivenTest, read_test
+from hoplight.models.baselines.config import EASE, Bias, HistorySettings, Popular
+from hoplight.models.registry import settings_for
+from hoplight.models.settings import Settings
+from hoplight.recommender.recommender import Recommender
+from hoplight.tables import Source, read_table
+from hoplight.training.run import Run
+from hoplight.workflows.choices import baselines_for, choose, seconds_of
+from hoplight.workflows.fit import learn, random_source, with_encoded_text
+from hoplight.workflows.inspect import reading_lines
+
+Models = Settings | str | Iterable[Settings | str] | Mapping[str, Settings | str] | None
+
+_TEST_SHARE = 0.2
+_SPLITS = {"time": "the last {:.0%} in time", "latest": "each user's latest {:.0%}", "random": "a random {:.0%}"}
+
+
+class BarsOnly(Reporter):
+    """For a fit among many, whose own validation figures would be mistaken for the result."""
+
+    def say(self, text: str) -> None:
+        pass
+
+    def show(self, frame: pl.DataFrame) -> None:
+        pass
+
+
+@dataclass
+class _Parts:
+    train: Dataset
+    test: pl.DataFrame
+    description: str
+    candidates: pl.DataFrame | None = None
+    counts: dict[str, int] = field(default_factory=dict)
+
+
+def evaluate(
+    data: Dataset,
+    models: Models = None,
+    *,
+    task: str | None = None,
+    test: "Source | None" = None,
+    split: str | None = None,
+    test_share: float | None = None,
+    k: int | None = None,
+    candidates: "Source | None" = None,
+    new_items: bool = False,
+    include_seen: bool | None = None,
+    baselines: bool = True,
+    check_graph: bool = False,
+    seed: int = 0,
+    device: str = "cpu",
+    time_budget: float | str | None = None,
+    text_encoder: str | None = None,
+    quiet: bool = False,
+) -> Report:
+    """Compares `models` (names or settings, or a mapping from your labels to those) with each other and the baselines.
+
+    They are tested on `test`, or else on `test_share` of `data`, held out by `split`: `time`, `latest` or `random`.
+    Lists rank the whole catalogue, the `candidates`, or only the `new_items`. `check_graph` fits each named model again
+    with the graph shuffled. `time_budget` is for each fit.
+    """
+    if not isinstance(data, Dataset):
+        raise HoplightError("`evaluate` takes a Dataset. Make one with hoplight.Dataset.read(path).")
+    if test is not None and (split is not None or test_share is not None):
+        raise HoplightError("A test file is used whole. Give either --test, or --split and --test-share.")
+    if k is not None and (not isinstance(k, int) or k < 1):
+        raise HoplightError(f"k must be a whole number of 1 or more, not {k!r}.")
+    if check_graph and not data.catalogue.in_graph.any():
+        raise HoplightError("There is no graph to check. Give a `graph`, or attributes in `items`.")
+    budget, reporter = seconds_of(time_budget), Reporter(quiet)
+    random_source(seed)
+    given = None if test is None else read_test(test, data.read_options)
+    for line in reading_lines([given.report] if given else []):
+        reporter.say(line)
+    named = _labelled(models)
+    chosen_task = _task(data, [*named.values()], task, given)
+    named = named or _labelled(choose(data, None, chosen_task)[0])
+
+    parts = _parts(data, chosen_task, given, split, _TEST_SHARE if test_share is None else test_share, seed)
+    if candidates is not None or new_items:
+        listed = None if candidates is None else read_table("candidates", candidates, data.read_options)[0]
+        _narrow(parts, chosen_task, listed, new_items)
+    exam = exam_for(chosen_task, parts.train, parts.test, k, parts.candidates, include_seen)
+    if not len(exam) or not parts.train.events.liked.any():
+        raise HoplightError(
+            f"Testing on {parts.description} leaves nothing to {'learn from' if len(exam) else 'measure'} for "
+            f"`{chosen_task}`. Give more data, another --split or --test-share, or another --test file."
+        )
+    for settings in named.values():
+        choose(parts.train, settings, chosen_task)
+    extras, notes = _baselines(parts.train, chosen_task, named) if baselines else ({}, [])
+    train = with_encoded_text(parts.train, text_encoder, reporter)
+
+    def fit_one(settings: Settings, on: Dataset) -> tuple[Recommender, float]:
+        pkgutil.resolve_name(settings.implementation)  # Importing PyTorch is no part of a fit's time.
+        started = time.monotonic()
+        run = Run(random_source(seed), BarsOnly(quiet), started + budget)
+        return learn(on, settings.for_task(chosen_task), chosen_task, run, device), time.monotonic() - started
+
+    comparison = Comparison(exam, train, seed)
+    reporter.say(f"Comparing {', '.join(extras | named)} for `{chosen_task}`, on {parts.description}.")
+    for label, settings in (extras | named).items():
+        is_baseline = isinstance(settings, Popular | HistorySettings | Bias)
+        reporter.say(f"{label}: {exam.headline} {comparison.add(label, *fit_one(settings, train), is_baseline):.4f}")
+    if check_graph:
+        fake = train.with_catalogue(shuffled(train.catalogue, seed))
+        moved = moved_share(train.catalogue.graph, fake.catalogue.graph)
+        notes.append(f"Shuffling moved {moved:.0%} of the graph's triples.")
+        for label, settings in named.items():
+            figure = comparison.add_shuffled(label, fit_one(settings, fake)[0], moved)
+            reporter.say(f"{label}, with the graph shuffled: {exam.headline} {figure:.4f}")
+    return comparison.report(parts.description, parts.counts, notes)
+
+
+def _labelled(models: Models) -> dict[str, Settings]:
+    if isinstance(models, Mapping):
+        return {str(label): _as_settings(model) for label, model in models.items()}
+    labelled: dict[str, Settings] = {}
+    for settings in map(_as_settings, [models] if isinstance(models, Settings | str) else models or ()):
+        if settings not in labelled.values():
+            namesakes = sum(other.name == settings.name for other in labelled.values())
+            labelled[f"{settings.name} {namesakes + 1}" if namesakes else settings.name] = settings
+    return labelled
+
+
+def _as_settings(model: object) -> Settings:
+    if not isinstance(model, Settings | str):
+        raise HoplightError(f"`evaluate` fits the models itself. Give names or settings, not {model!r}.")
+    return model if isinstance(model, Settings) else settings_for(model)
+
+
+def _task(data: Dataset, models: Sequence[Settings], task: str | None, given: GivenTest | None) -> Task:
+    """The likeliest task that the test file poses, the data supports, and every model answers."""
+    first, supported = models[0] if models else None, supported_tasks(data)
+    if task is None:
+        likeliest = [*given.tasks] if given else first.preferred_tasks(supported) if first else supported
+        shared = [one for one in likeliest if one in supported and all(one in model.tasks for model in models)]
+        task = next(iter(shared or likeliest), None)
+    # With no task in common, the model that lacks this one says so.
+    chosen, *_ = [choose(data, model, task)[1] for model in models or [_quickest(task)]]
+    if given and chosen not in given.tasks:
+        raise HoplightError(f"To test `{chosen}`, {given.report.source} needs the columns {NEEDS[chosen]}.")
+    return chosen
+
+
+def _quickest(task: str | None) -> Settings:
+    return Bias() if task == "rating" else Popular()
+
+
+def _parts(data: Dataset, task: Task, given: GivenTest | None, split: str | None, share: float, seed: int) -> _Parts:
+    if given:
+        parts = _Parts(data, given.rows, given.report.source)
+    else:
+        method = split or default_method(data, task)
+        held = hold_out(data, task, method, share, seed)
+        parts = _Parts(held.train, held.test, _SPLITS[method].format(share))
+    read = given.report.rows_read if given else len(parts.test)
+    parts.counts = {
+        "training rows": len(parts.train.events),
+        "test rows": read,
+        "test rows that were unusable or repeated": read - len(parts.test),
+    }
+    return parts
+
+
+def _narrow(parts: _Parts, task: Task, candidates: pl.DataFrame | None, new_items: bool) -> None:
+    """Limits the lists to some items."""
+    if task in ("click", "rating"):
+        raise HoplightError(
+            f"`{task}` has no lists to limit. Leave out --candidates and --new-items, or name a --task."
+        )
+    items = parts.train.catalogue.items.ids
+    items = items.filter(parts.train.events.is_new) if new_items else items
+    items = items if candidates is None else items.filter(items.is_in(candidates["item"].implode()))
+    if not len(items):
+        raise HoplightError("There is nothing to rank: no item of the catalogue is a candidate, or new. Check `items`.")
+    parts.candidates = items.to_frame("item")
+    parts.description += f", ranking {len(items):,} {'new items' if new_items else 'candidates'}"
+
+
+def _baselines(train: Dataset, task: Task, named: Mapping[str, Settings]) -> tuple[dict[str, Settings], list[str]]:
+    """Those that were not named already, and a note on one that is missing."""
+    baselines = {one.name: one for one in baselines_for(train, task) if one.name not in named}
+    is_missing = task in EASE.tasks and EASE.name not in baselines | dict(named)
+    return baselines, ["ease is slow on this many items, and was left out; --model ease adds it."] * is_missing
