@@ -20,11 +20,13 @@ app = App(
 _COMMANDS = {
     "demo": ("demo", "Fit a small film catalogue, and print explained recommendations."),
     "inspect": ("learning", "Say what was read, and which tasks and models the data supports."),
+    "prepare": ("prepare", "Filter and split a download as the papers did."),
     "fit": ("learning", "Fit a model, and compare it with the baselines."),
     "recommend": ("asking", "Recommend items for a user, a history, a session or an item."),
     "contexts": ("asking", "List an item's main contexts, with the related items under each."),
     "predict": ("asking", "Predict a rating or a click probability for each pair."),
     "evaluate": ("evaluating", "Compare models on held-out data."),
+    "tune": ("tuning", "Search a model's settings, within a time budget."),
     "update": ("updating", "Teach a model new data."),
 }
 for _place, (_name, (_module, _help)) in enumerate(_COMMANDS.items()):

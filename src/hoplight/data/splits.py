@@ -36,7 +36,7 @@ def split(
         )
         train = Dataset.from_parts(data.catalogue, data.users, events, pairs.filter(~held_pairs))
         return Split(train, test, np.zeros(len(events), np.bool_))
-    if task == "feed":
+    if task in ("feed", "rating"):
         held_out = _latest_of_each_user(events, limit, rng)
     elif task == "next":
         sessions = events.session_numbers(session_gap)
@@ -46,8 +46,8 @@ def split(
         groups = events.ints("session" if events.has("session") else "owner")
         held_out = _last_groups(groups, limit, None if events.has("session") or events.ordered else rng)
     else:
-        # Scoring a pair costs far less than ranking the catalogue, so these tasks can afford more.
-        held_out = _last_groups(_judged(events, task), 20 * limit, None if events.has("time") else rng)
+        # Scoring a pair costs far less than ranking the catalogue, so clicks can afford more.
+        held_out = _last_groups(_judged(events), 20 * limit, None if events.has("time") else rng)
     test = _as_table(data, events.filter(held_out))
     return Split(
         data.with_events(~held_out),
@@ -80,11 +80,11 @@ def _last_groups(groups: Ints, most_rows: int, shuffle: np.random.Generator | No
     return np.isin(groups, names[chosen])
 
 
-def _judged(events: Events, task: Task) -> Ints:
-    """A group for each impression, or else for each of the users' rows that has a label or a rating."""
-    if task == "click" and events.has("impression"):
+def _judged(events: Events) -> Ints:
+    """A group for each impression, or else for each of the users' rows that has a label."""
+    if events.has("impression"):
         return events.ints("impression")
-    is_judged = events.rows["label" if task == "click" else "rating"].is_not_null().to_numpy()
+    is_judged = events.rows["label"].is_not_null().to_numpy()
     return np.where(is_judged & (events.ints("user") >= 0), np.arange(len(events)), -1)
 
 

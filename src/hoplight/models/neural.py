@@ -83,11 +83,14 @@ class NeuralModel(Model[S], Generic[S, N]):
         result: T = self._memory[compute.__name__]
         return result
 
+    def forget(self) -> None:
+        self._memory: dict[str, Any] = {}
+
     def _blank(self) -> N:
         with seeded(np.random.default_rng(0), find_device(self.device)):
             return self.build()
 
     def _install(self, network: N) -> None:
         self.network = network.to(self.device).eval()
-        self._memory: dict[str, Any] = {}
-        on_change(self.network, self._memory.clear)
+        self.forget()
+        on_change(self.network, self.forget)

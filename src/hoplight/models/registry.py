@@ -4,7 +4,8 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 from hoplight.errors import unknown_name
-from hoplight.models.baselines.config import EASE, Bias, Content, ItemKNN, Popular, Rules, SessionPopular
+from hoplight.models.baselines.config import EASE, Bias, Content, Factorisation, ItemKNN, Popular, Rules, SessionPopular
+from hoplight.models.glocalk.config import GLocalK
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.settings import Settings
 from hoplight.models.srgnn.config import SRGNN
@@ -16,7 +17,20 @@ if TYPE_CHECKING:
 
 # `fit` defaults to the first of these that suits the data and the task.
 MODELS: dict[str, type[Settings]] = {
-    model.name: model for model in (RippleNet, SRGNN, EASE, ItemKNN, Content, Rules, SessionPopular, Bias, Popular)
+    model.name: model
+    for model in (
+        RippleNet,
+        SRGNN,
+        GLocalK,
+        EASE,
+        ItemKNN,
+        Content,
+        Rules,
+        SessionPopular,
+        Factorisation,
+        Bias,
+        Popular,
+    )
 }
 
 

@@ -75,6 +75,10 @@ def lacks_order(data: "Dataset") -> str | None:
     return None if data.events.ordered or data.events.has("session") else "it needs a `session` or a `time` column"
 
 
+def lacks_ratings(data: "Dataset") -> str | None:
+    return None if data.events.has("rating") and data.events.has("user") else "it needs a `rating` column, and users"
+
+
 class NetworkSettings(Settings):
     """The settings that go by one name in every trained model."""
 

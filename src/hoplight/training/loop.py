@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakMethod
 
 import numpy as np
 from torch import Tensor, nn
@@ -21,7 +21,7 @@ Batch = TypeVar("Batch")
 _SNAPSHOTS_PER_EPOCH = 16
 _DIVERGED_FACTOR = 1000
 _NOTICEABLE_GAIN = 0.002
-_LISTENERS: WeakKeyDictionary[nn.Module, Callable[[], None]] = WeakKeyDictionary()
+_LISTENERS: WeakKeyDictionary[nn.Module, "WeakMethod[Callable[[], None]]"] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -123,14 +123,14 @@ class _Steps(Generic[Batch]):
 
 
 def on_change(network: nn.Module, react: Callable[[], None]) -> None:
-    """Has `react` called after each epoch, and whenever other weights are loaded."""
-    _LISTENERS[network] = react
+    """Has the method `react` called after each epoch, and whenever other weights are loaded."""
+    _LISTENERS[network] = WeakMethod(react)
     network.register_load_state_dict_post_hook(lambda module, _: _changed(module))  # type: ignore[no-untyped-call]
 
 
 def _changed(network: nn.Module) -> None:
-    if network in _LISTENERS:
-        _LISTENERS[network]()
+    if network in _LISTENERS and (react := _LISTENERS[network]()):
+        react()
 
 
 def rise_and_fall(progress: float) -> float:

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from hoplight.data.arrays import Floats
+
 
 class Optimiser(Protocol):
     def step(self, loss: Callable[[], Tensor], pace: float) -> float:
@@ -70,6 +72,38 @@ class Adam:
             beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=self._l2, decoupled_weight_decay=self._decoupled,
             amsgrad=False, maximize=False,
         )  # fmt: skip
+
+
+class LBFGS:
+    """SciPy's L-BFGS-B, started afresh at each step for a few iterations. Forgetting the curvature regularises."""
+
+    def __init__(self, parameters: Iterable[Tensor], iterations: int) -> None:
+        self._parameters, self._iterations = list(parameters), iterations
+
+    def step(self, loss: Callable[[], Tensor], pace: float) -> float:
+        from scipy.optimize import minimize
+
+        def evaluate(point: Floats) -> tuple[float, Floats]:
+            self._move_to(point)
+            value = loss()
+            gradients = torch.autograd.grad(value, self._parameters, materialize_grads=True)
+            return value.item(), _flat(gradients)
+
+        result = minimize(
+            evaluate, _flat(self._parameters), method="L-BFGS-B", jac=True, options={"maxiter": self._iterations}
+        )
+        self._move_to(result.x)
+        return float(result.fun)
+
+    @torch.no_grad()
+    def _move_to(self, point: Floats) -> None:
+        parts = torch.from_numpy(point).split([weights.numel() for weights in self._parameters])
+        for weights, part in zip(self._parameters, parts, strict=True):
+            weights.copy_(part.view(weights.shape))
+
+
+def _flat(tensors: Iterable[Tensor]) -> Floats:
+    return torch.cat([each.detach().flatten() for each in tensors]).cpu().double().numpy()
 
 
 class RunningAverage:

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 # Below this many multiplications, setting oneDNN up costs more than it saves.
 _LARGE = 2_000_000
+_ROW_STEP = 256
 
 
 @cache
@@ -31,17 +32,18 @@ def rough(values: Tensor, allowed: bool = True) -> Tensor:
 def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     """`inputs @ weights.T + bias`, in the precision of `inputs`."""
     weights, bias = weights.to(inputs.dtype), None if bias is None else bias.to(inputs.dtype)
-    if inputs.numel() * len(weights) < _LARGE or not _suits_onednn(inputs):
+    if inputs.numel() * len(weights) < _LARGE or not inputs.is_cpu:
+        return functional.linear(inputs, weights, bias)
+    if inputs.dim() == 2 and len(inputs) > 4 * _ROW_STEP and (spare := -len(inputs) % _ROW_STEP):
+        # oneDNN compiles and keeps a kernel for each shape, and packed batches would bring a new one at every step.
+        return linear(torch.cat([inputs, inputs.new_zeros(spare, inputs.shape[1])]), weights, bias)[:-spare]
+    if inputs.dtype != torch.float32 or not _on_x86():
         return functional.linear(inputs, weights, bias)
     if not torch.is_grad_enabled():
         return _onednn(inputs, weights, bias)
     product: Tensor = _Product.apply(inputs.flatten(0, -2), weights)  # type: ignore[no-untyped-call]
     product = product.unflatten(0, inputs.shape[:-1])
     return product if bias is None else product + bias
-
-
-def _suits_onednn(inputs: Tensor) -> bool:
-    return inputs.is_cpu and inputs.dtype == torch.float32 and _on_x86()
 
 
 @cache

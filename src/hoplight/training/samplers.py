@@ -21,6 +21,14 @@ class Negatives:
     def draw(self, count: int, rng: np.random.Generator) -> Ints:
         return self.items[np.minimum(np.searchsorted(self._bounds, rng.random(count)), len(self.items) - 1)]
 
+    def draw_distinct(self, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        """`count` distinct items, sorted, and the log weights under which sums over them estimate sums over all."""
+        draws = self.draw(3 * count, rng)
+        firsts = np.sort(np.unique(draws, return_index=True)[1])
+        draws = draws[: firsts[count]] if len(firsts) > count else draws
+        items, repeats = np.unique(draws, return_counts=True)
+        return items, np.log(repeats / len(draws)) - self.log_shares[items]
+
 
 def with_replay(fresh: Bools, replay: float, rng: np.random.Generator) -> Ints:
     """The fresh examples, shuffled among `replay` times as many old ones, so that the old are not forgotten."""

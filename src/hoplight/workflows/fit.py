@@ -24,7 +24,7 @@ from hoplight.recommender.storage import Facts
 from hoplight.training.run import Run
 from hoplight.workflows.choices import baselines_for, choose, seconds_of
 
-VALIDATION_QUERIES = {"feed": 2000, "click": 2000, "rating": 1000, "related": 2000, "next": 6000}
+VALIDATION_QUERIES = {"feed": 2000, "click": 2000, "rating": 2000, "related": 2000, "next": 6000}
 _NOTABLE_REPEATS = 0.1
 
 

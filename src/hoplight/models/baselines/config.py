@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from hoplight.models.settings import Settings, lacks_order
+from hoplight.models.settings import Range, Settings, lacks_order, lacks_ratings
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
@@ -18,6 +18,7 @@ class Popular(Settings):
     name = "popular"
     implementation = "hoplight.models.baselines.popular:PopularModel"
     tasks = _RANKING_TASKS
+    search_space = {"half_life": Range(0.003, 10.0, log=True)}
 
     half_life: float | None = Field(None, gt=0)
     """The share of the log after which a like counts half."""
@@ -39,6 +40,7 @@ class ItemKNN(HistorySettings):
 
     name = "itemknn"
     implementation = "hoplight.models.baselines.itemknn:ItemKNNModel"
+    search_space = {"neighbours": Range(10, 1000, log=True), "shrink": Range(0.1, 300.0, log=True)}
 
     neighbours: int = Field(200, ge=1, le=10_000)
     """The similar items kept for each item."""
@@ -52,6 +54,7 @@ class SessionPopular(HistorySettings):
     name = "spop"
     implementation = "hoplight.models.baselines.sessions:SessionPopularModel"
     tasks = ("next",)
+    search_space = {"decay": Range(0.1, 1.0)}
 
     popularity: float | None = Field(1e-6, ge=0)
     """The weight of an item's log popularity in its score."""
@@ -63,6 +66,7 @@ class Rules(HistorySettings):
     name = "rules"
     implementation = "hoplight.models.baselines.sessions:RulesModel"
     tasks = ("next", "feed", "related")
+    search_space = {"reach": Range(1, 50, log=True), "neighbours": Range(20, 1000, log=True)}
 
     reach: int = Field(10, ge=1, le=100)
     """How many clicks later an item still counts as following."""
@@ -79,6 +83,7 @@ class EASE(HistorySettings):
     name = "ease"
     implementation = "hoplight.models.baselines.ease:EASEModel"
     citation = "Steck, Embarrassingly Shallow Autoencoders for Sparse Data, WWW 2019"
+    search_space = {"l2": Range(3.0, 30_000.0, log=True)}
 
     l2: float | None = Field(None, gt=0)
     """The ridge penalty."""
@@ -101,6 +106,7 @@ class Content(HistorySettings):
     name = "content"
     implementation = "hoplight.models.baselines.content:ContentModel"
     takes_context = True
+    search_space = {"popularity": Range(1e-5, 0.3, log=True)}
 
     popularity: float | None = Field(0.0, ge=0)
     """The weight of an item's log popularity in its score. At 0, new items compete on equal terms."""
@@ -109,6 +115,25 @@ class Content(HistorySettings):
         if data.catalogue.in_graph.any() or (data.catalogue.texts != "").any():
             return None
         return "it needs titles, text or attributes in `items`, or a `graph`"
+
+
+class Factorisation(Settings):
+    """Bayesian matrix factorisation that also uses who rated what, and the items' attributes."""
+
+    name = "factorisation"
+    implementation = "hoplight.models.baselines.factorisation:FactorisationModel"
+    tasks = ("rating", "feed")
+    search_space = {"l2": Range(0.3, 100.0, log=True)}
+
+    dim: int = Field(16, ge=1, le=256)
+    """The width of the vectors in one draw."""
+    sweeps: int = Field(200, ge=1)
+    """The rounds of Gibbs sampling."""
+    draws: int = Field(48, ge=1, le=1000)
+    """The draws that are kept and averaged."""
+
+    def obstacle(self, data: "Dataset") -> str | None:
+        return lacks_ratings(data)
 
 
 class Bias(Settings):
@@ -122,4 +147,4 @@ class Bias(Settings):
     """How many ratings it takes to believe half of an offset."""
 
     def obstacle(self, data: "Dataset") -> str | None:
-        return None if data.events.has("rating") else "it needs a `rating` column"
+        return lacks_ratings(data)

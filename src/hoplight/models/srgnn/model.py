@@ -52,7 +52,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
         targets = np.flatnonzero(lengths > 0)
         size = min(settings.batch_size, max(16, len(targets) // _LEAST_STEPS_PER_EPOCH))
         epochs = settings.epochs or int(np.clip(round(_LEAST_STEPS * size / max(1, len(targets))), 3, 12))
-        is_sampled = 0 < settings.negatives < self._is_trained.sum()
+        is_sampled = 0 < 2 * settings.negatives < self._is_trained.sum()
         negatives = Negatives(np.bincount(sequences.values, minlength=len(network.items)), 0.5) if is_sampled else None
 
         def loss(batch: Ints) -> Tensor:
@@ -93,8 +93,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
         if negatives is None:
             others, corrections = np.arange(len(network.items)), np.zeros(1)
         else:
-            others, counts = np.unique(negatives.draw(settings.negatives, rng), return_counts=True)
-            corrections = np.log(counts / settings.negatives) - negatives.log_shares[others]
+            others, corrections = negatives.draw_distinct(settings.negatives, rng)
         named = graphs.nodes.followed_by(Ragged(np.arange(len(targets) + 1), targets)) if settings.repeats else None
         ids, (nodes, wanted, columns) = distinct(
             graphs.nodes.values, targets, others[: len(others) * (negatives is not None)]

@@ -60,8 +60,7 @@ class SessionNetwork(nn.Module):
     def forward(self, nodes: Tensor, graphs: SessionGraphs) -> Reading:
         """`nodes` are the `item_vectors` of `graphs.nodes`."""
         settings = self.settings
-        # Unit vectors have entries too small to open a gate.
-        nodes = dropout(nodes if settings.scale is None else nodes * _GAIN, settings.dropout, self.training)
+        nodes = dropout(nodes, settings.dropout, self.training)
         for _ in range(settings.steps):
             nodes = self._propagate(nodes, graphs)
         states, owners = pick(nodes, graphs.clicks.values), graphs.clicks.rows
@@ -104,6 +103,3 @@ class SessionNetwork(nn.Module):
         by_size = pick(self.return_by_size, sizes * _MOST_VISITS + visits)
         bonuses: Tensor = by_place + by_size + self.return_by_state(nodes)[:, 0]
         return bonuses
-
-
-_GAIN = 1.0

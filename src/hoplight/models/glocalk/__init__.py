@@ -1,0 +1,1 @@
+"""GLocal-K: an auto-encoder over the rating matrix, with local and global kernels."""

@@ -1,0 +1,221 @@
+"""GLocal-K under the model contract."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.models.contract import Evidence, Queries
+from hoplight.models.glocalk.config import GLocalK
+from hoplight.models.glocalk.sides import CELLS_AT_ONCE, Side
+from hoplight.models.neural import NeuralModel
+from hoplight.models.ratings import Factors, has_ratings, rating_matrix, ratings_of, rows_with_news
+from hoplight.training.loop import Stage, in_batches, on_change, train
+from hoplight.training.optimisers import LBFGS, Adam, Optimiser
+from hoplight.training.run import Run
+
+_PASSES_PER_EPOCH = 4
+_STEPS_PER_PASS = 8
+_NOTICEABLE_GAIN = 0.0003
+_AVG = 2.0
+_POSITION_PACE = 1.0
+
+
+class Twins(nn.Module):
+    """The network over items' rows, perhaps its twin over users' rows, and the twin's share of each prediction."""
+
+    def __init__(self, sides: Sequence[Side]) -> None:
+        super().__init__()
+        self.sides = nn.ModuleList(side.network for side in sides)
+        self.twin_share = nn.Buffer(torch.zeros(()))
+
+
+class GLocalKModel(NeuralModel[GLocalK, Twins]):
+    general_reason = "Rated highly"
+
+    def build(self) -> Twins:
+        self._matrix = rating_matrix(self.data.events)
+        self._users, self._items = _orders(self.data, self.settings.order)
+        self._user_places, self._item_places = np.argsort(self._users), np.argsort(self._items)
+        by_user = self._matrix[self._users][:, self._items].sorted_indices()
+        self.sides = [Side(self.settings, matrix) for matrix in [by_user.T.tocsr(), by_user][: 1 + self.settings.twin]]
+        for side in self.sides:
+            on_change(side.network, self.forget)
+        return Twins(self.sides)
+
+    def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
+        users, items = (
+            np.append(np.argsort(before), np.full(len(now) - len(before), -1))[now]
+            for before, now in zip(_orders(earlier, self.settings.order), (self._users, self._items), strict=True)
+        )
+        by_column = [
+            "encoder.weights",
+            "encoder.row_positions",
+            "decoder.weights",
+            "decoder.row_positions",
+            "decoder.bias",
+        ]
+        return {
+            f"sides.{number}.{name}": origins
+            for number, (rows, columns) in enumerate([(items, users), (users, items)])
+            for origins, names in ((rows, ["row_kernels", "pooled"]), (columns, by_column))
+            for name in names
+        }
+
+    def learn(self, run: Run, fresh: Bools | None) -> None:
+        settings, names = self.settings, ("GLocal-K", "GLocal-K's twin")
+        if fresh is not None:
+            for number, side in enumerate(self.sides if self._matrix.nnz and fresh.any() else ()):
+                share = run.within(1 / (len(self.sides) - number))
+                self._train(side, f"{names[number]} update", max(2, self.epochs_kept // 3), None, share)
+            return
+        epochs = []
+        for number, side in enumerate(self.sides):
+            self._blend(number)
+            share = run.within(1 / (len(self.sides) - number))
+            most = settings.epochs if run.validate or settings.optimiser == "lbfgs" else min(settings.epochs, 10)
+            epochs.append(self._train(side, names[number], most, settings.patience, share))
+            if settings.fine_tuning_epochs and not share.out_of_time:
+                epochs[-1] += self._fine_tune(side, f"{names[number]}, global kernel", share)
+        self.epochs_kept = round(np.mean(epochs))
+        if settings.twin:
+            self._blend(
+                0.5
+                if run.validate is None
+                else max(np.linspace(0, 0.8, 9), key=lambda at: self._blend(at) or run.validate())
+            )
+
+    def _blend(self, twin_share: float) -> None:
+        self.network.twin_share.fill_(twin_share)
+        self.forget()
+
+    def _fine_tune(self, side: Side, name: str, run: Run) -> int:
+        network = side.network
+        before, score = (
+            {key: value.clone() for key, value in network.state_dict().items()},
+            run.validate and run.validate(),
+        )
+        side.pool()
+        network.convolves.fill_(1)
+        # A kernel whose taps are all negative blanks the matrix, and then gets no gradient.
+        with torch.no_grad():
+            is_dead = (network.global_kernels(network.pooled) <= 0).flatten(1).all(1)
+            network.row_kernels[:, is_dead] *= -1
+        epochs = self._train(side, name, self.settings.fine_tuning_epochs, self.settings.patience, run)
+        if run.validate is None or score is None or run.validate() > score:
+            return epochs
+        run.reporter.say("Validation prefers the network without the global kernel.")
+        network.load_state_dict(before)
+        return 0
+
+    def _train(self, side: Side, name: str, epochs: int, patience: int | None, run: Run) -> int:
+        settings, (rows, columns), network = self.settings, side.matrix.shape, side.network
+        size = settings.batch_size or max(1, min(-(-rows // _STEPS_PER_PASS), CELLS_AT_ONCE // columns))
+        optimiser: Optimiser
+        if is_authors := settings.optimiser == "lbfgs":
+            iterations = settings.fine_tuning_iterations if network.convolves else settings.iterations
+            optimiser = LBFGS(network.parameters(), iterations)
+        else:
+            paces: dict[Tensor, float] = {
+                weights: _POSITION_PACE for key, weights in network.named_parameters() if "positions" in key
+            }
+            optimiser = Adam(network.parameters(), settings.learning_rate, paces=paces)
+
+        def batches(rng: np.random.Generator) -> list[Ints]:
+            if is_authors:
+                return [np.arange(rows)]
+            return [batch for _ in range(_PASSES_PER_EPOCH) for batch in in_batches(rng.permutation(rows), size)]
+
+        averaging = 0.0 if is_authors else _AVG
+        stage = Stage(
+            name,
+            batches,
+            partial(side.loss, run.rng),
+            optimiser,
+            epochs,
+            patience,
+            averaging,
+            noticeable_gain=_NOTICEABLE_GAIN,
+        )
+        return train(network, stage, run)
+
+    def _readings(self) -> list[tuple[float, list[Tensor], Factors]]:
+        """For each side that counts: its share, its weights in effect, and its predictions as factors."""
+        share, readings = float(self.network.twin_share), []
+        for number, (side, own_share) in enumerate(zip(self.sides, (1 - share, share), strict=False)):
+            if not own_share:
+                continue
+            if side.network.convolves and self.settings.optimiser == "lbfgs":
+                side.pool()
+            weights = side.network.weights()[0]
+            rows = torch.cat([side.read(side.matrix[block], weights, block) for block in side.blocks()]).cpu().numpy()
+            columns = side.column_vectors(weights).cpu().numpy()
+            users, items = (rows, columns) if number else (columns, rows)
+            users, items = users[self._user_places], items[self._item_places]
+            readings.append((own_share, weights, _factors(users, items, self._matrix)))
+        return readings
+
+    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
+        total = np.zeros((len(queries), candidates.shape[1]), np.float32)
+        readings = self.remembered(self._readings)
+        for number, (share, weights, factors) in enumerate(
+            readings, 2 - len(readings) if self.network.twin_share else 0
+        ):
+            if number == 0:
+                total += share * factors.score_queries(self._matrix, self.data.events, queries, candidates)
+                continue
+            scores = factors.score(queries.users, candidates)
+            # The twin takes a user's ratings as its input, so new ones need only a forward pass.
+            for row, own in rows_with_news(queries, candidates):
+                items, ratings = ratings_of(self._matrix, self.data.events, queries, row)
+                block = csr_array((ratings, self._item_places[items], [0, len(items)]), shape=(1, len(self._items)))
+                place = np.append(self._user_places, -1)[queries.users[row : row + 1]]
+                scores[row] = factors.items[own] @ self.sides[1].read(block, weights, place)[0].cpu().numpy()
+            total += share * scores
+        return torch.from_numpy(total)
+
+    def item_vectors(self) -> Floats:
+        return self.remembered(self._readings)[0][2].codes
+
+    def can_answer(self, queries: Queries) -> Bools:
+        return has_ratings(self._matrix, queries)
+
+    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+        return self.remembered(self._readings)[0][2].explain(self._matrix, self.data.events, query, items)
+
+
+def _factors(users: Floats, items: Floats, matrix: csr_array) -> Factors:
+    """A new user's weights get the prior that the known users' weights show, over a noise of most of the variance."""
+    average = users.mean(axis=0)
+
+    def codes() -> Floats:
+        variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(users, rowvar=False, bias=True)))
+        noise = _NOISE_SHARE * float(matrix.data.var() if matrix.nnz else 1) or 1.0
+        return np.asarray(items @ (directions * np.sqrt(np.maximum(variances, 0) / noise)).astype(np.float32))
+
+    return Factors(np.vstack([users, average]), items, codes)
+
+
+_NOISE_SHARE = 0.6
+
+
+def _orders(data: Dataset, order: str) -> tuple[Ints, Ints]:
+    """The users and the items as the matrix has them: by id, numbers first; or by activity, and then by first rating."""
+    orders = []
+    for name, ids in (("user", data.users.ids), ("item", data.catalogue.items.ids)):
+        if order == "id":
+            keys = pl.DataFrame({"number": ids.cast(pl.Int64, strict=False), "id": ids})
+            orders.append(
+                keys.select(pl.arg_sort_by("number", "id", nulls_last=True)).to_series().to_numpy().astype(np.int64)
+            )
+            continue
+        codes = data.events.ints(name)
+        present, firsts, counts = np.unique(codes[codes >= 0], return_index=True, return_counts=True)
+        orders.append(np.append(present[np.lexsort((firsts, -counts))], np.setdiff1d(np.arange(len(ids)), present)))
+    return orders[0], orders[1]

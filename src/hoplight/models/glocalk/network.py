@@ -1,0 +1,125 @@
+"""GLocal-K's equations."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hoplight.models.glocalk.config import GLocalK
+from hoplight.training.products import linear
+
+_POSITION_DIM = 5
+
+
+def _truncated_normal(spread: float, *shape: int) -> nn.Parameter:
+    return nn.Parameter(nn.init.trunc_normal_(torch.empty(shape), std=spread, a=-2 * spread, b=2 * spread))
+
+
+def _uniform(bound: float, *shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+
+
+class KernelLayer(nn.Module):
+    """`W ⊙ K`, with `K[i, j] = max(0, 1 - ‖U_i - V_j‖²)`. `W` is `rows × columns`, for each of some channels."""
+
+    def __init__(self, rows: int, columns: int, outputs: int, has_kernel: bool, channels: int = 1) -> None:
+        super().__init__()
+        self.weights = _uniform(math.sqrt(6 / (rows + columns)), rows, channels, columns)
+        self.bias = _uniform(math.sqrt(3 / outputs), outputs)
+        self.row_positions = _truncated_normal(0.001, rows, _POSITION_DIM)
+        self.column_positions = _truncated_normal(0.001, columns, _POSITION_DIM)
+        self.has_kernel = has_kernel
+
+    def kernel(self) -> Tensor:
+        """`1 - ‖u‖² - ‖v‖² + 2 u·v` for all pairs is one thin matrix product."""
+        rows, columns = self.row_positions, self.column_positions
+        left = torch.cat([2 * rows, 1 - rows.square().sum(1, keepdim=True), torch.ones_like(rows[:, :1])], 1)
+        right = torch.cat([columns, torch.ones_like(columns[:, :1]), -columns.square().sum(1, keepdim=True)], 1)
+        return (left @ right.T).relu_()
+
+    def forward(self, l2: float, sparsity: float) -> tuple[Tensor, Tensor]:
+        """The weights in effect, and their penalty `(λ₂ ‖W‖² + λ_s ‖K‖²) / 2`."""
+        penalty = l2 / 2 * _squares(self.weights) if l2 else self.bias.new_zeros(())
+        if not self.has_kernel:
+            return self.weights, penalty
+        kernel = self.kernel()
+        return self.weights * kernel[:, None], penalty + sparsity / 2 * _squares(kernel)
+
+
+def _squares(values: Tensor) -> Tensor:
+    return values.square().sum()
+
+
+class KernelAutoEncoder(nn.Module):
+    """For `B` rows of an `m × n` rating matrix `R`:
+
+        AE(X) = σ(… σ(X (W₁ ⊙ K₁) + b₁) …) (W_L ⊙ K_L) + b_L      B × n, through hidden layers of width d
+        μ     = the row means of AE(R)                             m
+        GK    = s · μᵀ G, as a square                              k × k
+        P     = AE(ReLU(R ∗ GK))                                   in fine-tuning; AE(R) before
+
+    With centred input there is no ReLU, and `GK` is added to the identity kernel.
+    """
+
+    def __init__(self, settings: GLocalK, rows: int, columns: int) -> None:
+        super().__init__()
+        self.settings, dim, local = settings, settings.dim, settings.local_kernel
+        self.encoder = KernelLayer(columns, dim, dim, local, 2 if settings.centred else 1)
+        self.hidden = nn.ModuleList(KernelLayer(dim, dim, dim, local) for _ in range(settings.layers - 1))
+        self.decoder = KernelLayer(columns, dim, columns, local)
+        self.row_kernels = _truncated_normal(0.1, rows, settings.kernel_layers, settings.kernel_size**2)
+        self.convolves = nn.Buffer(torch.zeros(()))
+        self.pooled = nn.Buffer(torch.zeros(rows))
+        if settings.centred:
+            for weights in (self.row_kernels, self.decoder.bias):
+                nn.init.zeros_(weights)
+
+    def weights(self, l2: float = 0.0, sparsity: float = 0.0) -> tuple[list[Tensor], Tensor]:
+        """Each layer's weights in effect, and the sum of their penalties."""
+        weights, penalties = zip(
+            *(layer(l2, sparsity) for layer in (self.encoder, *self.hidden, self.decoder)), strict=True
+        )
+        return [each.flatten(0, 1) for each in weights], torch.stack(penalties).sum()
+
+    def encode(self, inputs: Tensor, weights: list[Tensor]) -> Tensor:
+        """From `B × n × channels` to the last hidden layer, `B × d`."""
+        codes = inputs.flatten(1)
+        for layer, own in zip((self.encoder, *self.hidden), weights, strict=False):
+            codes = linear(codes, own.T, layer.bias)
+            codes = _ACT(codes) if self.settings.centred else codes.sigmoid()
+        return codes
+
+    def decode(self, codes: Tensor, weights: list[Tensor]) -> Tensor:
+        return linear(codes, weights[-1], self.decoder.bias)
+
+    def pool(self, codes: Tensor, weights: list[Tensor]) -> Tensor:
+        """The mean of each row's reconstruction, without making it."""
+        return codes @ weights[-1].mean(0) + self.decoder.bias.mean()
+
+    def global_kernels(self, pooled: Tensor) -> Tensor:
+        """`layers × k × k`."""
+        settings = self.settings
+        shares = pooled if settings.aggregation == "weighted" else torch.ones_like(pooled)
+        if settings.centred or settings.aggregation == "plain":
+            shares = shares / shares.abs().sum().clamp(min=1e-12)
+        kernels = settings.kernel_scale * (shares @ self.row_kernels.flatten(1)).view(self.row_kernels.shape[1:])
+        if settings.centred:
+            kernels = kernels + (torch.arange(kernels.shape[1], device=kernels.device) == kernels.shape[1] // 2)
+        return kernels.unflatten(1, (settings.kernel_size, settings.kernel_size))
+
+    def convolve(self, windows: Tensor, inside: Tensor, kernels: Tensor) -> Tensor:
+        """From each row with its neighbours (`w × B × n`) to `B × n`. `inside` (`w × B`) is 0 beyond the matrix."""
+        size, width = self.settings.kernel_size, windows.shape[2]
+        for kernel in kernels:
+            height, padded = len(windows) - size + 1, functional.pad(windows, (size // 2, size // 2))
+            # One product mixes the rows for every horizontal tap, and the taps are then shifted into place.
+            taps = torch.stack([kernel.T @ padded[top : top + size].flatten(1) for top in range(height)], 1)
+            taps = taps.unflatten(2, padded.shape[1:]).unbind()
+            windows = torch.stack([tap[..., shift : shift + width] for shift, tap in enumerate(taps)]).sum(0)
+            inside = inside[size // 2 : size // 2 + height]
+            windows = (windows if self.settings.centred else windows.relu()) * inside[..., None]
+        return windows[0]
+
+
+_ACT = torch.tanh

@@ -1,0 +1,140 @@
+"""One side of the rating matrix as the network sees it: a few rows at a time, so that it never exists whole."""
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.ragged import Ragged
+from hoplight.models.glocalk.config import GLocalK
+from hoplight.models.glocalk.network import KernelAutoEncoder
+from hoplight.models.layers import tensor
+from hoplight.training.products import rough
+
+CELLS_AT_ONCE = 16_000_000
+_SHRINKAGE = 5.0
+_L2_PER_ROOT_RATING = 0.07
+_SPARSITY_PER_L2 = 0.0003
+_POW = 0.25
+
+
+class Side:
+    """`matrix` holds raw ratings. Centring takes off the mean and each column's offset, and divides by the spread."""
+
+    def __init__(self, settings: GLocalK, matrix: csr_array) -> None:
+        self.settings, self.matrix = settings, matrix
+        self.network = KernelAutoEncoder(settings, *matrix.shape)
+        self.spread, self.baselines = 1.0, np.zeros(matrix.shape[1], np.float32)
+        if settings.centred and matrix.nnz:
+            self.spread = float(matrix.data.std()) or 1.0
+            rows, deviations = Ragged(matrix.indptr, matrix.indices).rows, matrix.data - matrix.data.mean()
+            deviations -= _offsets(rows, deviations, matrix.shape[0])[rows]
+            self.baselines += matrix.data.mean() + _offsets(matrix.indices, deviations, matrix.shape[1])
+        self.l2 = _L2_PER_ROOT_RATING * matrix.nnz**0.5 if settings.l2 is None else settings.l2
+        self.sparsity = _SPARSITY_PER_L2 * self.l2 if settings.sparsity is None else settings.sparsity
+
+    def blocks(self) -> list[Ints]:
+        rows, columns = self.matrix.shape
+        return np.array_split(np.arange(rows), min(rows, 1 + rows * columns * self._window // CELLS_AT_ONCE))
+
+    def loss(self, rng: np.random.Generator, rows: Ints) -> Tensor:
+        """Half the squared error on these rows, scaled up to the whole matrix, plus the penalties; for each rating."""
+        network, rate = self.network, self.settings.dropout
+        weights, penalty = network.weights(self.l2, self.sparsity)
+        block = self.matrix[rows]
+        visible = rng.random(block.nnz) >= rate
+        kernels = None
+        if network.convolves:
+            # The authors let gradients flow through the pooled reconstruction, which takes the whole matrix.
+            is_whole = len(rows) == self.matrix.shape[0] and not rate
+            kernels = network.global_kernels(
+                network.pool(self.encode(block, weights)[0], weights) if is_whole else network.pooled
+            )
+        codes, row_offsets = self.encode(block, weights, rows, kernels, visible)
+        owners, judged = Ragged(block.indptr, block.indices).rows, ~visible if rate else visible
+        targets = (self._standard(block) - row_offsets[owners])[judged]
+        cells = tensor((owners * block.shape[1] + block.indices)[judged], codes)
+        errors = network.decode(codes, weights).flatten().index_select(0, cells).to(penalty.dtype) - tensor(
+            targets, penalty
+        )
+        total = errors.square().sum() / 2 * (self.matrix.shape[0] / len(rows) / (rate or 1)) + penalty
+        return total if self.settings.optimiser == "lbfgs" else total / max(1, self.matrix.nnz)
+
+    def encode(
+        self, block: csr_array, weights: list[Tensor], rows: Ints | None = None, kernels: Tensor | None = None,
+        visible: Bools | None = None,
+    ) -> tuple[Tensor, Floats]:  # fmt: skip
+        """The codes of some rows, and the offsets that centring took off them. `rows` are their places, or -1."""
+        inputs, row_offsets = self._dense(block, visible)
+        if kernels is not None and rows is not None:
+            reach = self._window // 2
+            places = rows + np.arange(-reach, reach + 1)[:, None]
+            inside = (places >= 0) & (places < self.matrix.shape[0]) & (rows >= 0)
+            inside[reach] = True
+            windows = [
+                inputs
+                if at == reach
+                else self._dense(self.matrix[np.where(real, own, 0)])[0] * tensor(real, inputs)[:, None, None]
+                for at, (own, real) in enumerate(zip(places, inside, strict=True))
+            ]
+            mixed = self.network.convolve(
+                torch.stack([each[..., 0] for each in windows]), tensor(inside, inputs), kernels.to(inputs)
+            )
+            inputs = torch.cat([mixed[..., None], inputs[..., 1:]], 2)
+        return self.network.encode(inputs, weights), row_offsets
+
+    def read(self, block: csr_array, weights: list[Tensor], rows: Ints) -> Tensor:
+        """For serving: each row's `[code, offset, 1]`, whose dot product with a row of `column_vectors` is a rating."""
+        kernels = self.network.global_kernels(self.network.pooled) if self.network.convolves else None
+        codes, offsets = self.encode(block, weights, rows, kernels)
+        return torch.column_stack([codes, tensor(offsets, codes), torch.ones_like(codes[:, 0])])
+
+    def column_vectors(self, weights: list[Tensor]) -> Tensor:
+        bias = self.network.decoder.bias
+        return self.spread * torch.column_stack(
+            [weights[-1], torch.ones_like(bias), bias + tensor(self.baselines, bias) / self.spread]
+        )
+
+    @torch.no_grad()
+    def pool(self) -> None:
+        """Notes the row means of the reconstruction, from which the global kernel is made."""
+        weights = self.network.weights()[0]
+        for rows in self.blocks():
+            codes, offsets = self.encode(self.matrix[rows], weights)
+            means = self.network.pool(codes, weights) + tensor(offsets, codes)
+            self.network.pooled[rows] = means * self.spread + float(self.baselines.mean())
+
+    @property
+    def _window(self) -> int:
+        return 1 + self.settings.kernel_layers * (self.settings.kernel_size - 1) * bool(self.network.convolves)
+
+    def _standard(self, block: csr_array) -> Floats:
+        return np.asarray((block.data - self.baselines[block.indices]) / self.spread)
+
+    def _dense(self, block: csr_array, visible: Bools | None = None) -> tuple[Tensor, Floats]:
+        """`B × n × channels`, and each row's offset."""
+        kept = slice(None) if visible is None else visible
+        rows, columns, values = (
+            Ragged(block.indptr, block.indices).rows[kept],
+            block.indices[kept],
+            self._standard(block)[kept],
+        )
+        size, like = block.shape[0], self.network.decoder.bias
+        gain = 1 if visible is None else 1 / (1 - self.settings.dropout)
+        offsets, channels = np.zeros(size, np.float32), values[:, None] * gain
+        if self.settings.centred:
+            offsets = _offsets(rows, values, size)
+            gains = gain * (1 + gain * np.bincount(rows, minlength=size) / 20)[rows] ** -_POW
+            channels = np.column_stack([(values - offsets[rows]) * gains, gains * _RATED])
+        entries = rough(tensor(channels, like), self.network.training and self.settings.optimiser == "adam")
+        inputs = entries.new_zeros(size * block.shape[1], channels.shape[1])
+        inputs[tensor(rows * block.shape[1] + columns, like)] = entries
+        return inputs.view(size, block.shape[1], -1), offsets
+
+
+_RATED = 0.5
+
+
+def _offsets(groups: Ints, values: Floats, size: int) -> Floats:
+    return (np.bincount(groups, values, size) / (np.bincount(groups, minlength=size) + _SHRINKAGE)).astype(np.float32)
