@@ -27,7 +27,9 @@ _COMMANDS = {
     "predict": ("asking", "Predict a rating or a click probability for each pair."),
     "evaluate": ("evaluating", "Compare models on held-out data."),
     "tune": ("tuning", "Search a model's settings, within a time budget."),
-    "update": ("updating", "Teach a model new data."),
+    "update": ("updating", "Teach a model new data, from files or from the server's event store."),
+    "export": ("exporting", "Write item vectors and everyone's top-k as Parquet."),
+    "serve": ("serving", "Answer HTTP requests, take live events, and show the explorer."),
 }
 for _place, (_name, (_module, _help)) in enumerate(_COMMANDS.items()):
     app.command(f"hoplight.cli.{_module}:{_name}", name=_name, help=_help, sort_key=_place)

@@ -2,13 +2,24 @@
 
 from pathlib import Path
 
+from hoplight.cli.serving import Port, check_extra
 
-def demo(*, out: Path | None = None) -> None:
+
+def demo(*, out: Path | None = None, serve: bool = False, port: Port = 8000) -> None:
     """Fit a small film catalogue, and print explained recommendations.
 
     Args:
         out: A new folder for the demo's tables and model. By default hoplight-demo.
+        serve: Then serve the model, with the explorer.
+        port: The port to serve on.
     """
-    from hoplight.demo.tour import run
+    if serve:
+        check_extra()
+    from hoplight.demo import NOTICE, tour
 
-    run(out)
+    model = tour.run(out)
+    if serve:
+        from hoplight.server.options import Options
+        from hoplight.server.run import run
+
+        run(Options(model, port=port, notice=NOTICE))

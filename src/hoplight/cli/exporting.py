@@ -1,0 +1,37 @@
+"""The command that hands a model's answers to other systems."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hoplight.cli.asking import Count
+from hoplight.cli.options import Repeated
+
+
+def export(
+    model: Path,
+    /,
+    *,
+    out: Path,
+    k: Count = 10,
+    where: Repeated = None,
+    related: Annotated[bool | None, Parameter(negative="--no-related")] = None,
+    device: str = "cpu",
+    quiet: bool = False,
+) -> None:
+    """Write item vectors and everyone's top-k as Parquet.
+
+    Args:
+        model: A model folder.
+        out: The folder to write the files in.
+        k: The length of each list.
+        where: A condition such as genre=Comedy or year>=1990. Repeat it for each.
+        related: Whether to write each item's related items. By default, if the model has no users or is for `related`.
+        device: A PyTorch device, such as cuda.
+        quiet: Say nothing.
+    """
+    from hoplight.recommender.recommender import load
+    from hoplight.workflows import export as workflow
+
+    workflow.export(load(model, device), out, k=k, where=where or (), related=related, quiet=quiet)

@@ -1,0 +1,51 @@
+"""The command that puts a model behind HTTP."""
+
+import importlib.util
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from hoplight.cli.updating import StorePlace
+from hoplight.errors import HoplightError
+
+Port = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))]
+Positive = Parameter(validator=validators.Number(gt=0))
+
+
+def serve(
+    model: Path,
+    /,
+    *,
+    port: Port = 8000,
+    host: str = "127.0.0.1",
+    token: Annotated[str | None, Parameter(env_var="HOPLIGHT_TOKEN")] = None,
+    store: StorePlace = None,
+    queue: Annotated[int, Positive] = 256,
+    max_body: Annotated[int, Positive] = 1_000_000,
+    threads: Annotated[int | None, Positive] = None,
+    device: str = "cpu",
+) -> None:
+    """Answer HTTP requests, take live events, and show the explorer.
+
+    Args:
+        model: A model folder. When it is replaced, the server moves to the new model.
+        port: 0 takes any free port.
+        host: The address to listen on. Any but loopback needs a token.
+        token: A secret of 16 characters or more, which requests must then carry.
+        store: Where events go: an SQLite file or a Redis URL. By default MODEL.events.sqlite.
+        queue: How many requests may wait. Any more get a 503.
+        max_body: The largest request, in bytes.
+        threads: The threads that PyTorch scores with. By default one core is left for HTTP.
+        device: A PyTorch device, such as cuda.
+    """
+    check_extra()
+    from hoplight.server.options import Options
+    from hoplight.server.run import run
+
+    run(Options(model, host, port, token, store, queue, max_body, threads, device))
+
+
+def check_extra() -> None:
+    if not all(importlib.util.find_spec(name) for name in ("fastapi", "uvicorn", "prometheus_client")):
+        raise HoplightError("The server needs the `serve` extra. In Hoplight's folder, run: pip install '.[serve]'")

@@ -1,0 +1,1 @@
+"""A model behind HTTP, with live events and an explorer. Needs the `serve` extra."""

@@ -1,0 +1,146 @@
+"""The routes."""
+
+import asyncio
+import mimetypes
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import fastapi
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from pydantic_core import to_json
+from starlette.responses import FileResponse, PlainTextResponse, Response
+
+from hoplight.server import answers, inputs, lookups, outputs
+from hoplight.server.guard import Guard, is_public
+from hoplight.server.problems import REFUSED, refusal
+from hoplight.server.service import Service
+
+_EXPLORER = Path(__file__).with_name("explorer")
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {"model": outputs.Problem, "description": meaning}
+    for status, meaning in {
+        400: "The body cannot be read.",
+        401: "The token is missing or wrong.",
+        403: "The request came from a page on another site.",
+        413: "The body is too large.",
+        415: "The body is not marked as JSON.",
+        422: "A field is wrong, and `field` names it.",
+        503: "The server is overloaded, or cannot reach its store. Try again.",
+    }.items()
+}
+_Named = Annotated[inputs.Id, fastapi.Query()]
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="Hoplight",
+        version=version("hoplight"),
+        lifespan=lambda _: service.running(),
+        responses=_PROBLEMS,
+        exception_handlers=dict.fromkeys(REFUSED, refusal),
+        generate_unique_id_function=lambda route: route.name,
+        # The documentation pages load from a CDN, and traces would hold users' ids.
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.add_middleware(Guard, options=service.options, metrics=service.metrics)
+    for add_routes in (_add_asking, _add_telling, _add_watching, _add_exploring):
+        add_routes(app, service)
+    if service.options.token:
+        _describe_token(app.openapi())
+    return app
+
+
+def _add_asking(app: FastAPI, service: Service) -> None:
+    @app.post("/v1/recommend", response_model=outputs.Answer)
+    async def recommend(query: inputs.Query) -> Response:
+        """The best items for a user, a history, a session or an item."""
+        # A ready response spares this route a second validation.
+        return Response(to_json(await service.recommend(query), inf_nan_mode="null"), media_type="application/json")
+
+    @app.post("/v1/predict")
+    async def predict(body: inputs.Pairs) -> outputs.Predictions:
+        """A rating or a click probability for each pair, in their order."""
+        return await service.read(lambda served: answers.predict(served, body.pairs))
+
+
+def _add_telling(app: FastAPI, service: Service) -> None:
+    @app.post("/v1/events")
+    async def add_events(body: inputs.Events) -> outputs.Receipt:
+        """Stores all the events or none. The next recommendation reflects them."""
+        return await service.record(body)
+
+    @app.post("/v1/items")
+    async def change_items(body: inputs.ItemChanges) -> outputs.CatalogueSize:
+        """Adds, alters, hides or shows items. The next recommendation reflects it."""
+        change = body.stored()
+        model = (await service.prepare(lambda: service.live.change(change))).model
+        return {"items": len(model.data.catalogue), "hidden": len(model.facts.hidden)}
+
+    @app.delete("/v1/history")
+    async def delete_history(user: _Named) -> outputs.Erasure:
+        """Erases the user's stored events, and stops using what the model holds of them until an update drops it."""
+        return {"erased": await asyncio.to_thread(service.store.delete, user)}
+
+
+def _add_watching(app: FastAPI, service: Service) -> None:
+    @app.get("/health")
+    async def health() -> outputs.Health:
+        """Whether the server has the newest model, and can reach its store."""
+        problems, model = sorted(service.live.problems), service.live.served.model
+        return {"status": "degraded" if problems else "ok", "version": model.facts.version, "problems": problems}
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        """In Prometheus' text format."""
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _add_exploring(app: FastAPI, service: Service) -> None:
+    @app.get("/v1/model")
+    async def about_model() -> outputs.About:
+        """The model and the size of its data."""
+        return await service.read(lambda served: lookups.about(served, service.options.notice))
+
+    @app.get("/v1/items")
+    async def find_items(
+        q: Annotated[str, fastapi.Query(max_length=200)] = "",
+        item: Annotated[list[inputs.Id] | None, fastapi.Query(max_length=100)] = None,
+        k: Annotated[int, fastapi.Query(ge=1, le=100)] = 30,
+    ) -> outputs.Cards:
+        """The items with these ids, or else the best `k` matches for `q`."""
+        return await service.read(lambda served: lookups.cards(served, item) if item else lookups.search(served, q, k))
+
+    @app.get("/v1/history")
+    async def read_history(user: _Named) -> outputs.History:
+        """The likes that a feed for this user starts from."""
+        return await service.read(lambda served: lookups.history(served, user))
+
+    @app.get("/v1/contexts")
+    async def list_contexts(item: _Named) -> outputs.Contexts:
+        """The points of view that an item can best be seen from."""
+        return await service.read(lambda served: lookups.contexts(served, item))
+
+    @app.post("/v1/preview")
+    async def preview(body: inputs.Preview) -> outputs.Verdict:
+        """How a new item would do for someone. Nothing is stored."""
+        return await service.prepare(lambda: lookups.preview(service.live.served, body))
+
+    @app.get("/", include_in_schema=False)
+    async def explorer() -> FileResponse:
+        return FileResponse(_EXPLORER / "index.html")
+
+    # Some Windows registries call scripts plain text, which browsers refuse to run.
+    mimetypes.add_type("text/javascript", ".js")
+    app.mount("/explorer", StaticFiles(directory=_EXPLORER))
+
+
+def _describe_token(description: dict[str, Any]) -> None:
+    description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    for path, operations in description["paths"].items():
+        for operation in operations.values():
+            operation["security"] = [] if is_public(path) else [{"token": []}]

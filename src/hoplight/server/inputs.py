@@ -1,0 +1,212 @@
+"""What requests may hold."""
+
+import time
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, model_validator
+from pydantic_core import PydanticCustomError
+
+from hoplight.server.problems import FieldError
+from hoplight.store import Change, Event
+from hoplight.tables import as_id
+from hoplight.tables.limits import MAX_ID_BYTES
+
+MOST_EXPLAINED = 100
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_CLOCK_SKEW = timedelta(days=1)
+
+
+def _fault(field: str, message: str) -> PydanticCustomError:
+    """For a check of several fields, whose error would otherwise name none."""
+    return PydanticCustomError("field", "{message}", {"field": field, "message": message})
+
+
+def _id(value: Any) -> str:
+    if type(value) not in (str, int):
+        raise ValueError("an id is text or a whole number")
+    text = as_id(value)
+    if not 0 < len(text.encode()) <= MAX_ID_BYTES:
+        raise ValueError(f"an id has 1 to {MAX_ID_BYTES:,} bytes")
+    return text
+
+
+Id = Annotated[str, BeforeValidator(_id, json_schema_input_type=Annotated[str, Field(min_length=1)] | int)]
+Ids = Annotated[list[Id], Field(max_length=10_000)]
+Text = Annotated[str, Field(max_length=100_000)]
+Condition = Annotated[str, Field(max_length=500)]
+Conditions = Annotated[
+    list[Condition],
+    Field(max_length=20),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value, Condition | list[Condition]),
+]
+Number = Annotated[StrictFloat, Field(ge=-1e12, le=1e12)]
+Value = Text | StrictBool | StrictInt | Number
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Asker(Body):
+    user: Id | None = None
+    """What the model knows of this user counts, and so do the user's live events."""
+    history: Ids | None = None
+    """Items that were liked, oldest first. With `user`, they follow the user's own."""
+    ratings: list[Number | None] | None = None
+    """One for each item of `history`."""
+
+    @model_validator(mode="after")
+    def _one_rating_each(self) -> Self:
+        if self.ratings and len(self.ratings) != len(self.history or ()):
+            raise _fault("ratings", "give one for each item of `history`")
+        return self
+
+
+class Query(Asker):
+    """`user` or `history` asks for a feed, `session` or `session_id` for the next click, `item` for related items."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"user": "42", "k": 5, "explain": True}]})
+
+    session: Ids | None = None
+    """Clicks, oldest first."""
+    session_id: Id | None = None
+    """A session whose clicks came as events. Those in `session` follow them."""
+    item: Id | None = None
+    context: Id | None = None
+    """The point of view for `item`, such as `genre=Comedy`."""
+    exclude: Ids | None = None
+    k: Annotated[StrictInt, Field(ge=1, le=1000)] = 10
+    candidates: Annotated[list[Id], Field(max_length=100_000)] | None = None
+    """The only items to choose from."""
+    where: Conditions | None = None
+    """Conditions such as `genre=Comedy` or `year>=1990`."""
+    at_most: Condition | None = None
+    """A cap such as `director=2`."""
+    include_seen: StrictBool | None = None
+    """Whether the list may hold what was seen. By default only a session's may."""
+    explain: StrictBool = False
+
+    @model_validator(mode="after")
+    def _asks_one_thing(self) -> Self:
+        if all(value is None for value in (self.user, self.history, self.session, self.session_id, self.item)):
+            raise ValueError("give a `user`, `history`, `session`, `session_id` or `item`")
+        if self.item and (self.session or self.session_id):
+            raise _fault("item", "give an item or a session, not both")
+        if self.explain and self.k > MOST_EXPLAINED:
+            raise _fault("k", f"at most {MOST_EXPLAINED} items can be explained")
+        return self
+
+
+class Pair(Asker):
+    item: Id
+
+    @model_validator(mode="after")
+    def _has_someone(self) -> Self:
+        if self.user is None and self.history is None:
+            raise ValueError("give a `user` or a `history`")
+        return self
+
+
+class Pairs(Body):
+    pairs: Annotated[list[Pair], Field(min_length=1, max_length=1000)]
+
+
+class NewEvent(Body):
+    """A row of `interactions`."""
+
+    id: Id | None = None
+    """An event with an id that the store has seen is passed over, so that retries are safe."""
+    user: Id | None = None
+    session: Id | None = None
+    item: Id
+    time: datetime | None = None
+    """ISO 8601 (UTC if it has no zone), or seconds or milliseconds since 1970. By default, now."""
+    rating: Number | None = None
+    label: bool | None = None
+    """False for a refusal."""
+    weight: Number | None = None
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if self.user is None and self.session is None:
+            raise ValueError("give a `user` or a `session`")
+        if self.time is not None:
+            self.time = self.time if self.time.tzinfo else self.time.replace(tzinfo=UTC)
+            # An event from the future would stay the latest of every history.
+            if not _EPOCH <= self.time <= datetime.now(UTC) + _CLOCK_SKEW:
+                raise _fault("time", "must lie between 1970 and now")
+        return self
+
+    def stored(self, now: int) -> Event:
+        """`now` is in microseconds."""
+        when = now if self.time is None else (self.time - _EPOCH) // timedelta(microseconds=1)
+        return Event(self.item, when, self.user, self.session, self.rating, self.label, self.weight)
+
+
+class Events(Body):
+    events: Annotated[list[NewEvent], Field(min_length=1, max_length=10_000)]
+
+    def stored(self) -> list[tuple[str | None, Event]]:
+        now = time.time_ns() // 1000
+        # A microsecond apart, so that an update does not take two clicks on one item for one.
+        return [(event.id, event.stored(now + place)) for place, event in enumerate(self.events, 1 - len(self.events))]
+
+
+class Draft(Body):
+    """What an item is. Any other field is an attribute, with a value or a list of them."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[Annotated[str, Field(min_length=1, max_length=200)], Value | list[Value] | None]
+
+    title: Text | None = None
+    text: Text | None = None
+
+
+class NewItem(Draft):
+    item: Id
+
+
+class Triple(Body):
+    head: Id
+    relation: Id
+    tail: Id
+
+
+class Link(Body):
+    item: Id
+    entity: Id
+
+
+class Entity(Body):
+    entity: Id
+    name: Text
+
+
+class Mention(Link):
+    start: Annotated[StrictInt, Field(ge=0, le=100_000)]
+    end: Annotated[StrictInt, Field(ge=0, le=100_000)]
+
+
+class ItemChanges(Body):
+    items: list[NewItem] = []
+    """New items, or new values for known ones."""
+    graph: list[Triple] = []
+    links: list[Link] = []
+    entities: list[Entity] = []
+    mentions: list[Mention] = []
+    hide: list[Id] = []
+    """Items to keep out of every list."""
+    show: list[Id] = []
+    """Hidden items to let back in."""
+
+    def stored(self) -> Change:
+        tables = self.model_dump(exclude={"hide", "show"}, exclude_none=True)
+        if not (self.hide or self.show or any(tables.values())):
+            raise FieldError("body", "give `items` to add, or ids to `hide` or `show`")
+        return {"tables": {name: rows for name, rows in tables.items() if rows}, "hide": self.hide, "show": self.show}
+
+
+class Preview(Asker):
+    draft: Draft
+    """An item that is scored and then thrown away."""

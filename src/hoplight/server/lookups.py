@@ -1,0 +1,137 @@
+"""What the explorer asks, besides recommendations."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from hoplight.data.arrays import Ints
+from hoplight.data.attributes import attribute_names
+from hoplight.data.catalogue import Catalogue
+from hoplight.recommender.requests import columns_of, encode
+from hoplight.server.answers import answer_alike, predict, resolve
+from hoplight.server.inputs import Asker, Pair, Preview, Query
+from hoplight.server.live import Served
+from hoplight.server.outputs import About, Answer, Card, Cards, Context, Contexts, History, Recommended, Verdict
+from hoplight.server.problems import blaming
+from hoplight.store.replay import apply_change
+
+_EXAMPLE_USERS = 5
+_LATEST = 50
+_CONTEXTS = 10
+_RELATED = 5
+_EDGES_ON_A_CARD = 12
+
+
+def about(served: Served, notice: str | None) -> About:
+    model, data = served.model, served.model.data
+    users = data.users.decode(np.flatnonzero(data.events.histories.lengths[: len(data.users)])[:_EXAMPLE_USERS])
+    trails = served.store.trails(users.to_list(), served.mark)
+    return {
+        "name": model.settings.name,
+        "task": model.task,
+        "version": model.facts.version,
+        "items": len(data.catalogue),
+        "users": len(data.users),
+        "attributes": attribute_names(data.catalogue.table),
+        "takes_context": model.settings.takes_context,
+        "example_users": [user for user, trail in zip(users, trails, strict=True) if not trail.deleted],
+        "notice": notice,
+    }
+
+
+def search(served: Served, text: str, most: int) -> Cards:
+    """Items whose name, id or a graph neighbour holds the text. Matches by name come first, and then the most liked."""
+    data, wanted = served.model.data, text.strip().lower()
+    catalogue, graph = data.catalogue, data.catalogue.graph
+    names = graph.nodes["name"].str.to_lowercase()
+    is_named = names.str.contains(wanted, literal=True).to_numpy(writable=True)
+    is_exact = (catalogue.items.ids == text.strip()) | (names.head(len(catalogue)) == wanted)
+    fit = 2 * is_named[: len(catalogue)] + 4 * is_exact.to_numpy()
+    is_named[: len(catalogue)] = False
+    neighbours = graph.edges.heads[is_named[graph.edges.tails]]
+    fit[neighbours[neighbours < len(catalogue)]] |= 1
+    permitted = served.model.permitted()[0]
+    found = permitted[fit[permitted] > 0]
+    return {"items": _cards(catalogue, found[np.lexsort((-data.events.like_counts[found], -(fit[found] // 2)))[:most]])}
+
+
+def cards(served: Served, items: Sequence[str]) -> Cards:
+    codes = served.model.data.catalogue.items.look_up(items)
+    return {"items": _cards(served.model.data.catalogue, codes[codes >= 0])}
+
+
+def history(served: Served, user: str) -> History:
+    data = served.model.data
+    (resolved,) = resolve(served, [Asker(user=user)])
+    liked = encode(columns_of([resolved.fields]), 1, data).queries.items.values
+    return {"items": _cards(data.catalogue, liked[-_LATEST:]), "count": len(liked)}
+
+
+def contexts(served: Served, item: str) -> Contexts:
+    graph = served.model.data.catalogue.graph
+    code = int(served.model.data.catalogue.items.look_up([item])[0])
+    found: list[Context] = []
+    for node in served.model.ranker.model.main_contexts(code)[:_CONTEXTS].tolist() if code >= 0 else ():
+        node_id, name = graph.nodes.row(node)
+        edge = graph.edges.steps([code, node])[0][0] if node in graph.edges.neighbours[code] else None
+        relation = "" if edge is None else graph.relations.ids[edge // 2]
+        # A filter compares numbers, so a band of them is no value to ask for.
+        is_value = (
+            edge is not None and edge % 2 == 0 and served.model.data.catalogue.table.schema.get(relation) != pl.Float64
+        )
+        found.append(
+            {
+                "context": node_id,
+                "relation": relation,
+                "name": name,
+                "where": f"{relation}={node_id}" if is_value else None,
+            }
+        )
+    return {"contexts": found}
+
+
+def preview(served: Served, request: Preview) -> Verdict:
+    """Adds the draft to a copy of the model, which is then thrown away."""
+    item, model = f"draft-{uuid.uuid4().hex}", served.branch(reindexes=True)
+    with blaming("draft"):
+        apply_change(model, {"tables": {"items": [{**request.draft.model_dump(exclude_none=True), "item": item}]}})
+    trial = replace(served, model=model)
+    asker = {"user": request.user, "history": request.history or [], "ratings": request.ratings}
+    (resolved,) = resolve(trial, [request])
+    feed = model.recommend([resolved.fields], exclude=resolved.refused, k=len(model.data.catalogue))["item"]
+    place = feed.index_of(item)
+    predicted = predict(trial, [Pair.model_validate({**asker, "item": item})])
+    return {
+        "kind": predicted["kind"],
+        "prediction": predicted["predictions"][0]["prediction"],
+        "rank": None if place is None else place + 1,
+        "of": len(feed),
+        "answer": answer_alike(trial, [Query.model_validate({**asker, "candidates": [item], "explain": True})])[0],
+        "related": _own_items(answer_alike(trial, [Query(item=item, k=_RELATED, explain=True)])[0]),
+    }
+
+
+def _own_items(answer: Answer) -> list[Recommended]:
+    """The fallback's items have nothing to do with the draft."""
+    return [] if (answer["source"] or "").startswith("fallback") else answer["items"]
+
+
+def _cards(catalogue: Catalogue, items: Ints) -> list[Card]:
+    edges, names, relations = catalogue.graph.edges, catalogue.graph.nodes["name"], catalogue.graph.relations.ids
+    attributes = catalogue.table[items].select("item", *attribute_names(catalogue.table))
+    found: list[Card] = []
+    for code, row in zip(items.tolist(), attributes.iter_rows(named=True), strict=True):
+        facts = {
+            name: value if isinstance(value, list) else [f"{value:.15g}"]
+            for name, value in row.items()
+            if name != "item" and value is not None
+        }
+        own = np.arange(edges.offsets[code], edges.offsets[code + 1])
+        for edge in own[edges.relations[own] % 2 == 0][:_EDGES_ON_A_CARD].tolist():
+            if (relation := relations[int(edges.relations[edge]) // 2]) not in row:
+                facts.setdefault(relation, []).append(names[int(edges.tails[edge])])
+        found.append({"item": row["item"], "title": names[code], "facts": facts})
+    return found

@@ -1,0 +1,131 @@
+"""What answers hold, for the OpenAPI description."""
+
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+
+class Problem(TypedDict):
+    error: str
+    field: str | None
+
+
+class Step(TypedDict):
+    relation: str
+    forward: bool
+    node: str
+    name: str
+
+
+class Path(TypedDict):
+    """From an item of the query to the recommended one, with what it adds to the score."""
+
+    item: str
+    name: str
+    weight: float
+    text: str
+    steps: list[Step]
+
+
+class Recommended(TypedDict):
+    item: str
+    title: str | None
+    score: float
+    reason: NotRequired[str]
+    paths: NotRequired[list[Path]]
+
+
+class Answer(TypedDict):
+    """`source` is the model or the fallback that answered, and `skipped` the ids that the model does not know."""
+
+    items: list[Recommended]
+    source: str | None
+    skipped: list[str]
+    version: str | None
+
+
+class Prediction(TypedDict):
+    item: str
+    prediction: float
+    source: str
+
+
+class Predictions(TypedDict):
+    kind: Literal["click", "rating"]
+    predictions: list[Prediction]
+    version: str | None
+
+
+class Receipt(TypedDict):
+    accepted: int
+    duplicates: int
+
+
+class Erasure(TypedDict):
+    erased: int
+
+
+class CatalogueSize(TypedDict):
+    items: int
+    hidden: int
+
+
+class Health(TypedDict):
+    """A degraded server still answers. Its `problems` name what is wrong, and its log says why."""
+
+    status: Literal["ok", "degraded"]
+    version: str | None
+    problems: list[str]
+
+
+class About(TypedDict):
+    name: str
+    task: str
+    version: str | None
+    items: int
+    users: int
+    attributes: list[str]
+    takes_context: bool
+    example_users: list[str]
+    notice: str | None
+
+
+class Card(TypedDict):
+    item: str
+    title: str
+    facts: dict[str, list[str]]
+
+
+class Cards(TypedDict):
+    items: list[Card]
+
+
+class History(TypedDict):
+    """The latest likes, oldest first, of `count` in all."""
+
+    items: list[Card]
+    count: int
+
+
+class Context(TypedDict):
+    """`context` suits a model that takes one, and `where` is the filter that comes nearest for any other."""
+
+    context: str
+    relation: str
+    name: str
+    where: str | None
+
+
+class Contexts(TypedDict):
+    contexts: list[Context]
+
+
+class Verdict(TypedDict):
+    """How a draft would do. `rank` is its place in a feed `of` so many items, and null if the feed leaves it out."""
+
+    kind: Literal["click", "rating"]
+    prediction: float
+    rank: int | None
+    of: int
+    answer: Answer
+    related: list[Recommended]

@@ -1,0 +1,82 @@
+"""From options to a process that listens."""
+
+import gc
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+import uvicorn
+
+from hoplight.errors import HoplightError
+from hoplight.recommender.folder import current_version, read_folder
+from hoplight.server.app import create_app
+from hoplight.server.guard import is_loopback
+from hoplight.server.options import TOKEN_CURE, Options
+from hoplight.server.problems import log
+from hoplight.server.service import Service
+from hoplight.store import Store, default_place, open_store
+
+_BACKLOG = 2048
+
+
+def run(options: Options) -> None:
+    """Serves until the process is told to stop."""
+    _tune_process(options)
+    with prepared(options) as (server, listener):
+        host, port = listener.getsockname()[:2]
+        address = f"[{host}]" if ":" in host else host
+        log.info("Serving %s. The explorer is at http://%s:%d/", options.model, address, port)
+        server.run([listener])
+
+
+@contextmanager
+def prepared(options: Options) -> Iterator[tuple[uvicorn.Server, socket.socket]]:
+    """A server with its model loaded, and the socket to run it on."""
+    with _listener(options) as listener, _store(options) as store:
+        app = create_app(Service(options, store))
+        if store.warning:
+            log.warning("%s", store.warning)
+        # An access log would hold users' ids.
+        config = uvicorn.Config(
+            app, access_log=False, log_config=None, log_level="warning", server_header=False, proxy_headers=False,
+            ws="none", backlog=_BACKLOG, timeout_graceful_shutdown=10,
+        )  # fmt: skip
+        yield uvicorn.Server(config), listener
+
+
+def _tune_process(options: Options) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log.setLevel(logging.INFO)
+    torch.set_num_threads(options.threads or max(1, torch.get_num_threads() - 1))
+    # Collections then pass over the libraries' own objects, which would stall requests for a tenth of a second.
+    gc.collect()
+    gc.freeze()
+
+
+def _listener(options: Options) -> socket.socket:
+    if options.token is None and not is_loopback(options.host):
+        raise HoplightError(f"Other machines could reach {options.host!r}, so it needs a token. {TOKEN_CURE}")
+    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+    try:
+        listener = socket.create_server((options.host, options.port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        cause = str(error.strerror or error).partition(" (while")[0]
+        raise HoplightError(
+            f"Cannot listen on {options.host}, port {options.port}: {cause}. Choose another --port or --host."
+        ) from None
+    # Connections inherit this. Without it, an answer's body can wait 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _store(options: Options) -> Store:
+    if current_version(options.model) is None:
+        # This says what is wrong with the folder, before a store is made beside it.
+        read_folder(options.model)
+    place = options.store or default_place(options.model)
+    if "://" not in str(place) and Path(place).resolve().is_relative_to(options.model.resolve()):
+        raise HoplightError("The store holds personal data and outlives the model. Put it outside the model folder.")
+    return open_store(place, create=True)
