@@ -29,6 +29,7 @@ def evaluate(
     include_seen: Annotated[bool | None, Parameter(negative="--exclude-seen")] = None,
     baselines: Annotated[bool, Parameter(negative="--no-baselines")] = True,
     check_graph: bool = False,
+    shuffles: int = 1,
     report: Paths = None,
     json: bool = False,
     text_encoder: str | None = None,
@@ -57,6 +58,7 @@ def evaluate(
         include_seen: Whether lists may hold what was seen. By default only a session's may.
         baselines: Whether to fit the baselines too.
         check_graph: Answer "Does my graph help?" by fitting again with the graph shuffled.
+        shuffles: How often to do that. With several, the interval also covers the luck of a shuffle.
         report: A .html or .json file to write. Repeat it for both.
         json: Print JSON instead of tables.
         text_encoder: The name or folder of a sentence-transformers model.
@@ -79,7 +81,7 @@ def evaluate(
     result = workflow.evaluate(
         read_data(data, tables, reading, quiet), models,
         task=task, test=test, split=split, test_share=test_share, k=k, candidates=candidates, new_items=new_items,
-        include_seen=include_seen, baselines=baselines, check_graph=check_graph,
+        include_seen=include_seen, baselines=baselines, check_graph=check_graph, shuffles=shuffles,
         seed=seed, device=device, time_budget=time_budget, text_encoder=text_encoder, quiet=quiet,
     )  # fmt: skip
     for path in report or ():

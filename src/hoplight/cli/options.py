@@ -100,8 +100,8 @@ def settings_of(
     except (OSError, ValueError) as error:
         raise HoplightError(f"Cannot read the settings in {file}: {getattr(error, 'strerror', error)}.") from None
     name = str(options.pop("model", next(iter(MODELS))))
-    for key, value in pairs_of("--set", changes).items():
-        options[key.replace("-", "_")] = None if value.lower() == "none" else value
+    options |= {key.replace("-", "_"): value for key, value in pairs_of("--set", changes).items()}
+    options = {key: None if str(value).lower() == "none" else value for key, value in options.items()}
     return settings_for(model or name, options | ({"preset": preset} if preset else {}))
 
 

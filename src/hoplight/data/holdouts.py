@@ -1,5 +1,6 @@
 """The splits that `evaluate` offers: one moment for everyone, each user's latest, or at random."""
 
+from dataclasses import replace
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
-from hoplight.data.splits import Split, _as_table, _judged, _neighbouring_likes, _undirected
+from hoplight.data.splits import Split, _as_table, _neighbouring_likes, _undirected
 from hoplight.data.tasks import Task
 from hoplight.errors import HoplightError, unknown_name
 
@@ -36,6 +37,8 @@ def hold_out(data: Dataset, task: Task, method: str, share: float, seed: int) ->
         test = pl.DataFrame({one.name: data.catalogue.items.decode(one.to_numpy()) for one in data.pairs.filter(held)})
         train = Dataset.from_parts(data.catalogue, data.users, events, data.pairs.filter(~held))
         return Split(train, test, np.zeros(len(events), np.bool_))
+    if task == "next":
+        events = replace(events, rows=events.rows.with_columns(session=events.session_numbers()))
     groups = _groups(events, task, method)
     if method == "random":
         held = _at_random(groups, share, rng)
@@ -63,11 +66,12 @@ def _groups(events: Events, task: Task, method: str) -> Ints:
     rows, users = np.arange(len(events)), events.ints("user")
     if task in ("next", "related"):
         return events.ints("session") if events.has("session") else events.ints("owner") if method == "random" else rows
-    groups = np.where(users >= 0, rows, -1) if task == "feed" else _judged(events, task)
-    if method != "random" or (task == "click" and events.has("impression")):
-        return groups
-    # A second row of the same user and item would give the answer away.
-    return np.where(groups >= 0, users * events.item_count + events.ints("item"), -1)
+    if task == "click" and events.has("impression"):
+        return events.ints("impression")
+    answers = events.rows[{"click": "label", "rating": "rating"}.get(task, "item")]
+    # At random, a second row of the same user and item would give the answer away.
+    groups = users * events.item_count + events.ints("item") if method == "random" else rows
+    return np.where((users >= 0) & answers.is_not_null().to_numpy(), groups, -1)
 
 
 def _at_random(groups: Ints, share: float, rng: np.random.Generator) -> Bools:

@@ -1,9 +1,10 @@
 """Paired bootstrap intervals."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy.stats import rankdata, t
 
 from hoplight.data.arrays import Bools, Floats, Ints
 
@@ -45,6 +46,16 @@ class Bootstrap:
             for side in (labels, ~labels)
         )
         return np.asarray(clicks + refusals[0] - refusals)
+
+
+def gain_over(real: Draws, controls: Sequence[Draws]) -> Draws:
+    """`real` less the controls' mean. Where they differ among themselves, its interval widens to that of one more."""
+    gain, count = np.mean([real - one for one in controls], axis=0), len(controls)
+    _, low, high = interval(gain)
+    if count == 1 or low is None or high is None or high == low:
+        return np.asarray(gain)
+    spread = np.std([one[0] for one in controls], ddof=1) * np.sqrt(1 + 1 / count)
+    return np.asarray(gain[0] + (gain - gain[0]) * max(1, 2 * t.ppf(0.975, count - 1) * spread / (high - low)))
 
 
 def interval(draws: Draws) -> tuple[float | None, float | None, float | None]:

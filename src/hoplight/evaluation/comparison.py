@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from hoplight.data.dataset import Dataset
-from hoplight.evaluation.bootstrap import Draws, interval
+from hoplight.evaluation.bootstrap import Draws, gain_over, interval
 from hoplight.evaluation.exams import Exam
-from hoplight.evaluation.judges import Group, judge_for
+from hoplight.evaluation.judges import Bin, Group, judge_for
 from hoplight.evaluation.metrics import LOWER_IS_BETTER
 from hoplight.evaluation.report import SCHEMAS, Report
 from hoplight.evaluation.showcase import Showcase
@@ -26,7 +26,7 @@ class _Result:
     facts: Mapping[str, Any]
     settings: Mapping[str, Any]
     groups: list[Group]
-    calibration: list[tuple[str, float, float]]
+    calibration: list[Bin]
     curve: list[dict[str, Any]]
     samples: list[dict[str, Any]]
 
@@ -36,7 +36,7 @@ class Comparison:
         self._exam, self._judge, self._showcase = exam, judge_for(exam, train, seed), Showcase(exam, train, seed)
         self._sign = -1 if exam.headline in LOWER_IS_BETTER else 1
         self._results: dict[str, _Result] = {}
-        self._shuffled: dict[str, tuple[Draws, float]] = {}
+        self._shuffled: dict[str, list[Draws]] = {}
 
     def add(self, name: str, model: Recommender, fit_seconds: float, is_baseline: bool) -> float:
         """Gives the headline figure."""
@@ -44,7 +44,9 @@ class Comparison:
         query_seconds, started = self._showcase.query_seconds(model), time.perf_counter()
         marks = self._exam.mark(model)
         per_second = len(self._exam) / (time.perf_counter() - started)
+        bins = [*self._judge.calibration(marks)]
         facts = self._showcase.variety(model, marks) | {
+            "calibration gap": sum(one.weight * abs(one.predicted - one.observed) for one in bins),
             "fallbacks": marks.fallbacks,
             "fit seconds": fit_seconds,
             "query ms": 1000 * query_seconds,
@@ -53,15 +55,14 @@ class Comparison:
         self._results[name] = _Result(
             is_baseline, self._judge.overall(marks), facts,
             {"model": model.settings.name, **model.settings.model_dump(mode="json")},
-            [*self._judge.groups(marks)], [*self._judge.calibration(marks)],
-            model.facts.curve, [*self._showcase.samples(model)],
+            [*self._judge.groups(marks)], bins, model.facts.curve, [*self._showcase.samples(model)],
         )  # fmt: skip
         return marks.summary[self._exam.headline]
 
-    def add_shuffled(self, name: str, model: Recommender, moved_share: float) -> float:
-        """`model` is the one of this name, fitted again with this share of the graph's triples moved."""
+    def add_shuffled(self, name: str, model: Recommender) -> float:
+        """`model` is the one of this name, fitted again with the graph shuffled."""
         draws = self._judge.overall(self._exam.mark(model))[self._exam.headline]
-        self._shuffled[name] = draws, moved_share
+        self._shuffled.setdefault(name, []).append(draws)
         return float(draws[0])
 
     def report(self, split: str, counts: Mapping[str, int], notes: list[str]) -> Report:
@@ -80,13 +81,15 @@ class Comparison:
                 (name, one.by, one.name, one.size, one.metric, *interval(one.draws), *interval(one.draws - same.draws))
                 for one, same in zip(result.groups, results[reference].groups, strict=True)
             ]
-            rows["calibration"] += [(name, *row) for row in result.calibration]
+            rows["calibration"] += [(name, one.name, one.predicted, one.observed) for one in result.calibration]
             rows["curves"] += [{"model": name, **row} for row in result.curve]
             rows["samples"] += [{"model": name, **row} for row in result.samples]
             if name in self._shuffled:
-                real, (fake, moved) = self._headline(name), self._shuffled[name]
-                answer = self._graph_answer(name, real - fake)
-                rows["graph"].append((name, real[0], fake[0], *interval(real - fake), moved, answer))
+                real = self._headline(name)
+                gain = gain_over(real, self._shuffled[name])
+                rows["graph"].append(
+                    (name, real[0], real[0] - gain[0], *interval(gain), self._graph_answer(name, gain))
+                )
         summary = [
             {"model": name, **{metric: float(draws[0]) for metric, draws in result.draws.items()}, **result.facts}
             for name, result in results.items()
@@ -103,10 +106,9 @@ class Comparison:
 
     def _verdicts(self, names: list[str], reference: str) -> Iterator[str]:
         rivals = [name for name in names if not self._results[name].is_baseline]
-        if rivals and reference not in rivals:
-            contests = [(name, reference, f"the best baseline, {reference}") for name in rivals]
-        else:
-            contests = [(names[0], second, f"the runner-up, {second}") for second in names[1:2]]
+        contests = [(name, reference, f"the best baseline, {reference}") for name in rivals if reference not in rivals]
+        if len(names) > 1 and (not contests or names[:2] == rivals[:2]):
+            contests.insert(0, (names[0], names[1], f"the runner-up, {names[1]}"))
         for name, other, described in contests:
             difference = self._headline(name) - self._headline(other)
             verb = {1: "beats", 0: "cannot be told apart from", -1: "is worse than"}[self._direction(difference)]
@@ -114,13 +116,15 @@ class Comparison:
 
     def _graph_answer(self, name: str, gain: Draws) -> str:
         if interval(gain) == (0, 0, 0):
-            return f"No: {name} scores exactly the same with the graph shuffled."
+            return f"No, {name} scores exactly the same with the graph shuffled."
+        if interval(gain)[1] is None:
+            return f"The test set cannot tell, for {name}: {self._evidence(name, gain)}."
         opening = {
-            1: f"Yes: {name} does better with your graph than",
-            0: f"No: {name} does not measurably differ with your graph and",
-            -1: f"No: {name} does worse with your graph than",
+            1: f"Yes, {name} does better",
+            0: f"No, {name} does not do measurably better",
+            -1: f"No, {name} does worse",
         }[self._direction(gain)]
-        return f"{opening} with a shuffled one: {self._evidence(name, gain)}."
+        return f"{opening} with your graph than with a shuffled one: {self._evidence(name, gain)}."
 
     def _direction(self, difference: Draws) -> int:
         """1 or -1 where the whole interval lies on the better side or the worse one, else 0."""

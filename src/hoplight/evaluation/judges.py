@@ -28,6 +28,16 @@ class Group:
     draws: Draws
 
 
+@dataclass(frozen=True)
+class Bin:
+    """What a model expected and what happened. `weight` is what the gap between them counts for in a sum over bins."""
+
+    name: str
+    predicted: float
+    observed: float
+    weight: float
+
+
 class Judge(ABC):
     @abstractmethod
     def overall(self, marks: Marks) -> dict[str, Draws]: ...
@@ -36,8 +46,7 @@ class Judge(ABC):
     def groups(self, marks: Marks) -> Iterator[Group]: ...
 
     @abstractmethod
-    def calibration(self, marks: Marks) -> Iterator[tuple[str, float, float]]:
-        """For each of some bins: its name, what the model expected, and what happened."""
+    def calibration(self, marks: Marks) -> Iterator[Bin]: ...
 
 
 def judge_for(exam: Exam, train: Dataset, seed: int) -> Judge:
@@ -102,14 +111,15 @@ class _RankingJudge(Judge):
         for name, chosen in _banded(self._popularity[exam.relevant.values]):
             yield Group(_ITEMS, name, f"found@{exam.k}", int(chosen.sum()), mean(found[chosen] * 1.0, units[chosen]))
 
-    def calibration(self, marks: Marks) -> Iterator[tuple[str, float, float]]:
+    def calibration(self, marks: Marks) -> Iterator[Bin]:
         """The share of the lists that goes to each band of popularity, and the share of people's choices."""
         listed = self._popularity[marks.answers[marks.answers >= 0]]
         chosen = self._popularity[self._exam.relevant.values]
         for name, band in bands(chosen).items():
             shares = [_within(counts, band).sum() / max(1, len(counts)) for counts in (listed, chosen)]
             if any(shares):
-                yield name, float(shares[0]), float(shares[1])
+                # A share that one band has too much is counted again where another lacks it.
+                yield Bin(name, float(shares[0]), float(shares[1]), weight=0.5)
 
 
 class _PairJudge(Judge):
@@ -145,10 +155,11 @@ class _PairJudge(Judge):
         impressions = chosen[self._first_rows]
         return self._bootstrap.mean(marks.values["auc"][impressions], self._units[self._first_rows[impressions]])
 
-    def calibration(self, marks: Marks) -> Iterator[tuple[str, float, float]]:
+    def calibration(self, marks: Marks) -> Iterator[Bin]:
         """The mean prediction and the mean outcome, in tenths of the rows. Equal predictions stay together."""
         cuts = np.quantile(marks.answers, np.arange(1, _CALIBRATION_BINS) / _CALIBRATION_BINS)
         bins = np.searchsorted(cuts, marks.answers)
         for number in np.unique(bins):
             predicted, observed = marks.answers[bins == number], self._exam.truth[bins == number]
-            yield f"{predicted.min():.3f} to {predicted.max():.3f}", float(predicted.mean()), float(observed.mean())
+            name = f"{predicted.min():.3f} to {predicted.max():.3f}"
+            yield Bin(name, float(predicted.mean()), float(observed.mean()), len(predicted) / len(bins))

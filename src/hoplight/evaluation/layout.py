@@ -12,6 +12,7 @@ _FORMATS = {
     "coverage": ".1%",
     "novelty": ".2f",
     "personalisation": ".1%",
+    "calibration gap": ".3f",
     "fallbacks": ",",
     "fit seconds": ",.1f",
     "query ms": ",.2f",
@@ -32,7 +33,7 @@ def accuracy(report: "Report") -> pl.DataFrame:
     headline = report.metrics.filter(metric=report.headline).select("value", "low", "high").rows()
     gaps = {name: gap for name, _, *gap in report.differences.filter(other=report.reference).rows()}
     names, others = report.summary["model"], report.metrics["metric"].unique(maintain_order=True)[1:]
-    return pl.DataFrame(
+    table = pl.DataFrame(
         {
             "model": names,
             report.headline: [_with_interval(*row, spec=".4f") for row in headline],
@@ -42,6 +43,7 @@ def accuracy(report: "Report") -> pl.DataFrame:
             **{metric: [_number(value, ".4f") for value in report.summary[metric]] for metric in others},
         }
     )
+    return table if gaps else table.drop(f"against {report.reference}")
 
 
 def variety_and_cost(report: "Report") -> pl.DataFrame:

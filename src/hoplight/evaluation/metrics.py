@@ -29,7 +29,8 @@ def group_aucs(scores: Floats, labels: Bools, groups: Ints) -> Floats:
     )
     clicks, size, ranks = sums.sort("group").drop("group").cast(pl.Float64).to_numpy().T
     contests = clicks * (size - clicks)
-    return np.divide(ranks - clicks * (clicks + 1) / 2, contests, out=np.full(len(size), np.nan), where=contests > 0)
+    wins = ranks - clicks * (clicks + 1) / 2
+    return np.asarray(np.divide(wins, contests, out=np.full(len(size), np.nan), where=contests > 0))
 
 
 def log_losses(probabilities: Floats, labels: Bools) -> Floats:

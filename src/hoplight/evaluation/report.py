@@ -26,7 +26,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "model": str, "query": str, "history": pl.List(pl.String), "rank": int, "item": str, "title": str,
         "reason": str, "relevant": bool,
     },
-    "graph": {"model": str, "value": float, "shuffled": float, **_DIFFERENCE, "moved": float, "answer": str},
+    "graph": {"model": str, "value": float, "shuffled": float, **_DIFFERENCE, "answer": str},
 }  # fmt: skip
 
 

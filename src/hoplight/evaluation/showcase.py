@@ -68,7 +68,8 @@ class Showcase:
                 yield {
                     "query": f"session {number + 1}" if kind == "session" else f"{kind} {query[kind]}",
                     "history": names.gather(exam.requests.queries.items[row][-_SAMPLE_LENGTH:]).to_list(),
-                    **{name: line[name] for name in ("rank", "item", "title", "reason")},
+                    **{name: line[name] for name in ("rank", "item", "title")},
+                    "reason": line["paths"][0]["text"] if line["paths"] else line["reason"],
                     "relevant": line["item"] in relevant,
                 }
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import Task
 from hoplight.tables import ReadOptions, Source, TableReport, read_table
 from hoplight.tables.raw import RawTable
@@ -14,7 +15,7 @@ NEEDS: dict[Task, str] = {
     "click": "`user`, `item` and a `label` with clicks and refusals",
     "rating": "`user`, `item` and `rating`",
     "feed": "`user` and `item`",
-    "next": "`session` (an id, or a list of clicks) and `item`",
+    "next": "`item` and `session` (an id, or a list of clicks), or `user`, `item` and `time`",
     "related": "`item` and `related`",
 }
 
@@ -32,8 +33,11 @@ def read_test(source: Source, options: ReadOptions) -> GivenTest:
     table = _layout(open_source("interactions", source, options))
     rows, report = read_table(table, source, options)
     if table == "queries":
-        rows = rows.select("session", "item").drop_nulls()
+        rows = rows.select("session", "item").drop_nulls().filter(pl.col("session").list.len() > 0)
         report = replace(report, rows_kept=len(rows))
+    elif table == "interactions" and "time" in rows.columns and "session" not in rows.columns:
+        sessions = pl.Series(Dataset(rows).events.session_numbers())
+        rows = rows.with_columns(session=sessions.replace(-1, None).cast(pl.String))
     has = set(rows.columns)
     poses: dict[Task, bool] = {
         "click": {"user", "label"} <= has and not rows["label"].all(),

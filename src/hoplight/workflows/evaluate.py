@@ -17,7 +17,7 @@ from hoplight.evaluation.exams import exam_for
 from hoplight.evaluation.report import Report
 from hoplight.evaluation.shuffling import moved_share, shuffled
 from hoplight.evaluation.testsets import NEEDS, GivenTest, read_test
-from hoplight.models.baselines.config import EASE, Bias, HistorySettings, Popular
+from hoplight.models.baselines.config import EASE
 from hoplight.models.registry import settings_for
 from hoplight.models.settings import Settings
 from hoplight.recommender.recommender import Recommender
@@ -66,6 +66,7 @@ def evaluate(
     include_seen: bool | None = None,
     baselines: bool = True,
     check_graph: bool = False,
+    shuffles: int = 1,
     seed: int = 0,
     device: str = "cpu",
     time_budget: float | str | None = None,
@@ -76,7 +77,7 @@ def evaluate(
 
     They are tested on `test`, or else on `test_share` of `data`, held out by `split`: `time`, `latest` or `random`.
     Lists rank the whole catalogue, the `candidates`, or only the `new_items`. `check_graph` fits each named model again
-    with the graph shuffled. `time_budget` is for each fit.
+    with the graph shuffled, `shuffles` times. `time_budget` is for each fit.
     """
     if not isinstance(data, Dataset):
         raise HoplightError("`evaluate` takes a Dataset. Make one with hoplight.Dataset.read(path).")
@@ -84,6 +85,8 @@ def evaluate(
         raise HoplightError("A test file is used whole. Give either --test, or --split and --test-share.")
     if k is not None and (not isinstance(k, int) or k < 1):
         raise HoplightError(f"k must be a whole number of 1 or more, not {k!r}.")
+    if shuffles < 1 or (shuffles > 1 and not check_graph):
+        raise HoplightError("--shuffles takes 1 or more, and goes with --check-graph.")
     if check_graph and not data.catalogue.in_graph.any():
         raise HoplightError("There is no graph to check. Give a `graph`, or attributes in `items`.")
     budget, reporter = seconds_of(time_budget), Reporter(quiet)
@@ -119,14 +122,15 @@ def evaluate(
     comparison = Comparison(exam, train, seed)
     reporter.say(f"Comparing {', '.join(extras | named)} for `{chosen_task}`, on {parts.description}.")
     for label, settings in (extras | named).items():
-        is_baseline = isinstance(settings, Popular | HistorySettings | Bias)
+        is_baseline = settings.implementation.startswith("hoplight.models.baselines.")
         reporter.say(f"{label}: {exam.headline} {comparison.add(label, *fit_one(settings, train), is_baseline):.4f}")
-    if check_graph:
-        fake = train.with_catalogue(shuffled(train.catalogue, seed))
-        moved = moved_share(train.catalogue.graph, fake.catalogue.graph)
-        notes.append(f"Shuffling moved {moved:.0%} of the graph's triples.")
+    for number in range(shuffles * check_graph):
+        fake = train.with_catalogue(shuffled(train.catalogue, seed + number))
+        if not number:
+            moved = moved_share(train.catalogue.graph, fake.catalogue.graph)
+            notes.append(f"Shuffling moved {moved:.0%} of the graph's triples.")
         for label, settings in named.items():
-            figure = comparison.add_shuffled(label, fit_one(settings, fake)[0], moved)
+            figure = comparison.add_shuffled(label, fit_one(settings, fake)[0])
             reporter.say(f"{label}, with the graph shuffled: {exam.headline} {figure:.4f}")
     return comparison.report(parts.description, parts.counts, notes)
 
@@ -155,15 +159,12 @@ def _task(data: Dataset, models: Sequence[Settings], task: str | None, given: Gi
         likeliest = [*given.tasks] if given else first.preferred_tasks(supported) if first else supported
         shared = [one for one in likeliest if one in supported and all(one in model.tasks for model in models)]
         task = next(iter(shared or likeliest), None)
-    # With no task in common, the model that lacks this one says so.
-    chosen, *_ = [choose(data, model, task)[1] for model in models or [_quickest(task)]]
+    # `choose` says which model lacks the task, or what the data lacks for it.
+    simplest = "bias" if task == "rating" else "popular"
+    chosen, *_ = [choose(data, model, task)[1] for model in models or [settings_for(simplest)]]
     if given and chosen not in given.tasks:
         raise HoplightError(f"To test `{chosen}`, {given.report.source} needs the columns {NEEDS[chosen]}.")
     return chosen
-
-
-def _quickest(task: str | None) -> Settings:
-    return Bias() if task == "rating" else Popular()
 
 
 def _parts(data: Dataset, task: Task, given: GivenTest | None, split: str | None, share: float, seed: int) -> _Parts:
@@ -200,5 +201,5 @@ def _narrow(parts: _Parts, task: Task, candidates: pl.DataFrame | None, new_item
 def _baselines(train: Dataset, task: Task, named: Mapping[str, Settings]) -> tuple[dict[str, Settings], list[str]]:
     """Those that were not named already, and a note on one that is missing."""
     baselines = {one.name: one for one in baselines_for(train, task) if one.name not in named}
-    is_missing = task in EASE.tasks and EASE.name not in baselines | dict(named)
+    is_missing = task in EASE.tasks and not any(isinstance(one, EASE) for one in [*baselines.values(), *named.values()])
     return baselines, ["ease is slow on this many items, and was left out; --model ease adds it."] * is_missing

@@ -112,7 +112,7 @@ class Content(HistorySettings):
     """The weight of an item's log popularity in its score. At 0, new items compete on equal terms."""
 
     def obstacle(self, data: "Dataset") -> str | None:
-        if data.catalogue.in_graph.any() or (data.catalogue.texts != "").any():
+        if data.catalogue.has_features:
             return None
         return "it needs titles, text or attributes in `items`, or a `graph`"
 
@@ -123,7 +123,7 @@ class Factorisation(Settings):
     name = "factorisation"
     implementation = "hoplight.models.baselines.factorisation:FactorisationModel"
     tasks = ("rating", "feed")
-    search_space = {"l2": Range(0.3, 100.0, log=True)}
+    search_space = {"dim": Range(4, 48, log=True)}
 
     dim: int = Field(16, ge=1, le=256)
     """The width of the vectors in one draw."""
@@ -142,6 +142,7 @@ class Bias(Settings):
     name = "bias"
     implementation = "hoplight.models.baselines.bias:BiasModel"
     tasks = ("rating", "feed")
+    search_space = {"l2": Range(0.3, 100.0, log=True)}
 
     l2: float | None = Field(None, gt=0)
     """How many ratings it takes to believe half of an offset."""
