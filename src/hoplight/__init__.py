@@ -12,16 +12,16 @@ if TYPE_CHECKING:
     from hoplight.models.baselines.config import EASE as EASE
     from hoplight.models.baselines.config import Bias as Bias
     from hoplight.models.baselines.config import Content as Content
+    from hoplight.models.baselines.config import Factorisation as Factorisation
     from hoplight.models.baselines.config import ItemKNN as ItemKNN
     from hoplight.models.baselines.config import Popular as Popular
-    from hoplight.models.baselines.config import Factorisation as Factorisation
     from hoplight.models.baselines.config import Rules as Rules
     from hoplight.models.baselines.config import SessionPopular as SessionPopular
     from hoplight.models.dkn.config import DKN as DKN
     from hoplight.models.glocalk.config import GLocalK as GLocalK
     from hoplight.models.multisage.config import MultiSage as MultiSage
-    from hoplight.models.srgnn.config import SRGNN as SRGNN
     from hoplight.models.ripplenet.config import RippleNet as RippleNet
+    from hoplight.models.srgnn.config import SRGNN as SRGNN
     from hoplight.recommender.recommender import Recommender as Recommender
     from hoplight.recommender.recommender import load as load
     from hoplight.workflows.evaluate import evaluate as evaluate
@@ -34,7 +34,16 @@ if TYPE_CHECKING:
 _HOMES = {
     "data.dataset": ("Dataset",),
     "errors": ("HoplightError",),
-    "models.baselines.config": ("EASE", "Bias", "Content", "Factorisation", "ItemKNN", "Popular", "Rules", "SessionPopular"),
+    "models.baselines.config": (
+        "EASE",
+        "Bias",
+        "Content",
+        "Factorisation",
+        "ItemKNN",
+        "Popular",
+        "Rules",
+        "SessionPopular",
+    ),
     "models.dkn.config": ("DKN",),
     "models.glocalk.config": ("GLocalK",),
     "models.multisage.config": ("MultiSage",),

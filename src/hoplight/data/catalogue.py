@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
+from hoplight.data.attributes import vector_names
 from hoplight.data.graph import KnowledgeGraph
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.errors import HoplightError
@@ -103,6 +104,21 @@ class Catalogue:
     def in_graph(self) -> Bools:
         """Which items have an edge."""
         return self.graph.edges.degrees[: len(self)] > 0
+
+    @property
+    def has_features(self) -> bool:
+        """Whether anything is known about what the items are."""
+        return bool(self.in_graph.any() or (self.texts != "").any() or vector_names(self.table))
+
+    def entity_nodes(self, entities: pl.Series) -> Ints:
+        """The node of each entity, or -1. An entity that is one item's alone shares that item's node."""
+        ids = self.graph.nodes["id"][len(self) :]
+        own = np.append(ids.arg_unique().to_numpy().astype(np.int64) + len(self), -1)
+        nodes = own[Vocabulary(ids.unique(maintain_order=True)).encode(entities)]
+        if "links" in self.sources:
+            links = self.sources["links"].filter(self.items.encode(self.sources["links"]["item"]) >= 0).unique("entity")
+            entities = entities.to_frame("entity").join(links, on="entity", how="left", maintain_order="left")["item"]
+        return np.where(nodes < 0, self.items.encode(entities), nodes)
 
     @property
     def texts(self) -> pl.Series:

@@ -1,21 +1,91 @@
-"""Items as sparse TF-IDF vectors over their graph neighbours and their words."""
+"""What items are, as vectors: TF-IDF over their graph neighbours and their words, and any vectors that they came with."""
+
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.attributes import vector_names
+from hoplight.data.catalogue import Catalogue
 from hoplight.data.ragged import Ragged
-from hoplight.data.vocabulary import Vocabulary
+from hoplight.errors import HoplightError
+from hoplight.kernels import kernel
+from hoplight.models.contract import Evidence
+from hoplight.models.paths import connect
+from hoplight.models.tokens import Tokens, tokenize
 
-_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]{1,2}|\w+"
+
+class ItemFeatures:
+    """Each kind has rows of unit length, or of zeros. It is worked out when first asked for."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return tokenize(self.catalogue.texts)
+
+    @cached_property
+    def words(self) -> csr_array:
+        return tf_idf(self.tokens.words.distinct(), len(self.tokens.vocabulary))
+
+    @cached_property
+    def nodes(self) -> csr_array:
+        graph = self.catalogue.graph
+        return tf_idf(graph.edges.neighbours.take(np.arange(len(self.catalogue))), len(graph.nodes))
+
+    @cached_property
+    def vectors(self) -> Floats | None:
+        """The vector columns side by side. Each is centred on the first items, so that later ones do not move it."""
+        parts = [
+            _centred(self.catalogue.table[name], self.catalogue.founders) for name in vector_names(self.catalogue.table)
+        ]
+        return unit_rows(np.hstack(parts)) if parts else None
+
+    @property
+    def has_any(self) -> Bools:
+        has_vector = False if self.vectors is None else self.vectors.any(axis=1)
+        return np.asarray((np.diff(self.nodes.indptr) > 0) | (np.diff(self.words.indptr) > 0) | has_vector)
+
+    def evidence(self, source: int, item: int, weight: float, otherwise: str = "resembles") -> Evidence:
+        """Ties two items by the most telling node or word that they share."""
+        edges = self.catalogue.graph.edges
+        nodes, telling = connect(edges, source, item)
+        shared = np.intersect1d(
+            *(self.words.indices[slice(*self.words.indptr[one : one + 2])] for one in (source, item))
+        )
+        if len(shared):
+            word = int(shared[self._holders[shared].argmin()])
+            if (2 / self._holders[word]) ** 0.5 > 2 * telling and self._holders[word] < max(
+                4, len(self.catalogue) / 20
+            ):
+                return Evidence(source, weight, link=f'shares the word "{self.tokens.vocabulary.ids[word]}" with')
+        return Evidence(source, weight, edges.steps(nodes), otherwise)
+
+    @cached_property
+    def _holders(self) -> Ints:
+        return np.bincount(self.words.indices)
 
 
-def words_of(texts: pl.Series) -> tuple[Ragged, Vocabulary]:
-    """The distinct words of each text."""
-    lists = texts.str.to_lowercase().str.extract_all(_WORD).list.unique().list.sort()
-    flat = lists.explode().drop_nulls()
-    words = Vocabulary.of(flat)
-    return Ragged.from_lengths(lists.list.len().to_numpy(), words.encode(flat)), words
+def _centred(column: pl.Series, founders: int) -> Floats:
+    widths = column.list.len().drop_nulls().unique()
+    if len(widths) > 1:
+        raise HoplightError(
+            f"The vectors in column {column.name!r} have {widths[0]} and {widths[1]} numbers. Give one length."
+        )
+    is_given = column.is_not_null().to_numpy()
+    vectors = np.zeros((len(column), widths[0] if len(widths) else 0), np.float32)
+    if is_given.any():
+        given = column.drop_nulls().list.to_array(widths[0]).to_numpy()
+        given = np.nan_to_num(given, posinf=0, neginf=0)
+        vectors[is_given] = given - given[: max(1, is_given[:founders].sum())].mean(axis=0)
+    return unit_rows(vectors)
+
+
+def unit_rows(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12))
 
 
 def tf_idf(features: Ragged, width: int) -> csr_array:
@@ -25,4 +95,52 @@ def tf_idf(features: Ragged, width: int) -> csr_array:
     weights = np.log1p(len(features) / holders[shared.values])
     rows = shared.rows
     weights /= np.sqrt(np.bincount(rows, weights**2, minlength=len(features)))[rows]
-    return csr_array((weights.astype(np.float32), shared.values, shared.offsets), shape=(len(features), width))
+    return csr_array((weights.astype(np.float32), shared.values, shared.offsets), shape=(len(features), max(1, width)))
+
+
+def averages(groups: Ragged, width: int, weights: Floats | None = None) -> csr_array:
+    """The matrix that takes each group's mean, or its weighted mean."""
+    weights, rows = np.ones(len(groups.values)) if weights is None else weights, groups.rows
+    shares = (weights / np.bincount(rows, weights)[rows]).astype(np.float32)
+    return csr_array((shares, groups.values.copy(), groups.offsets.copy()), shape=(len(groups), width))
+
+
+def dense_profile_dots(weights: csr_array, vectors: Floats, candidates: Ints) -> Floats:
+    """`(weights @ vectors) · vectors[c]`, shaped as a model's scores are."""
+    profiles = weights @ vectors
+    if len(candidates) == 1:
+        return np.asarray(profiles @ vectors[candidates[0]].T)
+    return np.stack([vectors[own] @ profile for profile, own in zip(profiles, candidates, strict=True)])
+
+
+def profile_dots(weights: csr_array, vectors: csr_array, candidates: Ints) -> Floats:
+    """The same for sparse vectors."""
+    dots = np.zeros((weights.shape[0], candidates.shape[1]), np.float32)
+    if vectors.nnz:
+        profiles = csr_array(weights @ vectors)
+        parts = (
+            np.require(part, np.int64, "CW")
+            for part in (profiles.indptr, profiles.indices, vectors.indptr, vectors.indices, candidates)
+        )
+        _profile_dots(
+            *parts, profiles.data.astype(np.float32), vectors.data, np.zeros(vectors.shape[1], np.float32), dots
+        )
+    return dots
+
+
+@kernel
+def _profile_dots(
+    starts: Ints, wanted: Ints, offsets: Ints, features: Ints, candidates: Ints,
+    strengths: Floats, values: Floats, profile: Floats, dots: Floats,
+) -> None:  # fmt: skip
+    for row in range(len(dots)):
+        for at in range(starts[row], starts[row + 1]):
+            profile[wanted[at]] = strengths[at]
+        own = candidates[row % len(candidates)]
+        for column in range(len(own)):
+            total = np.float32(0)
+            for at in range(offsets[own[column]], offsets[own[column] + 1]):
+                total += values[at] * profile[features[at]]
+            dots[row, column] = total
+        for at in range(starts[row], starts[row + 1]):
+            profile[wanted[at]] = 0

@@ -13,6 +13,8 @@ from hoplight.data.arrays import Ints
 from hoplight.data.ragged import Ragged
 from hoplight.training.products import linear
 
+_RELATION_BLOCK = 32
+
 
 def tensor(values: np.ndarray, like: Tensor) -> Tensor:
     """`values` on the device of `like`, and in its precision if they are floats."""
@@ -100,6 +102,16 @@ class _Pool(torch.autograd.Function):
                 gradient.contiguous(), table, *places, 0
             )
         return None, _bags(ctx.matrix.T.tocsr(), gradient.contiguous()), for_weights
+
+
+def relate(matrices: Tensor, relations: Ints, vectors: Tensor) -> Tensor:
+    """`matrices[r] @ v` for each row. Rows of one relation are multiplied in blocks, so none needs its own matrix."""
+    narrow = relations.astype(np.min_scalar_type(len(matrices)))  # NumPy sorts small integers by radix.
+    blocks, owners = Ragged.from_rows(narrow, np.arange(len(relations)), len(matrices)).chunked(_RELATION_BLOCK)
+    layout = blocks.padded()
+    places = np.empty(len(relations), np.int64)
+    places[blocks.values] = np.flatnonzero(layout >= 0)
+    return pick((pick(vectors, np.maximum(layout, 0)) @ pick(matrices, owners).mT).flatten(0, 1), places)
 
 
 def dropout(values: Tensor, rate: float, training: bool) -> Tensor:

@@ -78,7 +78,7 @@ class NeuralModel(Model[S], Generic[S, N]):
     def remembered(self, compute: Callable[[], T]) -> T:
         """The result of a method, kept until the weights change: item vectors, for instance."""
         if compute.__name__ not in self._memory:
-            with torch.inference_mode():
+            with torch.inference_mode(False), torch.no_grad():
                 self._memory[compute.__name__] = compute()
         result: T = self._memory[compute.__name__]
         return result

@@ -29,3 +29,17 @@ def connect(
     if item in near_source and telling[best] < 0.5:
         return [source, item], 0.5
     return [source, int(shared[best]), item], float(telling[best])
+
+
+def bridge(edges: Edges, source: int, item: int) -> list[int]:
+    """The most telling walk of three edges, through a neighbour of each; or no walk."""
+    near_source, near_item = (
+        edges.neighbours[one][~np.isin(edges.neighbours[one], (source, item))] for one in (source, item)
+    )
+    second = edges.neighbours.take(near_source)
+    meets = np.flatnonzero(np.isin(second.values, near_item))
+    if not len(meets):
+        return []
+    firsts, seconds = near_source[second.rows[meets]], second.values[meets]
+    best = (specificity(edges, firsts) * specificity(edges, seconds)).argmax()
+    return [source, int(firsts[best]), int(seconds[best]), item]

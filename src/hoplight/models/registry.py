@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from hoplight.errors import unknown_name
 from hoplight.models.baselines.config import EASE, Bias, Content, Factorisation, ItemKNN, Popular, Rules, SessionPopular
+from hoplight.models.dkn.config import DKN
 from hoplight.models.glocalk.config import GLocalK
+from hoplight.models.multisage.config import MultiSage
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.settings import Settings
 from hoplight.models.srgnn.config import SRGNN
@@ -15,12 +17,14 @@ if TYPE_CHECKING:
     from hoplight.data.tasks import Task
     from hoplight.models.contract import Model
 
-# `fit` defaults to the first of these that suits the data and the task.
+# `fit` defaults to the first.
 MODELS: dict[str, type[Settings]] = {
     model.name: model
     for model in (
         RippleNet,
         SRGNN,
+        DKN,
+        MultiSage,
         GLocalK,
         EASE,
         ItemKNN,

@@ -1,20 +1,17 @@
 """Similarity of what items are, rather than of who liked them."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
-from hoplight.data.ragged import Ragged
 from hoplight.models.baselines.config import Content
 from hoplight.models.baselines.history import HistoryModel
 from hoplight.models.contract import Evidence, Queries
-from hoplight.models.features import tf_idf, words_of
+from hoplight.models.features import ItemFeatures, dense_profile_dots, profile_dots
 
 
 class ContentModel(HistoryModel[Content]):
-    """`similarity` is the cosine of TF-IDF vectors over graph neighbours and words.
+    """`similarity` sums three cosines: of TF-IDF over graph neighbours, of TF-IDF over words, and of the items' vectors.
 
     Under a context, the items that have it gain 1, and so come first.
     """
@@ -22,13 +19,9 @@ class ContentModel(HistoryModel[Content]):
     general_reason = "Shares nothing with the items asked about"
 
     def compute(self) -> None:
-        catalogue = self.data.catalogue
-        self._node_count = len(catalogue.graph.nodes)
-        words, self._words = words_of(catalogue.texts)
-        neighbours = catalogue.graph.edges.neighbours.take(np.arange(len(catalogue)))
-        features = neighbours.followed_by(replace(words, values=words.values + self._node_count))
-        self._vectors = tf_idf(features, self._node_count + len(self._words))
-        self._has_features = np.diff(self._vectors.indptr) > 0
+        self._features = features = ItemFeatures(self.data.catalogue)
+        self._sparse, self._dense = [features.nodes, features.words], features.vectors
+        self._has_features = features.has_any
 
     def has_signal(self) -> Bools:
         return self._has_features
@@ -41,22 +34,13 @@ class ContentModel(HistoryModel[Content]):
         return scores
 
     def similarity(self, weights: csr_array, candidates: Ints) -> Floats:
-        profiles = weights @ self._vectors
-        if len(candidates) == 1:
-            return np.asarray((profiles @ self._vectors[candidates[0]].T).toarray())
-        wanted = self._vectors[candidates.ravel()]
-        pairs = Ragged(wanted.indptr, wanted.indices).rows
-        products = profiles[pairs // candidates.shape[1], wanted.indices] * wanted.data if wanted.nnz else wanted.data
-        return np.bincount(pairs, products, candidates.size).reshape(candidates.shape).astype(np.float32)
+        parts = [profile_dots(weights, vectors, candidates) for vectors in self._sparse]
+        if self._dense is not None:
+            parts.append(dense_profile_dots(weights, self._dense, candidates))
+        return sum(parts[1:], parts[0])
 
     def evidence(self, source: int, item: int, weight: float) -> Evidence:
-        shared = self._vectors[[source]] * self._vectors[[item]]
-        feature = int(shared.indices[shared.data.argmax()])
-        if feature >= self._node_count:
-            return Evidence(
-                source, weight, link=f'shares the word "{self._words.ids[feature - self._node_count]}" with'
-            )
-        return Evidence(source, weight, self.data.catalogue.graph.edges.steps([source, feature, item]))
+        return self._features.evidence(source, item, weight)
 
     def state(self) -> Arrays:
         return {}

@@ -8,7 +8,7 @@ from hoplight.data.dataset import Dataset
 from hoplight.kernels import kernel
 from hoplight.models.baselines.config import Factorisation
 from hoplight.models.contract import Evidence, Model, Queries
-from hoplight.models.features import tf_idf
+from hoplight.models.features import ItemFeatures
 from hoplight.models.ratings import Factors, has_ratings, rating_matrix
 from hoplight.training.run import Run
 
@@ -30,9 +30,7 @@ class FactorisationModel(Model[Factorisation]):
         mean, spread = (self._matrix.data.mean(), self._matrix.data.std() or 1.0) if self._matrix.nnz else (0.0, 1.0)
         standard = self._matrix.astype(np.float64)
         standard.data = (standard.data - mean) / spread
-        attributes = tf_idf(
-            catalogue.graph.edges.neighbours.take(np.arange(len(catalogue))), len(catalogue.graph.nodes)
-        )
+        attributes = ItemFeatures(catalogue).nodes
         users, items = (
             _Side(standard, None, settings.dim, rng),
             _Side(standard.T.tocsr(), attributes, settings.dim, rng),

@@ -12,6 +12,7 @@ from hoplight.data.ragged import Ragged
 from hoplight.models.baselines.base import Baseline, Ladder
 from hoplight.models.baselines.config import HistorySettings
 from hoplight.models.contract import Evidence, Queries, strongest
+from hoplight.models.features import averages
 
 H = TypeVar("H", bound=HistorySettings)
 
@@ -69,11 +70,7 @@ class HistoryModel(Baseline[H]):
         ]
 
     def _weights(self, items: Ragged) -> csr_array:
-        weights, rows = self.option("decay") ** items.ages, items.rows
-        weights = (weights / np.bincount(rows, weights)[rows]).astype(np.float32)
-        return csr_array(
-            (weights, items.values, items.offsets), shape=(len(items), len(self.data.catalogue)), copy=True
-        )
+        return averages(items, len(self.data.catalogue), self.option("decay") ** items.ages)
 
 
 def like_matrix(events: Events) -> csr_array:

@@ -16,7 +16,7 @@ CELLS_AT_ONCE = 16_000_000
 _SHRINKAGE = 5.0
 _L2_PER_ROOT_RATING = 0.07
 _SPARSITY_PER_L2 = 0.0003
-_POW = 0.25
+_POW = 0.5
 
 
 class Side:
@@ -133,7 +133,7 @@ class Side:
         return inputs.view(size, block.shape[1], -1), offsets
 
 
-_RATED = 0.5
+_RATED = 1.5
 
 
 def _offsets(groups: Ints, values: Floats, size: int) -> Floats:

@@ -1,4 +1,4 @@
-"""What RippleNet trains on. A batch holds histories, and the candidates to score for each."""
+"""The labelled rows that the authors' recipe trains on."""
 
 from dataclasses import dataclass
 
@@ -6,67 +6,10 @@ import numpy as np
 
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.events import Events
-from hoplight.data.ragged import Ragged, spans
+from hoplight.data.ragged import Ragged
+from hoplight.models.examples import REPLAY
 from hoplight.training.loop import in_batches
 from hoplight.training.samplers import Negatives, with_replay
-
-_MOST_TARGETS = 5
-_LIKES_PER_TARGET = 8
-_REPLAY = 4
-
-
-@dataclass(frozen=True)
-class LikeBatch:
-    """`targets` are places in `Events.histories`. In a `cold` batch they stand in for new items."""
-
-    targets: Ragged
-    cold: bool
-
-
-class Likes:
-    """Examples that predict a few likes: from the likes before them, or where there is no order from all others."""
-
-    def __init__(self, events: Events, window: int, cold_share: float, fresh: Bools | None) -> None:
-        self._histories, self._ordered = events.histories, events.ordered
-        self._window, self._cold_share = window, cold_share
-        self._owners = self._histories.rows
-        self._fresh = None if fresh is None else fresh[events.likes.values]
-
-    def batches(self, size: int, rng: np.random.Generator) -> list[LikeBatch]:
-        batches = []
-        for cold, share in ((False, 1.0), (True, self._cold_share)):
-            groups = self._groups(self._ordered and not cold, rng)
-            if self._fresh is None:
-                order = rng.permutation(len(groups))
-            else:
-                order = with_replay(groups.filter(self._fresh[groups.values]).lengths > 0, _REPLAY, rng)
-            chosen = order[: round(share * len(order))]
-            batches += [LikeBatch(groups.take(rows), cold) for rows in in_batches(chosen, size)]
-        return [batches[number] for number in rng.permutation(len(batches))]
-
-    def _groups(self, in_order: bool, rng: np.random.Generator) -> Ragged:
-        """Cuts each history into groups of targets. A short history cannot spare many at once."""
-        histories, owners = self._histories, self._owners
-        places = np.arange(len(owners))
-        ranks = places - histories.offsets[owners]
-        sizes = np.clip(histories.lengths // _LIKES_PER_TARGET, 1, _MOST_TARGETS)
-        opens = ((ranks + rng.integers(sizes)[owners]) % sizes[owners] == 0) | (ranks == in_order)
-        usable = ranks > 0 if in_order else histories.lengths[owners] > 1
-        if not in_order:
-            places = np.argsort(owners + rng.random(len(owners)))
-        return Ragged(np.append(np.flatnonzero(opens[usable]), usable.sum()), places[usable])
-
-    def histories(self, batch: LikeBatch, rng: np.random.Generator) -> Ragged:
-        """What each group is predicted from. It never holds the group's own targets."""
-        firsts = batch.targets.values[batch.targets.offsets[:-1]]
-        starts, ends = (self._histories.offsets[self._owners[firsts] + side] for side in (0, 1))
-        if self._ordered and not batch.cold:
-            lengths = np.minimum(firsts - starts, self._window)
-            return Ragged.from_lengths(lengths, self._histories.values[spans(firsts - lengths, lengths)])
-        lengths = np.minimum(ends - starts, self._window)
-        places = Ragged.from_lengths(lengths, spans(rng.integers(starts, ends - lengths + 1), lengths))
-        places = places.filter((places.values[:, None] != batch.targets.padded()[places.rows]).all(1))
-        return Ragged(places.offsets, self._histories.values[places.values])
 
 
 @dataclass(frozen=True)
@@ -82,7 +25,7 @@ def label_batches(
     events: Events, size: int, rows_per_set: int | None, fresh: Bools | None, rng: np.random.Generator
 ) -> list[LabelBatch]:
     """Labelled rows, a few of one owner together. Data with no refusals gets a random one for each like."""
-    rows = np.arange(len(events)) if fresh is None else with_replay(fresh, _REPLAY, rng)
+    rows = np.arange(len(events)) if fresh is None else with_replay(fresh, REPLAY, rng)
     rows = rows[events.histories.lengths[events.ints("owner")[rows]] > 0]
     owners, items, labels = events.ints("owner")[rows], events.ints("item")[rows], events.liked[rows]
     if not events.has_refusals:

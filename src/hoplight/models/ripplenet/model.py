@@ -14,11 +14,12 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import Task
 from hoplight.models.contract import Evidence, Queries, Scorer
+from hoplight.models.examples import LikeBatch, Likes
 from hoplight.models.layers import Candidates, distinct, pick, tensor
 from hoplight.models.neural import NeuralModel
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.ripplenet.encoding import Encoder, Items
-from hoplight.models.ripplenet.examples import LabelBatch, LikeBatch, Likes, label_batches
+from hoplight.models.ripplenet.examples import LabelBatch, label_batches
 from hoplight.models.ripplenet.network import Memories, RippleNetwork
 from hoplight.models.ripplenet.reasons import evidence
 from hoplight.models.ripplenet.ripples import RippleSets

@@ -3,16 +3,13 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hoplight.data.arrays import Bools, Ints
-from hoplight.data.ragged import Ragged
-from hoplight.models.layers import Candidates, dropout, pick, tensor, unit
+from hoplight.models.layers import Candidates, dropout, pick, relate, tensor, unit
 from hoplight.models.ripplenet.config import RippleNet
 
-_BLOCK = 32
 _SPREAD = 0.17
 
 
@@ -74,20 +71,8 @@ class RippleNetwork(nn.Module):
         return vectors + (vectors.transpose(0, 1) @ self.mixers).transpose(0, 1)
 
     def remember(self, heads: Tensor, relations: Ints, tails: Tensor, reached: Bools) -> Memories:
-        keys = self.relate(relations.ravel(), heads.flatten(0, -2)).view_as(heads)
+        keys = relate(self.relations, relations.ravel(), heads.flatten(0, -2)).view_as(heads)
         return Memories(heads, tails, keys, tensor(reached, heads))
-
-    def relate(self, relations: Ints, vectors: Tensor) -> Tensor:
-        """`R_r v` for each row. Rows of one relation are multiplied in blocks, so no row needs its own matrix."""
-        by_relation = Ragged.from_rows(
-            relations.astype(np.min_scalar_type(len(self.relations))), np.arange(len(relations)), len(self.relations)
-        )
-        blocks, owners = by_relation.chunked(_BLOCK)
-        layout = blocks.padded()
-        places = np.empty(len(relations), np.int64)
-        places[blocks.values] = np.flatnonzero(layout >= 0)
-        products = pick(vectors, np.maximum(layout, 0)) @ pick(self.relations, owners).mT
-        return pick(products.flatten(0, 1), places)
 
     def forward(self, memories: Memories, candidates: Candidates) -> Tensor:
         """What the hops add to the logits: `B × C`."""
@@ -118,7 +103,7 @@ class RippleNetwork(nn.Module):
         settings, rows = self.settings, rows * memories.reached
         loss = rows.new_zeros(())
         if settings.graph_weight:
-            turned = self.relate(relations.ravel(), memories.tails.flatten(0, -2)).view_as(memories.tails)
+            turned = relate(self.relations, relations.ravel(), memories.tails.flatten(0, -2)).view_as(memories.tails)
             true = (memories.heads * turned).sum(-1)
             if settings.graph_loss == "code":
                 errors = -true.sigmoid()

@@ -1,0 +1,108 @@
+"""DKN's equations."""
+
+import torch
+from torch import Tensor, nn
+
+from hoplight.models.dkn.config import DKN
+from hoplight.models.layers import Dense, dropout, unit
+from hoplight.training.products import linear
+
+MATCHES = 4
+_ABSENT = -1e4
+
+
+class KnowledgeNetwork(nn.Module):
+    """A title has `n` words `w_i`, each with its entity's vector `e_i` and that entity's context `ē_i`:
+
+        X    = [w_i ; g(e_i) ; g(ē_i)]                         n × 3d
+        e(t) = [max_j ReLU(F · X[j .. j+l-1] + b)]             for each window l and filter F;  D
+        a    = softmax_j H([e(c_j) ; e(x)])                    over the earlier clicks c_j;  B × C × N
+        u    = Σ_j a_j e(c_j)                                  B × C × D
+        logit = G([u ; e(x)])
+
+    `H` and `G` have one hidden layer each. Padding is zero, and so is the channel of a word with no entity.
+    """
+
+    def __init__(self, settings: DKN, words: int, nodes: int, items: int, vector_width: int) -> None:
+        super().__init__()
+        self.settings, dim, hidden = settings, settings.dim, settings.hidden
+        channels = {"none": 1, "entity": 2, "context": 2, "both": 3}[settings.knowledge]
+        features = settings.filters * len(settings.windows)
+        width = dim if settings.residual else features
+        # These start at zero, so that a word or node that is added later says nothing until it is trained.
+        self.words = nn.Parameter(torch.zeros(words, dim))
+        self.nodes = nn.Parameter(torch.zeros(nodes * settings.residual, dim))
+        self.entities = nn.Buffer(torch.zeros(nodes * (channels > 1), settings.entity_dim))
+        self.biases = nn.Parameter(torch.zeros(items, 1))
+        self.mapping = Dense(settings.entity_dim, dim, bias=settings.mapping == "tanh")
+        self.convolutions = nn.ModuleList(
+            Dense(window * channels * dim, settings.filters) for window in settings.windows
+        )
+        self.from_features = Dense(features, dim, bias=False)
+        self.from_entities = Dense((channels - 1) * dim or 1, dim, bias=False)
+        self.from_vectors = nn.Parameter(torch.zeros(dim, vector_width))
+        self.attend_click, self.attend_candidate = Dense(width, hidden), Dense(width, hidden, bias=False)
+        self.attend = Dense(hidden, 1, bias=False)
+        self.judge_user, self.judge_candidate = Dense(width, 3 * hidden), Dense(width, 3 * hidden, bias=False)
+        self.judge = Dense(3 * hidden, 1)
+        self.sharpness, self.scale = nn.Parameter(torch.tensor(2.0)), nn.Parameter(torch.tensor(3.0))
+        self.match_weights = nn.Parameter(torch.ones(MATCHES))
+        if settings.residual:
+            for layer in (self.judge, self.attend, self.from_features):
+                layer.weight.data.mul_(0.1)
+
+    def knowledge(self, entities: Tensor, contexts: Tensor) -> Tensor:
+        """The channels beside the words, side by side, for each of some entities."""
+        chosen = {"none": [], "entity": [entities], "context": [contexts], "both": [entities, contexts]}[
+            self.settings.knowledge
+        ]
+        channels = [entities[:, :0]]
+        for vectors in chosen:
+            mapped = vectors if self.settings.mapping == "none" else self.mapping(vectors)
+            channels.append(
+                (mapped.tanh() if self.settings.mapping == "tanh" else mapped) * vectors.any(1, keepdim=True)
+            )
+        return torch.cat(channels, 1)
+
+    def kcnn(self, titles: Tensor) -> Tensor:
+        """From `T × n × (channels · d)` to `T × D`."""
+        features = []
+        for window, convolution in zip(self.settings.windows, self.convolutions, strict=True):
+            places = titles.shape[1] - window + 1
+            spans = titles if window == 1 else torch.cat([titles[:, at : at + places] for at in range(window)], 2)
+            responses = convolution(spans.flatten(0, 1)).view(len(titles), places, -1)
+            features.append(torch.nn.functional.max_pool2d(responses.mT[..., None], (places, 1)).flatten(1))
+        return torch.cat(features, 1).relu()
+
+    def enrich(self, features: Tensor, bags: Tensor, knowledge: Tensor, vectors: Tensor | None) -> Tensor:
+        """The default's item vector, `T × d`: the convolution, plus what the item has in any order."""
+        total = bags + self.from_features(features)
+        if knowledge.shape[1]:
+            total = total + self.from_entities(knowledge)
+        if vectors is not None:
+            total = total + linear(vectors, self.from_vectors)
+        return unit(dropout(total, self.settings.dropout, self.training))
+
+    def attention(self, clicks: Tensor, is_real: Tensor, candidates: Tensor, products: Tensor) -> Tensor:
+        """`B × C × N`, from `B × N × D` clicks, `B × C × D` candidates and their dot products."""
+        settings = self.settings
+        if settings.attention == "network":
+            units = (self.attend_click(clicks)[:, None] + self.attend_candidate(candidates)[:, :, None]).relu_()
+            logits = units @ self.attend.weight[0].to(units.dtype) + (
+                self.sharpness * products if settings.residual else 0
+            )
+        else:
+            logits = products * (0 if settings.attention == "mean" else self.sharpness if settings.residual else 1)
+        return (logits + _ABSENT * ~is_real[:, None]).softmax(2) * is_real[:, None]
+
+    def forward(self, clicks: Tensor, is_real: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits (`B × C`) and the attention."""
+        settings, products = self.settings, candidates @ clicks.mT
+        attention = self.attention(clicks, is_real, candidates, products)
+        agreement = (attention * products).sum(2) * (self.scale if settings.residual else 1)
+        if settings.scoring == "dot":
+            return agreement + self.judge.bias, attention
+        # The first layer is linear in `u`, so it reads each click once rather than each candidate's `u`.
+        read = attention @ linear(clicks, self.judge_user.weight)
+        judged = self.judge((read + self.judge_user.bias + self.judge_candidate(candidates)).relu_())[..., 0]
+        return judged + agreement * settings.residual, attention

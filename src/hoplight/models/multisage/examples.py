@@ -1,0 +1,41 @@
+"""The pairs that MultiSage learns from."""
+
+import numpy as np
+
+from hoplight.data.arrays import Bools, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.data.graph import Edges
+from hoplight.data.ragged import Ragged
+from hoplight.models.examples import REPLAY
+from hoplight.training.samplers import with_replay
+
+_PAIRS_PER_ITEM = 4
+_LEAST_PAIRS = 20_000
+_REACH = 3
+
+
+def draw_pairs(data: Dataset, fresh: Bools | None, fresh_pairs: Bools | None, rng: np.random.Generator) -> Ints:
+    """One epoch, `P × 2`: the known pairs, or else items that one owner liked, close together where there is an order."""
+    if len(data.pairs):
+        pairs = data.pairs.to_numpy().astype(np.int64)
+        pairs = pairs[rng.permutation(len(pairs)) if fresh_pairs is None else with_replay(fresh_pairs, REPLAY, rng)]
+        return np.asarray(rng.permuted(pairs[pairs[:, 0] != pairs[:, 1]], axis=1))
+    likes, owners = data.events.histories, data.events.histories.rows
+    places = (
+        rng.permutation(len(owners)) if fresh is None else with_replay(fresh[data.events.likes.values], REPLAY, rng)
+    )
+    places = places[likes.lengths[owners[places]] > 1][: max(_LEAST_PAIRS, _PAIRS_PER_ITEM * len(data.catalogue))]
+    starts, ends = likes.offsets[owners[places]], likes.offsets[owners[places] + 1]
+    if data.events.ordered:
+        starts, ends = np.maximum(starts, places - _REACH), np.minimum(ends, places + _REACH + 1)
+    partners = rng.integers(starts, ends - 1)
+    return likes.values[np.column_stack([places, partners + (partners >= places)])]
+
+
+def shared_contexts(edges: Edges, pairs: Ints, rng: np.random.Generator) -> Ints:
+    """For each pair, a random node that both items are linked to, or -1."""
+    first, second = (edges.neighbours.take(side) for side in pairs.T)
+    size = len(edges.degrees)
+    shared: Ragged = first.filter(np.isin(first.rows * size + first.values, second.rows * size + second.values))
+    chosen = shared.offsets[:-1] + (rng.random(len(pairs)) * shared.lengths).astype(np.int64)
+    return np.where(shared.lengths > 0, np.append(shared.values, -1)[chosen], -1)

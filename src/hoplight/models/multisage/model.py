@@ -1,0 +1,270 @@
+"""MultiSage under the model contract."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.data.ragged import Ragged
+from hoplight.models.contract import MOST_REASONS, Evidence, Queries, strongest
+from hoplight.models.features import averages
+from hoplight.models.layers import Candidates, distinct, mix, pick, tensor, unit
+from hoplight.models.multisage.config import MultiSage
+from hoplight.models.multisage.contexts import context_type, default_types, holders
+from hoplight.models.multisage.examples import draw_pairs, shared_contexts
+from hoplight.models.multisage.features import Content, item_features, principal_axes
+from hoplight.models.multisage.network import ContextNetwork, Triples
+from hoplight.models.multisage.walks import Neighbours, walk
+from hoplight.models.neural import NeuralModel
+from hoplight.training.loop import Stage, in_batches, train
+from hoplight.training.optimisers import Adam
+from hoplight.training.products import rough
+from hoplight.training.run import Run
+
+_MEMBERS_READ = 32
+_ITEMS_AT_ONCE = 4096
+_LEAST_STEPS_PER_EPOCH = 20
+_SCALAR_PACE = 30.0
+_POPULARITIES = (0.0, 0.01, 0.02, 0.04, 0.07)
+_FEED_DECAY = 0.9
+
+
+class MultiSageModel(NeuralModel[MultiSage, ContextNetwork]):
+    general_reason = "Often related to other items"
+
+    def build(self) -> ContextNetwork:
+        if self.settings.contexts is None:
+            self.settings = self.settings.model_copy(update={"contexts": default_types(self.data)})
+        self._earlier_content = getattr(self, "_content", None)
+        self._content: Content = Content(self.data)
+        self._types = [context_type(self.data, name) for name in self.settings.contexts or ()]
+        # A context's features are the mean of a few of its items', so that a hub costs no more than any other.
+        self._context_means = [
+            averages(own.members.latest(_MEMBERS_READ), len(self.data.catalogue)) for own in self._types
+        ]
+        self._neighbours: list[Neighbours] | None = None
+        self._features: Tensor | None = None
+        pairs = self.data.pairs.to_numpy().astype(np.int64).ravel()
+        self._counts = (
+            np.bincount(pairs, minlength=len(self.data.catalogue)) if len(pairs) else self.data.events.like_counts
+        )
+        self._is_informative = np.logical_or.reduce(
+            [self._content.features.has_any, *(own.held_by.lengths > 0 for own in self._types)]
+        )
+        return ContextNetwork(self.settings, self._content.matrix.shape[1], len(self.data.catalogue))
+
+    def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
+        assert self._earlier_content is not None
+        return {"projection": self._content.origins(self._earlier_content)}
+
+    @property
+    def neighbours(self) -> list[Neighbours]:
+        if self._neighbours is None:
+            settings = self.settings
+            self._neighbours = [
+                walk(own, settings.neighbours, settings.walks, 1 if name == "pairs" else settings.walk_length)
+                for name, own in zip(settings.contexts or (), self._types, strict=True)
+            ]
+        return self._neighbours
+
+    def state(self) -> Arrays:
+        walks = {
+            f"walks.{at}.{name}": part for at, own in enumerate(self.neighbours) for name, part in asdict(own).items()
+        }
+        return super().state() | walks
+
+    def restore(self, state: Arrays) -> None:
+        super().restore(state)
+        names = ("items", "contexts", "shares")
+        self._neighbours = [
+            Neighbours(*(state[f"walks.{at}.{name}"] for name in names)) for at in range(len(self._types))
+        ]
+
+    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
+        now, before = (each.pairs.to_numpy().astype(np.int64) @ [len(data.catalogue), 1] for each in (data, self.data))
+        self._fresh_pairs = ~np.isin(now, before)
+        super().update(data, fresh, run)
+
+    def learn(self, run: Run, fresh: Bools | None) -> None:
+        settings, network = self.settings, self.network
+        if fresh is None:
+            axes = principal_axes(self.data, self._content.matrix, settings.dim)
+            for buffer, values in zip((network.projection, network.from_admirers), axes, strict=True):
+                buffer.copy_(values)
+
+        def batches(rng: np.random.Generator) -> list[Ints]:
+            pairs = draw_pairs(self.data, fresh, None if fresh is None else self._fresh_pairs, rng)
+            return in_batches(pairs, min(settings.batch_size, max(32, len(pairs) // _LEAST_STEPS_PER_EPOCH)))
+
+        paces: dict[Tensor, float] = {weights: _SCALAR_PACE for weights in network.parameters() if weights.dim() == 0}
+        optimiser, loss = (
+            Adam(network.parameters(), settings.learning_rate, settings.l2, paces=paces),
+            partial(self._loss, run.rng),
+        )
+        if fresh is not None:
+            train(
+                network, Stage("MultiSage update", batches, loss, optimiser, 1, schedule=lambda at: (1 - at) / 2), run
+            )
+            return
+        self.epochs_kept = train(
+            network, Stage("MultiSage", batches, loss, optimiser, settings.epochs, settings.patience), run
+        )
+        if settings.popularity is None and (validate := run.validate):
+            self._weigh_popularity(max(_POPULARITIES, key=lambda weight: self._weigh_popularity(weight) or validate()))
+
+    def _weigh_popularity(self, weight: float) -> None:
+        self.settings = self.settings.model_copy(update={"popularity": weight})
+
+    def _loss(self, rng: np.random.Generator, pairs: Ints) -> Tensor:
+        settings, size = self.settings, len(pairs)
+        egos, hidden = pairs.T.ravel(), pairs[:, ::-1].T.ravel()
+        if settings.loss == "margin":
+            egos, hidden = np.append(egos, self._hard_negatives(pairs[:, 0], rng)), np.append(hidden, np.full(size, -1))
+        queries, answers, hard = self.embed(egos, hidden).tensor_split([size, 2 * size])
+        contexts = shared_contexts(self.data.catalogue.graph.edges, pairs, rng)
+        steered = np.flatnonzero(contexts >= 0)
+        rows = np.append(np.arange(size), steered)
+        if len(steered):
+            queries = torch.cat([queries, self._under(pick(queries, steered), contexts[steered])])
+        cosines = queries @ answers.T
+        is_rival = tensor((pairs[rows, :, None] != egos[size : 2 * size]).all(1), cosines)
+        own = cosines[np.arange(len(rows)), rows]
+        if settings.loss == "margin":
+            easy = ((cosines - own[:, None] + settings.margin).relu() * is_rival).mean(1)
+            is_hard = tensor(egos[2 * size :][rows] != pairs[rows, 1], cosines)
+            return (easy + is_hard * ((queries * pick(hard, rows)).sum(1) - own + settings.margin).relu()).mean()
+        rivals = (settings.scale * cosines).masked_fill(~is_rival, -1e4).logsumexp(1)
+        return functional.softplus(rivals - settings.scale * own).mean()
+
+    def _hard_negatives(self, items: Ints, rng: np.random.Generator) -> Ints:
+        """A neighbour's neighbour's neighbour: near enough to be hard, and seldom related."""
+        for _ in range(3 * bool(self.neighbours)):
+            near = self.neighbours[rng.integers(len(self.neighbours))].items[
+                items, rng.integers(self.settings.neighbours, size=len(items))
+            ]
+            items = np.where(near < 0, rng.integers(len(self.data.catalogue), size=len(items)), near)
+        return items
+
+    @property
+    def features(self) -> Tensor:
+        if self._features is None:
+            with torch.inference_mode(False), torch.no_grad():
+                self._features = item_features(
+                    self._content.matrix, self.network.projection, self.network.from_admirers
+                )
+        return self._features
+
+    def embed(self, egos: Ints, hidden: Ints | None = None) -> Tensor:
+        """`h(v)` for some items. In training, each one's partner is `hidden` from its neighbours."""
+        network, chosen = self.network, []
+        for name, own in zip(self.settings.contexts or (), self.neighbours, strict=True):
+            near = own.items[egos]
+            # Sharing a tag does not give a pair away. Being that pair, or being drawn from those likes, does.
+            leaks = hidden is not None and (
+                name == "pairs" or (name in ("user", "session") and not len(self.data.pairs))
+            )
+            chosen.append((near >= 0) & (near != hidden[:, None]) if leaks and hidden is not None else near >= 0)
+        ids, (places, *others) = distinct(
+            egos, *(own.items[egos][kept] for own, kept in zip(self.neighbours, chosen, strict=True))
+        )
+        triples = []
+        for name, own, kept, near, means in zip(
+            self.settings.contexts or (), self.neighbours, chosen, others, self._context_means, strict=True
+        ):
+            owners = np.nonzero(kept)[0]
+            contexts, (context_places,) = distinct(own.contexts[egos][kept])
+            features = unit(mix(means[contexts], self.features)) if len(contexts) else self.features[:0]
+            triples.append(
+                Triples(
+                    owners,
+                    places[owners],
+                    near,
+                    context_places,
+                    rough(features, network.training),
+                    own.shares[egos][kept],
+                )
+            )
+        vectors: Tensor = network(rough(pick(self.features, ids), network.training), places, triples)
+        return vectors
+
+    def _under(self, vectors: Tensor, nodes: Ints) -> Tensor:
+        contexts, (places,) = distinct(nodes)
+        means = averages(holders(self.data, contexts).latest(_MEMBERS_READ * 8), len(self.features))
+        return self.network.under(vectors, pick(unit(mix(means, self.features)), places))
+
+    def _vectors(self) -> Tensor:
+        items = self.data.catalogue.everything[0]
+        return torch.cat([self.embed(block) for block in np.array_split(items, 1 + len(items) // _ITEMS_AT_ONCE)])
+
+    def _weights(self, items: Ragged) -> Floats:
+        return np.asarray((_FEED_DECAY if self.data.events.ordered else 1.0) ** items.ages)
+
+    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
+        vectors, steered = self.remembered(self._vectors), np.flatnonzero(queries.contexts >= 0)
+        asked = unit(mix(averages(queries.items, len(vectors), self._weights(queries.items)), vectors))
+        if len(steered):
+            asked[steered] = self._under(asked[steered], queries.contexts[steered])
+        scores = Candidates.among(vectors, candidates, self.data.catalogue.everything).dot(asked[:, None])[:, 0]
+        scores += tensor((self.settings.popularity or 0) * np.log1p(self._counts[candidates]), scores)
+        for row in steered:
+            has_context = np.isin(
+                candidates[row % len(candidates)], holders(self.data, queries.contexts[row : row + 1]).values
+            )
+            scores[row] += self.settings.context_bonus * tensor(has_context, scores)
+        return scores
+
+    def item_vectors(self) -> Floats:
+        return self.remembered(self._vectors).cpu().numpy()
+
+    def can_answer(self, queries: Queries) -> Bools:
+        return queries.items.has_any(self._is_informative)
+
+    def main_contexts(self, item: int) -> Ints:
+        """Those through which the item's walks reach most of its neighbours come first."""
+        nodes = super().main_contexts(item)
+        return nodes[np.argsort(-self._context_shares(item, nodes), kind="stable")]
+
+    def _context_shares(self, item: int, nodes: Ints) -> Floats:
+        shares = np.zeros(len(nodes))
+        for name, own in zip(self.settings.contexts or (), self.neighbours, strict=True):
+            if name not in ("user", "session", "pairs"):
+                shares += (nodes[:, None] == own.contexts[item]) @ own.shares[item]
+        return shares
+
+    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+        vectors, sources = self.item_vectors(), query.items.values
+        shares = (
+            self._weights(query.items)[:, None] * (vectors[sources] @ vectors[items].T) * (sources[:, None] != items)
+        )
+        reasons = []
+        for item, column in zip(items.tolist(), shares.T, strict=True):
+            ties = [
+                self._ties(int(sources[at]), item, float(column[at]), int(query.contexts[0]))
+                for at in strongest(column)
+            ]
+            reasons.append(ties[0][:MOST_REASONS] if len(ties) == 1 else [each[0] for each in ties])
+        return reasons
+
+    def _ties(self, source: int, item: int, weight: float, asked: int) -> list[Evidence]:
+        """The contexts that two items share: the one asked about, then those that the walks used, then the rarest."""
+        edges = self.data.catalogue.graph.edges
+        shared = np.intersect1d(edges.neighbours[source], edges.neighbours[item])
+        order = np.lexsort((edges.degrees[shared], -self._context_shares(source, shared), shared != asked))
+        ties = [
+            Evidence(source, weight, edges.steps([source, int(node), item])) for node in shared[order[:MOST_REASONS]]
+        ]
+        links = {
+            "user": "liked by the same people as",
+            "session": "seen in the same sessions as",
+            "pairs": "known to be related to",
+        }
+        for name, own in zip(self.settings.contexts or (), self._types, strict=True):
+            if name in links and len(np.intersect1d(own.held_by[source], own.held_by[item])):
+                ties.append(Evidence(source, weight, link=links[name]))
+        return ties or [self._content.features.evidence(source, item, weight)]

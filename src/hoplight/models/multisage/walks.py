@@ -1,0 +1,80 @@
+"""Contextualised random walks. A step costs the same however large its context is, so hubs do no harm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hoplight.data.arrays import Floats, Ints
+from hoplight.kernels import kernel
+from hoplight.models.multisage.contexts import ContextType
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """`items × S`, most visited first: each neighbour (or -1), its dominant context, and its share of the steps."""
+
+    items: Ints
+    contexts: Ints
+    shares: Floats
+
+
+def walk(graph: ContextType, most: int, walks: int, length: int) -> Neighbours:
+    """Each item's walks are seeded by its number, so the same graph always gives the same neighbours."""
+    items, contexts, visits = np.full((3, len(graph.held_by), most), [[[-1]], [[0]], [[0]]], np.int32)
+    parts = (part.astype(np.uint32) for side in (graph.held_by, graph.members) for part in (side.offsets, side.values))
+    _walk(*parts, walks, length, items, contexts, visits)
+    return Neighbours(items, contexts, (visits / (walks * length)).astype(np.float32))
+
+
+@kernel
+def _walk(
+    item_starts: Ints, item_contexts: Ints, context_starts: Ints, context_items: Ints,
+    walks: int, length: int, best: Ints, dominant: Ints, visits: Ints,
+) -> None:  # fmt: skip
+    most, high, low = best.shape[1], np.uint64(32), np.uint64(0xFFFFFFFF)
+    counts, latest = np.zeros(len(best), np.int32), np.zeros(len(best), np.int32)
+    context_counts = np.zeros(len(context_starts), np.int32)
+    reached, through, earlier = np.zeros((3, walks * length), np.int32)
+    for ego in range(len(best)):
+        if item_starts[ego] == item_starts[ego + 1]:
+            continue
+        # The walks advance side by side, so that their memory reads overlap.
+        for step in range(walks * length):
+            at = ego if step < walks else reached[step - walks]
+            bits = (np.uint64(ego) * np.uint64(walks * length) + np.uint64(step + 1)) * np.uint64(0x9E3779B97F4A7C15)
+            bits = (bits ^ (bits >> high)) * np.uint64(0xD6E8FEB86659FD93)
+            bits = (bits ^ (bits >> high)) * np.uint64(0xD6E8FEB86659FD93)
+            bits ^= bits >> high
+            first = np.uint64(item_starts[at])
+            context = item_contexts[first + ((bits >> high) * (np.uint64(item_starts[at + 1]) - first) >> high)]
+            first = np.uint64(context_starts[context])
+            reached[step] = context_items[
+                first + ((bits & low) * (np.uint64(context_starts[context + 1]) - first) >> high)
+            ]
+            through[step] = context
+        for step in range(walks * length):
+            earlier[step] = latest[reached[step]]
+            latest[reached[step]] = step
+            counts[reached[step]] += 1
+        counts[ego] = 0
+        for step in range(walks * length):
+            item = reached[step]
+            count, place = counts[item], most
+            counts[item] = 0
+            # Of equals, the one reached first stays ahead, which favours those one step away.
+            while place > 0 and count > visits[ego, place - 1]:
+                if place < most:
+                    best[ego, place], visits[ego, place] = best[ego, place - 1], visits[ego, place - 1]
+                place -= 1
+            if place < most:
+                best[ego, place], visits[ego, place] = item, count
+        for place in range(most):
+            top = 0
+            for change in (1, -1):
+                step = latest[best[ego, place]]
+                for _ in range(visits[ego, place]):
+                    context_counts[through[step]] += change
+                    if change > 0 and context_counts[through[step]] >= top:
+                        top = context_counts[through[step]]
+                        dominant[ego, place] = through[step]
+                    step = earlier[step]
