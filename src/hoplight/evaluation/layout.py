@@ -25,7 +25,9 @@ def heading(report: "Report") -> str:
 
 
 def counts(report: "Report") -> str:
-    return "; ".join(f"{name}: {count:,}" for name, count in report.counts.items() if count).capitalize() + "."
+    repeated = {"rows": report.counts["test rows"]}
+    shown = {name: count for name, count in report.counts.items() if count not in (0, repeated.get(name))}
+    return "; ".join(f"{name}: {count:,}" for name, count in shown.items()).capitalize() + "."
 
 
 def accuracy(report: "Report") -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """A test file of any layout, and the tasks that its columns can pose."""
 
+import os
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -38,6 +39,8 @@ def read_test(source: Source, options: ReadOptions) -> GivenTest:
     elif table == "interactions" and "time" in rows.columns and "session" not in rows.columns:
         sessions = pl.Series(Dataset(rows).events.session_numbers())
         rows = rows.with_columns(session=sessions.replace(-1, None).cast(pl.String))
+    if not isinstance(source, str | os.PathLike):
+        report = replace(report, source="the test frame")
     has = set(rows.columns)
     poses: dict[Task, bool] = {
         "click": {"user", "label"} <= has and not rows["label"].all(),

@@ -124,6 +124,8 @@ def evaluate(
     for label, settings in (extras | named).items():
         is_baseline = settings.implementation.startswith("hoplight.models.baselines.")
         reporter.say(f"{label}: {exam.headline} {comparison.add(label, *fit_one(settings, train), is_baseline):.4f}")
+    if check_graph and time_budget is not None:
+        notes.append("Under a time budget two fits can differ by timing alone, so the graph check is less sure.")
     for number in range(shuffles * check_graph):
         fake = train.with_catalogue(shuffled(train.catalogue, seed + number))
         if not number:

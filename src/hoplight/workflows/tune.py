@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+import pkgutil
 import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -90,6 +91,7 @@ def tune(
     resumed = f", after {len(search.finished)} earlier trials" if search.finished else ""
     reporter.say(f"Tuning {', '.join(search.space)} of {base.name} for `{chosen_task}`{resumed}.")
 
+    pkgutil.resolve_name(base.implementation)  # Or the first trial would seem as slow as importing PyTorch.
     deadline, count, failures, failure = time.monotonic() + budget, 0, 0, None
     while count < (trials or math.inf) and failures < _MOST_FAILURES and time.monotonic() + search.quickest < deadline:
         (trial, options), started, count = search.ask(), time.monotonic(), count + 1
