@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset as Dataset
     from hoplight.errors import HoplightError as HoplightError
+    from hoplight.models.auto import Auto as Auto
     from hoplight.models.baselines.config import EASE as EASE
     from hoplight.models.baselines.config import Bias as Bias
     from hoplight.models.baselines.config import Content as Content
@@ -44,6 +45,7 @@ _HOMES = {
         "Rules",
         "SessionPopular",
     ),
+    "models.auto": ("Auto",),
     "models.dkn.config": ("DKN",),
     "models.glocalk.config": ("GLocalK",),
     "models.multisage.config": ("MultiSage",),

@@ -164,7 +164,7 @@ class Events:
         """For each value of `histories`, the log of its summed weights, scaled to a mean of 1."""
         if not self.has("weight") or not len(self.likes.values):
             return np.ones(len(self.likes.values), np.float32)
-        totals = self.rows.select((pl.col("weight").fill_null(1.0) * self.liked).sum().over("owner", "item"))
+        totals = self.rows.select((pl.col("weight").fill_null(1.0) * is_liked(self.scale)).sum().over("owner", "item"))
         strengths = np.log1p(totals.to_series().to_numpy()[self.likes.values])
         return (strengths / strengths.mean()).astype(np.float32)
 

@@ -9,7 +9,7 @@ import polars as pl
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
-from hoplight.data.splits import Split, _as_table, _neighbouring_likes, _undirected
+from hoplight.data.splits import Split, as_table, neighbouring_likes, undirected
 from hoplight.data.tasks import Task
 from hoplight.errors import HoplightError, unknown_name
 
@@ -33,7 +33,7 @@ def hold_out(data: Dataset, task: Task, method: str, share: float, seed: int) ->
         raise HoplightError(f"The `{method}` split needs {obstacle}. Use --split random, or give a --test file.")
     rng, events = np.random.default_rng(seed), data.events
     if task == "related" and len(data.pairs):
-        held = _at_random(_undirected(data.pairs), share, rng)
+        held = _at_random(undirected(data.pairs), share, rng)
         test = pl.DataFrame({one.name: data.catalogue.items.decode(one.to_numpy()) for one in data.pairs.filter(held)})
         train = Dataset.from_parts(data.catalogue, data.users, events, data.pairs.filter(~held))
         return Split(train, test, np.zeros(len(events), np.bool_))
@@ -45,9 +45,9 @@ def hold_out(data: Dataset, task: Task, method: str, share: float, seed: int) ->
     else:
         held = (_after_cut_off if method == "time" else _latest_of_each_user)(events, groups, share)
     asked = held & (groups >= 0)
-    test = _as_table(data, events.filter(asked))
+    test = as_table(data, events.filter(asked))
     return Split(
-        data.with_events(~held), _neighbouring_likes(test, events.liked[asked]) if task == "related" else test, held
+        data.with_events(~held), neighbouring_likes(test, events.liked[asked]) if task == "related" else test, held
     )
 
 

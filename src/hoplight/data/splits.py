@@ -30,7 +30,7 @@ def split(
     rng, events, pairs = np.random.default_rng(seed), data.events, data.pairs
     limit = most_queries or len(events) + len(pairs)
     if task == "related" and len(pairs):
-        held_pairs = _last_groups(_undirected(pairs), limit, rng)
+        held_pairs = _last_groups(undirected(pairs), limit, rng)
         test = pl.DataFrame(
             {column.name: data.catalogue.items.decode(column.to_numpy()) for column in pairs.filter(held_pairs)}
         )
@@ -48,10 +48,10 @@ def split(
     else:
         # Scoring a pair costs far less than ranking the catalogue, so clicks can afford more.
         held_out = _last_groups(_judged(events), 20 * limit, None if events.has("time") else rng)
-    test = _as_table(data, events.filter(held_out))
+    test = as_table(data, events.filter(held_out))
     return Split(
         data.with_events(~held_out),
-        _neighbouring_likes(test, events.liked[held_out]) if task == "related" else test,
+        neighbouring_likes(test, events.liked[held_out]) if task == "related" else test,
         held_out,
     )
 
@@ -88,13 +88,13 @@ def _judged(events: Events) -> Ints:
     return np.where(is_judged & (events.ints("user") >= 0), np.arange(len(events)), -1)
 
 
-def _undirected(pairs: pl.DataFrame) -> Ints:
+def undirected(pairs: pl.DataFrame) -> Ints:
     """One group for a pair and its mirror image, which would give it away."""
     low, high = np.sort(pairs.to_numpy(), axis=1).T
     return np.asarray(low * (high.max() + 1) + high)
 
 
-def _as_table(data: Dataset, events: Events) -> pl.DataFrame:
+def as_table(data: Dataset, events: Events) -> pl.DataFrame:
     rows = events.rows.with_columns(pl.col("user", "session", "impression").replace(-1, None))
     return rows.with_columns(
         pl.col("session", "impression").cast(pl.String),
@@ -103,7 +103,7 @@ def _as_table(data: Dataset, events: Events) -> pl.DataFrame:
     )
 
 
-def _neighbouring_likes(rows: pl.DataFrame, liked: Bools) -> pl.DataFrame:
+def neighbouring_likes(rows: pl.DataFrame, liked: Bools) -> pl.DataFrame:
     """Pairs of items that one owner liked one after the other."""
     pairs = rows.filter(liked).select("item", related=pl.col("item").shift(-1).over("owner", "session"))
     return pairs.filter(pl.col("item") != pl.col("related"))

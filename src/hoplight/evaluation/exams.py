@@ -135,6 +135,14 @@ class PairExam(Exam):
             summary = {name: float(np.nanmean(each)) for name, each in values.items()}
         return Marks(predictions, values, summary, int(fell_back.sum()))
 
+    def grade(self, model: Recommender) -> float:
+        """Before calibration, the fallback's scores and the model's lie on different scales, so only the model's count."""
+        if self.task == "rating":
+            return super().grade(model)
+        scores, fell_back = model.ranker.score_pairs(self.pairs)
+        aucs = group_aucs(scores[~fell_back], self.truth[~fell_back], self.groups[~fell_back] * (not self.is_pooled))
+        return 0.5 if np.isnan(aucs).all() else float(np.nanmean(aucs))
+
     def _aucs(self, predictions: Floats) -> Floats:
         return group_aucs(predictions, self.truth, self.groups * (not self.is_pooled))
 

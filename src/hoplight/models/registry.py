@@ -4,6 +4,7 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 from hoplight.errors import unknown_name
+from hoplight.models.auto import Auto
 from hoplight.models.baselines.config import EASE, Bias, Content, Factorisation, ItemKNN, Popular, Rules, SessionPopular
 from hoplight.models.dkn.config import DKN
 from hoplight.models.glocalk.config import GLocalK
@@ -34,6 +35,7 @@ MODELS: dict[str, type[Settings]] = {
         Factorisation,
         Bias,
         Popular,
+        Auto,
     )
 }
 

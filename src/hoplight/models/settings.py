@@ -94,5 +94,5 @@ class NetworkSettings(Settings):
     """The weight of the penalty on large weights."""
     dropout: float
     """The share of values that training blanks out."""
-    patience: int = Field(2, ge=1)
+    patience: int = Field(default=2, ge=1)
     """The epochs without a gain on validation after which training stops."""

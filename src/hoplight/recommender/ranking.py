@@ -1,5 +1,6 @@
 """From encoded requests to ranked lists and scored pairs, in bounded memory. Evaluation runs this same code."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -132,15 +133,19 @@ def _top_by(
 
 
 def score_pairs(score: Scorer, pairs: Pairs) -> Floats:
-    """Scores each query's items together, in rectangles of queries that have about as many."""
     scores = np.zeros(len(pairs.rows), np.float32)
-    groups, rows = Ragged.from_rows(pairs.rows, np.arange(len(scores)), len(pairs.queries)).chunked(1024)
+    for queries, candidates, layout in blocks_of(pairs):
+        scores[layout[layout >= 0]] = score(queries, candidates)[layout >= 0]
+    return scores
+
+
+def blocks_of(pairs: Pairs) -> Iterator[tuple[Queries, Ints, Ints]]:
+    """Each query's items together, in rectangles of queries that have about as many. Also each cell's pair, or -1."""
+    groups, rows = Ragged.from_rows(pairs.rows, np.arange(len(pairs.rows)), len(pairs.queries)).chunked(1024)
     sizes = np.ceil(np.log2(groups.lengths)).astype(np.int64)
     for size in np.unique(sizes):
         alike = np.flatnonzero(sizes == size)
         step = min(_QUERIES_AT_ONCE, _PAIRS_AT_ONCE >> int(size))
         for block in (alike[start : start + step] for start in range(0, len(alike), step)):
             layout = groups.take(block).padded()
-            candidates = pairs.items[np.where(layout < 0, layout[:, :1], layout)]
-            scores[layout[layout >= 0]] = score(pairs.queries.take(rows[block]), candidates)[layout >= 0]
-    return scores
+            yield pairs.queries.take(rows[block]), pairs.items[np.where(layout < 0, layout[:, :1], layout)], layout

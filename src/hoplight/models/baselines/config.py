@@ -20,7 +20,7 @@ class Popular(Settings):
     tasks = _RANKING_TASKS
     search_space = {"half_life": Range(0.003, 10.0, log=True)}
 
-    half_life: float | None = Field(None, gt=0)
+    half_life: float | None = Field(default=None, gt=0)
     """The share of the log after which a like counts half."""
 
 
@@ -29,9 +29,9 @@ class HistorySettings(Settings):
 
     tasks = _RANKING_TASKS
 
-    decay: float | None = Field(None, gt=0, le=1)
+    decay: float | None = Field(default=None, gt=0, le=1)
     """How much an item of the history counts, relative to the one after it."""
-    popularity: float | None = Field(None, ge=0)
+    popularity: float | None = Field(default=None, ge=0)
     """The weight of an item's log popularity in its score."""
 
 
@@ -42,9 +42,9 @@ class ItemKNN(HistorySettings):
     implementation = "hoplight.models.baselines.itemknn:ItemKNNModel"
     search_space = {"neighbours": Range(10, 1000, log=True), "shrink": Range(0.1, 300.0, log=True)}
 
-    neighbours: int = Field(200, ge=1, le=10_000)
+    neighbours: int = Field(default=200, ge=1, le=10_000)
     """The similar items kept for each item."""
-    shrink: float = Field(10.0, ge=0)
+    shrink: float = Field(default=10.0, ge=0)
     """Added to the cosine's denominator, so that a chance meeting of two rare items counts for less."""
 
 
@@ -56,7 +56,7 @@ class SessionPopular(HistorySettings):
     tasks = ("next",)
     search_space = {"decay": Range(0.1, 1.0)}
 
-    popularity: float | None = Field(1e-6, ge=0)
+    popularity: float | None = Field(default=1e-6, ge=0)
     """The weight of an item's log popularity in its score."""
 
 
@@ -68,9 +68,9 @@ class Rules(HistorySettings):
     tasks = ("next", "feed", "related")
     search_space = {"reach": Range(1, 50, log=True), "neighbours": Range(20, 1000, log=True)}
 
-    reach: int = Field(10, ge=1, le=100)
+    reach: int = Field(default=10, ge=1, le=100)
     """How many clicks later an item still counts as following."""
-    neighbours: int = Field(200, ge=1, le=10_000)
+    neighbours: int = Field(default=200, ge=1, le=10_000)
     """The rules kept for each item."""
 
     def obstacle(self, data: "Dataset") -> str | None:
@@ -85,9 +85,9 @@ class EASE(HistorySettings):
     citation = "Steck, Embarrassingly Shallow Autoencoders for Sparse Data, WWW 2019"
     search_space = {"l2": Range(3.0, 30_000.0, log=True)}
 
-    l2: float | None = Field(None, gt=0)
+    l2: float | None = Field(default=None, gt=0)
     """The ridge penalty."""
-    max_items: int = Field(20_000, ge=1)
+    max_items: int = Field(default=20_000, ge=1)
     """The most items with likes that it accepts. Memory grows with their square, and time with their cube."""
 
     def obstacle(self, data: "Dataset") -> str | None:
@@ -108,7 +108,7 @@ class Content(HistorySettings):
     takes_context = True
     search_space = {"popularity": Range(1e-5, 0.3, log=True)}
 
-    popularity: float | None = Field(0.0, ge=0)
+    popularity: float | None = Field(default=0.0, ge=0)
     """The weight of an item's log popularity in its score. At 0, new items compete on equal terms."""
 
     def obstacle(self, data: "Dataset") -> str | None:
@@ -125,11 +125,11 @@ class Factorisation(Settings):
     tasks = ("rating", "feed")
     search_space = {"dim": Range(4, 48, log=True)}
 
-    dim: int = Field(16, ge=1, le=256)
+    dim: int = Field(default=16, ge=1, le=256)
     """The width of the vectors in one draw."""
-    sweeps: int = Field(200, ge=1)
+    sweeps: int = Field(default=200, ge=1)
     """The rounds of Gibbs sampling."""
-    draws: int = Field(48, ge=1, le=1000)
+    draws: int = Field(default=48, ge=1, le=1000)
     """The draws that are kept and averaged."""
 
     def obstacle(self, data: "Dataset") -> str | None:
@@ -144,7 +144,7 @@ class Bias(Settings):
     tasks = ("rating", "feed")
     search_space = {"l2": Range(0.3, 100.0, log=True)}
 
-    l2: float | None = Field(None, gt=0)
+    l2: float | None = Field(default=None, gt=0)
     """How many ratings it takes to believe half of an offset."""
 
     def obstacle(self, data: "Dataset") -> str | None:

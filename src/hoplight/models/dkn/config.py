@@ -48,42 +48,42 @@ class DKN(NetworkSettings):
         "knowledge": ("none", "entity", "both"),
     }
 
-    dim: int = Field(64, ge=1, le=1024)
-    epochs: int = Field(10, ge=1)
-    batch_size: int = Field(256, ge=1)
+    dim: int = Field(default=64, ge=1, le=1024)
+    epochs: int = Field(default=10, ge=1)
+    batch_size: int = Field(default=256, ge=1)
     """The histories in a step, each with its candidates."""
-    learning_rate: float = Field(0.005, gt=0)
-    l2: float = Field(0.0, ge=0)
-    dropout: float = Field(0.2, ge=0, lt=1)
+    learning_rate: float = Field(default=0.005, gt=0)
+    l2: float = Field(default=0.0, ge=0)
+    dropout: float = Field(default=0.2, ge=0, lt=1)
 
     knowledge: Literal["none", "entity", "context", "both"] = "both"
     """The channels beside the words."""
     embedding: Embedding = "transe"
     """How entities get their vectors."""
-    entity_dim: int = Field(32, ge=1, le=1024)
+    entity_dim: int = Field(default=32, ge=1, le=1024)
     """The width of the entities' vectors."""
-    embedding_epochs: int = Field(5, ge=1)
+    embedding_epochs: int = Field(default=5, ge=1)
     """The passes over the graph around the linked entities. A small graph gets more."""
     mapping: Literal["none", "linear", "tanh"] = "tanh"
     """From entities' vectors to the words' space."""
     windows: Numbers = (1, 2)
     """The lengths of the convolution's windows, in words."""
-    filters: int = Field(32, ge=1, le=1024)
+    filters: int = Field(default=32, ge=1, le=1024)
     """The filters for each window."""
-    title_length: int = Field(12, ge=1, le=256)
+    title_length: int = Field(default=12, ge=1, le=256)
     """The words of a title that the convolution reads."""
-    history: int = Field(50, ge=1, le=1000)
+    history: int = Field(default=50, ge=1, le=1000)
     """The latest clicks that count."""
     attention: Literal["network", "dot", "mean"] = "network"
     """How a candidate weighs the history: by the paper's network, by the code's dot product, or evenly."""
     scoring: Literal["network", "dot"] = "network"
     """The paper's network on the user and the candidate, or the code's dot product."""
-    hidden: int = Field(16, ge=1, le=1024)
+    hidden: int = Field(default=16, ge=1, le=1024)
     """The hidden units of the attention network. The scoring network has three times as many."""
 
     loss: Literal["softmax", "bce"] = "softmax"
     """`softmax` sets each click against others of its impression. `bce` judges every row alone."""
-    negatives: int = Field(15, ge=1, le=1000)
+    negatives: int = Field(default=15, ge=1, le=1000)
     """The items that stand against a click."""
     residual: bool = True
     """Adds the mean of an item's words, attributes, entities and own vectors to the convolution, and cosines to both networks."""
@@ -91,9 +91,9 @@ class DKN(NetworkSettings):
     """Adds the plain similarity of the candidate and the history, in words, in attributes and in vectors."""
     item_bias: bool = True
     """Adds a learned offset for each item that was shown."""
-    pretraining_epochs: int = Field(2, ge=0)
+    pretraining_epochs: int = Field(default=2, ge=0)
     """Where there are impressions, the passes that first learn from the histories alone."""
-    averaging: float = Field(1.0, ge=0)
+    averaging: float = Field(default=1.0, ge=0)
     """The span, in epochs, of the running average of the weights."""
 
     def obstacle(self, data: "Dataset") -> str | None:

@@ -43,40 +43,40 @@ class GLocalK(NetworkSettings):
         "learning_rate": Range(0.001, 0.02, log=True),
     }
 
-    dim: int = Field(256, ge=1, le=4096)
-    epochs: int = Field(40, ge=1)
+    dim: int = Field(default=256, ge=1, le=4096)
+    epochs: int = Field(default=40, ge=1)
     """The most epochs of pre-training. Under Adam, an epoch passes over the ratings four times."""
-    batch_size: int | None = Field(None, ge=1)  # type: ignore[assignment]
+    batch_size: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
     """The rows of the matrix in one of Adam's steps. By default an eighth of them, within a bound on memory."""
-    learning_rate: float = Field(0.004, gt=0)
-    l2: float | None = Field(None, ge=0)  # type: ignore[assignment]
+    learning_rate: float = Field(default=0.004, gt=0)
+    l2: float | None = Field(default=None, ge=0)  # type: ignore[assignment]
     """λ₂, against the sum of squared errors. By default it grows with the square root of the number of ratings."""
-    dropout: float = Field(0.3, ge=0, lt=1)
+    dropout: float = Field(default=0.3, ge=0, lt=1)
     """The share of each row's ratings that is hidden, and predicted from the rest. At 0 all are reconstructed."""
-    patience: int = Field(3, ge=1)
+    patience: int = Field(default=3, ge=1)
 
-    layers: int = Field(1, ge=1, le=8)
+    layers: int = Field(default=1, ge=1, le=8)
     """The hidden layers."""
     local_kernel: bool = True
     """Multiplies each weight by a learned kernel of finite support."""
-    sparsity: float | None = Field(None, ge=0)
+    sparsity: float | None = Field(default=None, ge=0)
     """λ_s, the penalty on the local kernels. By default in the authors' ratio to `l2`."""
-    fine_tuning_epochs: int = Field(0, ge=0)
+    fine_tuning_epochs: int = Field(default=0, ge=0)
     """The most epochs with the global kernel, which is kept only if validation prefers it."""
-    kernel_size: int = Field(3, ge=1, le=7)
+    kernel_size: int = Field(default=3, ge=1, le=7)
     """The width of the global kernel. It is odd."""
-    kernel_layers: int = Field(1, ge=1, le=3)
+    kernel_layers: int = Field(default=1, ge=1, le=3)
     """How many convolutions follow one another."""
     aggregation: Literal["weighted", "plain"] = "weighted"
     """Whether each item's kernel counts by its pooled reconstruction, or all count alike."""
-    kernel_scale: float = Field(1.0, gt=0)
+    kernel_scale: float = Field(default=1.0, gt=0)
     """The factor `s` on the global kernel."""
 
     optimiser: Literal["adam", "lbfgs"] = "adam"
     """`lbfgs` is the authors' full-batch optimiser, started afresh in each epoch. It holds the whole matrix in memory."""
-    iterations: int = Field(5, ge=1)
+    iterations: int = Field(default=5, ge=1)
     """The iterations of L-BFGS in an epoch of pre-training."""
-    fine_tuning_iterations: int = Field(5, ge=1)
+    fine_tuning_iterations: int = Field(default=5, ge=1)
     """The same in fine-tuning."""
     centred: bool = True
     """Feeds standardised deviations from the row's and column's means, and a second channel for "was rated"."""

@@ -34,39 +34,39 @@ class MultiSage(NetworkSettings):
         "scale": Range(8.0, 25.0),
     }
 
-    dim: int = Field(256, ge=1, le=2048)
-    epochs: int = Field(6, ge=1)
-    batch_size: int = Field(512, ge=2)
+    dim: int = Field(default=256, ge=1, le=2048)
+    epochs: int = Field(default=6, ge=1)
+    batch_size: int = Field(default=512, ge=2)
     """The pairs in a step."""
-    learning_rate: float = Field(0.001, gt=0)
-    l2: float = Field(0.0, ge=0)
-    dropout: float = Field(0.1, ge=0, lt=1)
-    patience: int = Field(1, ge=1)
+    learning_rate: float = Field(default=0.001, gt=0)
+    l2: float = Field(default=0.0, ge=0)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    patience: int = Field(default=1, ge=1)
 
     contexts: Names = None
     """The context types: `user`, `session`, `pairs`, or any attribute or relation. By default up to four that suit the data."""
-    neighbours: int = Field(10, ge=1, le=200)
+    neighbours: int = Field(default=10, ge=1, le=200)
     """The neighbours kept for each item and context type."""
-    walks: int = Field(100, ge=1, le=100_000)
+    walks: int = Field(default=100, ge=1, le=100_000)
     """The walks from each item, for each context type."""
-    walk_length: int = Field(2, ge=1, le=16)
+    walk_length: int = Field(default=2, ge=1, le=16)
     """The steps of a walk, each from an item through a context to an item."""
     variant: Literal["trans", "concat", "mask", "mask-diff", "mask-atn", "plain"] = "mask-atn"
     """How an item meets a context, and how neighbours are weighed. `plain` keeps the neighbours and ignores the contexts."""
-    layers: int = Field(1, ge=1, le=8)
+    layers: int = Field(default=1, ge=1, le=8)
     """The layers of each feature tower."""
-    heads: int = Field(4, ge=1, le=32)
+    heads: int = Field(default=4, ge=1, le=32)
     """The heads of the attention."""
 
     loss: Literal["softmax", "margin"] = "softmax"
     """A softmax over the batch, or the paper's max-margin loss with hard negatives."""
-    scale: float = Field(15.0, gt=0)
+    scale: float = Field(default=15.0, gt=0)
     """The softmax's inverse temperature."""
-    margin: float = Field(0.3, gt=0)
+    margin: float = Field(default=0.3, gt=0)
     """The margin δ."""
     residual: bool = True
     """Starts the target tower at the identity, the masks at one and the attention at the walks' counts, and weighs each type."""
-    popularity: float | None = Field(None, ge=0)
+    popularity: float | None = Field(default=None, ge=0)
     """The weight of an item's log count of pairs in its score. Chosen on validation by default."""
-    context_bonus: float = Field(0.3, ge=0)
+    context_bonus: float = Field(default=0.3, ge=0)
     """Under a context, what an item that has it gains in cosine."""

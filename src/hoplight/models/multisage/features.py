@@ -1,22 +1,18 @@
 """The towers' input: each item's words, nodes, vectors and admirers, pressed into a few hundred numbers."""
 
 import numpy as np
-import torch
 from scipy.sparse import csr_array, hstack
 from torch import Tensor
 
 from hoplight.data.arrays import Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
+from hoplight.models.decomposition import leading_axes
 from hoplight.models.features import ItemFeatures, tf_idf
 from hoplight.models.layers import mix, unit
-from hoplight.training.products import linear
 
-_POWER_STEPS = 3
-_SPARE_COLUMNS = 16
 _OWNER_WEIGHT = 1.0
 _NODE_WEIGHT = 1.0
-_FLATTEN = 0.0
 
 
 class Content:
@@ -49,23 +45,9 @@ def principal_axes(data: Dataset, content: csr_array, dim: int) -> tuple[Tensor,
     likes = data.events.histories
     admirers = tf_idf(Ragged.from_rows(likes.values, likes.rows, content.shape[0]), len(likes)) * _OWNER_WEIGHT
     both = csr_array(hstack([content, admirers[:, np.unique(admirers.indices)]], format="csr"), dtype=np.float32)
-    by_column = both.T.tocsr()
-    basis = torch.randn(both.shape[0], min(dim + _SPARE_COLUMNS, *both.shape))
-    for _ in range(_POWER_STEPS):
-        basis = _whitened(_whitened(mix(both, mix(by_column, basis)))[0])[0]
-    axes, values = _whitened(mix(by_column, basis))
-    axes = torch.nn.functional.pad(
-        (axes * (values / values[0].clamp(min=1e-12)) ** -_FLATTEN)[:, :dim], (0, max(0, dim - len(values)))
-    )
+    axes = leading_axes(both, dim)
     projection = axes[: content.shape[1]].contiguous()
     return projection, mix(both, axes) - mix(content, projection)
-
-
-def _whitened(columns: Tensor) -> tuple[Tensor, Tensor]:
-    """An orthonormal basis of the columns, strongest first, and the singular values. Thin products are far quicker than QR."""
-    squares, rotation = (part.flip(-1) for part in torch.linalg.eigh(linear(columns.T, columns.T).double()))
-    values = squares.clamp(min=1e-24).sqrt()
-    return linear(columns, (rotation * ((values > 1e-4 * values[0]) / values)).T.float()), values.float()
 
 
 def item_features(content: csr_array, projection: Tensor, from_admirers: Tensor) -> Tensor:

@@ -48,18 +48,18 @@ class RippleNet(NetworkSettings):
         "memories": (8, 16, 32),
     }
 
-    dim: int = Field(64, ge=1, le=1024)
-    epochs: int = Field(30, ge=1)
-    batch_size: int = Field(128, ge=1)
+    dim: int = Field(default=64, ge=1, le=1024)
+    epochs: int = Field(default=30, ge=1)
+    batch_size: int = Field(default=128, ge=1)
     """Histories in a step; labelled rows under the `bce` loss."""
-    learning_rate: float = Field(0.01, gt=0)
-    l2: float = Field(0.0, ge=0)
+    learning_rate: float = Field(default=0.01, gt=0)
+    l2: float = Field(default=0.0, ge=0)
     """The weight of the squares of the ripple sets' heads, tails and relations, summed over a batch."""
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(default=0.2, ge=0, lt=1)
 
-    hops: int = Field(2, ge=1, le=8)
+    hops: int = Field(default=2, ge=1, le=8)
     """How many edges a ripple travels from the history."""
-    memories: int = Field(8, ge=1, le=1024)
+    memories: int = Field(default=8, ge=1, le=1024)
     """The triples in each hop's ripple set."""
     relations: Names = None
     """The relations and attributes to use. All of them by default."""
@@ -73,18 +73,18 @@ class RippleNet(NetworkSettings):
     """Whether the user's vector sums every hop's response, or is the last one."""
     graph_loss: Literal["code", "paper"] = "code"
     """`code` rewards σ(hᵀRt) on the ripple sets. `paper` is the squared error on true and false triples."""
-    graph_weight: float = Field(0.0, ge=0)
+    graph_weight: float = Field(default=0.0, ge=0)
     """The weight of the graph loss."""
 
     loss: Literal["softmax", "bce"] = "softmax"
     """`softmax` predicts likes from the others. `bce` is the authors' recipe: fixed sets that hold the target itself."""
-    negatives: int = Field(256, ge=1, le=100_000)
+    negatives: int = Field(default=256, ge=1, le=100_000)
     """The negatives that a batch shares under the `softmax` loss."""
-    rows_per_set: int | None = Field(None, ge=1, le=1024)
+    rows_per_set: int | None = Field(default=None, ge=1, le=1024)
     """Under `bce`, how many of a user's rows share one pass. By default a fifth of the average user's rows."""
     hop_zero: bool = True
     """Adds the history's own items to the user's vector, under a learned recency curve."""
-    window: int = Field(150, ge=1, le=10_000)
+    window: int = Field(default=150, ge=1, le=10_000)
     """The latest items of a history that count. `pool` sampling uses them all."""
     cosine: bool = True
     """Scores unit vectors, with a learned scale."""
@@ -92,9 +92,9 @@ class RippleNet(NetworkSettings):
     """Adds a learned offset for each item."""
     compose_items: bool = True
     """Adds its neighbours' vectors to an item's own. A new item has these alone."""
-    id_dropout: float = Field(0.3, ge=0, le=1)
+    id_dropout: float = Field(default=0.3, ge=0, le=1)
     """How often training hides an item's own vector, which teaches the network to rank new items."""
-    averaging: float = Field(1.5, ge=0)
+    averaging: float = Field(default=1.5, ge=0)
     """The span, in epochs, of the running average of the weights."""
     sparse_updates: bool = True
     """Updates only the entities that a step touched."""

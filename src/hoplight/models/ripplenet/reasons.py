@@ -57,9 +57,8 @@ def evidence(
                 *(_onwards(encoder, trail, item) for trail in trails[source]),
             ]
             nodes, telling = max(walks, key=lambda walk: walk[1])
-            reason = Evidence(
-                source, weight, encoder.edges.steps(nodes), "" if nodes else "liked by the same people as"
-            )
+            link = "liked by the same people as" if encoder.is_known[[source, item]].all() else "resembles"
+            reason = Evidence(source, weight, encoder.edges.steps(nodes), "" if nodes else link)
             found.append((weight * max(telling, _WITHOUT_PATH) ** 0.5, reason))
         return [reason for _, reason in sorted(found, key=lambda pair: -pair[0])[:MOST_REASONS]]
 

@@ -44,31 +44,31 @@ class SRGNN(NetworkSettings):
         "recency": Range(0.0, 6.0),
     }
 
-    dim: int = Field(128, ge=1, le=1024)
-    epochs: int | None = Field(None, ge=1)  # type: ignore[assignment]
+    dim: int = Field(default=128, ge=1, le=1024)
+    epochs: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
     """The passes over the data. By default 3, or up to 12 where the data is small."""
-    batch_size: int = Field(1024, ge=1)
+    batch_size: int = Field(default=1024, ge=1)
     """The most examples in a step. Small data takes smaller batches."""
-    learning_rate: float = Field(0.004, gt=0)
-    l2: float = Field(0.0, ge=0)
-    dropout: float = Field(0.2, ge=0, lt=1)
+    learning_rate: float = Field(default=0.004, gt=0)
+    l2: float = Field(default=0.0, ge=0)
+    dropout: float = Field(default=0.2, ge=0, lt=1)
 
     edges: Literal["binary", "counted", "global", "full"] = "binary"
     """Edge weights: 0 or 1 as in the code, counts as in the paper, counts over all sessions, or links to every later item too."""
-    steps: int = Field(1, ge=0, le=16)
+    steps: int = Field(default=1, ge=0, le=16)
     """The rounds of gated propagation."""
     readout: Literal["local", "average", "attention", "hybrid"] = "hybrid"
     """How the clicks' states become the session's vector."""
-    window: int = Field(19, ge=1, le=1000)
+    window: int = Field(default=19, ge=1, le=1000)
     """The latest clicks that count."""
-    session_gap: float = Field(30.0, gt=0)
+    session_gap: float = Field(default=30.0, gt=0)
     """Where there is no `session` column, the minutes without a click that end a session."""
 
-    negatives: int = Field(2048, ge=0, le=1_000_000)
+    negatives: int = Field(default=2048, ge=0, le=1_000_000)
     """The negatives that a batch shares. 0 takes the full softmax."""
     optimiser: Literal["adamw", "adam"] = "adamw"
     """`adamw` warms up and then decays in a line. `adam` is the authors': coupled L2, and a tenth of the rate every 3 epochs."""
-    scale: float | None = Field(14.0, gt=0)
+    scale: float | None = Field(default=14.0, gt=0)
     """Scores are cosines times this. None takes plain dot products."""
     positions: bool = True
     """Adds a vector for each click's place, counted from the end."""
@@ -78,7 +78,7 @@ class SRGNN(NetworkSettings):
     """Learns a bonus for returning to each of the session's own items."""
     item_bias: bool = True
     """Adds a learned offset for each item."""
-    recency: float = Field(2.0, ge=0, le=50)
+    recency: float = Field(default=2.0, ge=0, le=50)
     """In the last epoch, the latest examples are drawn e to this power times as often as the oldest."""
     low_precision: bool = True
     """Trains in bfloat16 where the hardware has it."""

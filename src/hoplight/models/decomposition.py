@@ -1,0 +1,45 @@
+"""Low-rank and ridge solutions for large sparse matrices."""
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from hoplight.models.layers import mix
+from hoplight.training.products import linear
+
+_POWER_STEPS = 3
+_SPARE_COLUMNS = 16
+_RIDGE_STEPS = 30
+
+
+def leading_axes(matrix: csr_array, dim: int) -> Tensor:
+    """The first `dim` right singular vectors as columns, by a randomised SVD. Those beyond the rank are zero."""
+    if not matrix.nnz:
+        return torch.zeros(matrix.shape[1], dim)
+    by_column = matrix.T.tocsr()
+    width = min(dim + _SPARE_COLUMNS, *matrix.shape)
+    basis = torch.from_numpy(np.random.default_rng(0).standard_normal((matrix.shape[0], width), np.float32))
+    for _ in range(_POWER_STEPS):
+        basis = _orthonormal(_orthonormal(mix(matrix, mix(by_column, basis))))
+    axes = _orthonormal(mix(by_column, basis))[:, :dim]
+    return torch.nn.functional.pad(axes, (0, dim - axes.shape[1])).contiguous()
+
+
+def _orthonormal(columns: Tensor) -> Tensor:
+    """A basis of the columns, strongest first. Two thin products are far quicker than QR."""
+    squares, rotation = (part.flip(-1) for part in torch.linalg.eigh(linear(columns.T, columns.T).double()))
+    values = squares.clamp(min=1e-24).sqrt()
+    return linear(columns, (rotation * ((values > 1e-4 * values[0]) / values)).T.float())
+
+
+def ridge(features: csr_array, targets: Tensor, penalty: float) -> Tensor:
+    """The weights `W` that minimise `‖features @ W - targets‖² + penalty · ‖W‖²`, by conjugate gradients on the dual."""
+    by_column, duals = features.T.tocsr(), torch.zeros_like(targets)
+    residuals, directions = targets.clone(), targets.clone()
+    for _ in range(_RIDGE_STEPS):
+        moved, sizes = mix(features, mix(by_column, directions)) + penalty * directions, residuals.square().sum(0)
+        steps = sizes / (directions * moved).sum(0).clamp(min=1e-30)
+        duals, residuals = duals + steps * directions, residuals - steps * moved
+        directions = residuals + residuals.square().sum(0) / sizes.clamp(min=1e-30) * directions
+    return mix(by_column, duals)

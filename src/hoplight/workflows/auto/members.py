@@ -1,0 +1,47 @@
+"""Which models sit on a task's panel, and how hard they train, given the size of the data."""
+
+import numpy as np
+
+from hoplight.data.dataset import Dataset
+from hoplight.data.tasks import Task
+from hoplight.models.auto import Auto
+from hoplight.models.baselines.config import EASE, Bias, Content, Factorisation, ItemKNN, Popular, Rules
+from hoplight.models.dkn.config import DKN
+from hoplight.models.glocalk.config import GLocalK
+from hoplight.models.multisage.config import MultiSage
+from hoplight.models.registry import settings_for
+from hoplight.models.ripplenet.config import RippleNet
+from hoplight.models.settings import Settings
+from hoplight.models.srgnn.config import SRGNN
+
+# Each is about where that model would take more than a few minutes of a laptop's time.
+_EASE_ITEMS = 5000
+_RIPPLE_LIKES_SEEN = 1_500_000
+_SEQUENCE_LIKES = 150_000
+_RATING_CELLS = 1_000_000_000
+
+
+def members_for(settings: Auto, data: Dataset, task: Task) -> list[Settings]:
+    """Every panel ends with the fallback's model, so none is empty."""
+    events, likes = data.events, len(data.events.likes.values)
+    members: list[Settings]
+    if settings.members is not None:
+        members = [settings_for(name) for name in settings.members]
+    elif task == "rating":
+        members = [*[GLocalK()] * (len(data.users) * len(data.catalogue) <= _RATING_CELLS), Factorisation()]
+    elif task == "next":
+        members = [SRGNN(), Rules()]
+    elif task == "related":
+        members = [MultiSage(), ItemKNN(), Content()]
+    elif events.has("impression") and events.has_refusals and data.catalogue.has_features:
+        members = [DKN(), Content()]
+    else:
+        members = [
+            RippleNet(epochs=int(np.clip(_RIPPLE_LIKES_SEEN // max(1, likes), 2, 12))),
+            EASE(max_items=_EASE_ITEMS),
+            ItemKNN(),
+        ]
+        members += [SRGNN(dim=64, epochs=3)] * (task == "feed" and events.ordered and likes <= _SEQUENCE_LIKES)
+    members.append(Bias() if task == "rating" else Popular())
+    suited = {member.name: member for member in members if task in member.tasks and not member.obstacle(data)}
+    return list(suited.values())
