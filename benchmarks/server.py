@@ -2,7 +2,8 @@
 
     python benchmarks/server.py MODEL QUERIES [--seconds 10] [--soak 600 --rate 100]
 
-QUERIES is a table as `hoplight recommend --queries` takes. The load comes from this process, on the same machine.
+QUERIES is a table as `hoplight recommend --queries` takes, or a test set, whose answers in `item` are not sent.
+The load comes from this process, on the same machine.
 """
 
 import argparse
@@ -109,7 +110,8 @@ def with_events(queries: list[dict]) -> Iterator[bytes]:
 
 async def measure(process: psutil.Process, port: int, queries: list[dict], options: argparse.Namespace) -> None:
     requests = itertools.cycle([request("/v1/recommend", query) for query in queries])
-    await load(process, port, requests, 32, 1)
+    if not (await load(process, port, requests, 32, 1))["per_second"]:
+        sys.exit(f"The server refuses these queries, such as {queries[0]}.")
     if options.soak:
         mixed, step = with_events(queries), options.soak / SOAK_SAMPLES
         for sample in range(1, SOAK_SAMPLES + 1):
@@ -130,7 +132,9 @@ def main() -> None:
     parser.add_argument("--soak", type=float, default=0, help="instead, report memory over this many seconds of load")
     parser.add_argument("--rate", type=float, default=100, help="the soak's requests a second; 0 is flat out")
     options, others = parser.parse_known_args()
-    rows = read_table("queries", options.queries)[0].head(MOST_QUERIES).to_dicts()
+    table = read_table("queries", options.queries)[0].head(MOST_QUERIES)
+    is_test_set = bool({"user", "history", "session"} & set(table.columns))
+    rows = table.drop(["item"] if is_test_set else [], strict=False).to_dicts()
     queries = [{name: value for name, value in row.items() if value is not None} | {"k": options.k} for row in rows]
     with server(options.model, others) as (process, port):
         uvloop.run(measure(process, port, queries, options))

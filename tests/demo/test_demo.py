@@ -11,6 +11,7 @@ from hoplight.demo.viewers import films_csv, simulate
 
 def test_the_demo_explains_and_leaves_a_template_that_works(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("hoplight.demo.template.simulate", lambda: simulate(60))
     assert main(["demo"]) == 0
     said = capsys.readouterr()
     assert "The viewers are simulated." in said.out

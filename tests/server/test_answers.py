@@ -74,6 +74,7 @@ def test_bad_input_names_its_field(site):
         ("events", {"events": [event, {"user": "u"}]}, "events[1].item"),
         ("events", {"events": [event, {**event, "time": "2999-01-01"}]}, "events[1].time"),
         ("items", {}, "body"),
+        ("items", {"items": [{"item": "a", "^x$": 1}]}, "items[0].^x$"),
         ("items", {"items": [{"title": "No id"}]}, "items[0].item"),
     ]
     for route, body, field in cases:

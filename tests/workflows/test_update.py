@@ -44,7 +44,7 @@ def test_a_network_learns_a_store_once_and_the_original_stays(folder):
 
 
 def test_the_command_finds_the_store_and_takes_only_its_deletions_with_files(folder, capsys):
-    record(folder, Event("oil-2", NOW, "live"))
+    record(folder, Event("oil-2", NOW, "live", weight=2), Event("oil-3", NOW, "live", weight=-1))
     with open_store(default_place(folder)) as store:
         store.delete("tea-fan-0")
     pl.DataFrame({"user": ["filed", "tea-fan-0"], "item": "jam-1", "time": "2025-01-01"}).write_csv("new.csv")

@@ -11,15 +11,18 @@ from hoplight.console import as_table, plain
 from hoplight.data.dataset import Dataset
 from hoplight.demo import NOTICE
 from hoplight.demo.template import choose_folder, sign, write_template
+from hoplight.models.auto import Auto
 from hoplight.recommender.recommender import Recommender
 from hoplight.workflows.fit import fit
 
-_MODEL = "ripplenet"
+# One task and two members, so that the demo takes seconds.
+_MODEL = Auto(only="feed", members=("ripplenet", "content"))
 _SHOWN = 5
 _QUESTIONS: dict[str, dict[str, Any]] = {
     "A feed for someone who liked Forrest Gump and Apollo 13": {"history": ["forrest-gump", "apollo-13"]},
     "The next click after Spirited Away": {"session": ["spirited-away"], "include_seen": False},
-    "Related to Alien": {"item": "alien"},
+    "Related to Alien, seen as science fiction": {"item": "alien", "context": "genre=Science Fiction"},
+    "Related to Alien, seen as a film by Ridley Scott": {"item": "alien", "context": "director=Ridley Scott"},
 }
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from hoplight.data.arrays import Ints
 
-VIEWERS = 600
+VIEWERS = 300
 _START, _DAYS = datetime(2024, 1, 1), 180
 # How readily a viewer takes to one value of each attribute.
 _APPEALS = {"director": 3.0, "starring": 1.5, "genre": 0.6, "language": 1.0}

@@ -4,7 +4,17 @@ import time
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from hoplight.server.problems import FieldError
@@ -31,6 +41,14 @@ def _id(value: Any) -> str:
     return text
 
 
+def _attribute(name: str) -> str:
+    # Polars reads a column name that starts with ^ or * as a pattern.
+    if name.strip().lower() in ("", "item", "title", "text") or name.strip().startswith(("^", "*")):
+        raise ValueError("an attribute cannot have this name")
+    return name
+
+
+Attribute = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_attribute)]
 Id = Annotated[str, BeforeValidator(_id, json_schema_input_type=Annotated[str, Field(min_length=1)] | int)]
 Ids = Annotated[list[Id], Field(max_length=10_000)]
 Text = Annotated[str, Field(max_length=100_000)]
@@ -157,7 +175,7 @@ class Draft(Body):
     """What an item is. Any other field is an attribute, with a value or a list of them."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[Annotated[str, Field(min_length=1, max_length=200)], Value | list[Value] | None]
+    __pydantic_extra__: dict[Attribute, Value | list[Value] | None]
 
     title: Text | None = None
     text: Text | None = None

@@ -1,6 +1,5 @@
 """The model being served, kept up with its folder and with the store's changes to the catalogue."""
 
-import gc
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -88,23 +87,26 @@ class LiveModel:
         self.swaps += 1
         self._note("model", None)
         log.info("Now serving version %s.", self.served.model.facts.version)
-        # A model refers to itself, so the old one would hold its memory until a rare full collection.
-        gc.collect()
 
     def _load(self) -> Served:
         model = load(self._folder, self._device)
         mark = self._store.mark_in(model.facts.marks)
-        return self._with(model, self._store.changes(mark), mark)
+        served = self._with(model, self._store.changes(mark), mark)
+        _warm_up(model)
+        return served
 
     def _caught_up(self, served: Served) -> Served:
         if not (changes := self._store.changes(served.applied)):
             return served
-        return self._with(served.branch(any(change.get("tables") for _, change in changes)), changes, served.applied)
+        reindexes = any(change.get("tables") for _, change in changes)
+        served = self._with(served.branch(reindexes), changes, served.applied)
+        if reindexes:
+            _warm_up(served.model)
+        return served
 
     def _with(self, model: Recommender, changes: list[tuple[int, Change]], applied: int) -> Served:
         for problem in apply_changes(model, [change for _, change in changes]):
             log.warning("%s", problem)
-        _warm_up(model)
         return Served(model, self._store, changes[-1][0] if changes else applied)
 
     def _note(self, part: str, problem: str | None) -> None:

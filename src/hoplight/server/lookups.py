@@ -115,8 +115,8 @@ def preview(served: Served, request: Preview) -> Verdict:
 
 
 def _own_items(answer: Answer) -> list[Recommended]:
-    """The fallback's items have nothing to do with the draft."""
-    return [] if (answer["source"] or "").startswith("fallback") else answer["items"]
+    """An item with no evidence is there for being popular, and has nothing to do with the draft."""
+    return [entry for entry in answer["items"] if entry["paths"]]
 
 
 def _cards(catalogue: Catalogue, items: Ints) -> list[Card]:

@@ -1,6 +1,7 @@
 """The three threads behind the routes: one scores, one writes events, and one makes the next model."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import islice
@@ -32,6 +33,7 @@ class Service:
         self._scorer: Batcher[_Reading] = Batcher(self._read, _LARGEST_BATCH, options.queue, _PATIENCE)
         self._writer: Batcher[_Writing] = Batcher(self._write, _LARGEST_BATCH, options.queue, _PATIENCE)
         self._keeper: Batcher[Callable[[], Any]] = Batcher(lambda jobs: [jobs[0]()], 1, capacity=16, patience=60)
+        self._has_garbage = False
         self.metrics.waiting.set_function(lambda: len(self._scorer))
         self.metrics.swaps.set_function(lambda: self.live.swaps)
         self.metrics.degraded.set_function(lambda: bool(self.live.problems))
@@ -58,7 +60,10 @@ class Service:
 
     async def prepare(self, work: Callable[[], T]) -> T:
         """Slow work, for which no recommendation waits."""
-        result: T = await self._keeper.submit(work)
+        try:
+            result: T = await self._keeper.submit(work)
+        finally:
+            self._has_garbage = True
         return result
 
     async def record(self, events: Events) -> Receipt:
@@ -83,12 +88,21 @@ class Service:
         fresh = iter(self.store.append([event for job in jobs for event in job]))
         return [sum(islice(fresh, len(job))) for job in jobs]
 
+    def _keep_up(self) -> None:
+        # A model refers to itself, so one that is done with would hold its memory until a rare full collection.
+        if self._has_garbage:
+            self._has_garbage = False
+            gc.collect()
+        before = self.live.served
+        self.live.refresh()
+        self._has_garbage |= self.live.served is not before
+
     async def _watch(self) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:
                 with suppress(OverloadedError):
-                    await self.prepare(self.live.refresh)
+                    await self._keeper.submit(self._keep_up)
             except Exception as error:
                 log_failure("looking for changes", error)
                 await asyncio.sleep(10)

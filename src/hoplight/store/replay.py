@@ -43,6 +43,8 @@ def apply_change(model: Recommender, change: Change) -> None:
         frames = {name: _as_text(rows, _KEYS.get(name)) for name, rows in tables.items()}
         # `add_items` wants items, and one that is known changes nothing.
         items = frames.pop("items") if "items" in frames else model.data.catalogue.table.select("item").head(1)
+        # With both columns there, no attribute is taken for one of them, whatever rows it comes with.
+        items = items.with_columns(pl.lit(None, pl.String).alias(name) for name in {"title", "text"} - {*items.columns})
         try:
             model.add_items(items, **frames)
         except pl.exceptions.PolarsError as error:

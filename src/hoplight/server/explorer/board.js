@@ -59,7 +59,7 @@ function drawing(items, lit, light) {
     return fill(graph, h("p.empty", {}, `No paths lead here. The reason given is: ${items[0].reason}`));
   // In hundredths of the width, each column has a band for its nodes, and the rest of its share for curves.
   const share = 100 / columns.length;
-  const band = Math.min(28, share * 0.55);
+  const band = Math.min(31, share * 0.62);
   const heaviest = Math.max(...edges.map((edge) => edge.weight));
   const curves = edges.map(({ from, to, weight, rows, inGraph }) => {
     const [start, end] = [from.column * share + band, to.column * share];

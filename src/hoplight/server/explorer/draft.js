@@ -53,7 +53,7 @@ export function draftView(model, reader, redraw) {
         isClick
           ? tile(`${(100 * found.prediction).toFixed(1)}%`, "chance of a click")
           : tile(found.prediction.toFixed(2), "predicted rating"),
-        entry && h("div.why", {}, reasons(entry)),
+        entry && h("div.why", {}, reasons({ ...entry, reason: "Nothing in their history leads to it." })),
       ),
       related.items.length
         ? board(related, { from: "From the new item", heading: "Its neighbours" })
