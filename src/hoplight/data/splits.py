@@ -61,11 +61,13 @@ def _latest_of_each_user(events: Events, limit: int, rng: np.random.Generator) -
     order = np.arange(len(events)) if events.ordered else rng.permutation(len(events))
     order = order[events.ints("user")[order] >= 0]
     by_user = Ragged.from_rows(events.ints("user")[order], order, events.user_count)
+    # Draws go by rows, not by users, so that the spelling of ids cannot change the split.
+    last_rows = np.append(by_user.values, 0)[by_user.offsets[1:] - 1]
+    rounding, lots = rng.random((2, len(events)))[:, last_rows]
     # Rounding at random gives users with few rows their share too. Everyone keeps a row.
-    counts = np.minimum((by_user.lengths * HELD_OUT_SHARE + rng.random(len(by_user))).astype(int), by_user.lengths - 1)
+    counts = np.minimum((by_user.lengths * HELD_OUT_SHARE + rounding).astype(int), by_user.lengths - 1)
     users = np.flatnonzero(counts > 0)
-    last_rows = by_user.values[by_user.offsets[users + 1] - 1]
-    counts[(users[np.argsort(last_rows)] if events.ordered else rng.permutation(users))[:-limit]] = 0
+    counts[users[np.argsort((last_rows if events.ordered else lots)[users])][:-limit]] = 0
     held_out = np.zeros(len(events), np.bool_)
     held_out[by_user.values[by_user.ages < counts[by_user.rows]]] = True
     return held_out

@@ -68,7 +68,7 @@ Scorer = Callable[[Queries, Ints], Floats]
 class Model(ABC, Generic[S]):
     """Built empty, then filled by `fit` or `restore`."""
 
-    general_reason = "Scores well with everyone"
+    general_reason = "No one item accounts for it"
     """What to say where `explain` has no evidence."""
 
     def __init__(self, settings: S, data: Dataset, task: Task, device: str = "cpu") -> None:

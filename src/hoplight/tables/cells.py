@@ -155,6 +155,17 @@ def to_lists(raw: RawTable, cells: pl.Series) -> pl.Series:
     return rows.select(pl.when("given").then(pl.col("cell").fill_null([])).alias(cells.name)).to_series()
 
 
+def to_number_lists(raw: RawTable, cells: pl.Series) -> pl.Series:
+    if isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric():
+        return cells.cast(pl.List(pl.Float64))
+    lists = to_lists(raw, cells if cells.dtype.is_nested() else to_text(raw, cells))
+    numbers = lists.list.eval(pl.element().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))
+    raw.refuse(
+        lists.list.join("|"), numbers.list.drop_nulls().list.len() < lists.list.len(), "is not a list of numbers."
+    )
+    return numbers
+
+
 def _split_lists(text: pl.Series) -> pl.Series:
     is_json = text.str.contains(rf"^\[\s*(?:{_JSON_VALUE}\s*(?:,\s*{_JSON_VALUE}\s*)*)?\]$")
     is_python = text.str.contains(rf"^\[\s*(?:{_PYTHON_VALUE}[,\s]*)+\]$")

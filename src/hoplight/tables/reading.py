@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import polars as pl
 
 from hoplight.errors import HoplightError, unknown_name
-from hoplight.tables.cells import to_ids, to_labels, to_lists, to_numbers, to_offsets, to_text
+from hoplight.tables.cells import to_ids, to_labels, to_lists, to_number_lists, to_numbers, to_offsets, to_text
 from hoplight.tables.events import in_time_order, settle_interactions
 from hoplight.tables.exports import EXPORTED_ROLES, item_columns, items_of
 from hoplight.tables.items import with_attributes
@@ -25,6 +25,7 @@ _CONVERTERS: dict[str, Callable[[RawTable, pl.Series], pl.Series]] = {
     **dict.fromkeys(("start", "end"), to_offsets),
     **dict.fromkeys(("title", "text", "name"), to_text),
     **dict.fromkeys(("history", "exclude", "queries.session"), to_lists),
+    "ratings": to_number_lists,
 }
 _ROW_NUMBERS = re.compile(r"Unnamed: \d+|__index_level_\d+__|")  # What pandas calls a saved index.
 

@@ -18,9 +18,9 @@ ROLES = {
     "mentions": ("item", "entity", "start", "end"),
     "impressions": ("impression", "user", "item", "label", "time"),
     "pairs": ("item", "related"),
-    "queries": ("user", "history", "session", "item", "context", "exclude"),
+    "queries": ("user", "history", "ratings", "session", "item", "context", "exclude"),
     "candidates": ("item",),
-    TO_PREDICT: ("user", "history", "item"),
+    TO_PREDICT: ("user", "history", "ratings", "item"),
 }
 # A table needs one role out of each group.
 NEEDS: dict[str, list[tuple[str, ...]]] = {

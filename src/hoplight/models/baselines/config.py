@@ -110,6 +110,8 @@ class Content(HistorySettings):
 
     popularity: float | None = Field(default=0.0, ge=0)
     """The weight of an item's log popularity in its score. At 0, new items compete on equal terms."""
+    words: float | None = Field(default=None, ge=0)
+    """The weight of shared words, beside that of shared nodes and of the items' vectors."""
 
     def obstacle(self, data: "Dataset") -> str | None:
         if data.catalogue.has_features:

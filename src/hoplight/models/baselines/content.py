@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.models.baselines.base import Ladder
 from hoplight.models.baselines.config import Content
 from hoplight.models.baselines.history import HistoryModel
 from hoplight.models.contract import Evidence, Queries
@@ -16,12 +17,15 @@ class ContentModel(HistoryModel[Content]):
     Under a context, the items that have it gain 1, and so come first.
     """
 
-    general_reason = "Shares nothing with the items asked about"
+    def ladders(self) -> dict[str, Ladder]:
+        return super().ladders() | {"words": ((0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0), 3)}
+
+    def react_to(self, option: str) -> None:
+        """No option changes the features."""
 
     def compute(self) -> None:
-        self._features = features = ItemFeatures(self.data.catalogue)
-        self._sparse, self._dense = [features.nodes, features.words], features.vectors
-        self._has_features = features.has_any
+        self._features = ItemFeatures(self.data.catalogue)
+        self._has_features = self._features.has_any
 
     def has_signal(self) -> Bools:
         return self._has_features
@@ -34,10 +38,10 @@ class ContentModel(HistoryModel[Content]):
         return scores
 
     def similarity(self, weights: csr_array, candidates: Ints) -> Floats:
-        parts = [profile_dots(weights, vectors, candidates) for vectors in self._sparse]
-        if self._dense is not None:
-            parts.append(dense_profile_dots(weights, self._dense, candidates))
-        return sum(parts[1:], parts[0])
+        features = self._features
+        total = profile_dots(weights, features.nodes, candidates)
+        total += self.option("words") * profile_dots(weights, features.words, candidates)
+        return total if features.vectors is None else total + dense_profile_dots(weights, features.vectors, candidates)
 
     def evidence(self, source: int, item: int, weight: float) -> Evidence:
         return self._features.evidence(source, item, weight)

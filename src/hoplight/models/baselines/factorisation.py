@@ -22,8 +22,6 @@ class FactorisationModel(Model[Factorisation]):
     centred on one of who rated `i`, and of its attributes. Every penalty is sampled too, so none needs tuning.
     """
 
-    general_reason = "Rated highly"
-
     def fit(self, run: Run) -> None:
         self._matrix = rating_matrix(self.data.events)
         settings, rng, catalogue = self.settings, run.rng, self.data.catalogue

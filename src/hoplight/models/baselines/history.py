@@ -23,8 +23,6 @@ LONGEST_HISTORY = 2000
 class HistoryModel(Baseline[H]):
     """`score(c) = Σ_j w_j · similarity(j, c) + popularity · log(1 + likes of c)`, with `w_j ∝ decay ** age_j`."""
 
-    general_reason = "Popular"
-
     @abstractmethod
     def similarity(self, weights: csr_array, candidates: Ints) -> Floats:
         """`Σ_j weights[b, j] · similarity(j, c)`, shaped as `score` is."""

@@ -43,8 +43,6 @@ _BIAS_PACE = 4.0
 
 
 class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
-    general_reason = "Clicked often"
-
     def build(self) -> KnowledgeNetwork:
         catalogue = self.data.catalogue
         self._earlier_words = self.titles.vocabulary if hasattr(self, "titles") else None

@@ -22,7 +22,6 @@ class GLocalK(NetworkSettings):
     presets = {
         "paper": {
             "dim": 500,
-            "layers": 2,
             "epochs": 30,
             "fine_tuning_epochs": 60,
             "patience": 60,
@@ -38,7 +37,7 @@ class GLocalK(NetworkSettings):
     search_space = {
         "dim": (128, 256, 512),
         "layers": (1, 2),
-        "dropout": Range(0.1, 0.6),
+        "dropout": Range(0.3, 0.8),
         "l2": Range(2.0, 200.0, log=True),
         "learning_rate": Range(0.001, 0.02, log=True),
     }
@@ -48,14 +47,14 @@ class GLocalK(NetworkSettings):
     """The most epochs of pre-training. Under Adam, an epoch passes over the ratings four times."""
     batch_size: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
     """The rows of the matrix in one of Adam's steps. By default an eighth of them, within a bound on memory."""
-    learning_rate: float = Field(default=0.004, gt=0)
+    learning_rate: float = Field(default=0.01, gt=0)
     l2: float | None = Field(default=None, ge=0)  # type: ignore[assignment]
     """λ₂, against the sum of squared errors. By default it grows with the square root of the number of ratings."""
-    dropout: float = Field(default=0.3, ge=0, lt=1)
+    dropout: float = Field(default=0.6, ge=0, lt=1)
     """The share of each row's ratings that is hidden, and predicted from the rest. At 0 all are reconstructed."""
     patience: int = Field(default=3, ge=1)
 
-    layers: int = Field(default=1, ge=1, le=8)
+    layers: int = Field(default=2, ge=1, le=8)
     """The hidden layers."""
     local_kernel: bool = True
     """Multiplies each weight by a learned kernel of finite support."""

@@ -37,8 +37,6 @@ class Twins(nn.Module):
 
 
 class GLocalKModel(NeuralModel[GLocalK, Twins]):
-    general_reason = "Rated highly"
-
     def build(self) -> Twins:
         self._matrix = rating_matrix(self.data.events)
         self._users, self._items = _orders(self.data, self.settings.order)
@@ -88,7 +86,7 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
             self._blend(
                 0.5
                 if run.validate is None
-                else max(np.linspace(0, 0.8, 9), key=lambda at: self._blend(at) or run.validate())
+                else max(np.linspace(0, 1, 11), key=lambda at: self._blend(at) or run.validate())
             )
 
     def _blend(self, twin_share: float) -> None:

@@ -14,7 +14,7 @@ from hoplight.training.products import rough
 
 CELLS_AT_ONCE = 16_000_000
 _SHRINKAGE = 5.0
-_L2_PER_ROOT_RATING = 0.07
+_L2_PER_ROOT_RATING = 0.1
 _SPARSITY_PER_L2 = 0.0003
 _POW = 0.5
 

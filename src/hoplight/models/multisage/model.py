@@ -36,8 +36,6 @@ _FEED_DECAY = 0.9
 
 
 class MultiSageModel(NeuralModel[MultiSage, ContextNetwork]):
-    general_reason = "Often related to other items"
-
     def build(self) -> ContextNetwork:
         if self.settings.contexts is None:
             self.settings = self.settings.model_copy(update={"contexts": default_types(self.data)})

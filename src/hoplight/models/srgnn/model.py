@@ -31,8 +31,6 @@ _SCALAR_PACE = 5.0
 
 
 class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
-    general_reason = "Often clicked next"
-
     def build(self) -> SessionNetwork:
         count = len(self.data.catalogue)
         self._is_trained = self.data.events.like_counts > 0

@@ -28,7 +28,6 @@ _CONTEXT_BONUS = 100.0
 
 
 class AutoModel(Model[Auto]):
-    general_reason = "Popular"
     panels: dict[Task, Panel]
 
     def fit(self, run: Run) -> None:

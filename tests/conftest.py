@@ -1,0 +1,4 @@
+import os
+
+# The tests' tensors are tiny, so a second thread only waits, and on a busy machine it waits for long.
+os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -1,0 +1,102 @@
+"""The blocked network against the authors' equations on the whole matrix."""
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from scipy.sparse import csr_array
+
+import hoplight
+from hoplight.models.glocalk.sides import Side
+from tests import planted
+
+
+def literal_loss(network, ratings, settings):
+    layers = [network.encoder, *network.hidden, network.decoder]
+    kernels = [
+        (1 - (layer.row_positions[:, None] - layer.column_positions).square().sum(2)).clamp(min=0) for layer in layers
+    ]
+
+    def reconstruct(matrix):
+        for layer, kernel in zip(layers[:-1], kernels, strict=False):
+            matrix = (matrix @ (layer.weights[:, 0] * kernel) + layer.bias).sigmoid()
+        return matrix @ (layers[-1].weights[:, 0] * kernels[-1]).T + layers[-1].bias
+
+    predictions, inputs, size = reconstruct(ratings), ratings, settings.kernel_size
+    if network.convolves:
+        shares = (
+            predictions.mean(1)
+            if settings.aggregation == "weighted"
+            else torch.full((len(ratings),), 1 / len(ratings)).double()
+        )
+        for layer in range(settings.kernel_layers):
+            kernel = (settings.kernel_scale * shares @ network.row_kernels[:, layer]).view(1, 1, size, size)
+            inputs = torch.nn.functional.conv2d(inputs[None], kernel, padding=size // 2)[0].relu()
+        predictions = reconstruct(inputs)
+    penalties = sum(
+        settings.l2 * layer.weights.square().sum() + settings.sparsity * kernel.square().sum()
+        for layer, kernel in zip(layers, kernels, strict=True)
+    )
+    return (((ratings > 0) * (ratings - predictions)).square().sum() + penalties) / 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        None,
+        {},
+        {"kernel_size": 5, "kernel_scale": 0.5},
+        {"kernel_layers": 3},
+        {"aggregation": "plain", "kernel_layers": 2},
+    ],
+)
+def test_values_and_gradients_match_the_equations(options):
+    torch.manual_seed(1)
+    rng = np.random.default_rng(0)
+    ratings = rng.integers(1, 6, (9, 7)) * (rng.random((9, 7)) < 0.5)
+    settings = hoplight.GLocalK(preset="paper", dim=4, l2=0.3, sparsity=0.2, **options or {})
+    side = Side(settings, csr_array(ratings.astype(np.float32)))
+    network = side.network.double()
+    for name, weights in network.named_parameters():
+        weights.data = torch.randn_like(weights) * 0.3 + 0.2 * ("row_kernels" in name or "bias" in name)
+    network.convolves.fill_(options is not None)
+    fast, slow = side.loss(rng, np.arange(9)), literal_loss(network, torch.tensor(ratings).double(), settings)
+    torch.testing.assert_close(fast, slow)
+    gradients = [torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True) for loss in (fast, slow)]
+    torch.testing.assert_close(*gradients)
+    assert bool(gradients[0][0].any()) == (options is not None)
+
+
+@pytest.mark.parametrize("options", [{"preset": "paper", "l2": 1.0, "dim": 24, "epochs": 10, "learning_rate": 1.0}, {}])
+def test_both_stages_run_and_the_worse_one_is_not_kept(options):
+    model = planted.fit("glocalk", fine_tuning_epochs=2, **options)
+    curve = pl.DataFrame(model.facts.curve).drop_nulls("validation")
+    assert "GLocal-K, global kernel" in curve["stage"]
+    assert model.validation["rmse"][0] <= curve["validation"].min() + 1e-4 < 1.3
+
+
+def test_the_spelling_of_ids_changes_nothing():
+    log = planted.tables(users=40)["interactions"]
+    respelled = log.with_columns(pl.col("user", "item").str.reverse())
+    first, second = (
+        planted.fit("glocalk", {"interactions": each}, fine_tuning_epochs=1).predict(each)["prediction"]
+        for each in (log, respelled)
+    )
+    np.testing.assert_allclose(first, second, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["glocalk", "factorisation"])
+def test_a_new_user_is_predicted_from_the_ratings_that_they_bring(name):
+    history = ["i1", "i3", "i5", "i17", "i19", "i21"]
+    pairs = pl.DataFrame(
+        {
+            "history": [history] * 4,
+            "ratings": [[5, 5, 5, 1, 1, 1]] * 2 + [[1, 1, 1, 5, 5, 5]] * 2,
+            "item": ["i7", "i23"] * 2,
+        }
+    )
+    rows = planted.fit(name).predict(pairs)
+    assert set(rows["source"]) == {name}
+    first, second, third, fourth = rows["prediction"]
+    assert first > second + 1
+    assert fourth > third + 1

@@ -1,0 +1,171 @@
+import functools
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+
+import hoplight
+from hoplight.data.ragged import Ragged
+from hoplight.models.multisage.contexts import ContextType
+from hoplight.models.multisage.network import ContextNetwork, Triples
+from hoplight.models.multisage.walks import walk
+from tests import planted
+
+VARIANTS = ["trans", "concat", "mask", "mask-diff", "mask-atn"]
+
+
+def test_single_steps_follow_the_closed_form():
+    """`P(u, c | v) = 1 / (deg(v) · deg(c))` for each context that both have."""
+    contexts = [[0, 1], [0, 1, 2, 3], [0, 2, 3, 4, 5, 6], [5, 6], [7]]
+    graph = ContextType.of(Ragged.from_lengths(np.array([*map(len, contexts)]), np.concatenate(contexts)), 8)
+    found = walk(graph, 7, 60_000, 1)
+    for ego in range(7):
+        own, expected = [at for at, members in enumerate(contexts) if ego in members], Counter()
+        for context in own:
+            expected.update(
+                {item: 1 / (len(own) * len(contexts[context])) for item in contexts[context] if item != ego}
+            )
+        real = found.items[ego] >= 0
+        assert dict(zip(found.items[ego][real], found.shares[ego][real], strict=True)) == pytest.approx(
+            expected, abs=0.008
+        )
+        for item, context in zip(found.items[ego][real], found.contexts[ego][real], strict=True):
+            assert context == min((at for at in own if item in contexts[at]), key=lambda at: len(contexts[at]))
+    assert (found.items[7] == -1).all()
+
+
+def test_longer_walks_reach_further_and_a_hub_costs_no_more_room():
+    chain = ContextType.of(Ragged(np.array([0, 2, 4]), np.array([0, 1, 1, 2])), 3)
+    assert walk(chain, 2, 200, 1).items[0].tolist() == [1, -1]
+    assert (walk(chain, 2, 200, 2).items[0].tolist(), walk(chain, 2, 200, 2).contexts[0].tolist()) == ([1, 2], [0, 1])
+    hub = walk(ContextType.of(Ragged(np.array([0, 200_000]), np.arange(200_000)), 200_000), 3, 5, 1)
+    assert (hub.items >= 0).mean() > 0.999
+
+
+def literal_vector(network, features, ego, neighbourhoods):
+    def tower(own, values):
+        values = values * 2  # The square root of the width.
+        for layer in own.layers:
+            values = layer(values).relu()
+        return values
+
+    variant, target, total = network.settings.variant, lambda item: tower(network.tower, features[item]), []
+    for view, neighbours in zip(network.views, neighbourhoods, strict=True):
+
+        def meet(vector, context, view=view):
+            if variant == "concat":
+                return view.join(torch.cat([vector, context])).relu()
+            return vector + context if variant == "trans" else vector * context
+
+        triples = [(target(ego), tower(view.tower, context), target(item)) for item, context in neighbours]
+        if not triples:
+            continue
+        logits = torch.zeros(1, len(triples)).double()
+        if variant == "mask-diff":
+            logits = torch.stack([-((meet(v, o) - meet(u, o)).square().sum() + 1e-12).sqrt() for v, o, u in triples])[
+                None
+            ]
+        if variant == "mask-atn":
+            heads = zip(view.attend.transpose(0, 1), view.for_targets, view.for_contexts, strict=True)
+            logits = torch.stack(
+                [
+                    torch.stack([a.flatten() @ torch.cat([w @ v, c @ o, w @ u]) for v, o, u in triples])
+                    for a, w, c in heads
+                ]
+            )
+            logits = torch.nn.functional.leaky_relu(logits, 0.2)
+        total += [
+            share * (meet(v, o) + meet(u, o))
+            for share, (v, o, u) in zip(logits.softmax(1).mean(0), triples, strict=True)
+        ]
+    return torch.nn.functional.normalize(sum(total) if total else target(ego), dim=0)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_values_and_gradients_match_the_equations(variant):
+    torch.manual_seed(0)
+    network = ContextNetwork(
+        hoplight.MultiSage(preset="paper", dim=4, heads=2, variant=variant, contexts=("a", "b")), 1, 1
+    ).double()
+    for name, weights in network.named_parameters():
+        weights.data = torch.randn_like(weights) * 0.4 + 0.5 * ("bias" in name)
+    features, contexts, egos = torch.randn(7, 4).double(), torch.randn(3, 4).double(), np.array([4, 0, 6])
+    edges = [np.array([[0, 1, 0], [0, 2, 1], [0, 3, 1], [1, 5, 2]]), np.array([[1, 2, 0], [1, 3, 2]])]
+    fast = network(
+        features, egos, [Triples(e[:, 0], egos[e[:, 0]], e[:, 1], e[:, 2], contexts, np.ones(len(e))) for e in edges]
+    )
+    slow = torch.stack([
+        literal_vector(network, features, ego, [[(item, contexts[at]) for owner, item, at in e if owner == row] for e in edges])
+        for row, ego in enumerate(egos)
+    ])  # fmt: skip
+    torch.testing.assert_close(fast, slow)
+    torch.testing.assert_close(
+        *(
+            torch.autograd.grad(each.sin().sum(), list(network.parameters()), materialize_grads=True)
+            for each in (fast, slow)
+        )
+    )
+
+
+@functools.cache
+def two_facets():
+    """Every item has one of 8 colours and one of 8 shapes. Each user keeps to one colour or to one shape."""
+    rng, items = np.random.default_rng(0), np.arange(256)
+    table = pl.DataFrame(
+        {"item": items, "colour": [f"c{item % 8}" for item in items], "shape": [f"s{item // 8 % 8}" for item in items]}
+    )
+    likes = [
+        (user, item)
+        for user in range(320)
+        for item in rng.choice(items[(items if user % 2 else items // 8) % 8 == user // 2 % 8], 8, replace=False)
+    ]
+    return {"interactions": pl.DataFrame(likes, schema=["user", "item"], orient="row"), "items": table}
+
+
+@pytest.mark.parametrize("context_bonus", [0.0, 0.3])
+def test_a_context_steers_to_its_facet(context_bonus):
+    """The items that share both facets are left out, since they would be right under either."""
+    model = planted.fit("multisage", two_facets(), dim=32, epochs=2, context_bonus=context_bonus)
+    for name, facet in (("colour=c", lambda item: item % 8), ("shape=s", lambda item: item // 8 % 8)):
+        for shift in (0, 3):
+            queries = [
+                {"item": item, "context": f"{name}{(facet(item) + shift) % 8}", "exclude": range(item % 64, 256, 64)}
+                for item in range(64)
+            ]
+            lists = model.recommend(queries, k=10)
+            precision = np.mean(
+                [facet(int(item)) == (facet(query) + shift) % 8 for query, item in lists.select("query", "item").rows()]
+            )
+            assert precision >= (0.8 if shift == 0 or context_bonus else 0.2)
+
+
+def test_an_items_contexts_are_listed_with_reasons_that_name_them():
+    model = planted.fit("multisage", two_facets())
+    lists = model.contexts(9, k=6, explain=True)
+    assert set(lists["context"]) == {"colour=c1", "shape=s1"}
+    assert all(paths[0]["steps"][0]["node"] == context for context, paths in lists.select("context", "paths").rows())
+    assert model.recommend(item=9, context="colour=mauve")["skipped"][0].to_list() == ["colour=mauve"]
+
+
+def test_the_paper_preset_learns_from_pairs():
+    rng = np.random.default_rng(0)
+    pairs = pl.DataFrame(
+        [
+            [planted.item_id(topic, place) for place in rng.choice(16, 2, replace=False)]
+            for topic in range(6)
+            for _ in range(40)
+        ],
+        schema=["item", "related"],
+        orient="row",
+    )
+    model = planted.fit(
+        "multisage", planted.tables() | {"pairs": pairs}, preset="paper", contexts="user,genre,pairs", dim=32, epochs=3
+    )
+    lists = model.recommend([{"item": f"i{item}"} for item in range(96)], k=3)
+    assert (
+        np.mean([planted.topic_of(item) == query // 16 for query, item in lists.select("query", "item").rows()]) > 0.8
+    )
+    with pytest.raises(hoplight.HoplightError, match="no context type 'genr'"):
+        planted.fit("multisage", contexts="genr")

@@ -1,0 +1,136 @@
+"""The packed network against dense matrices, one session at a time."""
+
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+
+import hoplight
+from hoplight.data.ragged import Ragged
+from hoplight.models.contract import Queries
+from hoplight.models.layers import pick
+from hoplight.models.srgnn.graphs import matrix_count, session_graphs, transition_counts
+from hoplight.models.srgnn.network import SessionNetwork
+from tests import planted
+
+SESSIONS = [[0, 1, 2, 1, 3], [4], [5, 5, 0], [0, 1, 0, 1, 0, 2]]
+
+
+def ragged(lists):
+    return Ragged.from_lengths(np.array([len(each) for each in lists]), np.concatenate(lists))
+
+
+def matrices(session, edges, transitions=None):
+    whole, count = session_graphs(ragged([session]), edges, transitions).connections.toarray(), matrix_count(edges)
+    return [whole[at::count, at::count] for at in range(count)]
+
+
+def test_the_papers_worked_example():
+    inward, outward = matrices([1, 2, 3, 2, 4], "binary")
+    assert outward.tolist() == [[0, 1, 0, 0], [0, 0, 0.5, 0.5], [0, 1, 0, 0], [0, 0, 0, 0]]
+    assert inward.tolist() == [[0, 0, 0, 0], [0.5, 0, 0.5, 0], [0, 1, 0, 0], [0, 1, 0, 0]]
+
+
+def test_each_weighting_of_edges():
+    session = [0, 1, 0, 1, 0, 2]
+    assert matrices(session, "binary")[1][0] == pytest.approx([0, 1 / 2, 1 / 2])
+    assert matrices(session, "counted")[1][0] == pytest.approx([0, 2 / 3, 1 / 3])
+    assert matrices([0, 1, 2], "full")[3] == pytest.approx(np.array([[0, 0.5, 0.5], [0, 0, 1], [0, 0, 0]]))
+    everywhere = transition_counts(ragged([[0, 1], [0, 2], [0, 2], [0, 2], [3, 1]]), 4)
+    inward, outward = matrices([0, 1], "global", everywhere)
+    assert (outward[0, 1], inward[1, 0]) == (1 / 4, 1 / 2)
+
+
+def literal_session(network, session):
+    settings, dim, nodes = network.settings, network.settings.dim, list(dict.fromkeys(session))
+    counts = torch.zeros(len(nodes), len(nodes), dtype=torch.double)
+    for source, target in pairwise(session):
+        counts[nodes.index(source), nodes.index(target)] += 1
+    counts = counts if settings.edges == "counted" else counts.clamp(max=1)
+    inward, outward = (each / each.sum(1, keepdim=True).clamp(min=1) for each in (counts.T, counts))
+    states = network.items[nodes]
+    for _ in range(settings.steps):
+        sent = states @ network.send.weight.T + network.send.bias
+        messages = torch.cat([inward @ sent[:, :dim], outward @ sent[:, dim:]], 1) + network.message_bias
+        gates = network.from_messages, network.from_states
+        states = torch.gru_cell(messages, states, *(gate.weight for gate in gates), *(gate.bias for gate in gates))
+    clicks = [states[nodes.index(item)] for item in session]
+    overall = sum(
+        network.attend((network.attend_last(clicks[-1]) + network.attend_click(click)).sigmoid()) * click
+        for click in clicks
+    )
+    hybrid = network.combine(torch.cat([overall, clicks[-1]]))
+    return {"local": clicks[-1], "average": sum(clicks) / len(clicks), "attention": overall, "hybrid": hybrid}[
+        settings.readout
+    ]
+
+
+@pytest.mark.parametrize("readout", ["local", "average", "attention", "hybrid"])
+@pytest.mark.parametrize(("edges", "steps"), [("binary", 1), ("counted", 3)])
+def test_values_and_gradients_match_the_equations(readout, edges, steps):
+    torch.manual_seed(0)
+    network = SessionNetwork(
+        hoplight.SRGNN(preset="paper", dim=4, readout=readout, edges=edges, steps=steps), 6
+    ).double()
+    graphs = session_graphs(ragged(SESSIONS), edges)
+    fast = network(pick(network.items, graphs.nodes.values), graphs).sessions
+    slow = torch.stack([literal_session(network, session) for session in SESSIONS])
+    torch.testing.assert_close(fast, slow)
+    weights = list(network.parameters())
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each.sin().sum(), weights, materialize_grads=True) for each in (fast, slow)),
+        rtol=1e-5,
+        atol=1e-6,
+    )
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_the_loss_is_the_cross_entropy_of_the_served_scores(preset):
+    model = planted.fit("srgnn", planted.tables(users=30), preset=preset, low_precision=False).ranker.model
+    model._is_trained[:] = True
+    model.forget()
+    sessions, targets = ragged(SESSIONS), np.array([1, 9, 0, 7])
+    scores = model.score(Queries.of("next", sessions), model.data.catalogue.everything)
+    expected = torch.nn.functional.cross_entropy(torch.tensor(scores), torch.tensor(targets))
+    assert model._loss(sessions, targets, None, np.random.default_rng(0)).item() == pytest.approx(
+        expected.item(), rel=1e-4
+    )
+
+
+def chains(sessions=400):
+    """Each click is followed by the next item, or with a time column, by a long pause."""
+    rng = np.random.default_rng(0)
+    return pl.DataFrame(
+        [(number % 20, number, (start + at) % 60, number * 10_000 + at * 30) for number, start in enumerate(rng.integers(60, size=sessions)) for at in range(4)],
+        schema=["user", "session", "item", "time"], orient="row",
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("name", "dropped", "options"),
+    [
+        ("srgnn", "session", {"negatives": 20}),
+        ("srgnn", "time", {"edges": "global"}),
+        ("srgnn", "user", {"edges": "full"}),
+        ("rules", "session", {}),
+    ],
+)
+def test_learns_the_order_of_clicks(name, dropped, options):
+    model = planted.fit(
+        name, {"interactions": chains().drop(dropped)}, **options, **{"epochs": 2} if name == "srgnn" else {}
+    )
+    lists = model.recommend([{"session": [start, start + 1]} for start in range(50)], k=1, explain=True)
+    assert (lists["item"].cast(int) == lists["query"] + 2).mean() > 0.85
+    assert np.mean([paths[0]["item"] == str(query + 1) for query, paths in lists.select("query", "paths").rows()]) > 0.6
+
+
+def test_a_long_session_is_read_from_its_latest_clicks():
+    model, latest = planted.fit("srgnn", window=3), ["i1", "i2", "i3"]
+    planted.assert_same_lists(model.recommend(session=["i40", "i60", *latest]), model.recommend(session=latest))
+
+
+def test_session_popularity_puts_the_sessions_own_items_first():
+    lists = planted.fit("spop", decay=1.0).recommend(session=["i1", "i2", "i1"], k=3)
+    assert lists["item"].to_list()[:2] == ["i1", "i2"]
