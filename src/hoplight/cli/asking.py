@@ -1,11 +1,15 @@
 """The commands that put questions to a model."""
 
+import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from hoplight.cli.options import READING, Ids, Reading, Repeated, emit, tell
+from hoplight.errors import HoplightError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -56,18 +60,38 @@ def recommend(
         out: A .csv, .parquet or .jsonl file to write.
         device: A PyTorch device, such as cuda.
     """
-    from hoplight.recommender.recommender import load
+    from hoplight.recommender.recommender import Recommender, load
     from hoplight.tables import check_output
 
     if out is not None:
         check_output(out)
     asked, named = _read("queries", queries, reading), _read("candidates", candidates, reading)
-    lists = load(model, device).recommend(
-        asked, user=user, history=history, ratings=ratings, session=session, item=item, context=context,
+    ask = partial(
+        Recommender.recommend, user=user, history=history, ratings=ratings, session=session, item=item, context=context,
         exclude=exclude, k=k, candidates=named, where=where or (), at_most=at_most, include_seen=include_seen,
         explain=explain,
     )  # fmt: skip
-    show_lists(lists, out)
+    lists = _shared_out(model, device, ask, asked) if "WORLD_SIZE" in os.environ else ask(load(model, device), asked)
+    if lists is not None:
+        show_lists(lists, out)
+
+
+def _shared_out(
+    model: Path, device: str, ask: "Callable[..., pl.DataFrame]", queries: "pl.DataFrame | None"
+) -> "pl.DataFrame | None":
+    """Under `torchrun`, each process answers a slice of the queries, and the first gets all the answers."""
+    import polars as pl
+
+    from hoplight.recommender.recommender import load
+    from hoplight.training import team
+
+    if queries is None:
+        raise HoplightError("Several processes can only share out --queries. Start one for a single query.")
+    with team.assembled(device) as own_device:
+        start, end = (len(queries) * at // team.size() for at in (team.rank(), team.rank() + 1))
+        own = ask(load(model, own_device), queries[start:end]).with_columns(pl.col("query") + start)
+        parts = team.from_each(own.write_ipc(None).getvalue())
+        return pl.concat(map(pl.read_ipc, parts)) if team.is_first() else None
 
 
 def contexts(

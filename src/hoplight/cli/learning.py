@@ -36,6 +36,7 @@ def fit(
     seed: int = 0,
     device: str = "cpu",
     time_budget: str | None = None,
+    resume: bool = False,
     quiet: bool = False,
     tables: TableFiles = TABLE_FILES,
     reading: Reading = READING,
@@ -54,17 +55,18 @@ def fit(
         seed: The same seed gives the same model.
         device: A PyTorch device, such as cuda.
         time_budget: The most time to train for, such as 90s or 5m.
+        resume: Go on from the last checkpoint of the same command.
         quiet: Say nothing, and skip the baselines.
     """
-    from hoplight.console import Reporter
     from hoplight.recommender.folder import check_destination
+    from hoplight.training import team
     from hoplight.workflows import fit as workflow
 
     chosen = settings_of(model, preset, changes, settings)
-    check_destination(out)
-    fitted = workflow.fit(
-        read_data(data, tables, reading, quiet), chosen,
-        task=task, seed=seed, device=device, time_budget=time_budget, text_encoder=text_encoder, quiet=quiet,
-    )  # fmt: skip
-    fitted.save(out)
-    Reporter(quiet).say(f"Saved the model in {out}.")
+    with team.assembled(device) as own_device:
+        if team.is_first():
+            check_destination(out)
+        workflow.fit(
+            read_data(data, tables, reading, quiet or not team.is_first()), chosen, task=task, seed=seed, device=own_device,
+            time_budget=time_budget, text_encoder=text_encoder, quiet=quiet, out=out, resume=resume,
+        )  # fmt: skip

@@ -41,6 +41,7 @@ class Settings(BaseModel):
     tasks: ClassVar["tuple[Task, ...]"]
     """The questions that it answers. It is fitted for the first one that the data supports."""
     takes_context: ClassVar[bool] = False
+    is_distributable: ClassVar[bool] = False
     citation: ClassVar[str | None] = None
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     search_space: ClassVar[Mapping[str, Range | tuple[Any, ...]]] = {}
@@ -66,6 +67,10 @@ class Settings(BaseModel):
         """The settings to use when the user has named the task."""
         return self
 
+    def memory(self, data: "Dataset") -> tuple[float, str]:
+        """About how many bytes the largest arrays of a fit take, and the settings that make them smaller."""
+        return 0.0, ""
+
     def obstacle(self, data: "Dataset") -> str | None:
         """Why this model cannot be fitted to `data`, and the cure; or None."""
         return None
@@ -81,6 +86,8 @@ def lacks_ratings(data: "Dataset") -> str | None:
 
 class NetworkSettings(Settings):
     """The settings that go by one name in every trained model."""
+
+    is_distributable = True
 
     dim: int
     """The width of the vectors."""

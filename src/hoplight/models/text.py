@@ -39,7 +39,9 @@ def _open(encoder: str) -> Any:
         from sentence_transformers import SentenceTransformer
         from transformers.utils.logging import disable_progress_bar
     except ImportError:
-        raise HoplightError("A text encoder needs the `text` extra. Run: pip install 'hoplight[text]'") from None
+        raise HoplightError(
+            "A text encoder needs the `text` extra. In Hoplight's folder, run: pip install '.[text]'"
+        ) from None
     disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         return SentenceTransformer(encoder, device="cpu")

@@ -1,18 +1,20 @@
-"""The training loop. It owns the stopping rule, the time budget, diverging losses and progress."""
+"""The training loop. It owns the stopping rule, the time budget, checkpoints, diverging losses and progress."""
 
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary, WeakMethod
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from hoplight.errors import HoplightError
+from hoplight.training import team
 from hoplight.training.optimisers import Optimiser, RunningAverage
 from hoplight.training.run import Epoch, Run
 
@@ -20,7 +22,6 @@ Batch = TypeVar("Batch")
 
 _SNAPSHOTS_PER_EPOCH = 16
 _DIVERGED_FACTOR = 1000
-_NOTICEABLE_GAIN = 0.002
 _LISTENERS: WeakKeyDictionary[nn.Module, "WeakMethod[Callable[[], None]]"] = WeakKeyDictionary()
 
 
@@ -28,9 +29,10 @@ _LISTENERS: WeakKeyDictionary[nn.Module, "WeakMethod[Callable[[], None]]"] = Wea
 class Stage(Generic[Batch]):
     """One phase of training, such as pre-training or fine-tuning.
 
-    `batches` draws one epoch. With `patience`, the stage ends once that many epochs have brought no noticeable gain
-    on validation, and keeps its best weights. With `averaging`, it judges and keeps the weights' running average over
-    about that many epochs. `schedule` scales the learning rate by the share of the stage, or of its time, that is gone.
+    `batches` draws one epoch, and `last_batches` the last one if that differs. With `patience`, the stage ends once
+    that many epochs have brought no noticeable gain on validation, and keeps its best weights. With `averaging`, it
+    judges and keeps the weights' running average over about that many epochs. `schedule` scales the learning rate by
+    the share of the stage, or of its time, that is gone.
     """
 
     name: str
@@ -41,57 +43,88 @@ class Stage(Generic[Batch]):
     patience: int | None = None
     averaging: float = 0.0
     schedule: Callable[[float], float] = lambda progress: 1.0
-    noticeable_gain: float = _NOTICEABLE_GAIN
+    noticeable_gain: float = 0.002
+    last_batches: Callable[[np.random.Generator], Sequence[Batch]] | None = None
+
+
+@dataclass
+class _Progress:
+    """How far a stage has come. `mark` is the validation score at the last noticeable gain."""
+
+    epoch: int = 0
+    steps: int = 0
+    loss_limit: float = math.inf
+    best_epoch: int = 0
+    best_score: float = -math.inf
+    mark_epoch: int = 0
+    mark: float = -math.inf
+    is_done: bool = False
+    curve: list[dict[str, Any]] = field(default_factory=list)
 
 
 def train(network: nn.Module, stage: Stage[Batch], run: Run) -> int:
     """Trains `network` in place, and gives the number of epochs behind the weights that it kept."""
-    steps = _Steps(network, stage, run)
-    best, best_score, best_epoch, epoch = None, -math.inf, 0, 0
-    mark, last_gain_epoch = -math.inf, 0
-    for epoch in range(1, stage.epochs + 1):
-        started, score = time.monotonic(), None
-        loss = steps.run_epoch(epoch)
-        seconds = time.monotonic() - started
-        if run.validate is not None and stage.patience is not None:
-            with _wearing(network, steps.average):
-                score = run.validate()
-            if score - mark > stage.noticeable_gain * abs(score):
-                mark, last_gain_epoch = score, epoch
-            if score > best_score:
-                best, best_score, best_epoch = _copy(steps.average or network.state_dict()), score, epoch
-        run.curve.append(Epoch(stage.name, epoch, loss, None if score is None else abs(score), seconds))
-        validation = "" if score is None else f", validation {abs(score):.4f}"
-        run.reporter.say(f"{stage.name}, epoch {epoch}: loss {loss:.4f}{validation} ({seconds:.1f} s)")
-        if run.out_of_time:
-            run.reporter.say(f"{stage.name} stopped at the time budget.")
-            break
-        if best is not None and epoch - last_gain_epoch == stage.patience:
-            break
-    if kept := best or steps.average:
-        network.load_state_dict(kept)
-    return best_epoch or epoch
+    return _Training(network, stage, run).finish()
 
 
-class _Steps(Generic[Batch]):
-    """The optimiser's progress through one stage."""
-
+class _Training(Generic[Batch]):
     def __init__(self, network: nn.Module, stage: Stage[Batch], run: Run) -> None:
+        team.agree_on(list(network.state_dict().values()))
         self._network, self._stage, self._run = network, stage, run
         self._average = RunningAverage(network) if stage.averaging else None
-        self._count, self._loss_limit, self._started = 0, math.inf, time.monotonic()
+        self._best: dict[str, Tensor] = {}
+        self._at, self._started = _Progress(), time.monotonic()
+        self._number = run.checkpoints.next_stage() if run.checkpoints else 0
 
-    @property
-    def average(self) -> dict[str, Tensor] | None:
-        return None if self._average is None else self._average.weights
+    def finish(self) -> int:
+        self._resume()
+        while not self._at.is_done:
+            self._epoch()
+            if self._at.is_done and (kept := self._best or (self._average and self._average.weights)):
+                self._network.load_state_dict(kept)
+            self._checkpoint()
+        self._run.curve.extend(Epoch(**point) for point in self._at.curve)
+        return self._at.best_epoch or self._at.epoch
 
-    def run_epoch(self, epoch: int) -> float:
-        stage, losses = self._stage, []
-        batches = stage.batches(self._run.rng)
+    def _epoch(self) -> None:
+        stage, run, at, started = self._stage, self._run, self._at, time.monotonic()
+        at.epoch += 1
+        loss, seconds, score = self._take_steps(), time.monotonic() - started, self._validate()
+        at.curve.append(asdict(Epoch(stage.name, at.epoch, loss, score and abs(score), seconds)))
+        validation = "" if score is None else f", validation {abs(score):.4f}"
+        run.reporter.say(f"{stage.name}, epoch {at.epoch}: loss {loss:.4f}{validation} ({seconds:.1f} s)")
+        if run.out_of_time:
+            run.reporter.say(f"{stage.name} stopped at the time budget.")
+        has_stalled = score is not None and at.epoch - at.mark_epoch == stage.patience
+        at.is_done = run.out_of_time or has_stalled or at.epoch >= stage.epochs
+
+    def _validate(self) -> float | None:
+        if self._run.validate is None or self._stage.patience is None:
+            return None
+        at, averaged = self._at, self._average and self._average.weights
+        with _wearing(self._network, averaged):
+            score = float(team.from_first(repr(float(self._run.validate())).encode()))
+        if score - at.mark > self._stage.noticeable_gain * abs(score):
+            at.mark, at.mark_epoch = score, at.epoch
+        if score > at.best_score:
+            self._best, at.best_score, at.best_epoch = _copy(averaged or self._network.state_dict()), score, at.epoch
+        return score
+
+    def _take_steps(self) -> float:
+        stage, epoch, losses = self._stage, self._at.epoch, []
+        batches = ((epoch == stage.epochs and stage.last_batches) or stage.batches)(self._run.rng)
+        # Each process takes its turn of the batches, and the last few go round again so that none is left idle.
+        batches = [
+            batches[at % len(batches)]
+            for at in range(team.rank(), len(batches) + -len(batches) % team.size(), team.size())
+        ]
         # An average costs the size of the catalogue, so it is not taken at every step.
         interval = max(1, len(batches) // _SNAPSHOTS_PER_EPOCH)
         self._network.train()
-        with self._run.reporter.progress(f"{stage.name}, epoch {epoch}", len(batches)) as advance:
+        with (
+            _own_draws(self._run.rng),
+            self._run.reporter.progress(f"{stage.name}, epoch {epoch}", len(batches)) as advance,
+        ):
             for number, batch in enumerate(batches):
                 losses.append(self._step(batch, (epoch - 1 + (number + 0.5) / len(batches)) / stage.epochs))
                 advance(1)
@@ -109,17 +142,47 @@ class _Steps(Generic[Batch]):
         time_gone = (time.monotonic() - self._started) / max(1e-9, self._run.deadline - self._started)
         pace = self._stage.schedule(min(1.0, max(progress, time_gone)))
         loss = self._stage.optimiser.step(partial(self._stage.loss, batch), pace)
-        self._count += 1
-        if not abs(loss) < self._loss_limit:
+        self._at.steps += 1
+        if not abs(loss) < self._at.loss_limit:
             raise self._diverged(f"the loss is {loss:.3g}")
-        if self._count == 1:
-            self._loss_limit = _DIVERGED_FACTOR * max(1.0, abs(loss))
+        if self._at.steps == 1:
+            self._at.loss_limit = _DIVERGED_FACTOR * max(1.0, abs(loss))
         return loss
 
     def _diverged(self, symptom: str) -> HoplightError:
         return HoplightError(
-            f"{self._stage.name} diverged at step {self._count}: {symptom}. Set a lower `learning_rate`."
+            f"{self._stage.name} diverged at step {self._at.steps}: {symptom}. Set a lower `learning_rate`."
         )
+
+    def _tensors(self) -> dict[str, Tensor]:
+        """Views of all that training changes. Once it is done, only the network matters."""
+        parts = {"network": self._network.state_dict()}
+        if not self._at.is_done:
+            parts |= {
+                "best": self._best,
+                "optimiser": self._stage.optimiser.state(),
+                "average": self._average.state() if self._average else {},
+            }
+        return {f"{part}/{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
+
+    def _checkpoint(self) -> None:
+        checkpoints = self._run.checkpoints
+        if checkpoints is not None and checkpoints.is_due(self._number, self._at.is_done):
+            facts = {"name": self._stage.name, "progress": asdict(self._at), "rng": self._run.rng.bit_generator.state}
+            checkpoints.write(self._number, self._tensors() | {"rng": torch.get_rng_state()}, facts)
+
+    def _resume(self) -> None:
+        tensors, facts = (self._run.checkpoints and self._run.checkpoints.read(self._number)) or ({}, {})
+        if facts.get("name") != self._stage.name:
+            return
+        self._at = _Progress(**facts["progress"])
+        self._best = _copy(self._network.state_dict()) if self._at.best_epoch else {}
+        for name, tensor in self._tensors().items():
+            tensor.copy_(tensors[name])
+        self._run.rng.bit_generator.state = facts["rng"]
+        torch.set_rng_state(tensors["rng"])
+        _changed(self._network)
+        self._run.reporter.say(f"{self._stage.name} resumes after epoch {self._at.epoch}.")
 
 
 def on_change(network: nn.Module, react: Callable[[], None]) -> None:
@@ -139,8 +202,8 @@ def rise_and_fall(progress: float) -> float:
 
 
 def in_batches(order: np.ndarray, size: int) -> list[np.ndarray]:
-    """`order` cut into batches of at most `size`, and of nearly equal length."""
-    return np.array_split(order, -(-len(order) // size)) if len(order) else []
+    """`order` cut into batches of nearly equal length, so that one step of all processes together takes at most `size`."""
+    return np.array_split(order, -(-len(order) // max(1, size // team.size()))) if len(order) else []
 
 
 def _copy(weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -156,3 +219,15 @@ def _wearing(network: nn.Module, weights: dict[str, Tensor] | None) -> Iterator[
     network.load_state_dict(weights)
     yield
     network.load_state_dict(own)
+
+
+@contextmanager
+def _own_draws(rng: np.random.Generator) -> Iterator[None]:
+    """Within it each process draws its own negatives. Afterwards they draw alike again."""
+    if team.size() == 1:
+        yield
+        return
+    seed, shared = int(rng.integers(2**62)), rng.bit_generator.state
+    rng.bit_generator.state = np.random.default_rng([seed, team.rank()]).bit_generator.state
+    yield
+    rng.bit_generator.state = shared

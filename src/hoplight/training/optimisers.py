@@ -9,11 +9,16 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from hoplight.data.arrays import Floats
+from hoplight.training.team import average_gradients
 
 
 class Optimiser(Protocol):
     def step(self, loss: Callable[[], Tensor], pace: float) -> float:
         """Takes one step at `pace` times the learning rate, and gives the loss, which a line search calls many times."""
+        ...
+
+    def state(self) -> dict[str, Tensor]:
+        """What it remembers between steps, as views that a checkpoint reads and fills."""
         ...
 
 
@@ -36,11 +41,12 @@ class Adam:
         trained = [weights for weights in parameters if weights.requires_grad]
         self._moments = {weights: (torch.zeros_like(weights), torch.zeros_like(weights)) for weights in trained}
         self._learning_rate, self._l2, self._decoupled, self._paces = learning_rate, l2, decoupled, paces or {}
-        self._steps = 0
+        self._steps = torch.zeros(())
 
     def step(self, loss: Callable[[], Tensor], pace: float) -> float:
         value = loss()
         torch.autograd.backward(value)
+        value = average_gradients(list(self._moments), value)
         with torch.no_grad():
             dense: defaultdict[float, list[tuple[Tensor, ...]]] = defaultdict(list)
             for weights, moments in self._moments.items():
@@ -54,6 +60,10 @@ class Adam:
                 self._update(groups, own_pace)
         self._steps += 1
         return value.item()
+
+    def state(self) -> dict[str, Tensor]:
+        moments = (moment for pair in self._moments.values() for moment in pair)
+        return {"steps": self._steps} | {str(number): moment for number, moment in enumerate(moments)}
 
     def _update_rows(self, tables: tuple[Tensor, ...], gradient: Tensor, pace: float) -> None:
         if not (gradient._indices()[0].diff() > 0).all():
@@ -95,6 +105,9 @@ class LBFGS:
         self._move_to(result.x)
         return float(result.fun)
 
+    def state(self) -> dict[str, Tensor]:
+        return {}
+
     @torch.no_grad()
     def _move_to(self, point: Floats) -> None:
         parts = torch.from_numpy(point).split([weights.numel() for weights in self._parameters])
@@ -112,10 +125,13 @@ class RunningAverage:
     def __init__(self, network: nn.Module) -> None:
         self._live = network.state_dict()
         self.weights = {name: weights.clone() for name, weights in self._live.items()}
-        self._mass = 0.0
+        self._mass = torch.zeros((), dtype=torch.float64)
 
     def add(self, share: float) -> None:
         """Mixes in the network as it stands. The untrained weights count for nothing."""
         self._mass += share * (1 - self._mass)
         for name, weights in self._live.items():
-            self.weights[name].lerp_(weights, share / self._mass)
+            self.weights[name].lerp_(weights, share / float(self._mass))
+
+    def state(self) -> dict[str, Tensor]:
+        return {"": self._mass, **self.weights}

@@ -4,10 +4,14 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hoplight.console import Reporter
+
+if TYPE_CHECKING:
+    from hoplight.training.checkpoints import Checkpoints
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Run:
     deadline: float = math.inf
     validate: Callable[[], float] | None = None
     curve: list[Epoch] = field(default_factory=list)
+    checkpoints: "Checkpoints | None" = None
 
     @property
     def out_of_time(self) -> bool:

@@ -9,6 +9,7 @@ from hoplight.errors import HoplightError, unknown_name
 from hoplight.models.baselines.config import EASE
 from hoplight.models.registry import MODELS, settings_for
 from hoplight.models.settings import Settings
+from hoplight.tables.limits import MEMORY_VARIABLE, memory_bytes
 
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 # Above this, EASE would take longer than the model that it stands beside.
@@ -27,9 +28,19 @@ def choose(data: Dataset, model: Settings | str | None, task: str | None) -> tup
     if not tasks:
         wanted = next(one for one in settings.tasks if task in (None, one))
         raise HoplightError(f"To fit {settings.name} for `{wanted}`, the data needs {missing_for(wanted, data)}.")
-    if obstacle := settings.obstacle(data):
+    if obstacle := obstacle_to(settings, data):
         raise HoplightError(f"Cannot fit {settings.name}: {obstacle}.")
     return settings, tasks[0]
+
+
+def obstacle_to(settings: Settings, data: Dataset) -> str | None:
+    """Why the model cannot be fitted to this data on this machine; or None."""
+    if obstacle := settings.obstacle(data):
+        return obstacle
+    (needed, levers), there = settings.memory(data), memory_bytes()
+    if needed <= there:
+        return None
+    return f"it needs about {needed / 1e9:.3g} GB of memory, and there are {there / 1e9:.3g} GB; lower {levers}, or raise {MEMORY_VARIABLE}"
 
 
 def baselines_for(data: Dataset, task: Task) -> list[Settings]:

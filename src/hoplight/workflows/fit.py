@@ -1,7 +1,10 @@
 """Fitting: hold out the latest data, choose on it, compare with the baselines, and then learn it too."""
 
+import hashlib
+import os
 import time
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,13 +17,16 @@ from hoplight.data.splits import split
 from hoplight.data.tasks import Task
 from hoplight.errors import HoplightError
 from hoplight.evaluation.exams import Exam, PairExam, RankingExam, exam_for
-from hoplight.models.registry import create, settings_for
+from hoplight.models.registry import MODELS, create, settings_for
 from hoplight.models.settings import Settings
 from hoplight.models.text import with_text_vectors
 from hoplight.recommender.calibration import Calibration
+from hoplight.recommender.folder import check_destination, claim
 from hoplight.recommender.ranking import Pairs, Ranker, score_pairs
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.storage import Facts
+from hoplight.training import team
+from hoplight.training.checkpoints import Checkpoints, discard_checkpoints, has_checkpoints
 from hoplight.training.run import Run
 from hoplight.workflows.choices import baselines_for, choose, seconds_of
 
@@ -38,17 +44,22 @@ def fit(
     time_budget: float | str | None = None,
     text_encoder: str | None = None,
     quiet: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
 ) -> Recommender:
     """Fits `model`, given by name or as settings, for `task`. Both default to what suits the data.
 
     `time_budget` is in seconds, or text such as `"5m"`. `text_encoder` is a sentence-transformers model's name or folder.
+    With `out`, the model is saved there. Until then that folder holds checkpoints, from which `resume` goes on.
     """
     if not isinstance(data, Dataset):
         raise HoplightError(
             "`fit` takes a Dataset. Make one with hoplight.Dataset.read(path) or hoplight.Dataset(frame)."
         )
-    budget, reporter = seconds_of(time_budget), Reporter(quiet)
+    budget, reporter = seconds_of(time_budget), Reporter(quiet or not team.is_first())
     settings, chosen_task = choose(data, model, task)
+    _check_teamwork(settings, time_budget)
+    checkpoints = _checkpoints(out, resume, data, (settings, task, seed, text_encoder), reporter)
     reporter.say(f"Fitting {settings.name} for `{chosen_task}`.")
     if (share := data.events.repeat_share) > _NOTABLE_REPEATS:
         reporter.say(
@@ -57,10 +68,48 @@ def fit(
     data = with_encoded_text(data, text_encoder, reporter)
     if task is not None:
         settings = settings.for_task(chosen_task)
-    run = Run(random_source(seed), reporter, time.monotonic() + budget)
-    recommender = learn(data, settings, chosen_task, run, device, [] if quiet else baselines_for(data, chosen_task))
+    run = Run(random_source(seed), reporter, time.monotonic() + budget, checkpoints=checkpoints)
+    recommender = learn(
+        data,
+        settings,
+        chosen_task,
+        run,
+        device,
+        [] if quiet or not team.is_first() else baselines_for(data, chosen_task),
+    )
     recommender.facts = replace(recommender.facts, text_encoder=text_encoder)
+    if out is not None and team.is_first():
+        recommender.save(out)
+        discard_checkpoints(Path(out))
+        reporter.say(f"Saved the model in {out}.")
     return recommender
+
+
+def _check_teamwork(settings: Settings, time_budget: float | str | None) -> None:
+    if team.size() > 1 and not settings.is_distributable:
+        able = ", ".join(name for name, model in MODELS.items() if model.is_distributable)
+        raise HoplightError(
+            f"{settings.name} cannot be trained by several processes. Start one, or choose from: {able}."
+        )
+    if team.size() > 1 and time_budget is not None:
+        raise HoplightError("Several processes cannot keep to one time budget. Set `epochs` instead.")
+
+
+def _checkpoints(
+    out: str | os.PathLike[str] | None, resume: bool, data: Dataset, choices: object, reporter: Reporter
+) -> Checkpoints | None:
+    if out is None:
+        if resume:
+            raise HoplightError("To resume a fit, give the folder that it was writing to as `out`.")
+        return None
+    if team.is_first():
+        check_destination(Path(out))
+    if resume and not has_checkpoints(Path(out)):
+        reporter.say(f"There is no checkpoint in {out}, so the fit starts from the beginning.")
+    tables = data.events.rows, data.pairs, data.catalogue.graph.triples, data.catalogue.table.select("item", "title")
+    contents = [(table.shape, len(table) and table.hash_rows().sum()) for table in tables]
+    fingerprint = hashlib.sha256(repr((contents, choices, team.size())).encode()).hexdigest()
+    return Checkpoints(Path(out), fingerprint, resume, claim)
 
 
 def random_source(seed: int) -> np.random.Generator:

@@ -90,6 +90,9 @@ class EASE(HistorySettings):
     max_items: int = Field(default=20_000, ge=1)
     """The most items with likes that it accepts. Memory grows with their square, and time with their cube."""
 
+    def memory(self, data: "Dataset") -> tuple[float, str]:
+        return 12.0 * float((data.events.like_counts > 0).sum()) ** 2, "`max_items`, and use itemknn"
+
     def obstacle(self, data: "Dataset") -> str | None:
         count = int((data.events.like_counts > 0).sum())
         if count <= self.max_items:
@@ -133,6 +136,11 @@ class Factorisation(Settings):
     """The rounds of Gibbs sampling."""
     draws: int = Field(default=48, ge=1, le=1000)
     """The draws that are kept and averaged."""
+
+    def memory(self, data: "Dataset") -> tuple[float, str]:
+        return 12.0 * (len(data.users) + len(data.catalogue)) * self.dim * min(
+            self.draws, self.sweeps
+        ), "`draws` or `dim`"
 
     def obstacle(self, data: "Dataset") -> str | None:
         return lacks_ratings(data)

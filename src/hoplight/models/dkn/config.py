@@ -102,3 +102,7 @@ class DKN(NetworkSettings):
         if self.mapping == "none" and self.knowledge != "none" and self.entity_dim != self.dim:
             return "with no mapping, `entity_dim` must equal `dim`"
         return None if data.catalogue.has_features else "it needs titles or attributes in `items`"
+
+    def memory(self, data: "Dataset") -> tuple[float, str]:
+        titles = min(len(data.catalogue), self.batch_size * self.history) * self.title_length * sum(self.windows)
+        return 24.0 * (len(data.catalogue.graph.nodes) + titles / 2) * self.dim, "`dim`, `batch_size` or `title_length`"

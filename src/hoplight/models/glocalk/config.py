@@ -18,6 +18,7 @@ class GLocalK(NetworkSettings):
     name = "glocalk"
     implementation = "hoplight.models.glocalk.model:GLocalKModel"
     tasks = ("rating", "feed")
+    is_distributable = False
     citation = "Han et al., GLocal-K: Global and Local Kernels for Recommender Systems, CIKM 2021"
     presets = {
         "paper": {
@@ -93,3 +94,6 @@ class GLocalK(NetworkSettings):
                 f"L-BFGS takes a matrix of at most {_MOST_FULL_BATCH_CELLS:,} cells, not {cells:,}; set optimiser=adam"
             )
         return lacks_ratings(data)
+
+    def memory(self, data: "Dataset") -> tuple[float, str]:
+        return 72.0 * (len(data.users) + len(data.catalogue) * self.twin + self.layers * self.dim) * self.dim, "`dim`"

@@ -1,10 +1,13 @@
 """MultiSage's settings."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
 from hoplight.models.settings import Names, NetworkSettings, Range
+
+if TYPE_CHECKING:
+    from hoplight.data.dataset import Dataset
 
 
 class MultiSage(NetworkSettings):
@@ -70,3 +73,7 @@ class MultiSage(NetworkSettings):
     """The weight of an item's log count of pairs in its score. Chosen on validation by default."""
     context_bonus: float = Field(default=0.3, ge=0)
     """Under a context, what an item that has it gains in cosine."""
+
+    def memory(self, data: "Dataset") -> tuple[float, str]:
+        step = 16 * self.batch_size * self.neighbours
+        return 24.0 * (len(data.catalogue) + step) * self.dim, "`dim`, `batch_size` or `neighbours`"

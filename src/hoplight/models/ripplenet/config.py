@@ -1,10 +1,13 @@
 """RippleNet's settings."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
 from hoplight.models.settings import Names, NetworkSettings, Range
+
+if TYPE_CHECKING:
+    from hoplight.data.dataset import Dataset
 
 Update = Literal["paper", "replace", "plus", "replace_transform", "plus_transform"]
 
@@ -98,3 +101,9 @@ class RippleNet(NetworkSettings):
     """The span, in epochs, of the running average of the weights."""
     sparse_updates: bool = True
     """Updates only the entities that a step touched."""
+
+    def memory(self, data: "Dataset") -> tuple[float, str]:
+        graph = data.catalogue.graph
+        weights = (len(graph.nodes) + 2 * len(graph.relations) * self.dim) * self.dim
+        step = self.batch_size * self.hops * self.memories * (self.dim + self.negatives * (self.loss == "softmax"))
+        return 24.0 * (weights + step), "`dim`, `batch_size`, `memories` or `negatives`"

@@ -7,9 +7,8 @@ import numpy as np
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.events import Events
 from hoplight.data.ragged import Ragged
-from hoplight.models.examples import REPLAY
 from hoplight.training.loop import in_batches
-from hoplight.training.samplers import Negatives, with_replay
+from hoplight.training.samplers import Negatives
 
 
 @dataclass(frozen=True)
@@ -21,12 +20,9 @@ class LabelBatch:
     labels: Bools
 
 
-def label_batches(
-    events: Events, size: int, rows_per_set: int | None, fresh: Bools | None, rng: np.random.Generator
-) -> list[LabelBatch]:
+def label_batches(events: Events, size: int, rows_per_set: int | None, rng: np.random.Generator) -> list[LabelBatch]:
     """Labelled rows, a few of one owner together. Data with no refusals gets a random one for each like."""
-    rows = np.arange(len(events)) if fresh is None else with_replay(fresh, REPLAY, rng)
-    rows = rows[events.histories.lengths[events.ints("owner")[rows]] > 0]
+    rows = np.flatnonzero(events.histories.lengths[events.ints("owner")] > 0)
     owners, items, labels = events.ints("owner")[rows], events.ints("item")[rows], events.liked[rows]
     if not events.has_refusals:
         liked = owners[labels]

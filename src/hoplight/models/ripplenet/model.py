@@ -1,6 +1,7 @@
 """RippleNet under the model contract."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -36,6 +37,8 @@ _BIAS_PACE = 0.3
 
 
 class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
+    epochs_kept = 10
+
     def build(self) -> RippleNetwork:
         self.encoder = Encoder(self.settings, self.data)
         graph, has_edges = self.data.catalogue.graph, self.encoder.edges.degrees[: len(self.data.catalogue)] > 0
@@ -50,12 +53,20 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         both_ways = np.where(relations[:, None] < 0, -1, 2 * relations[:, None] + [0, 1]).ravel()
         return {"entities": nodes, "biases": nodes, "relations": both_ways}
 
+    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
+        """The authors' recipe fits its weights to fixed ripple sets, which new likes redraw. So it starts again."""
+        if self.settings.loss == "bce":
+            self.data = data
+            self.fit(replace(run, validate=None))
+        else:
+            super().update(data, fresh, run)
+
     def learn(self, run: Run, fresh: Bools | None) -> None:
         settings, events, network = self.settings, self.data.events, self.network
         batches: Any
         loss: Any
         if settings.loss == "bce":
-            batches = partial(label_batches, events, settings.batch_size, settings.rows_per_set, fresh)
+            batches = partial(label_batches, events, settings.batch_size, settings.rows_per_set)
             loss = partial(self._label_loss, self.encoder.ripples(events.histories))
         else:
             likes = Likes(events, settings.window, self._cold_share(), fresh)
@@ -65,7 +76,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         paces: dict[Tensor, float] = {network.mixers: 0.1, network.biases: _BIAS_PACE}
         optimiser = Adam(network.parameters(), settings.learning_rate, paces=paces)
         if fresh is None:
-            epochs = settings.epochs if run.validate else min(settings.epochs, 10)
+            epochs = settings.epochs if run.validate else min(settings.epochs, self.epochs_kept)
             stage = Stage("RippleNet", batches, loss, optimiser, epochs, settings.patience, settings.averaging)
             self.epochs_kept = train(network, stage, run)
         else:

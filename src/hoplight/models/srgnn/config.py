@@ -85,3 +85,9 @@ class SRGNN(NetworkSettings):
 
     def obstacle(self, data: "Dataset") -> str | None:
         return lacks_order(data)
+
+    def memory(self, data: "Dataset") -> tuple[float, str]:
+        step = self.batch_size * (
+            min(self.negatives or len(data.catalogue), len(data.catalogue)) / 4 + 20 * self.steps * self.dim
+        )
+        return 20.0 * (len(data.catalogue) * self.dim + step), "`dim`, `batch_size` or `negatives`"

@@ -1,5 +1,6 @@
 """SR-GNN under the model contract."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -27,6 +28,7 @@ _LEAST_STEPS_PER_EPOCH = 100
 _UNTRAINED_OFFSET = -100.0
 _REPLAY = 3
 _UPDATE_PACE = 0.25
+_UPDATE_EPOCHS = 2
 _SCALAR_PACE = 5.0
 
 
@@ -68,20 +70,34 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             not is_authors,
             dict.fromkeys(scalars, _SCALAR_PACE),
         )
+
+        def batches(order: Callable[[np.random.Generator], Ints]) -> Callable[[np.random.Generator], list[Ints]]:
+            return lambda rng: in_batches(targets[order(rng)], size)
+
         if fresh is None:
-            tilts = iter([0.0] * (epochs - 1) + [settings.recency])
-            lateness = rows[targets] / len(self.data.events)
+            even, recent = (
+                batches(partial(_tilted, rows[targets] / len(self.data.events), tilt)) for tilt in (0, settings.recency)
+            )
             schedule = (lambda progress: 0.1 ** (progress * epochs // 3)) if is_authors else rise_and_fall
-            batches = lambda rng: in_batches(targets[_tilted(lateness, next(tilts), rng)], size)  # noqa: E731
-            stage = Stage("SR-GNN", batches, loss, optimiser, epochs, settings.patience, schedule=schedule)
+            stage = Stage(
+                "SR-GNN", even, loss, optimiser, epochs, settings.patience, schedule=schedule, last_batches=recent
+            )
             self.epochs_kept = train(network, stage, run)
         else:
-            draw = partial(with_replay, fresh[rows[targets]], _REPLAY)
-            batches = lambda rng: in_batches(targets[draw(rng)], size)  # noqa: E731
-            pace = 0.1 if is_authors else _UPDATE_PACE
+            mixed, pace = (
+                batches(partial(with_replay, fresh[rows[targets]], _REPLAY)),
+                0.1 if is_authors else _UPDATE_PACE,
+            )
             train(
                 network,
-                Stage("SR-GNN update", batches, loss, optimiser, 2, schedule=lambda at: pace * rise_and_fall(at)),
+                Stage(
+                    "SR-GNN update",
+                    mixed,
+                    loss,
+                    optimiser,
+                    _UPDATE_EPOCHS,
+                    schedule=lambda at: pace * rise_and_fall(at),
+                ),
                 run,
             )
 
@@ -188,5 +204,5 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
 def _tilted(lateness: Floats, tilt: float, rng: np.random.Generator) -> Ints:
     """An epoch in which each example comes in proportion to `exp(tilt · lateness)`."""
     weights = np.exp(tilt * lateness)
-    counts = (weights * len(weights) / weights.sum() + rng.random(len(weights))).astype(np.int64)
+    counts = (weights * len(weights) / max(weights.sum(), 1) + rng.random(len(weights))).astype(np.int64)
     return rng.permutation(np.repeat(np.arange(len(weights)), counts))

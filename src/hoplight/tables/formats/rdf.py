@@ -50,7 +50,7 @@ def _statements(raw: RawTable, text: str, extension: str) -> pl.DataFrame:
     try:
         import pyoxigraph as ox
     except ImportError:
-        raise raw.error("reading RDF needs an extra. Run: pip install 'hoplight[rdf]'") from None
+        raise raw.error("reading RDF needs an extra. In Hoplight's folder, run: pip install '.[rdf]'") from None
     blanks: dict[str, int] = {}
 
     def name(term: object) -> str:

@@ -13,6 +13,7 @@ from hoplight.models.registry import settings_for
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.settings import Settings
 from hoplight.models.srgnn.config import SRGNN
+from hoplight.workflows.choices import obstacle_to
 
 # Each is about where that model would take more than a few minutes of a laptop's time.
 _EASE_ITEMS = 5000
@@ -43,5 +44,5 @@ def members_for(settings: Auto, data: Dataset, task: Task) -> list[Settings]:
         ]
         members += [SRGNN(dim=64, epochs=3)] * (task == "feed" and events.ordered and likes <= _SEQUENCE_LIKES)
     members.append(Bias() if task == "rating" else Popular())
-    suited = {member.name: member for member in members if task in member.tasks and not member.obstacle(data)}
+    suited = {member.name: member for member in members if task in member.tasks and not obstacle_to(member, data)}
     return list(suited.values())
