@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from polars.exceptions import PolarsError
 from safetensors import SafetensorError
 
 from hoplight.errors import HoplightError
@@ -67,7 +68,7 @@ def write_folder(folder: Path, description: Mapping[str, Any], fill: Callable[[P
                 for entry in folder.iterdir():
                     if _VERSION.fullmatch(entry.name) and entry.name != current and (current or entry == place):
                         shutil.rmtree(entry, ignore_errors=True)
-    except (OSError, SafetensorError) as error:
+    except (OSError, SafetensorError, PolarsError) as error:
         cause = getattr(error, "strerror", None) or error
         raise HoplightError(
             f"Cannot write the model to {folder}: {cause}. An earlier model there is unchanged."

@@ -43,7 +43,7 @@ class MultiSage(NetworkSettings):
     """The pairs in a step."""
     learning_rate: float = Field(default=0.001, gt=0)
     l2: float = Field(default=0.0, ge=0)
-    dropout: float = Field(default=0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.25, ge=0, lt=1)
     patience: int = Field(default=1, ge=1)
 
     contexts: Names = None

@@ -11,7 +11,7 @@ from hoplight.models.decomposition import leading_axes
 from hoplight.models.features import ItemFeatures, tf_idf
 from hoplight.models.layers import mix, unit
 
-_OWNER_WEIGHT = 1.0
+_OWNER_WEIGHT = 0.5
 _NODE_WEIGHT = 1.0
 
 

@@ -28,7 +28,7 @@ from hoplight.training.products import rough
 from hoplight.training.run import Run
 
 _MEMBERS_READ = 32
-_ITEMS_AT_ONCE = 4096
+_ITEMS_AT_ONCE = 512
 _LEAST_STEPS_PER_EPOCH = 20
 _SCALAR_PACE = 30.0
 _POPULARITIES = (0.0, 0.01, 0.02, 0.04, 0.07)

@@ -1,6 +1,6 @@
 """RippleNet's settings."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
@@ -53,8 +53,8 @@ class RippleNet(NetworkSettings):
 
     dim: int = Field(default=64, ge=1, le=1024)
     epochs: int = Field(default=30, ge=1)
-    batch_size: int = Field(default=128, ge=1)
-    """Histories in a step; labelled rows under the `bce` loss."""
+    batch_size: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
+    """Histories in a step; labelled rows under the `bce` loss. By default 128 to 1,024, more for large or sparse data."""
     learning_rate: float = Field(default=0.01, gt=0)
     l2: float = Field(default=0.0, ge=0)
     """The weight of the squares of the ripple sets' heads, tails and relations, summed over a batch."""
@@ -89,8 +89,8 @@ class RippleNet(NetworkSettings):
     """Adds the history's own items to the user's vector, under a learned recency curve."""
     window: int = Field(default=150, ge=1, le=10_000)
     """The latest items of a history that count. `pool` sampling uses them all."""
-    cosine: bool = True
-    """Scores unit vectors, with a learned scale."""
+    cosine: bool | None = None
+    """Scores unit vectors, or else dot products that shrink rare items' vectors. By default the former where items average 10 likes."""
     item_bias: bool = True
     """Adds a learned offset for each item."""
     compose_items: bool = True
@@ -102,8 +102,22 @@ class RippleNet(NetworkSettings):
     sparse_updates: bool = True
     """Updates only the entities that a step touched."""
 
+    def suited_to(self, data: "Dataset") -> Self:
+        """With the open settings filled in."""
+        likes = data.events.like_counts
+        is_dense = bool(likes.sum() >= 10 * (likes > 0).sum())
+        size = min(1024, max(128, int(likes.sum()) // 700) if is_dense else max(128, min(512, int(likes.sum()) // 20)))
+        return self.model_copy(
+            update={"cosine": is_dense if self.cosine is None else self.cosine, "batch_size": self.batch_size or size}
+        )
+
     def memory(self, data: "Dataset") -> tuple[float, str]:
         graph = data.catalogue.graph
         weights = (len(graph.nodes) + 2 * len(graph.relations) * self.dim) * self.dim
-        step = self.batch_size * self.hops * self.memories * (self.dim + self.negatives * (self.loss == "softmax"))
+        step = (
+            (self.batch_size or 1024)
+            * self.hops
+            * self.memories
+            * (self.dim + self.negatives * (self.loss == "softmax"))
+        )
         return 24.0 * (weights + step), "`dim`, `batch_size`, `memories` or `negatives`"

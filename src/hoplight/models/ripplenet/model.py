@@ -40,6 +40,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
     epochs_kept = 10
 
     def build(self) -> RippleNetwork:
+        self.settings = self.settings.suited_to(self.data)
         self.encoder = Encoder(self.settings, self.data)
         graph, has_edges = self.data.catalogue.graph, self.encoder.edges.degrees[: len(self.data.catalogue)] > 0
         self._is_informative = has_edges | (self.settings.hop_zero & self.encoder.is_known)
@@ -63,6 +64,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
         settings, events, network = self.settings, self.data.events, self.network
+        assert settings.batch_size is not None
         batches: Any
         loss: Any
         if settings.loss == "bce":
@@ -112,12 +114,17 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         candidates = Candidates(pick(items.vectors, own), pick(items.vectors, shared))
         places = np.hstack([own, np.broadcast_to(shared, (len(own), len(shared)))])
         logits = encoder.direct_logits(network, items, Ragged(histories.offsets, past), candidates, places)
-        logits = logits + network(memories, candidates) - tensor(negatives.log_shares[ids[places]], logits)
+        # Side by side, the two kinds of candidate would be copied in each of the hops' large tensors.
+        hops = torch.cat(
+            [network(memories, part) for part in (replace(candidates, shared=None), replace(candidates, own=None))], 1
+        )
+        logits = logits + hops - tensor(negatives.log_shares[ids[places]], logits)
         allowed = ~histories.followed_by(Ragged(batch.targets.offsets, targets[layout >= 0])).contains(drawn)
         losses = sampled_softmax(*logits.split([own.shape[1], len(shared)], 1), tensor(allowed, logits))
         weights = tensor(np.where(layout >= 0, self.data.events.strengths[layout], 0), logits)
         if not settings.cosine:
-            losses = losses + _SHRINK * (candidates.own.square().sum(-1) + candidates.shared.square().sum(-1).mean())
+            squares = items.vectors.square().sum(1)
+            losses = losses + _SHRINK * (pick(squares, own) + pick(squares, shared).mean())
         return (losses * weights).sum() / weights.sum() + network.graph_loss(memories, sets.relations, weights.sum(1))
 
     def _label_loss(self, all_sets: RippleSets, batch: LabelBatch) -> Tensor:

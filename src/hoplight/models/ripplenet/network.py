@@ -85,11 +85,10 @@ class RippleNetwork(nn.Module):
         counted = range(len(keys)) if self.settings.all_hops else [len(keys) - 1]
         if mode == "paper":
             # `q_k = Σ p_i t_i`, so its dot products go through the tails, and no `B × C × d` tensor is needed.
-            first_logits, *matches = candidates.dot(torch.cat([keys[0], *tails], 1)).chunk(len(keys) + 1, 1)
-            attention = [first_logits.softmax(1)]
+            attention = [candidates.dot(keys[0]).softmax(1)]
             for hop in range(1, len(keys)):
                 attention.append(((keys[hop] @ tails[hop - 1].mT) @ attention[-1]).softmax(1))
-            return {hop: attention[hop] * matches[hop] for hop in counted}
+            return {hop: attention[hop] * candidates.dot(tails[hop]) for hop in counted}
         queries, attention = candidates.for_each(len(keys[0])), []
         for hop_keys, hop_tails in zip(keys, tails, strict=True):
             attention.append((hop_keys @ queries.mT).softmax(1))

@@ -1,0 +1,134 @@
+import json
+import multiprocessing
+import os
+import resource
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import hoplight
+from hoplight.models.registry import MODELS
+from hoplight.recommender import folder
+from tests import planted
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    planted.fit("itemknn").save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def write(place, text):
+    folder.write_folder(
+        place, {"text": text}, lambda inner: [(inner / f"{name}.txt").write_text(text) for name in "ab"]
+    )
+
+
+def write_and_die(place, moment):
+    """Sends itself SIGKILL at the given line of the save."""
+    lines = iter(range(10**6))
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_filename != folder.__file__:
+            return None
+        if next(lines) == moment:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return trace
+
+    sys.settrace(trace)
+    write(place, "new")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+@pytest.mark.parametrize("has_earlier", [True, False])
+def test_a_kill_at_any_line_of_a_save_leaves_the_old_or_the_new(tmp_path, has_earlier):
+    outcomes = []
+    for moment in range(0, 1000, 1 if has_earlier else 3):
+        place = tmp_path / str(moment)
+        if has_earlier:
+            write(place, "old")
+        saver = multiprocessing.get_context("fork").Process(target=write_and_die, args=(place, moment))
+        saver.start()
+        saver.join()
+        manifest, files = (
+            folder.read_folder(place) if has_earlier or folder.current_version(place) else ({"text": "old"}, {})
+        )
+        assert all(content.decode() == manifest["text"] for content in files.values())
+        outcomes.append(manifest["text"])
+        write(place, "again")
+        assert sum(entry.is_dir() for entry in place.iterdir()) == 1
+        if saver.exitcode == 0:
+            break
+    assert outcomes == sorted(outcomes, reverse=True)
+    assert min(outcomes.count("old"), outcomes.count("new")) > 5
+
+
+@pytest.mark.parametrize("room", [100, 8000])
+def test_a_full_disk_leaves_the_earlier_model(saved, room):
+    before, larger = hoplight.load(saved).recommend(user="u1"), planted.fit("ease")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(hoplight.HoplightError, match="earlier model there is unchanged"):
+            larger.save(saved)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert hoplight.load(saved).recommend(user="u1").equals(before)
+    assert sum(entry.is_dir() for entry in saved.iterdir()) == 1
+
+
+def test_any_cut_or_changed_file_is_refused(saved):
+    for file in [saved / "manifest.json", *next(saved.glob("2*")).iterdir()]:
+        whole = file.read_bytes()
+        for damaged in (
+            whole[: len(whole) // 2],
+            whole.replace(b"200", b"201") if file.suffix == ".json" else whole[:-1] + b"?",
+        ):
+            file.write_bytes(damaged)
+            with pytest.raises(hoplight.HoplightError, match=f"damaged: {file.name}"):
+                hoplight.load(saved)
+        file.write_bytes(whole)
+    file.unlink()
+    with pytest.raises(hoplight.HoplightError, match="cannot be read"):
+        hoplight.load(saved)
+
+
+def test_a_newer_format_is_refused(saved):
+    (saved / "manifest.json").write_text(json.dumps(json.loads((saved / "manifest.json").read_text()) | {"format": 2}))
+    with pytest.raises(hoplight.HoplightError, match=r"has format 2.*Upgrade"):
+        hoplight.load(saved)
+
+
+@pytest.mark.parametrize("name", ["thesis.txt", "manifest.json"])
+def test_a_folder_that_is_not_a_model_is_never_replaced(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    for place in (tmp_path, tmp_path / name):
+        with pytest.raises(hoplight.HoplightError, match="left alone"):
+            planted.fit("popular").save(place)
+    assert [entry.name for entry in tmp_path.iterdir()] == [name]
+
+
+def test_a_model_with_nan_is_never_saved(tmp_path):
+    model = planted.fit("ease")
+    model.ranker.model.state()["weights"][0, 1] = np.nan
+    with pytest.raises(hoplight.HoplightError, match="not all finite"):
+        model.save(tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+
+
+def test_folders_of_format_1_open_and_answer_as_they_did(tmp_path):
+    """Never write these again: they stand for the folders that users have."""
+    shutil.unpack_archive(FORMAT_1 / "models.tar.xz", tmp_path, filter="data")
+    answers = pl.read_parquet(FORMAT_1 / "answers.parquet")
+    assert set(answers["model"]) <= set(MODELS)
+    for (name,), expected in answers.group_by("model"):
+        planted.assert_same_lists(
+            hoplight.load(tmp_path / name).recommend(pl.read_ndjson(FORMAT_1 / "queries.jsonl"), k=5), expected
+        )

@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+import torch
+from scipy.sparse import random_array
+
+import hoplight
+from hoplight.data.ragged import Ragged
+from hoplight.models.layers import dropout, look_up, mix, pooled
+from hoplight.training.losses import log_partition
+from hoplight.training.optimisers import Adam
+from hoplight.training.products import linear
+from hoplight.training.samplers import Negatives
+from tests import planted
+
+
+def assert_same_function(fast, slow, inputs, tolerance=1e-4):
+    torch.testing.assert_close(fast, slow, rtol=tolerance, atol=tolerance)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each.sin().sum(), inputs) for each in (fast, slow)),
+        rtol=10 * tolerance,
+        atol=10 * tolerance,
+    )
+
+
+def weights(*shapes):
+    torch.manual_seed(0)
+    return [(torch.randn(shape) / 4).requires_grad_() for shape in shapes]
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 4), (300, 64, 200), (300, 200, 64), (1100, 40, 50)])
+def test_every_route_of_a_matrix_product_agrees(shape):
+    inputs, matrix, bias = parts = weights(shape[:2], (shape[2], shape[1]), shape[2:])
+    assert_same_function(linear(inputs, matrix, bias), inputs @ matrix.T + bias, parts)
+
+
+def test_sparse_sums_have_the_gradients_of_dense_ones():
+    table, shares = parts = weights((9, 4), (5,))
+    matrix = random_array((6, 9), density=0.3, format="csr", dtype=np.float32, rng=0)
+    assert_same_function(mix(matrix, table), torch.tensor(matrix.toarray()) @ table, [table])
+    groups, terms = Ragged(np.array([0, 2, 2, 5]), np.array([1, 8, 3, 3, 0])), table[[1, 8, 3, 3, 0]] * shares[:, None]
+    assert_same_function(
+        pooled(table, groups, shares), torch.stack([terms[:2].sum(0), torch.zeros(4), terms[2:].sum(0)]), parts
+    )
+
+
+@pytest.mark.parametrize(("low_precision", "tolerance"), [(False, 1e-4), (True, 2e-2)])
+def test_the_fused_partition_is_a_masked_logsumexp(low_precision, tolerance):
+    queries, items, offsets = parts = weights((5, 8), (30, 8), (30,))
+    excluded, mask = (np.array([0, 0, 4]), np.array([3, 7, 3])), torch.zeros(5, 30)
+    mask[excluded] = -torch.inf
+    assert_same_function(
+        log_partition(*parts, excluded, low_precision),
+        (queries @ items.T + offsets + mask).logsumexp(1),
+        parts,
+        tolerance,
+    )
+
+
+def test_a_sample_of_negatives_estimates_the_whole_sum():
+    rng = np.random.default_rng(0)
+    counts, values = rng.integers(0, 50, 3000), rng.random(3000)
+    negatives = Negatives(counts, 0.5)
+    samples = [negatives.draw_distinct(200, rng) for _ in range(50)]
+    assert all(len(set(items)) == 200 and counts[items].all() for items, _ in samples)
+    assert np.mean([np.exp(logs) @ values[items] for items, logs in samples]) == pytest.approx(
+        values[counts > 0].sum(), rel=0.03
+    )
+
+
+def test_adam_moves_the_touched_rows_as_pytorchs_does_and_no_others():
+    (ours,), (theirs,), (start,) = (weights((6, 3)) for _ in range(3))
+    optimiser, reference, rows = Adam([ours], 0.1), torch.optim.Adam([theirs], 0.1), np.array([4, 1, 4])
+    for _ in range(5):
+        optimiser.step(lambda: look_up(ours, rows).square().sum(), 1.0)
+        reference.zero_grad()
+        theirs[rows].square().sum().backward()
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
+    assert (ours != start).any(1).tolist() == [False, True, False, False, True, False]
+
+
+def test_dropout_blanks_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    values = dropout(torch.ones(1001, 77), 0.3, training=True)
+    assert ((values == 0).float().mean().item(), values.mean().item()) == pytest.approx((0.3, 1.0), abs=0.01)
+
+
+def test_a_spent_time_budget_still_gives_a_model():
+    model = hoplight.fit(
+        hoplight.Dataset(**planted.tables()),
+        hoplight.RippleNet(epochs=10**6, patience=10**6),
+        time_budget="0.001s",
+        quiet=True,
+    )
+    assert [point["epoch"] for point in model.facts.curve] == [1, 1]
+    assert len(model.recommend(user="u1")) == 10
+
+
+def test_fitting_leaves_the_callers_random_state_alone():
+    before = torch.get_rng_state()
+    planted.fit("srgnn", planted.tables(users=20))
+    assert torch.equal(before, torch.get_rng_state())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", ["ripplenet", "srgnn", "dkn", "multisage", "glocalk"])
+def test_a_model_trained_on_a_gpu_loads_on_a_cpu(name, tmp_path):
+    model = hoplight.fit(
+        hoplight.Dataset(**planted.tables()), planted.quick(name), device="cuda", out=tmp_path, quiet=True
+    )
+    planted.assert_same_lists(model.recommend(user="u1", explain=True), hoplight.load(tmp_path).recommend(user="u1"))
