@@ -36,7 +36,10 @@ def topic_of(item):
 
 
 def tables(users=150, seed=0):
-    """Users like 8 items of their topic, over two sessions, and dislike 3 others. The last item of each topic is new."""
+    """Users like 8 items of their topic, over two sessions, and dislike 3 others.
+
+    The last item of each topic is new.
+    """
     rng, rows = np.random.default_rng(seed), []
     for user in range(users):
         topic = user % TOPICS

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import TypeVar, cast
 
 import numba
+import numpy as np
+
+from hoplight.data.arrays import Ints
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -11,3 +14,8 @@ Function = TypeVar("Function", bound=Callable[..., object])
 def kernel(function: Function) -> Function:
     """Serial and free of the GIL: numba's own threads can reset PyTorch's, and abort under concurrent calls."""
     return cast(Function, numba.njit(cache=True, nogil=True)(function))
+
+
+def as_ints(values: Ints) -> Ints:
+    """In the one layout that kernels are compiled for. Each other layout would be compiled anew."""
+    return np.require(values, np.int64, ["C", "W"])

@@ -196,7 +196,8 @@ def test_a_query_gets_one_answer_alone_or_in_a_batch(name):
     ]
     together = model.recommend(queries)
     for number, query in enumerate(queries):
-        assert len(alone := model.recommend(**query)) == 10
+        alone = model.recommend(**query)
+        assert len(alone) == 10
         assert_same_lists(alone, together.filter(query=number))
     assert together.equals(model.recommend(queries))
 
@@ -229,7 +230,10 @@ def test_saved_models_answer_alike_in_a_new_process(tmp_path):
     ]
     for name in MODELS:
         fitted(name).save(tmp_path / name)
-    script = f"import hoplight\nfor name in {list(MODELS)}: hoplight.load(name).recommend({queries}, explain=True).write_parquet(name + '.parquet')"
+    script = (
+        f"import hoplight\nfor name in {list(MODELS)}:\n"
+        f"    hoplight.load(name).recommend({queries}, explain=True).write_parquet(name + '.parquet')"
+    )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     for name in MODELS:
         assert pl.read_parquet(tmp_path / f"{name}.parquet").equals(fitted(name).recommend(queries, explain=True)), name

@@ -15,7 +15,13 @@ from hoplight.console import Reporter
 from hoplight.training import checkpoints
 from tests import planted
 
-EAGER_CLI = "import sys; from hoplight.training import checkpoints; checkpoints.LEAST_INTERVAL = 0; from hoplight.cli import main; sys.exit(main())"
+EAGER_CLI = """
+from hoplight.cli import main
+from hoplight.training import checkpoints
+
+checkpoints.LEAST_INTERVAL = 0
+raise SystemExit(main())
+"""
 FIT = [
     "fit",
     "data",

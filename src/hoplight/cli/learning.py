@@ -66,7 +66,8 @@ def fit(
     with team.assembled(device) as own_device:
         if team.is_first():
             check_destination(out)
+        dataset = read_data(data, tables, reading, quiet or not team.is_first())
         workflow.fit(
-            read_data(data, tables, reading, quiet or not team.is_first()), chosen, task=task, seed=seed, device=own_device,
+            dataset, chosen, task=task, seed=seed, device=own_device,
             time_budget=time_budget, text_encoder=text_encoder, quiet=quiet, out=out, resume=resume,
         )  # fmt: skip

@@ -50,7 +50,7 @@ class Dataset:
         for name in given.keys() - {"interactions", *DatasetOptions.__annotations__}:
             raise unknown_name("table or reading option", name, DatasetOptions.__annotations__)
         self.read_options = ReadOptions(**{name: given[name] for name in given if name not in TABLES})  # type: ignore[arg-type]
-        tables = read_tables({name: given[name] for name in TABLES if name in given}, self.read_options)  # type: ignore[misc]
+        tables = read_tables({name: given[name] for name in TABLES if name in given}, self.read_options)
         self.report = tables.report
         self.catalogue = Catalogue.build(tables)
         logs = [log for log in (tables.interactions, tables.impressions) if log is not None and "user" in log.columns]

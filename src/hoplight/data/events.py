@@ -15,12 +15,12 @@ from hoplight.tables import Tables
 
 SESSION_GAP = 30.0
 _IDS = ("user", "session", "impression")
-_FACTS = {"time": pl.Datetime("us"), "rating": pl.Float64, "label": pl.Boolean, "weight": pl.Float64}
+_FACTS = {"time": pl.Datetime("us"), "rating": pl.Float64(), "label": pl.Boolean(), "weight": pl.Float64()}
 
 
 def with_every_column(rows: pl.DataFrame) -> pl.DataFrame:
     """Interactions or impressions, with nulls in the optional columns that they lack."""
-    kinds = {"item": pl.String, **dict.fromkeys(_IDS, pl.String), **_FACTS}
+    kinds = {**dict.fromkeys(("item", *_IDS), pl.String()), **_FACTS}
     return rows.select(name if name in rows.columns else pl.lit(None, kind).alias(name) for name, kind in kinds.items())
 
 
@@ -166,7 +166,7 @@ class Events:
             return np.ones(len(self.likes.values), np.float32)
         totals = self.rows.select((pl.col("weight").fill_null(1.0) * is_liked(self.scale)).sum().over("owner", "item"))
         strengths = np.log1p(totals.to_series().to_numpy()[self.likes.values])
-        return (strengths / strengths.mean()).astype(np.float32)
+        return np.asarray(strengths / strengths.mean(), np.float32)
 
     @cached_property
     def seen(self) -> Ragged:

@@ -34,7 +34,7 @@ class Edges:
     @cached_property
     def firsts(self) -> Bools:
         """True for one edge of each pair of nodes, however many relations join them."""
-        return (np.diff(self.heads, prepend=-1) != 0) | (np.diff(self.tails, prepend=-1) != 0)
+        return np.logical_or(np.diff(self.heads, prepend=-1), np.diff(self.tails, prepend=-1))
 
     @cached_property
     def neighbours(self) -> Ragged:

@@ -9,7 +9,7 @@ import polars as pl
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
-from hoplight.data.splits import Split, as_table, neighbouring_likes, undirected
+from hoplight.data.splits import Split, as_table, neighbouring_likes, undirected, without_pairs
 from hoplight.data.tasks import Task
 from hoplight.errors import HoplightError, unknown_name
 
@@ -33,10 +33,7 @@ def hold_out(data: Dataset, task: Task, method: str, share: float, seed: int) ->
         raise HoplightError(f"The `{method}` split needs {obstacle}. Use --split random, or give a --test file.")
     rng, events = np.random.default_rng(seed), data.events
     if task == "related" and len(data.pairs):
-        held = _at_random(undirected(data.pairs), share, rng)
-        test = pl.DataFrame({one.name: data.catalogue.items.decode(one.to_numpy()) for one in data.pairs.filter(held)})
-        train = Dataset.from_parts(data.catalogue, data.users, events, data.pairs.filter(~held))
-        return Split(train, test, np.zeros(len(events), np.bool_))
+        return without_pairs(data, _at_random(undirected(data.pairs), share, rng))
     if task == "next":
         events = replace(events, rows=events.rows.with_columns(session=events.session_numbers()))
     groups = _groups(events, task, method)

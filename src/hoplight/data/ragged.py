@@ -10,7 +10,7 @@ from hoplight.data.arrays import Bools, Ints
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """The ranges `start .. start + length`, one after another."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    return np.asarray(np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum()))
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,6 @@ class Ragged:
             return self
         lengths = np.minimum(self.lengths, count)
         return self.from_lengths(lengths, self.values[spans(self.offsets[1:] - lengths, lengths)])
-
-    def positions(self) -> Self:
-        """The same rows, holding the place of each value. It carries arrays that lie beside `values` through a change."""
-        return type(self)(self.offsets, np.arange(len(self.values)))
 
     def lasts(self) -> Bools:
         """Marks the last occurrence of each value in each row."""

@@ -30,12 +30,7 @@ def split(
     rng, events, pairs = np.random.default_rng(seed), data.events, data.pairs
     limit = most_queries or len(events) + len(pairs)
     if task == "related" and len(pairs):
-        held_pairs = _last_groups(undirected(pairs), limit, rng)
-        test = pl.DataFrame(
-            {column.name: data.catalogue.items.decode(column.to_numpy()) for column in pairs.filter(held_pairs)}
-        )
-        train = Dataset.from_parts(data.catalogue, data.users, events, pairs.filter(~held_pairs))
-        return Split(train, test, np.zeros(len(events), np.bool_))
+        return without_pairs(data, _last_groups(undirected(pairs), limit // 2 + 1, rng))
     if task in ("feed", "rating"):
         held_out = _latest_of_each_user(events, limit, rng)
     elif task == "next":
@@ -54,6 +49,14 @@ def split(
         neighbouring_likes(test, events.liked[held_out]) if task == "related" else test,
         held_out,
     )
+
+
+def without_pairs(data: Dataset, held: Bools) -> Split:
+    """Relatedness goes both ways, so each held-out pair is asked about from either end."""
+    test = pl.DataFrame({side.name: data.catalogue.items.decode(side.to_numpy()) for side in data.pairs.filter(held)})
+    both_ways = pl.concat([test, test.select(item="related", related="item")]).unique(maintain_order=True)
+    train = Dataset.from_parts(data.catalogue, data.users, data.events, data.pairs.filter(~held))
+    return Split(train, both_ways, np.zeros(len(data.events), np.bool_))
 
 
 def _latest_of_each_user(events: Events, limit: int, rng: np.random.Generator) -> Bools:

@@ -1,17 +1,20 @@
-"""What items are, as vectors: TF-IDF over their graph neighbours and their words, and any vectors that they came with."""
+"""What items are, as vectors: TF-IDF over their graph neighbours and their words, and any vectors
+that they came with.
+"""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.attributes import vector_names
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.ragged import Ragged
 from hoplight.errors import HoplightError
-from hoplight.kernels import kernel
+from hoplight.kernels import as_ints, kernel
 from hoplight.models.contract import Evidence
 from hoplight.models.paths import connect
 from hoplight.models.tokens import Tokens, tokenize
@@ -53,9 +56,8 @@ class ItemFeatures:
         """Ties two items by the most telling node or word that they share."""
         edges = self.catalogue.graph.edges
         nodes, telling = connect(edges, source, item)
-        shared = np.intersect1d(
-            *(self.words.indices[slice(*self.words.indptr[one : one + 2])] for one in (source, item))
-        )
+        first, second = (self.words.indices[slice(*self.words.indptr[one : one + 2])] for one in (source, item))
+        shared = np.intersect1d(first, second)
         if len(shared):
             word = int(shared[self._holders[shared].argmin()])
             if (2 / self._holders[word]) ** 0.5 > 2 * telling and self._holders[word] < max(
@@ -98,6 +100,11 @@ def tf_idf(features: Ragged, width: int) -> csr_array:
     return csr_array((weights.astype(np.float32), shared.values, shared.offsets), shape=(len(features), max(1, width)))
 
 
+def side_by_side(blocks: Sequence[csr_array | Floats | None]) -> csr_array:
+    joined = hstack([csr_array(block) for block in blocks if block is not None], format="csr")
+    return csr_array(joined).astype(np.float32)
+
+
 def averages(groups: Ragged, width: int, weights: Floats | None = None) -> csr_array:
     """The matrix that takes each group's mean, or its weighted mean."""
     weights, rows = np.ones(len(groups.values)) if weights is None else weights, groups.rows
@@ -118,13 +125,9 @@ def profile_dots(weights: csr_array, vectors: csr_array, candidates: Ints) -> Fl
     dots = np.zeros((weights.shape[0], candidates.shape[1]), np.float32)
     if vectors.nnz:
         profiles = csr_array(weights @ vectors)
-        parts = (
-            np.require(part, np.int64, "CW")
-            for part in (profiles.indptr, profiles.indices, vectors.indptr, vectors.indices, candidates)
-        )
-        _profile_dots(
-            *parts, profiles.data.astype(np.float32), vectors.data, np.zeros(vectors.shape[1], np.float32), dots
-        )
+        wanted, held = ((as_ints(matrix.indptr), as_ints(matrix.indices)) for matrix in (profiles, vectors))
+        strengths, scratch = profiles.data.astype(np.float32), np.zeros(vectors.shape[1], np.float32)
+        _profile_dots(*wanted, *held, as_ints(candidates), strengths, vectors.data, scratch, dots)
     return dots
 
 

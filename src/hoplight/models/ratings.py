@@ -31,7 +31,10 @@ def has_ratings(matrix: csr_array, queries: Queries) -> Bools:
 def ratings_of(
     matrix: csr_array, events: Events, queries: Queries, row: int, stored: bool = True
 ) -> tuple[Ints, Floats]:
-    """One query's items and ratings: the stored, under those that it brought. An item with no rating counts as well liked."""
+    """One query's items and ratings: the stored, under those that it brought.
+
+    An item with no rating counts as well liked.
+    """
     user, (low, high) = queries.users[row], events.scale or (0, 1)
     own = slice(*matrix.indptr[user : user + 2]) if stored and user >= 0 else slice(0)
     given = queries.ratings[queries.brought.offsets[row] : queries.brought.offsets[row + 1]]

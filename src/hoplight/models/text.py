@@ -42,7 +42,7 @@ def _open(encoder: str) -> Any:
         raise HoplightError(
             "A text encoder needs the `text` extra. In Hoplight's folder, run: pip install '.[text]'"
         ) from None
-    disable_progress_bar()  # type: ignore[no-untyped-call]
+    disable_progress_bar()
     try:
         return SentenceTransformer(encoder, device="cpu")
     except (OSError, ValueError) as error:

@@ -66,7 +66,10 @@ class Ranker:
         return lists
 
     def rank_capped(self, requests: Requests, permitted: Ints, k: int, values: Ragged, most: int) -> Lists:
-        """`rank`, with at most `most` items for each of their `values`. It looks ever deeper until each list is full."""
+        """`rank`, with at most `most` items for each of their `values`.
+
+        It looks ever deeper until each list is full.
+        """
         lists, rows, depth = self.rank(requests, permitted, k), np.arange(len(requests)), 4 * k
         k = lists.items.shape[1]
         while len(rows):

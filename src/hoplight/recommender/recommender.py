@@ -45,7 +45,8 @@ class Recommender:
     @property
     def settings(self) -> Settings:
         """The model's settings, with what `fit` chose on validation."""
-        return self.ranker.model.settings
+        settings: Settings = self.ranker.model.settings
+        return settings
 
     @property
     def task(self) -> Task:
@@ -132,7 +133,9 @@ class Recommender:
         return lists.select(names.gather(lists["query"]).alias("context"), pl.exclude("query"))
 
     def add_items(self, items: Source, **tables: Source) -> None:
-        """Makes items recommendable at once, from what they are. `graph`, `links`, `entities` and `mentions` may follow.
+        """Makes items recommendable at once, from what they are.
+
+        `graph`, `links`, `entities` and `mentions` may follow.
 
         A value given for a known item replaces its own.
         """
@@ -179,7 +182,7 @@ class Recommender:
         if candidates is None:
             return permitted
         if isinstance(candidates, str | os.PathLike) or hasattr(candidates, "columns"):
-            named = catalogue.items.encode(read_table("candidates", candidates)[0]["item"])  # type: ignore[arg-type]
+            named = catalogue.items.encode(read_table("candidates", candidates)[0]["item"])
         else:
             named = catalogue.items.look_up([as_id(one) for one in candidates])
         return permitted[:, np.isin(permitted[0], named)]

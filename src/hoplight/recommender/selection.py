@@ -4,7 +4,7 @@ import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.ragged import Ragged
-from hoplight.kernels import kernel
+from hoplight.kernels import as_ints, kernel
 
 _STRIDE = 64
 
@@ -16,9 +16,8 @@ def select(scores: Floats, candidates: Ints, banned: Ragged, item_count: int, k:
     equal scores favour neither old ids nor new.
     """
     items, best = np.full((len(scores), k), -1), np.full((len(scores), k), -np.inf, np.float32)
-    scores, candidates = np.require(scores, np.float32, "CW"), np.require(candidates, np.int64, "CW")
-    values = np.require(banned.values, np.int64, "CW")
-    _select(scores, candidates, banned.offsets, values, np.zeros(item_count, np.bool_), items, best)
+    scores, is_banned = np.require(scores, np.float32, ["C", "W"]), np.zeros(item_count, np.bool_)
+    _select(scores, as_ints(candidates), banned.offsets, as_ints(banned.values), is_banned, items, best)
     return items, best
 
 

@@ -101,7 +101,7 @@ class _Training(Generic[Batch]):
     def _validate(self) -> float | None:
         if self._run.validate is None or self._stage.patience is None:
             return None
-        at, averaged = self._at, self._average and self._average.weights
+        at, averaged = self._at, self._average.weights if self._average else None
         with _wearing(self._network, averaged):
             score = float(team.from_first(repr(float(self._run.validate())).encode()))
         if score - at.mark > self._stage.noticeable_gain * abs(score):
@@ -188,7 +188,7 @@ class _Training(Generic[Batch]):
 def on_change(network: nn.Module, react: Callable[[], None]) -> None:
     """Has the method `react` called after each epoch, and whenever other weights are loaded."""
     _LISTENERS[network] = WeakMethod(react)
-    network.register_load_state_dict_post_hook(lambda module, _: _changed(module))  # type: ignore[no-untyped-call]
+    network.register_load_state_dict_post_hook(lambda module, _: _changed(module))
 
 
 def _changed(network: nn.Module) -> None:
@@ -202,7 +202,9 @@ def rise_and_fall(progress: float) -> float:
 
 
 def in_batches(order: np.ndarray, size: int) -> list[np.ndarray]:
-    """`order` cut into batches of nearly equal length, so that one step of all processes together takes at most `size`."""
+    """`order` cut into batches of nearly equal length, so that one step of all processes together
+    takes at most `size`.
+    """
     return np.array_split(order, -(-len(order) // max(1, size // team.size()))) if len(order) else []
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,14 @@ class Run:
     @property
     def out_of_time(self) -> bool:
         return time.monotonic() > self.deadline
+
+    def choose(self, values: Sequence[float], apply: Callable[[float], None], otherwise: float) -> None:
+        """Applies the value that validation prefers."""
+        scores = []
+        for value in values if self.validate else ():
+            apply(value)
+            scores.append(self.validate and self.validate())
+        apply(values[int(np.argmax(np.array(scores)))] if scores else otherwise)
 
     def within(self, share: float) -> "Run":
         """The same run, with this share of the time that is left."""

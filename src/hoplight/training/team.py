@@ -81,7 +81,10 @@ def agree_on(tensors: Sequence[Tensor]) -> None:
 
 
 def average_gradients(parameters: Sequence[Tensor], loss: Tensor) -> Tensor:
-    """Gives the mean loss too. A sparse gradient travels as its rows alone, so a step's traffic does not grow with the catalogue."""
+    """Gives the mean loss too.
+
+    A sparse gradient travels as its rows alone, so a step's traffic does not grow with the catalogue.
+    """
     if size() == 1:
         return loss
     kinds = torch.tensor([0 if own.grad is None else 1 if own.grad.is_sparse else 2 for own in parameters])
@@ -107,4 +110,4 @@ def average_gradients(parameters: Sequence[Tensor], loss: Tensor) -> Tensor:
         )
         every_row, every_value = torch.cat(gathered(rows))[None], torch.cat(gathered(values)) / size()
         own.grad = torch.sparse_coo_tensor(every_row, every_value, own.shape, check_invariants=False)
-    return total[0]
+    return torch.squeeze(total)

@@ -40,7 +40,10 @@ def obstacle_to(settings: Settings, data: Dataset) -> str | None:
     (needed, levers), there = settings.memory(data), memory_bytes()
     if needed <= there:
         return None
-    return f"it needs about {needed / 1e9:.3g} GB of memory, and there are {there / 1e9:.3g} GB; lower {levers}, or raise {MEMORY_VARIABLE}"
+    return (
+        f"it needs about {needed / 1e9:.3g} GB of memory, and there are {there / 1e9:.3g} GB; "
+        f"lower {levers}, or raise {MEMORY_VARIABLE}"
+    )
 
 
 def baselines_for(data: Dataset, task: Task) -> list[Settings]:

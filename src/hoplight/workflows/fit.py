@@ -49,8 +49,8 @@ def fit(
 ) -> Recommender:
     """Fits `model`, given by name or as settings, for `task`. Both default to what suits the data.
 
-    `time_budget` is in seconds, or text such as `"5m"`. `text_encoder` is a sentence-transformers model's name or folder.
-    With `out`, the model is saved there. Until then that folder holds checkpoints, from which `resume` goes on.
+    `time_budget` is in seconds, or text such as `"5m"`. `text_encoder` is a sentence-transformers model's name or
+    folder. With `out`, the model is saved there. Until then that folder holds checkpoints, from which `resume` goes on.
     """
     if not isinstance(data, Dataset):
         raise HoplightError(

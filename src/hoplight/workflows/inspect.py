@@ -22,9 +22,11 @@ def inspect(data: Dataset) -> str:
     lines = [
         *reading_lines(data.report),
         "",
-        f"Events   {len(events):,}, {'in order' if events.ordered else 'unordered'}; {events.liked.sum():,} show interest",
+        f"Events   {len(events):,}, {'in order' if events.ordered else 'unordered'}; "
+        f"{events.liked.sum():,} show interest",
         f"Users    {len(data.users):,}" + (f"; sessions {sessions:,}" if sessions else ""),
-        f"Items    {len(catalogue):,}; {events.is_new.sum():,} are new, and {(catalogue.texts != '').sum():,} have text",
+        f"Items    {len(catalogue):,}; {events.is_new.sum():,} are new, "
+        f"and {(catalogue.texts != '').sum():,} have text",
         f"Graph    {len(graph.triples):,} triples of {len(graph.relations):,} relations; "
         f"it covers {covered:,} items ({covered / len(catalogue):.0%})",
     ]

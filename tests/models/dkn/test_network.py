@@ -30,10 +30,14 @@ def literal_title(network, titles, contexts, item):
         )
         channels += [mapped(contexts[entity])] if settings.knowledge in ("context", "both") else []
         rows.append(torch.cat(channels))
-    return torch.cat([
-        torch.stack([layer(torch.cat(rows[at : at + window])).relu() for at in range(len(rows) - window + 1)]).max(0).values
-        for window, layer in zip(settings.windows, network.convolutions, strict=True)
-    ])  # fmt: skip
+    return torch.cat(
+        [
+            torch.stack([layer(torch.cat(rows[at : at + window])).relu() for at in range(len(rows) - window + 1)])
+            .max(0)
+            .values
+            for window, layer in zip(settings.windows, network.convolutions, strict=True)
+        ]
+    )
 
 
 def literal_logit(network, clicks, candidate):

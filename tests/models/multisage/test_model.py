@@ -96,10 +96,14 @@ def test_values_and_gradients_match_the_equations(variant):
     fast = network(
         features, egos, [Triples(e[:, 0], egos[e[:, 0]], e[:, 1], e[:, 2], contexts, np.ones(len(e))) for e in edges]
     )
-    slow = torch.stack([
-        literal_vector(network, features, ego, [[(item, contexts[at]) for owner, item, at in e if owner == row] for e in edges])
-        for row, ego in enumerate(egos)
-    ])  # fmt: skip
+    slow = torch.stack(
+        [
+            literal_vector(
+                network, features, ego, [[(item, contexts[at]) for owner, item, at in e if owner == row] for e in edges]
+            )
+            for row, ego in enumerate(egos)
+        ]
+    )
     torch.testing.assert_close(fast, slow)
     torch.testing.assert_close(
         *(

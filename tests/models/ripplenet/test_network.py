@@ -117,7 +117,7 @@ def test_the_paper_preset_learns_from_the_graph():
 def test_a_relation_filter_limits_the_reasons():
     lists = planted.fit("ripplenet", relations="maker", epochs=1).recommend(user="u0", explain=True)
     assert {step["relation"] for paths in lists["paths"] for path in paths for step in path["steps"]} == {"maker"}
-    with pytest.raises(hoplight.HoplightError, match="no relation 'makr'. Did you mean 'maker'"):
+    with pytest.raises(hoplight.HoplightError, match=r"no relation 'makr'\. Did you mean 'maker'"):
         planted.fit("ripplenet", relations="makr")
 
 

@@ -103,9 +103,14 @@ def chains(sessions=400):
     """Each click is followed by the next item, or with a time column, by a long pause."""
     rng = np.random.default_rng(0)
     return pl.DataFrame(
-        [(number % 20, number, (start + at) % 60, number * 10_000 + at * 30) for number, start in enumerate(rng.integers(60, size=sessions)) for at in range(4)],
-        schema=["user", "session", "item", "time"], orient="row",
-    )  # fmt: skip
+        [
+            (number % 20, number, (start + at) % 60, number * 10_000 + at * 30)
+            for number, start in enumerate(rng.integers(60, size=sessions))
+            for at in range(4)
+        ],
+        schema=["user", "session", "item", "time"],
+        orient="row",
+    )
 
 
 @pytest.mark.parametrize(

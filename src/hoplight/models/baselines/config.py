@@ -8,8 +8,9 @@ from hoplight.models.settings import Range, Settings, lacks_order, lacks_ratings
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
+    from hoplight.data.tasks import Task
 
-_RANKING_TASKS = ("click", "feed", "next", "related")
+_RANKING_TASKS: "tuple[Task, ...]" = ("click", "feed", "next", "related")
 
 
 class Popular(Settings):

@@ -1,18 +1,19 @@
 """Bayesian matrix factorisation with "who rated what" features, by Gibbs sampling."""
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, hstack
+from scipy.sparse import csr_array, diags_array
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.kernels import kernel
 from hoplight.models.baselines.config import Factorisation
 from hoplight.models.contract import Evidence, Model, Queries
-from hoplight.models.features import ItemFeatures
+from hoplight.models.features import ItemFeatures, side_by_side
 from hoplight.models.ratings import Factors, has_ratings, rating_matrix
 from hoplight.training.run import Run
 
 _BURN_IN_SHARE = 0.2
+_PRIOR_RATE = 0.5
 
 
 class FactorisationModel(Model[Factorisation]):
@@ -46,7 +47,8 @@ class FactorisationModel(Model[Factorisation]):
                 advance(1)
                 if run.out_of_time:
                     break
-        self._keep(*(np.stack(parts, axis=-2) for parts in zip(*draws, strict=True)), float(mean), float(spread))
+        user_draws, item_draws, spreads = (np.stack(parts, axis=-2) for parts in zip(*draws, strict=True))
+        self._keep(user_draws, item_draws, spreads, float(mean), float(spread))
 
     def _keep(self, users: Floats, items: Floats, deviations: Floats, mean: float, spread: float) -> None:
         """Lays the draws side by side, so that one dot product averages them."""
@@ -104,9 +106,12 @@ class _Side:
     def __init__(self, ratings: csr_array, attributes: csr_array | None, dim: int, rng: np.random.Generator) -> None:
         self._ratings, size = ratings, ratings.shape[0]
         rated = csr_array((np.ones(ratings.nnz), ratings.indices, ratings.indptr), shape=ratings.shape)
-        groups = [csr_array(np.ones((size, 1))), diags_array(np.maximum(np.diff(ratings.indptr), 1) ** -0.5) @ rated]
+        groups = [
+            csr_array(np.ones((size, 1))),
+            csr_array(diags_array(np.maximum(np.diff(ratings.indptr), 1) ** -0.5) @ rated),
+        ]
         groups += [] if attributes is None or not attributes.nnz else [attributes[:, np.unique(attributes.indices)]]
-        self._by_feature = csr_array(hstack(groups).T.tocsr(), dtype=np.float64)
+        self._by_feature = side_by_side(groups).T.tocsr()
         self._ends = np.cumsum([group.shape[1] for group in groups])
         self._links = np.zeros((self._ends[-1], dim + 1))
         self._link_precisions = np.full(self._links.shape, 30.0)
@@ -114,7 +119,10 @@ class _Side:
         self.vectors = rng.normal(0, 0.1, (size, dim + 1))
 
     def sample(self, others: Floats, precision: float, rng: np.random.Generator) -> tuple[Floats, float]:
-        """Draws the vectors and then their prior. Gives the vectors' conditional means, and the draw's squared error."""
+        """Draws the vectors and then their prior.
+
+        Gives the vectors' conditional means, and the draw's squared error.
+        """
         ratings, features = self._ratings, self._by_feature
         expected, self.vectors = np.empty_like(self.vectors), rng.standard_normal(self.vectors.shape)
         error = _draw_vectors(
@@ -128,7 +136,7 @@ class _Side:
             expected,
             self.vectors,
         )
-        residuals, noise = self.vectors - self._centres, rng.standard_normal(self._links.shape)
+        residuals, noise = self.vectors - self._centres, rng.standard_normal((len(self._links), self._links.shape[1]))
         _draw_links(
             features.indptr,
             features.indices,
@@ -147,10 +155,7 @@ class _Side:
 
 
 def _draw_precisions(values: Floats, rng: np.random.Generator) -> Floats:
-    return np.asarray(rng.gamma(1 + len(values) / 2, 1 / (_PRIOR + (values**2).sum(axis=0) / 2)))
-
-
-_PRIOR = 0.5
+    return np.asarray(rng.gamma(1 + len(values) / 2, 1 / (_PRIOR_RATE + (values**2).sum(axis=0) / 2)))
 
 
 @kernel
@@ -158,7 +163,10 @@ def _draw_vectors(
     offsets: Ints, columns: Ints, ratings: Floats, others: Floats, precision: float,
     centres: Floats, precisions: Floats, expected: Floats, vectors: Floats,
 ) -> float:  # fmt: skip
-    """One Bayesian linear regression for each row. `vectors` brings standard normal noise, and leaves with the draws."""
+    """One Bayesian linear regression for each row.
+
+    `vectors` brings standard normal noise, and leaves with the draws.
+    """
     width, error = others.shape[1], 0.0
     for row in range(len(vectors)):
         design = others[columns[offsets[row] : offsets[row + 1]]]

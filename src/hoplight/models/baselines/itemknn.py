@@ -7,7 +7,7 @@ from scipy.sparse import csr_array, vstack
 
 from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.data.ragged import Ragged
-from hoplight.kernels import kernel
+from hoplight.kernels import as_ints, kernel
 from hoplight.models.baselines.config import ItemKNN
 from hoplight.models.baselines.history import H, HistoryModel, like_matrix
 
@@ -41,7 +41,7 @@ def nearest_columns(likes: csr_array, most: int, shrink: float) -> csr_array:
     by_item = likes.T.tocsr()
     norms = np.sqrt((by_item * by_item).sum(axis=1))
     # Blocks of about equal work keep the full item-by-item matrix from ever existing.
-    work = np.minimum((by_item != 0) @ np.diff(likes.indptr), likes.shape[1]).cumsum()
+    work = np.minimum(by_item.sign() @ np.diff(likes.indptr), likes.shape[1]).cumsum()
     blocks = []
     for start, end in pairwise([0, *np.flatnonzero(np.diff(work // _BLOCK_PRODUCTS)) + 1, len(work)]):
         counts = by_item[start:end] @ likes
@@ -64,7 +64,7 @@ def sums_at(weights: csr_array, matrix: csr_array, candidates: Ints) -> Floats:
     sums = np.empty((weights.shape[0], candidates.shape[1]), np.float32)
     parts = (weights.indptr.astype(np.int64), weights.indices.astype(np.int64), weights.data.astype(np.float32))
     rows = matrix.indptr, matrix.indices, matrix.data
-    _sums_at(*parts, *rows, np.require(candidates, np.int64, "CW"), np.zeros(matrix.shape[1], np.float32), sums)
+    _sums_at(*parts, *rows, as_ints(candidates), np.zeros(matrix.shape[1], np.float32), sums)
     return sums
 
 

@@ -21,7 +21,9 @@ class SessionPopularModel(NeighbourModel[SessionPopular]):
 
 
 class RulesModel(NeighbourModel[Rules]):
-    """`similarity(j, c) = Σ 1 / distance` over the times that `c` followed `j` in a session, as a share of `j`'s total."""
+    """`similarity(j, c) = Σ 1 / distance` over the times that `c` followed `j` in a session, as a
+    share of `j`'s total.
+    """
 
     def compute(self) -> None:
         events, size = self.data.events, len(self.data.catalogue)
@@ -36,12 +38,16 @@ class RulesModel(NeighbourModel[Rules]):
 
 
 def sequence_rules(sequences: Ragged, size: int, reach: int, weights: Floats | None = None) -> csr_array:
-    """Items by items. `weights` lies beside the sequences' values. A row's total is damped, so that rare rules say less."""
-    rules, ages = csr_array((size, size), dtype=np.float32), sequences.ages
+    """Items by items.
+
+    `weights` lies beside the sequences' values. A row's total is damped, so that rare rules say less.
+    """
+    rules: csr_array = csr_array((size, size)).astype(np.float32)
+    ages = sequences.ages
     for distance in range(1, reach + 1):
         places = np.flatnonzero(ages >= distance)
         strengths = (np.ones(len(places)) if weights is None else weights[places]) / distance
         steps = sequences.values[places], sequences.values[places + distance]
-        rules += csr_array((strengths.astype(np.float32), steps), shape=(size, size))
+        rules = rules + csr_array((strengths.astype(np.float32), steps), shape=(size, size))
     rules.data /= np.repeat(rules.sum(axis=1) + 1, np.diff(rules.indptr))
     return rules

@@ -16,7 +16,10 @@ _ROWS_PER_HISTORY = 16
 
 @dataclass(frozen=True)
 class Examples:
-    """`B` histories, each with `T` items. `clicked` and `refused` mark the real ones, and `offsets` is added to their logits."""
+    """`B` histories, each with `T` items.
+
+    `clicked` and `refused` mark the real ones, and `offsets` is added to their logits.
+    """
 
     histories: Ragged
     items: Ints

@@ -160,9 +160,8 @@ class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
     def _priors(self) -> Floats:
         """Without impressions, an item's offset starts from its popularity."""
         events = self.data.events
-        return np.log(events.like_counts + 0.5, dtype=np.float32) * (
-            not (events.has("impression") and events.has_refusals)
-        )
+        has_impressions = events.has("impression") and events.has_refusals
+        return np.zeros(events.item_count) if has_impressions else np.log(events.like_counts + 0.5)
 
     def _contexts(self) -> Tensor:
         return (

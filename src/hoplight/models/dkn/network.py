@@ -93,7 +93,7 @@ class KnowledgeNetwork(nn.Module):
             )
         else:
             logits = products * (0 if settings.attention == "mean" else self.sharpness if settings.residual else 1)
-        return (logits + _ABSENT * ~is_real[:, None]).softmax(2) * is_real[:, None]
+        return torch.softmax(logits + _ABSENT * ~is_real[:, None], 2) * is_real[:, None]
 
     def forward(self, clicks: Tensor, is_real: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
         """The logits (`B × C`) and the attention."""

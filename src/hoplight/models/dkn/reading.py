@@ -13,6 +13,9 @@ from hoplight.models.features import averages, profile_dots
 from hoplight.models.layers import distinct, dropout, look_up, mix, pick, tensor
 from hoplight.training.products import rough
 
+# Each similarity is brought to a like size, so that one learning rate suits all their weights.
+_TYPICAL_INVERSES = (10.0, 1.0, 4.0, 1.0)
+
 
 def encode(network: KnowledgeNetwork, titles: Titles, contexts: Tensor, items: Ints) -> Tensor:
     """The vectors of some items. Each distinct word and entity is looked up, and mapped, once."""
@@ -59,10 +62,6 @@ def matches(network: KnowledgeNetwork, titles: Titles, histories: Ragged, candid
         cosines = (pick(table, candidates) @ pick(table, layout.clip(0)).mT) * tensor(layout >= 0, weights)[:, None]
         similarities += [cosines.sum(2) / tensor(histories.lengths.clip(1), weights)[:, None], cosines.amax(2).relu()]
     return torch.stack(similarities, 2) @ (weights * weights.new_tensor(_TYPICAL_INVERSES))[: len(similarities)]
-
-
-# The weights then all move at one pace.
-_TYPICAL_INVERSES = (10.0, 1.0, 4.0, 1.0)
 
 
 def attend(network: KnowledgeNetwork, vectors: Tensor, histories: Ragged, candidates: Ints) -> tuple[Tensor, Tensor]:

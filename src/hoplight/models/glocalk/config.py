@@ -73,7 +73,10 @@ class GLocalK(NetworkSettings):
     """The factor `s` on the global kernel."""
 
     optimiser: Literal["adam", "lbfgs"] = "adam"
-    """`lbfgs` is the authors' full-batch optimiser, started afresh in each epoch. It holds the whole matrix in memory."""
+    """`lbfgs` is the authors' full-batch optimiser, started afresh in each epoch.
+
+    It holds the whole matrix in memory.
+    """
     iterations: int = Field(default=5, ge=1)
     """The iterations of L-BFGS in an epoch of pre-training."""
     fine_tuning_iterations: int = Field(default=5, ge=1)

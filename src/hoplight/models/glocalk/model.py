@@ -23,8 +23,8 @@ from hoplight.training.run import Run
 _PASSES_PER_EPOCH = 4
 _STEPS_PER_PASS = 8
 _NOTICEABLE_GAIN = 0.0003
-_AVG = 2.0
-_POSITION_PACE = 1.0
+_AVERAGING = 2.0
+_NOISE_SHARE = 0.6
 
 
 class Twins(nn.Module):
@@ -83,11 +83,7 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
                 epochs[-1] += self._fine_tune(side, f"{names[number]}, global kernel", share)
         self.epochs_kept = round(np.mean(epochs))
         if settings.twin:
-            self._blend(
-                0.5
-                if run.validate is None
-                else max(np.linspace(0, 1, 11), key=lambda at: self._blend(at) or run.validate())
-            )
+            run.choose([tenths / 10 for tenths in range(11)], self._blend, 0.5)
 
     def _blend(self, twin_share: float) -> None:
         self.network.twin_share.fill_(twin_share)
@@ -120,17 +116,14 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
             iterations = settings.fine_tuning_iterations if network.convolves else settings.iterations
             optimiser = LBFGS(network.parameters(), iterations)
         else:
-            paces: dict[Tensor, float] = {
-                weights: _POSITION_PACE for key, weights in network.named_parameters() if "positions" in key
-            }
-            optimiser = Adam(network.parameters(), settings.learning_rate, paces=paces)
+            optimiser = Adam(network.parameters(), settings.learning_rate)
 
         def batches(rng: np.random.Generator) -> list[Ints]:
             if is_authors:
                 return [np.arange(rows)]
             return [batch for _ in range(_PASSES_PER_EPOCH) for batch in in_batches(rng.permutation(rows), size)]
 
-        averaging = 0.0 if is_authors else _AVG
+        averaging = 0.0 if is_authors else _AVERAGING
         stage = Stage(
             name,
             batches,
@@ -200,11 +193,10 @@ def _factors(users: Floats, items: Floats, matrix: csr_array) -> Factors:
     return Factors(np.vstack([users, average]), items, codes)
 
 
-_NOISE_SHARE = 0.6
-
-
 def _orders(data: Dataset, order: str) -> tuple[Ints, Ints]:
-    """The users and the items as the matrix has them: by id, numbers first; or by activity, and then by first rating."""
+    """The users and the items as the matrix has them: by id, numbers first; or by activity, and
+    then by first rating.
+    """
     orders = []
     for name, ids in (("user", data.users.ids), ("item", data.catalogue.items.ids)):
         if order == "id":

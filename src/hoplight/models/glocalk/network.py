@@ -59,7 +59,7 @@ class KernelAutoEncoder(nn.Module):
         GK    = s · μᵀ G, as a square                              k × k
         P     = AE(ReLU(R ∗ GK))                                   in fine-tuning; AE(R) before
 
-    With centred input there is no ReLU, and `GK` is added to the identity kernel.
+    With centred input, tanh takes the place of σ, there is no ReLU, and `GK` is added to the identity kernel.
     """
 
     def __init__(self, settings: GLocalK, rows: int, columns: int) -> None:
@@ -87,7 +87,7 @@ class KernelAutoEncoder(nn.Module):
         codes = inputs.flatten(1)
         for layer, own in zip((self.encoder, *self.hidden), weights, strict=False):
             codes = linear(codes, own.T, layer.bias)
-            codes = _ACT(codes) if self.settings.centred else codes.sigmoid()
+            codes = codes.tanh() if self.settings.centred else codes.sigmoid()
         return codes
 
     def decode(self, codes: Tensor, weights: list[Tensor]) -> Tensor:
@@ -106,7 +106,7 @@ class KernelAutoEncoder(nn.Module):
         kernels = settings.kernel_scale * (shares @ self.row_kernels.flatten(1)).view(self.row_kernels.shape[1:])
         if settings.centred:
             kernels = kernels + (torch.arange(kernels.shape[1], device=kernels.device) == kernels.shape[1] // 2)
-        return kernels.unflatten(1, (settings.kernel_size, settings.kernel_size))
+        return torch.reshape(kernels, (-1, settings.kernel_size, settings.kernel_size))
 
     def convolve(self, windows: Tensor, inside: Tensor, kernels: Tensor) -> Tensor:
         """From each row with its neighbours (`w × B × n`) to `B × n`. `inside` (`w × B`) is 0 beyond the matrix."""
@@ -120,6 +120,3 @@ class KernelAutoEncoder(nn.Module):
             inside = inside[size // 2 : size // 2 + height]
             windows = (windows if self.settings.centred else windows.relu()) * inside[..., None]
         return windows[0]
-
-
-_ACT = torch.tanh

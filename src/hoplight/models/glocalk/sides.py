@@ -16,7 +16,9 @@ CELLS_AT_ONCE = 16_000_000
 _SHRINKAGE = 5.0
 _L2_PER_ROOT_RATING = 0.1
 _SPARSITY_PER_L2 = 0.0003
-_POW = 0.5
+# The input of a row with many ratings is scaled down, as a posterior mean is, from about this many on.
+_TYPICAL_COUNT = 20
+_RATED_SIGNAL = 1.5
 
 
 class Side:
@@ -125,15 +127,12 @@ class Side:
         offsets, channels = np.zeros(size, np.float32), values[:, None] * gain
         if self.settings.centred:
             offsets = _offsets(rows, values, size)
-            gains = gain * (1 + gain * np.bincount(rows, minlength=size) / 20)[rows] ** -_POW
-            channels = np.column_stack([(values - offsets[rows]) * gains, gains * _RATED])
+            gains = gain * (1 + gain * np.bincount(rows, minlength=size) / _TYPICAL_COUNT)[rows] ** -0.5
+            channels = np.column_stack([(values - offsets[rows]) * gains, gains * _RATED_SIGNAL])
         entries = rough(tensor(channels, like), self.network.training and self.settings.optimiser == "adam")
         inputs = entries.new_zeros(size * block.shape[1], channels.shape[1])
         inputs[tensor(rows * block.shape[1] + columns, like)] = entries
         return inputs.view(size, block.shape[1], -1), offsets
-
-
-_RATED = 1.5
 
 
 def _offsets(groups: Ints, values: Floats, size: int) -> Floats:

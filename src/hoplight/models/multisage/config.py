@@ -17,7 +17,10 @@ class MultiSage(NetworkSettings):
     implementation = "hoplight.models.multisage.model:MultiSageModel"
     tasks = ("related", "feed")
     takes_context = True
-    citation = "Yang et al., MultiSage: Empowering GCN with Contextualized Multi-Embeddings on Web-Scale Multipartite Networks, KDD 2020"
+    citation = (
+        "Yang et al., MultiSage: Empowering GCN with Contextualized Multi-Embeddings on Web-Scale Multipartite "
+        "Networks, KDD 2020"
+    )
     presets = {
         "paper": {
             "layers": 2,
@@ -27,6 +30,7 @@ class MultiSage(NetworkSettings):
             "context_bonus": 0.0,
             "dropout": 0.0,
             "epochs": 10,
+            "learning_rate": 0.001,
         }
     }
     search_space = {
@@ -34,20 +38,23 @@ class MultiSage(NetworkSettings):
         "learning_rate": Range(0.0002, 0.005, log=True),
         "dropout": Range(0.0, 0.4),
         "neighbours": (5, 10, 20),
-        "scale": Range(8.0, 25.0),
+        "scale": Range(10.0, 30.0),
     }
 
     dim: int = Field(default=256, ge=1, le=2048)
-    epochs: int = Field(default=6, ge=1)
+    epochs: int = Field(default=4, ge=1)
     batch_size: int = Field(default=512, ge=2)
     """The pairs in a step."""
-    learning_rate: float = Field(default=0.001, gt=0)
+    learning_rate: float = Field(default=0.002, gt=0)
     l2: float = Field(default=0.0, ge=0)
     dropout: float = Field(default=0.25, ge=0, lt=1)
     patience: int = Field(default=1, ge=1)
 
     contexts: Names = None
-    """The context types: `user`, `session`, `pairs`, or any attribute or relation. By default up to four that suit the data."""
+    """The context types: `user`, `session`, `pairs`, or any attribute or relation.
+
+    By default up to four that suit the data.
+    """
     neighbours: int = Field(default=10, ge=1, le=200)
     """The neighbours kept for each item and context type."""
     walks: int = Field(default=100, ge=1, le=100_000)
@@ -55,7 +62,10 @@ class MultiSage(NetworkSettings):
     walk_length: int = Field(default=2, ge=1, le=16)
     """The steps of a walk, each from an item through a context to an item."""
     variant: Literal["trans", "concat", "mask", "mask-diff", "mask-atn", "plain"] = "mask-atn"
-    """How an item meets a context, and how neighbours are weighed. `plain` keeps the neighbours and ignores the contexts."""
+    """How an item meets a context, and how neighbours are weighed.
+
+    `plain` keeps the neighbours and ignores the contexts.
+    """
     layers: int = Field(default=1, ge=1, le=8)
     """The layers of each feature tower."""
     heads: int = Field(default=4, ge=1, le=32)
@@ -63,12 +73,14 @@ class MultiSage(NetworkSettings):
 
     loss: Literal["softmax", "margin"] = "softmax"
     """A softmax over the batch, or the paper's max-margin loss with hard negatives."""
-    scale: float = Field(default=15.0, gt=0)
+    scale: float = Field(default=20.0, gt=0)
     """The softmax's inverse temperature."""
     margin: float = Field(default=0.3, gt=0)
     """The margin δ."""
     residual: bool = True
-    """Starts the target tower at the identity, the masks at one and the attention at the walks' counts, and weighs each type."""
+    """Starts the target tower at the identity, the masks at one and the attention at the walks' counts, and weighs each
+    type.
+    """
     popularity: float | None = Field(default=None, ge=0)
     """The weight of an item's log count of pairs in its score. Chosen on validation by default."""
     context_bonus: float = Field(default=0.3, ge=0)

@@ -15,7 +15,9 @@ _REACH = 3
 
 
 def draw_pairs(data: Dataset, fresh: Bools | None, fresh_pairs: Bools | None, rng: np.random.Generator) -> Ints:
-    """One epoch, `P × 2`: the known pairs, or else items that one owner liked, close together where there is an order."""
+    """One epoch, `P × 2`: the known pairs, or else items that one owner liked, close together where
+    there is an order.
+    """
     if len(data.pairs):
         pairs = data.pairs.to_numpy().astype(np.int64)
         pairs = pairs[rng.permutation(len(pairs)) if fresh_pairs is None else with_replay(fresh_pairs, REPLAY, rng)]
@@ -29,7 +31,7 @@ def draw_pairs(data: Dataset, fresh: Bools | None, fresh_pairs: Bools | None, rn
     if data.events.ordered:
         starts, ends = np.maximum(starts, places - _REACH), np.minimum(ends, places + _REACH + 1)
     partners = rng.integers(starts, ends - 1)
-    return likes.values[np.column_stack([places, partners + (partners >= places)])]
+    return np.take(likes.values, np.column_stack([places, partners + (partners >= places)]))
 
 
 def shared_contexts(edges: Edges, pairs: Ints, rng: np.random.Generator) -> Ints:

@@ -1,18 +1,17 @@
 """The towers' input: each item's words, nodes, vectors and admirers, pressed into a few hundred numbers."""
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from hoplight.data.arrays import Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
 from hoplight.models.decomposition import leading_axes
-from hoplight.models.features import ItemFeatures, tf_idf
+from hoplight.models.features import ItemFeatures, side_by_side, tf_idf
 from hoplight.models.layers import mix, unit
 
 _OWNER_WEIGHT = 0.5
-_NODE_WEIGHT = 1.0
 
 
 class Content:
@@ -21,9 +20,9 @@ class Content:
     def __init__(self, data: Dataset) -> None:
         self.features = features = ItemFeatures(data.catalogue)
         self._words, self._nodes = np.unique(features.words.indices), np.unique(features.nodes.indices)
-        vectors = [] if features.vectors is None else [csr_array(features.vectors)]
-        blocks = [features.words[:, self._words], features.nodes[:, self._nodes] * _NODE_WEIGHT, *vectors]
-        self.matrix = csr_array(hstack([*blocks, csr_array((len(data.catalogue), 1))], format="csr"), dtype=np.float32)
+        # The last column is empty, so that there is always one.
+        blocks = features.words[:, self._words], features.nodes[:, self._nodes], features.vectors
+        self.matrix = side_by_side([*blocks, np.zeros((len(data.catalogue), 1))])
 
     def origins(self, earlier: "Content") -> Ints:
         """For each column, its place in the matrix of a catalogue that this one extends, or -1."""
@@ -44,7 +43,7 @@ def principal_axes(data: Dataset, content: csr_array, dim: int) -> tuple[Tensor,
     """
     likes = data.events.histories
     admirers = tf_idf(Ragged.from_rows(likes.values, likes.rows, content.shape[0]), len(likes)) * _OWNER_WEIGHT
-    both = csr_array(hstack([content, admirers[:, np.unique(admirers.indices)]], format="csr"), dtype=np.float32)
+    both = side_by_side([content, admirers[:, np.unique(admirers.indices)]])
     axes = leading_axes(both, dim)
     projection = axes[: content.shape[1]].contiguous()
     return projection, mix(both, axes) - mix(content, projection)

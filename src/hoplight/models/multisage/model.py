@@ -113,8 +113,8 @@ class MultiSageModel(NeuralModel[MultiSage, ContextNetwork]):
         self.epochs_kept = train(
             network, Stage("MultiSage", batches, loss, optimiser, settings.epochs, settings.patience), run
         )
-        if settings.popularity is None and (validate := run.validate):
-            self._weigh_popularity(max(_POPULARITIES, key=lambda weight: self._weigh_popularity(weight) or validate()))
+        if settings.popularity is None:
+            run.choose(_POPULARITIES, self._weigh_popularity, 0.0)
 
     def _weigh_popularity(self, weight: float) -> None:
         self.settings = self.settings.model_copy(update={"popularity": weight})
@@ -172,9 +172,7 @@ class MultiSageModel(NeuralModel[MultiSage, ContextNetwork]):
             egos, *(own.items[egos][kept] for own, kept in zip(self.neighbours, chosen, strict=True))
         )
         triples = []
-        for name, own, kept, near, means in zip(
-            self.settings.contexts or (), self.neighbours, chosen, others, self._context_means, strict=True
-        ):
+        for own, kept, near, means in zip(self.neighbours, chosen, others, self._context_means, strict=True):
             owners = np.nonzero(kept)[0]
             contexts, (context_places,) = distinct(own.contexts[egos][kept])
             features = unit(mix(means[contexts], self.features)) if len(contexts) else self.features[:0]

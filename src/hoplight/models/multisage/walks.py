@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.kernels import kernel
 from hoplight.models.multisage.contexts import ContextType
+
+_Places = NDArray[np.uint32]
 
 
 @dataclass(frozen=True)
@@ -21,14 +24,17 @@ class Neighbours:
 def walk(graph: ContextType, most: int, walks: int, length: int) -> Neighbours:
     """Each item's walks are seeded by its number, so the same graph always gives the same neighbours."""
     items, contexts, visits = np.full((3, len(graph.held_by), most), [[[-1]], [[0]], [[0]]], np.int32)
-    parts = (part.astype(np.uint32) for side in (graph.held_by, graph.members) for part in (side.offsets, side.values))
-    _walk(*parts, walks, length, items, contexts, visits)
+    # Half the width is half the cache, and unsigned places need no check for wrapping round.
+    held_by, members = (
+        (side.offsets.astype(np.uint32), side.values.astype(np.uint32)) for side in (graph.held_by, graph.members)
+    )
+    _walk(*held_by, *members, walks, length, items, contexts, visits)
     return Neighbours(items, contexts, (visits / (walks * length)).astype(np.float32))
 
 
 @kernel
 def _walk(
-    item_starts: Ints, item_contexts: Ints, context_starts: Ints, context_items: Ints,
+    item_starts: _Places, item_contexts: _Places, context_starts: _Places, context_items: _Places,
     walks: int, length: int, best: Ints, dominant: Ints, visits: Ints,
 ) -> None:  # fmt: skip
     most, high, low = best.shape[1], np.uint64(32), np.uint64(0xFFFFFFFF)

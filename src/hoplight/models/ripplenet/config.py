@@ -54,7 +54,10 @@ class RippleNet(NetworkSettings):
     dim: int = Field(default=64, ge=1, le=1024)
     epochs: int = Field(default=30, ge=1)
     batch_size: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
-    """Histories in a step; labelled rows under the `bce` loss. By default 128 to 1,024, more for large or sparse data."""
+    """Histories in a step; labelled rows under the `bce` loss.
+
+    By default 128 to 1,024, more for large or sparse data.
+    """
     learning_rate: float = Field(default=0.01, gt=0)
     l2: float = Field(default=0.0, ge=0)
     """The weight of the squares of the ripple sets' heads, tails and relations, summed over a batch."""
@@ -69,7 +72,10 @@ class RippleNet(NetworkSettings):
     inverse_relations: bool = True
     """Whether ripples also travel from tail to head."""
     sampling: Literal["walk", "pool"] = "walk"
-    """`walk` follows one random walk for each memory. `pool` draws from all the frontier's triples, as the authors do."""
+    """`walk` follows one random walk for each memory.
+
+    `pool` draws from all the frontier's triples, as the authors do.
+    """
     update: Update = "paper"
     """How the candidate's vector changes between hops: as in the paper, or by one of the four modes of its code."""
     all_hops: bool = True
@@ -80,7 +86,10 @@ class RippleNet(NetworkSettings):
     """The weight of the graph loss."""
 
     loss: Literal["softmax", "bce"] = "softmax"
-    """`softmax` predicts likes from the others. `bce` is the authors' recipe: fixed sets that hold the target itself."""
+    """`softmax` predicts likes from the others.
+
+    `bce` is the authors' recipe: fixed sets that hold the target itself.
+    """
     negatives: int = Field(default=256, ge=1, le=100_000)
     """The negatives that a batch shares under the `softmax` loss."""
     rows_per_set: int | None = Field(default=None, ge=1, le=1024)
@@ -90,7 +99,10 @@ class RippleNet(NetworkSettings):
     window: int = Field(default=150, ge=1, le=10_000)
     """The latest items of a history that count. `pool` sampling uses them all."""
     cosine: bool | None = None
-    """Scores unit vectors, or else dot products that shrink rare items' vectors. By default the former where items average 10 likes."""
+    """Scores unit vectors, or else dot products that shrink rare items' vectors.
+
+    By default the former where items average 10 likes.
+    """
     item_bias: bool = True
     """Adds a learned offset for each item."""
     compose_items: bool = True

@@ -120,7 +120,8 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         )
         logits = logits + hops - tensor(negatives.log_shares[ids[places]], logits)
         allowed = ~histories.followed_by(Ragged(batch.targets.offsets, targets[layout >= 0])).contains(drawn)
-        losses = sampled_softmax(*logits.split([own.shape[1], len(shared)], 1), tensor(allowed, logits))
+        positives, rivals = logits.split([own.shape[1], len(shared)], 1)
+        losses = sampled_softmax(positives, rivals, tensor(allowed, logits))
         weights = tensor(np.where(layout >= 0, self.data.events.strengths[layout], 0), logits)
         if not settings.cosine:
             squares = items.vectors.square().sum(1)

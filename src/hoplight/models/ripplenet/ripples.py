@@ -29,9 +29,7 @@ class RippleSets:
     reached: Bools
 
     def take(self, rows: Ints) -> "RippleSets":
-        return RippleSets(
-            *(part[rows] for part in (self.heads, self.relations, self.tails, self.parents)), self.reached[rows]
-        )
+        return RippleSets(**{name: part[rows] for name, part in vars(self).items()})
 
     def trail(self, row: int, hop: int, memory: int) -> list[int]:
         """The nodes from the history's item to the tail of this triple."""
@@ -94,7 +92,10 @@ def _walk(
 def _pool(
     offsets: Ints, tails: Ints, starts: Ints, items: Ints, seeds: Ints, chosen: Ints, parents: Ints, reached: Bools
 ) -> None:
-    """Uniform over all triples of the frontier, without replacement if there are enough. An empty pool repeats a hop."""
+    """Uniform over all triples of the frontier, without replacement if there are enough.
+
+    An empty pool repeats a hop.
+    """
     memories = chosen.shape[2]
     places = np.zeros(memories, np.int64)
     for row in range(len(chosen)):

@@ -54,7 +54,9 @@ class SRGNN(NetworkSettings):
     dropout: float = Field(default=0.2, ge=0, lt=1)
 
     edges: Literal["binary", "counted", "global", "full"] = "binary"
-    """Edge weights: 0 or 1 as in the code, counts as in the paper, counts over all sessions, or links to every later item too."""
+    """Edge weights: 0 or 1 as in the code, counts as in the paper, counts over all sessions, or links to every later
+    item too.
+    """
     steps: int = Field(default=1, ge=0, le=16)
     """The rounds of gated propagation."""
     readout: Literal["local", "average", "attention", "hybrid"] = "hybrid"
@@ -67,7 +69,10 @@ class SRGNN(NetworkSettings):
     negatives: int = Field(default=2048, ge=0, le=1_000_000)
     """The negatives that a batch shares. 0 takes the full softmax."""
     optimiser: Literal["adamw", "adam"] = "adamw"
-    """`adamw` warms up and then decays in a line. `adam` is the authors': coupled L2, and a tenth of the rate every 3 epochs."""
+    """`adamw` warms up and then decays in a line.
+
+    `adam` is the authors': coupled L2, and a tenth of the rate every 3 epochs.
+    """
     scale: float | None = Field(default=14.0, gt=0)
     """Scores are cosines times this. None takes plain dot products."""
     positions: bool = True

@@ -104,6 +104,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
     def _loss(self, prefixes: Ragged, targets: Ints, negatives: Negatives | None, rng: np.random.Generator) -> Tensor:
         """Cross-entropy over the target, the session's own items, and all the others or an estimate from a sample."""
         settings, network, graphs = self.settings, self.network, self._graphs(prefixes)
+        corrections: Floats
         if negatives is None:
             others, corrections = np.arange(len(network.items)), np.zeros(1)
         else:

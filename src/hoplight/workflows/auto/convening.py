@@ -92,11 +92,10 @@ def _fit_members(
 
 def _first_queries(test: pl.DataFrame, task: Task) -> pl.DataFrame:
     """Enough of the held-out rows for a member to choose when to stop."""
-    if task == "feed":
-        return test.filter(
-            pl.col("user").is_in(pl.col("user").unique(maintain_order=True).head(VALIDATION_QUERIES[task]).implode())
-        )
-    return test.head(VALIDATION_QUERIES[task])
+    if task == "next":
+        return test.head(VALIDATION_QUERIES[task])
+    asker = pl.col("user" if task == "feed" else "item")
+    return test.filter(asker.is_in(asker.unique(maintain_order=True).head(VALIDATION_QUERIES[task]).implode()))
 
 
 def _another_round(panel: Panel, data: Dataset, pool: int, device: str, run: Run) -> list[Sheet]:
@@ -115,7 +114,7 @@ def _blended(members: list[Model[Any]], predictions: list[Floats], truth: Floats
     shares = weights[kept] / weights[kept].sum()
     said = " + ".join(f"{share:.2f} × {members[at].settings.name}" for at, share in zip(kept, shares, strict=True))
     run.reporter.say(f"`rating`: blending {said}, for rmse {np.sqrt(np.mean((errors[:, kept] @ shares) ** 2)):.4f}.")
-    return Panel("rating", [members[at] for at in kept], blend=np.append(shares, 0.0))
+    return Panel("rating", [members[at] for at in kept], blend=shares)
 
 
 def _ranked(panel: Panel, sheets: list[Sheet], pooled: bool, run: Run) -> Panel:

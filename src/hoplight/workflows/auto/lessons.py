@@ -107,7 +107,10 @@ def _from_lists(
 def _with_hidden_items(
     panel: Panel, data: Dataset, pool: int, queries: Queries, banned: Ragged, relevant: Ragged, rng: np.random.Generator
 ) -> Iterator[Sheet]:
-    """Some items lose all their events. They are then ranked among the others, and among themselves by all their likes."""
+    """Some items lose all their events.
+
+    They are then ranked among the others, and among themselves by all their likes.
+    """
     is_hidden = np.append((rng.random(len(data.catalogue)) < _HIDDEN_SHARE) & ~data.events.is_new, False)
     if not is_hidden.any():
         return

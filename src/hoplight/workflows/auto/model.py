@@ -118,7 +118,7 @@ class AutoModel(Model[Auto]):
             shares = profile_dots(one_each, features.nodes, items[None]) + profile_dots(
                 one_each, features.words, items[None]
             )
-            for place in np.flatnonzero(is_new):
+            for place in np.flatnonzero(is_new).tolist():
                 column = shares[:, place] * (sources != items[place])
                 reasons[place] = [
                     features.evidence(int(sources[at]), int(items[place]), float(column[at]))

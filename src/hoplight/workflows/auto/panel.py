@@ -20,7 +20,7 @@ _NEW_ITEMS_SHARE = 0.6
 
 @dataclass
 class Panel:
-    """The first member is the best one. With no `ranker`, the members' scores are mixed by `blend`, plus its last entry."""
+    """The first member is the best one. With no `ranker`, the members' scores are mixed by `blend`."""
 
     task: Task
     members: list[Model[Any]]
@@ -30,7 +30,10 @@ class Panel:
 
     @property
     def hides_new_items(self) -> bool:
-        """Whether new items are ranked by the signals alone. The members cannot show how they do on those unless refitted."""
+        """Whether new items are ranked by the signals alone.
+
+        The members cannot show how they do on those unless refitted.
+        """
         return self.task == "feed" and self.signals is not None and self.members[0].data.catalogue.has_features
 
     def can_answer(self, queries: Queries) -> Bools:
@@ -54,7 +57,9 @@ class Panel:
         return scores
 
     def features(self, queries: Queries, candidates: Ints, signals: Signals) -> Floats:
-        """`B × C × F`: the members' scores; each one's score for the query's latest item, as a yardstick; the signals."""
+        """`B × C × F`: the members' scores; each one's score for the query's latest item, as a
+        yardstick; the signals.
+        """
         latest = np.append(queries.items.values, 0)[queries.items.offsets[1:] - 1] * (queries.items.lengths > 0)
         own = np.broadcast_to(candidates, (len(queries), candidates.shape[1]))
         scores = self.member_scores(queries, np.column_stack([own, latest]))
@@ -71,9 +76,7 @@ class Panel:
             scores = np.stack(self.member_scores(queries, candidates), axis=2)
             if self.blend is None:
                 return np.nan_to_num(scores[..., 0])
-            return np.asarray(
-                np.where(np.isnan(scores), scores[..., :1], scores) @ self.blend[:-1] + self.blend[-1], np.float32
-            )
+            return np.asarray(np.where(np.isnan(scores), scores[..., :1], scores) @ self.blend, np.float32)
         blocks = np.array_split(
             np.arange(len(queries)), min(len(queries), 1 + len(queries) * candidates.shape[1] // 65_536)
         )

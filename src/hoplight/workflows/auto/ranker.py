@@ -26,7 +26,10 @@ _POINTWISE_WEIGHT = 0.1
 
 @dataclass(frozen=True)
 class Lessons:
-    """`rows × F` features and their labels. `groups` holds the rows that compete; with `pooled`, each row stands alone."""
+    """`rows × F` features and their labels.
+
+    `groups` holds the rows that compete; with `pooled`, each row stands alone.
+    """
 
     features: Floats
     labels: Bools
@@ -67,7 +70,7 @@ class Reranker(nn.Module):
         scaled = (features - centre) / spread
         # PyTorch's own asinh is not vectorised.
         tamed = (scaled.abs() + (scaled.square() + 1).sqrt()).log().copysign(scaled)
-        return ((tamed - mean) * gain).nan_to_num(0.0).clamp(-8, 8)
+        return torch.nan_to_num((tamed - mean) * gain).clamp(-8, 8)
 
     def judge(self, standard: Tensor) -> Tensor:
         scores: Tensor = self.direct(standard)[..., 0].float() + self.deep(standard)[..., 0].float()
@@ -106,7 +109,9 @@ class Tutor:
             squares = torch.stack(
                 [weights.square().sum() for weights in network.deep.parameters() if weights.dim() > 1]
             ).sum()
-            return self._loss(network, mask, groups) + penalty * (squares + network.direct.weight.square().sum())
+            return torch.add(
+                self._loss(network, mask, groups), squares + network.direct.weight.square().sum(), alpha=penalty
+            )
 
         @torch.no_grad()
         def validate() -> float:

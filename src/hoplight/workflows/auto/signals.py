@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, diags_array, hstack
+from scipy.sparse import csr_array, diags_array
 
 from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.data.dataset import Dataset
@@ -18,7 +18,7 @@ from hoplight.models.baselines.itemknn import keep_largest, nearest_columns, sum
 from hoplight.models.baselines.sessions import sequence_rules
 from hoplight.models.contract import Queries
 from hoplight.models.decomposition import leading_axes, ridge
-from hoplight.models.features import ItemFeatures, averages, dense_profile_dots, profile_dots
+from hoplight.models.features import ItemFeatures, averages, dense_profile_dots, profile_dots, side_by_side
 from hoplight.models.layers import mix
 
 _HALF_LIVES = (0.01, 0.05, 0.25)
@@ -96,7 +96,10 @@ class Signals:
         return [*signals, self.promise(queries, candidates)]
 
     def promise(self, queries: Queries, candidates: Ints) -> Floats:
-        """For new items: the history's taste against the place that each one's features predict for it. 0 for others."""
+        """For new items: the history's taste against the place that each one's features predict for it.
+
+        0 for others.
+        """
         tastes = averages(queries.items, len(self.data.catalogue)) @ self.arrays["tastes"]
         if len(candidates) == 1:
             return np.asarray(tastes @ self.arrays["guesses"][candidates[0]].T)
@@ -146,7 +149,7 @@ def _item_surroundings(data: Dataset, features: ItemFeatures) -> Iterator[Floats
         lifts = (totals - mean * counts) / (counts + 2)
         best = np.full(len(held), -1.0)
         np.maximum.at(best, held.rows, lifts)
-        yield from (np.bincount(held.rows, lifts * bags.data**2, len(held)), best)
+        yield from (np.bincount(held.rows, lifts * bags.data**2, len(held)).astype(np.float64), best)
 
 
 def _matrices(data: Dataset, task: Task) -> Iterator[tuple[str, csr_array]]:
@@ -172,7 +175,7 @@ def _matrices(data: Dataset, task: Task) -> Iterator[tuple[str, csr_array]]:
         )
         keep_largest(known, _NEIGHBOURS)
         onward = csr_array(diags_array(np.maximum(known.sum(axis=1), 1) ** -0.5) @ known)
-        twice, near = known @ onward, together.copy()
+        twice, near = csr_array(known @ onward), together.copy()
         keep_largest(twice, 50)
         keep_largest(near, 50)
         yield from {
@@ -184,16 +187,19 @@ def _matrices(data: Dataset, task: Task) -> Iterator[tuple[str, csr_array]]:
 
 
 def _factors(events: Events, features: ItemFeatures) -> Arrays:
-    """`spectral` compares items by who liked them. `guesses` is where a ridge on their features puts new items among `tastes`."""
+    """`spectral` compares items by who liked them.
+
+    `guesses` is where a ridge on their features puts new items among `tastes`.
+    """
     likes = like_matrix(events)
     by_owner, by_item = (diags_array(np.maximum(likes.sum(axis=axis), 1) ** -0.5) for axis in (1, 0))
     spectral = leading_axes(csr_array(by_owner @ likes @ by_item, dtype=np.float32), _RANK)
     tastes, is_new = leading_axes(csr_array(by_owner @ likes, dtype=np.float32), _RANK), events.is_new
     guesses = torch.zeros_like(tastes)
     if is_new.any() and not is_new.all() and features.has_any.any():
-        vectors = [] if features.vectors is None else [csr_array(features.vectors)]
-        content = csr_array(hstack([features.nodes, features.words * 0.5, *vectors], format="csr"), dtype=np.float32)
-        known = tastes[~is_new]
-        weights = ridge(content[np.flatnonzero(~is_new)], known - known.mean(0), _RIDGE_PENALTY)
-        guesses[is_new] = mix(content[np.flatnonzero(is_new)], weights) + known.mean(0)
+        content = side_by_side([features.nodes, features.words * 0.5, features.vectors])
+        old, new = np.flatnonzero(~is_new), np.flatnonzero(is_new)
+        known = tastes[old]
+        weights = ridge(content[old], known - known.mean(0), _RIDGE_PENALTY)
+        guesses[new] = mix(content[new], weights) + known.mean(0)
     return {"spectral": spectral.numpy(), "tastes": tastes.numpy(), "guesses": guesses.numpy()}

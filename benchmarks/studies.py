@@ -1,0 +1,173 @@
+"""The measurements behind docs/benchmarks.md that no command gives. Each prints JSON lines.
+
+SPLIT is a folder with `train/` and `test.parquet`, as `hoplight prepare` writes it.
+"""
+
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import torch
+from cyclopts import App
+
+import hoplight
+from hoplight.evaluation.exams import exam_for
+from hoplight.models.dkn.embedding import Translation, embed
+from hoplight.models.dkn.linking import link
+from hoplight.models.multisage.contexts import context_type, default_types
+from hoplight.models.multisage.walks import walk
+from hoplight.models.registry import settings_for
+from hoplight.models.tokens import tokenize
+from hoplight.training.run import Run
+
+app = App(help=__doc__)
+
+
+def show(**figures):
+    print(
+        json.dumps({name: round(value, 4) if isinstance(value, float) else value for name, value in figures.items()}),
+        flush=True,
+    )
+
+
+def timed(action):
+    started = time.perf_counter()
+    return action(), time.perf_counter() - started
+
+
+@app.command
+def ablate(split: Path, model: str, task: str, *variants: str):
+    """Fits each variant, such as `dim=32;hops=1`, and marks it on the test rows."""
+    data = hoplight.Dataset.read(split / "train")
+    exam = exam_for(task, data, pl.read_parquet(split / "test.parquet"))
+    for variant in variants:
+        settings = settings_for(model, dict(part.split("=") for part in variant.split(";") if part))
+        fitted = hoplight.fit(data, settings, task=task, quiet=True)
+        show(variant=variant, **exam.mark(fitted).summary)
+
+
+@app.command
+def faithfulness(model: Path, users: int = 300):
+    """How often removing a first reason's item lowers the score more than removing another item of the history does."""
+    fitted, rng, wins = hoplight.load(model), np.random.default_rng(0), []
+    data = fitted.data
+    for user in rng.choice(np.flatnonzero(data.events.histories.lengths[: len(data.users)] > 1), users, replace=False):
+        history = data.catalogue.items.decode(data.events.histories[user]).to_list()
+        for item, paths in fitted.recommend(history=history, k=5, explain=True).select("item", "paths").rows():
+            if paths:
+                named = paths[0]["item"]
+                other = rng.choice([one for one in history if one != named])
+                without = [{"history": [one for one in history if one != gone]} for gone in (named, other)]
+                scores = fitted.recommend(without, candidates=[item])["score"]
+            wins.append(bool(paths) and scores[0] < scores[1])
+    show(cases=len(wins), faithful=float(np.mean(wins)))
+
+
+@app.command
+def latency(model: Path, split: Path, count: int = 2000):
+    """One session at a time, in Python."""
+    fitted, sessions = hoplight.load(model), pl.read_parquet(split / "test.parquet")["session"].sample(count, seed=0)
+    seconds = [timed(lambda own=own: fitted.recommend(session=own, k=20))[1] for own in sessions.to_list()][20:]
+    show(median_ms=float(np.median(seconds)) * 1e3, p99_ms=float(np.quantile(seconds, 0.99)) * 1e3)
+
+
+@app.command
+def pairs(model: Path, split: Path):
+    """Pairs scored in a second, once the items are encoded."""
+    fitted, rows = hoplight.load(model), pl.read_parquet(split / "test.parquet").select("user", "item")
+    fitted.predict(rows.head(100))
+    show(pairs_per_s=len(rows) / timed(lambda: fitted.predict(rows))[1])
+
+
+@app.command
+def update(split: Path, model: str = "srgnn"):
+    """A fit on all but the latest 5% of sessions' clicks, an update with those, and then the update's time and marks."""
+    log, test = pl.read_parquet(split / "train/interactions.parquet"), pl.read_parquet(split / "test.parquet")
+    is_late = log["session"].is_in(log["session"].tail(len(log) // 20).implode())
+    early, fit_seconds = timed(lambda: hoplight.fit(hoplight.Dataset(log.filter(~is_late)), model, quiet=True))
+    later, seconds = timed(lambda: hoplight.update(early, hoplight.Dataset(log.filter(is_late)), quiet=True))
+    for name, own, spent in (("fit on 95%", early, fit_seconds), ("update", later, seconds)):
+        show(step=name, seconds=spent, **exam_for("next", own.data, test).mark(own).summary)
+
+
+@app.command
+def linker(split: Path):
+    """The name matcher against the `mentions` table, over distinct (item, entity) pairs."""
+    catalogue = hoplight.Dataset.read(split / "train").catalogue
+    tokens = tokenize(catalogue.texts)
+    given, found = (
+        {pair for pair in zip(tokens.words.rows, link(catalogue, tokens, use_mentions), strict=True) if pair[1] >= 0}
+        for use_mentions in (True, False)
+    )
+    show(
+        given=len(given),
+        found=len(found),
+        precision=len(given & found) / len(found),
+        recall=len(given & found) / len(given),
+    )
+
+
+@app.command
+def embeddings(split: Path, dim: int = 32, epochs: int = 5, methods: str = "transe,transh,transr,transd"):
+    """Ranks the tails of 2,000 held-out triples among 99 random nodes, where chance gives hits@10 of 0.1."""
+    graph, rng = hoplight.Dataset.read(split / "train").catalogue.graph, np.random.default_rng(0)
+    triples = graph.triples.filter(pl.col("relation") != graph.relations.look_up(["mentions"])[0])
+    held, taught = np.split(rng.permutation(triples.to_numpy().astype(np.int64)), [2000])
+    nodes = np.unique(taught[:, [0, 2]])
+    tails = np.column_stack([held[:, 2], rng.choice(nodes, (len(held), 99))])
+    for method in methods.split(","):
+        torch.manual_seed(0)
+        network, run = Translation(method, len(graph.nodes), len(graph.relations), dim), Run(rng)
+        embed(network, tuple(taught.T.copy()), epochs, run)
+        with torch.no_grad():
+            distances = network.distances(held[:, 0].repeat(100), held[:, 1].repeat(100), tails.ravel()).view(-1, 100)
+        ranks = (distances <= distances[:, :1]).sum(1).numpy()
+        epoch = float(np.median([point.seconds for point in run.curve]))
+        show(method=method, hits_at_10=float((ranks <= 10).mean()), mrr=float((1 / ranks).mean()), epoch_s=epoch)
+
+
+@app.command
+def walks(split: Path):
+    """Steps in a second, with the choice of neighbours and of their contexts included."""
+    data = hoplight.Dataset.read(split / "train")
+    for name in default_types(data):
+        graph = context_type(data, name)
+        walk(graph, 10, 1, 1)
+        seconds = timed(lambda graph=graph: walk(graph, 10, 100, 2))[1]
+        show(contexts=name, million_steps_per_s=int((graph.held_by.lengths > 0).sum()) * 200 / seconds / 1e6)
+
+
+@app.command
+def steering(model: Path, split: Path, attribute: str = "tag", count: int = 2000):
+    """For held-out pairs that share a value, recall@10 under one such value, drawn at random."""
+    fitted, rng = hoplight.load(model), np.random.default_rng(0)
+    values = dict(fitted.data.catalogue.table.select("item", pl.col(attribute).fill_null([])).rows())
+    known = exam_for("related", fitted.data, test := pl.read_parquet(split / "test.parquet")).questions
+    test = test.join(known.select("item", "exclude"), on="item", maintain_order="left").sample(
+        fraction=1, shuffle=True, seed=0
+    )
+    cases = [
+        ({"item": item, "exclude": exclude}, related, f"{attribute}={rng.choice(shared)}")
+        for item, related, exclude in test.select("item", "related", "exclude").rows()
+        if (shared := sorted(set(values[item]) & set(values[related])))
+    ][:count]
+
+    def recall(ask):
+        return float(np.mean([related in ask(query, context)["item"] for query, related, context in cases]))
+
+    def under(query, context):
+        return fitted.recommend(**query, context=context)
+
+    figures = {
+        "plain": recall(lambda query, _: fitted.recommend(**query)),
+        "filtered": recall(lambda query, context: fitted.recommend(**query, where=context)),
+        "under_context": recall(under),
+    }
+    fitted.ranker.model.settings = fitted.settings.model_copy(update={"context_bonus": 0.0})
+    show(cases=len(cases), **figures, without_bonus=recall(under))
+
+
+if __name__ == "__main__":
+    app()
