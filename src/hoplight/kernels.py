@@ -16,6 +16,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True)(function))
 
 
+def float_kernel(function: Function) -> Function:
+    """The same, for sums of floats. It may reorder them, which is what lets them run on vector instructions."""
+    return cast(Function, numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})(function))
+
+
 def as_ints(values: Ints) -> Ints:
     """In the one layout that kernels are compiled for. Each other layout would be compiled anew."""
     return np.require(values, np.int64, ["C", "W"])

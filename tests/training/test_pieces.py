@@ -8,7 +8,7 @@ from hoplight.data.ragged import Ragged
 from hoplight.models.layers import dropout, look_up, mix, pooled
 from hoplight.training.losses import log_partition
 from hoplight.training.optimisers import Adam
-from hoplight.training.products import linear
+from hoplight.training.products import ItemTable, linear
 from hoplight.training.samplers import Negatives
 from tests import planted
 
@@ -31,6 +31,13 @@ def weights(*shapes):
 def test_every_route_of_a_matrix_product_agrees(shape):
     inputs, matrix, bias = parts = weights(shape[:2], (shape[2], shape[1]), shape[2:])
     assert_same_function(linear(inputs, matrix, bias), inputs @ matrix.T + bias, parts)
+
+
+def test_a_large_table_gives_one_query_the_scores_of_a_batch():
+    vectors, offsets, queries = (each.detach() for each in weights((40_000, 64), (40_000,), (9, 64)))
+    table = ItemTable(vectors, offsets)
+    torch.testing.assert_close(table.scores(queries[:2]), table.scores(queries)[:2], rtol=1e-5, atol=1e-5)
+    torch.testing.assert_close(table.scores(queries), queries @ vectors.T + offsets, rtol=0, atol=0.02)
 
 
 def test_sparse_sums_have_the_gradients_of_dense_ones():

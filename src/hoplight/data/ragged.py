@@ -1,6 +1,7 @@
 """Lists of integers of unequal length, packed without padding."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -41,19 +42,19 @@ class Ragged:
     def __getitem__(self, row: int) -> Ints:
         return self.values[self.offsets[row] : self.offsets[row + 1]]
 
-    @property
+    @cached_property
     def lengths(self) -> Ints:
         return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def rows(self) -> Ints:
         """The row of each value."""
-        return np.repeat(np.arange(len(self)), self.lengths)
+        return np.arange(len(self.lengths)).repeat(self.lengths)
 
     @property
     def ages(self) -> Ints:
         """How many values follow each value in its row: 0 for the latest."""
-        return np.repeat(self.offsets[1:] - 1, self.lengths) - np.arange(len(self.values))
+        return (self.offsets[1:] - 1).repeat(self.lengths) - np.arange(len(self.values))
 
     def take(self, rows: Ints) -> Self:
         """The given rows. Row -1 is empty."""

@@ -88,7 +88,9 @@ def _last_groups(groups: Ints, most_rows: int, shuffle: np.random.Generator | No
 def _judged(events: Events) -> Ints:
     """A group for each impression, or else for each of the users' rows that has a label."""
     if events.has("impression"):
-        return events.ints("impression")
+        # With no time to cut at, a user's other impressions would give away more than the future does.
+        impressions = events.ints("impression")
+        return impressions if events.has("time") else np.where(impressions < 0, -1, events.ints("owner"))
     is_judged = events.rows["label"].is_not_null().to_numpy()
     return np.where(is_judged & (events.ints("user") >= 0), np.arange(len(events)), -1)
 

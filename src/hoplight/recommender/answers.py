@@ -13,7 +13,7 @@ from hoplight.recommender.requests import Requests
 
 def sources(ranker: Ranker, fell_back: np.ndarray) -> pl.Series:
     names = pl.Series("source", [ranker.model.settings.name, f"fallback:{ranker.fallback.settings.name}"])
-    return names.gather(fell_back.astype(np.uint32))
+    return names[pl.Series(fell_back.astype(np.uint32))]
 
 
 def as_frame(ranker: Ranker, requests: Requests, lists: Lists, explain: bool) -> pl.DataFrame:
@@ -23,8 +23,8 @@ def as_frame(ranker: Ranker, requests: Requests, lists: Lists, explain: bool) ->
     columns = [
         pl.Series("query", rows),
         pl.Series("rank", places + 1),
-        catalogue.items.ids.gather(items).alias("item"),
-        catalogue.titles.gather(items),
+        catalogue.items.ids[items].alias("item"),
+        catalogue.titles[items],
         pl.Series("score", lists.scores[rows, places]),
         sources(ranker, lists.fell_back[rows]),
         *(_reasons(ranker, requests, lists) if explain else ()),

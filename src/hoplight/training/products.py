@@ -6,13 +6,18 @@ PyTorch sends float32 products to MKL, which runs at less than half of oneDNN's 
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hoplight.data.arrays import Floats, Ints
+from hoplight.kernels import float_kernel
+
 # Below this many multiplications, setting oneDNN up costs more than it saves.
 _LARGE = 2_000_000
 _ROW_STEP = 256
+_FEW_QUERIES = 4
 
 
 @cache
@@ -74,3 +79,37 @@ class _Product(torch.autograd.Function):
         # oneDNN copies a transposed first operand, so that is the smaller one.
         is_narrow = gradient.shape[1] <= inputs.shape[1]
         return for_inputs, _onednn(gradient.T, inputs.T) if is_narrow else _onednn(inputs.T, gradient.T).T
+
+
+class ItemTable:
+    """Item vectors and offsets, to score a whole catalogue with.
+
+    One query's time is the time to read the table from memory. So a large table is rounded to 8 bits for each number,
+    and a few queries read only those. A batch multiplies the same rounded values as floats, and gets the same scores.
+    """
+
+    def __init__(self, vectors: Tensor, offsets: Tensor) -> None:
+        self.vectors, self.offsets, self._bytes = vectors.detach(), offsets.detach(), None
+        if vectors.is_cpu and vectors.numel() >= _LARGE:
+            steps = self.vectors.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
+            rounded = (self.vectors / steps).round_()
+            self._bytes = rounded.to(torch.int8).numpy(), steps[:, 0].numpy(), self.offsets.contiguous().numpy()
+            self.vectors = rounded.mul_(steps)
+
+    def scores(self, queries: Tensor) -> Tensor:
+        if self._bytes is None or len(queries) > _FEW_QUERIES:
+            return linear(queries, self.vectors, self.offsets)
+        scores = torch.empty(len(queries), len(self.vectors))
+        _score_bytes(*self._bytes, queries.contiguous().numpy(), scores.numpy())
+        return scores
+
+
+@float_kernel
+def _score_bytes(table: Ints, steps: Floats, offsets: Floats, queries: Floats, scores: Floats) -> None:
+    for row in range(len(queries)):
+        query = queries[row]
+        for item in range(len(table)):
+            total = np.float32(0)
+            for column in range(table.shape[1]):
+                total += np.float32(table[item, column]) * query[column]
+            scores[row, item] = total * steps[item] + offsets[item]

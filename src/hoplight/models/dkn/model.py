@@ -37,9 +37,10 @@ _CELLS_AT_ONCE = 4_000_000
 _SHORTLIST = 200
 _LEAST_STEPS_PER_EPOCH = 30
 _SPREAD = 0.1
-_BIAS_PENALTY = 0.02
+_BIAS_PRECISION = 8.0
 _FINE_PACE = 0.3
-_BIAS_PACE = 4.0
+_BIAS_PACE = 2.0
+_SCALAR_PACE = 10.0
 
 
 class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
@@ -47,7 +48,17 @@ class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
         catalogue = self.data.catalogue
         self._earlier_words = self.titles.vocabulary if hasattr(self, "titles") else None
         self.titles: Titles = Titles(self.settings, catalogue)
-        vectors = self.titles.features.vectors
+        events, vectors = self.data.events, self.titles.features.vectors
+        is_shown = events.ints("impression") >= 0
+        self._log_likes = np.log(np.bincount(events.ints("item"), events.liked & ~is_shown, len(catalogue)) + 0.5)
+        self._showings = np.maximum(
+            1,
+            np.bincount(
+                events.ints("item"),
+                is_shown if is_shown.any() else events.liked * (1.0 + self.settings.negatives),
+                len(catalogue),
+            ),
+        )
         sizes = len(self.titles.vocabulary) + 2, len(catalogue.graph.nodes), len(catalogue)
         return KnowledgeNetwork(self.settings, *sizes, 0 if vectors is None else vectors.shape[1])
 
@@ -72,9 +83,10 @@ class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
         loss: Any = lambda batch: self._loss(self._from_likes(likes, negatives, batch, run.rng), not has_impressions)  # noqa: E731
         paces: dict[Tensor, float] = {
             network.biases: _BIAS_PACE,
-            network.scale: 4.0,
-            network.sharpness: 4.0,
-            network.match_weights: 4.0,
+            network.scale: _SCALAR_PACE,
+            network.sharpness: _SCALAR_PACE,
+            network.match_weights: _SCALAR_PACE,
+            network.popularity: 1.0,
         }
         if has_impressions:
             if fresh is None and settings.pretraining_epochs:
@@ -146,10 +158,13 @@ class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
             logits = logits + matches(network, self.titles, histories, examples.items)
         if settings.item_bias and is_final:
             shown, (places,) = distinct(examples.items)
-            biases = look_up(network.biases, shown)[:, 0]
-            logits, penalty = logits + pick(biases, places), _BIAS_PENALTY * biases.square().sum() / len(own)
+            biases, is_real = pick(look_up(network.biases, shown)[:, 0], places), examples.clicked | examples.refused
+            # Each showing bears its share of one prior on the item's offset.
+            penalty = (biases.square() * tensor(is_real / self._showings[examples.items], biases)).sum()
+            penalty = _BIAS_PRECISION / 2 * penalty / (is_real if settings.loss == "bce" else examples.clicked).sum()
+            logits = logits + biases + self._priors(examples.items)
             if examples.offsets is not None:
-                logits = logits + tensor(examples.offsets + self._priors()[examples.items], logits)
+                logits = logits + tensor(examples.offsets, logits)
         clicked, refused = tensor(examples.clicked, logits), tensor(examples.refused, logits)
         if settings.loss == "bce":
             return (functional.softplus(-logits)[clicked].sum() + functional.softplus(logits)[refused].sum()) / (
@@ -157,11 +172,10 @@ class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
             ).sum() + penalty
         return sampled_softmax(logits, logits, refused)[clicked].mean() + penalty
 
-    def _priors(self) -> Floats:
-        """Without impressions, an item's offset starts from its popularity."""
-        events = self.data.events
-        has_impressions = events.has("impression") and events.has_refusals
-        return np.zeros(events.item_count) if has_impressions else np.log(events.like_counts + 0.5)
+    def _priors(self, items: Ints) -> Tensor:
+        """Popularity outside of impressions. Where there are impressions, they teach how much it counts."""
+        events, weight = self.data.events, self.network.popularity
+        return tensor(self._log_likes[items], weight) * (weight if events.has("impression") else 1)
 
     def _contexts(self) -> Tensor:
         return (
@@ -172,7 +186,7 @@ class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
         """Every item's vector and offset."""
         items, contexts = self.data.catalogue.everything[0], self.remembered(self._contexts)
         blocks = np.array_split(items, 1 + len(items) // _TITLES_AT_ONCE)
-        offsets = (self.network.biases[:, 0] + tensor(self._priors(), self.network.biases)) * self.settings.item_bias
+        offsets = (self.network.biases[:, 0] + self._priors(items)) * self.settings.item_bias
         return torch.cat([encode(self.network, self.titles, contexts, block) for block in blocks]), offsets
 
     def scores(self, queries: Queries, candidates: Ints) -> Tensor:

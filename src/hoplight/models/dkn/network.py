@@ -46,6 +46,7 @@ class KnowledgeNetwork(nn.Module):
         self.judge_user, self.judge_candidate = Dense(width, 3 * hidden), Dense(width, 3 * hidden, bias=False)
         self.judge = Dense(3 * hidden, 1)
         self.sharpness, self.scale = nn.Parameter(torch.tensor(2.0)), nn.Parameter(torch.tensor(3.0))
+        self.popularity = nn.Parameter(torch.zeros(()))
         self.match_weights = nn.Parameter(torch.ones(MATCHES))
         if settings.residual:
             for layer in (self.judge, self.attend, self.from_features):

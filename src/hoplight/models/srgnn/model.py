@@ -19,7 +19,7 @@ from hoplight.models.srgnn.network import Reading, SessionNetwork
 from hoplight.training.loop import Stage, in_batches, rise_and_fall, train
 from hoplight.training.losses import log_partition
 from hoplight.training.optimisers import Adam
-from hoplight.training.products import linear, rough
+from hoplight.training.products import ItemTable, linear, rough
 from hoplight.training.run import Run
 from hoplight.training.samplers import Negatives, with_replay
 
@@ -139,24 +139,25 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
     def _graphs(self, sessions: Ragged) -> SessionGraphs:
         return session_graphs(sessions, self.settings.edges, self._transitions)
 
-    def _table(self) -> tuple[Tensor, Tensor]:
+    def _table(self) -> ItemTable:
         """Every item's vector and offset. An item that nobody has clicked goes last."""
         offsets = self.network.biases[:, 0] * self.settings.item_bias
         offsets = offsets.masked_fill(~tensor(self._is_trained, offsets), _UNTRAINED_OFFSET)
-        return self.network.item_vectors(self.network.items).detach(), offsets
+        return ItemTable(self.network.item_vectors(self.network.items), offsets)
 
     def _read(self, queries: Queries) -> tuple[SessionGraphs, Reading]:
         sessions = queries.items
         if not (usable := self._is_trained[sessions.values]).all():
             sessions = sessions.filter(usable)
         graphs = self._graphs(sessions.latest(self.settings.window))
-        return graphs, self.network(pick(self.remembered(self._table)[0], graphs.nodes.values), graphs)
+        return graphs, self.network(pick(self.remembered(self._table).vectors, graphs.nodes.values), graphs)
 
     def scores(self, queries: Queries, candidates: Ints) -> Tensor:
-        (vectors, offsets), (graphs, reading) = self.remembered(self._table), self._read(queries)
+        table, (graphs, reading) = self.remembered(self._table), self._read(queries)
+        vectors, offsets = table.vectors, table.offsets
         sessions, nodes = self.network.queries(reading.sessions), graphs.nodes
         if is_whole := candidates is self.data.catalogue.everything:
-            scores = linear(sessions, vectors, offsets)
+            scores = table.scores(sessions)
         elif len(candidates) == 1:
             scores = linear(sessions, pick(vectors, candidates[0]), pick(offsets, candidates[0]))
         else:
@@ -167,10 +168,11 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
         if not is_whole:
             places, columns = np.nonzero(np.broadcast_to(candidates, scores.shape)[rows] == columns[:, None])
             rows, bonuses = rows[places], pick(bonuses, places)
-        return scores.index_put_((tensor(rows, scores), tensor(columns, scores)), bonuses, accumulate=True)
+        scores.view(-1).index_add_(0, tensor(rows * scores.shape[1] + columns, scores), bonuses)
+        return scores
 
     def item_vectors(self) -> Floats:
-        return self.remembered(self._table)[0].cpu().numpy()
+        return self.remembered(self._table).vectors.cpu().numpy()
 
     def can_answer(self, queries: Queries) -> Bools:
         return queries.items.has_any(self._is_trained)
@@ -184,7 +186,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             *torch.zeros(2, *last.shape).to(last)
         )
         terms = terms * network.queries(reading.sessions).norm() / reading.sessions.norm().clamp(min=1e-12)
-        by_click = (terms @ pick(self.remembered(self._table)[0], items).T).cpu().numpy()
+        by_click = (terms @ pick(self.remembered(self._table).vectors, items).T).cpu().numpy()
         sources = graphs.nodes.values
         shares = np.zeros((len(sources), len(items)))
         np.add.at(shares, graphs.clicks.values, by_click)
