@@ -50,7 +50,7 @@ class GLocalK(NetworkSettings):
     """The rows of the matrix in one of Adam's steps. By default an eighth of them, within a bound on memory."""
     learning_rate: float = Field(default=0.01, gt=0)
     l2: float | None = Field(default=None, ge=0)  # type: ignore[assignment]
-    """λ₂, against the sum of squared errors. By default it grows with the square root of the number of ratings."""
+    """λ₂, against the sum of squared errors. By default it grows with the fourth root of the number of ratings."""
     dropout: float = Field(default=0.6, ge=0, lt=1)
     """The share of each row's ratings that is hidden, and predicted from the rest. At 0 all are reconstructed."""
     patience: int = Field(default=3, ge=1)

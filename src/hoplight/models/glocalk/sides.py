@@ -14,7 +14,7 @@ from hoplight.training.products import rough
 
 CELLS_AT_ONCE = 16_000_000
 _SHRINKAGE = 5.0
-_L2_PER_ROOT_RATING = 0.1
+_L2_FACTOR = 1.6
 _SPARSITY_PER_L2 = 0.0003
 # The input of a row with many ratings is scaled down, as a posterior mean is, from about this many on.
 _TYPICAL_COUNT = 20
@@ -33,7 +33,7 @@ class Side:
             rows, deviations = Ragged(matrix.indptr, matrix.indices).rows, matrix.data - matrix.data.mean()
             deviations -= _offsets(rows, deviations, matrix.shape[0])[rows]
             self.baselines += matrix.data.mean() + _offsets(matrix.indices, deviations, matrix.shape[1])
-        self.l2 = _L2_PER_ROOT_RATING * matrix.nnz**0.5 if settings.l2 is None else settings.l2
+        self.l2 = _L2_FACTOR * matrix.nnz**0.25 if settings.l2 is None else settings.l2
         self.sparsity = _SPARSITY_PER_L2 * self.l2 if settings.sparsity is None else settings.sparsity
 
     def blocks(self) -> list[Ints]:

@@ -58,7 +58,7 @@ class RippleNet(NetworkSettings):
 
     By default 128 to 1,024, more for large or sparse data.
     """
-    learning_rate: float = Field(default=0.01, gt=0)
+    learning_rate: float = Field(default=0.012, gt=0)
     l2: float = Field(default=0.0, ge=0)
     """The weight of the squares of the ripple sets' heads, tails and relations, summed over a batch."""
     dropout: float = Field(default=0.2, ge=0, lt=1)
@@ -90,7 +90,7 @@ class RippleNet(NetworkSettings):
 
     `bce` is the authors' recipe: fixed sets that hold the target itself.
     """
-    negatives: int = Field(default=256, ge=1, le=100_000)
+    negatives: int = Field(default=128, ge=1, le=100_000)
     """The negatives that a batch shares under the `softmax` loss."""
     rows_per_set: int | None = Field(default=None, ge=1, le=1024)
     """Under `bce`, how many of a user's rows share one pass. By default a fifth of the average user's rows."""

@@ -21,6 +21,7 @@ class SRGNN(NetworkSettings):
         "paper": {
             "dim": 100,
             "epochs": 30,
+            "patience": 1,
             "batch_size": 100,
             "learning_rate": 0.001,
             "l2": 1e-5,
@@ -71,7 +72,7 @@ class SRGNN(NetworkSettings):
     optimiser: Literal["adamw", "adam"] = "adamw"
     """`adamw` warms up and then decays in a line.
 
-    `adam` is the authors': coupled L2, and a tenth of the rate every 3 epochs.
+    `adam` is the authors': coupled L2, and a tenth of the rate every 3 epochs, first after 2.
     """
     scale: float | None = Field(default=14.0, gt=0)
     """Scores are cosines times this. None takes plain dot products."""

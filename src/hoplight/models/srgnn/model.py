@@ -78,7 +78,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             even, recent = (
                 batches(partial(_tilted, rows[targets] / len(self.data.events), tilt)) for tilt in (0, settings.recency)
             )
-            schedule = (lambda progress: 0.1 ** (progress * epochs // 3)) if is_authors else rise_and_fall
+            schedule = (lambda progress: 0.1 ** ((progress * epochs + 1) // 3)) if is_authors else rise_and_fall
             stage = Stage(
                 "SR-GNN", even, loss, optimiser, epochs, settings.patience, schedule=schedule, last_batches=recent
             )
