@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MODELS: dict[str, type[Settings]] = {
     model.name: model
     for model in (
+        Auto,
         RippleNet,
         SRGNN,
         DKN,
@@ -35,7 +36,6 @@ MODELS: dict[str, type[Settings]] = {
         Factorisation,
         Bias,
         Popular,
-        Auto,
     )
 }
 

@@ -39,7 +39,7 @@ def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tenso
     weights, bias = weights.to(inputs.dtype), None if bias is None else bias.to(inputs.dtype)
     if inputs.numel() * len(weights) < _LARGE or not inputs.is_cpu:
         return functional.linear(inputs, weights, bias)
-    if inputs.dim() == 2 and len(inputs) > 4 * _ROW_STEP and (spare := -len(inputs) % _ROW_STEP):
+    if inputs.dim() == 2 and len(inputs) > 4 * _ROW_STEP and (spare := -len(inputs) % _row_step(len(inputs))):
         # oneDNN compiles and keeps a kernel for each shape, and packed batches would bring a new one at every step.
         return linear(torch.cat([inputs, inputs.new_zeros(spare, inputs.shape[1])]), weights, bias)[:-spare]
     if inputs.dtype != torch.float32 or not _on_x86():
@@ -49,6 +49,10 @@ def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tenso
     product: Tensor = _Product.apply(inputs.flatten(0, -2), weights)  # type: ignore[no-untyped-call]
     product = product.unflatten(0, inputs.shape[:-1])
     return product if bias is None else product + bias
+
+
+def _row_step(rows: int) -> int:
+    return max(_ROW_STEP, 1 << (rows.bit_length() - 5))
 
 
 @cache

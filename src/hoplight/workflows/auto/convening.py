@@ -60,7 +60,8 @@ def convene(settings: Auto, data: Dataset, task: Task, device: str, run: Run) ->
         sheets = sheets_of(panel, exam, settings.pool, run.rng)
         for left in range(rounds - 1, 0, -1):
             sheets += _another_round(panel, data, settings.pool, device, run.within(0.5 / left))
-        panel = _ranked(panel, [sheet for sheet in sheets if len(sheet.sizes)], is_pooled, run.within(0.5))
+        sheets = [sheet for sheet in sheets if len(sheet.sizes)]
+        panel = _ranked(panel, sheets, is_pooled, run.within(0.5))
     for number, member in enumerate(panel.members):
         member.update(data, held.held_out, run.within(1 / (len(panel.members) - number)))
     return replace(panel, signals=panel.signals and Signals.compute(data, task))
@@ -128,8 +129,8 @@ def _ranked(panel: Panel, sheets: list[Sheet], pooled: bool, run: Run) -> Panel:
         )
         return alone
     lessons, sheet = joined(sheets, pooled)
-    sheets.clear()
-    is_held, count = run.rng.random(len(sheet.sizes)) < _HELD_SHARE, len(panel.members)
+    questions, count = np.unique(sheet.keys, return_inverse=True)[1], len(panel.members)
+    is_held = (run.rng.permutation(questions.max() + 1) < _HELD_SHARE * questions.max() + 1)[questions]
     with seeded(run.rng, torch.device("cpu")):
         tutor, used = Tutor(lessons, is_held), np.ones(lessons.features.shape[1], np.bool_)
         ranker, loss = tutor.teach(used, run)

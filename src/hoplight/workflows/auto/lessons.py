@@ -17,26 +17,33 @@ from hoplight.workflows.auto.signals import Signals
 
 _QUERIES_AT_ONCE = 512
 _HIDDEN_SHARE = 0.1
-_MOST_ROWS = 4_000_000
+_MOST_ROWS = 3_500_000
 
 
 @dataclass(frozen=True)
 class Sheet:
     """Some groups of rows. `pretended` marks those in which items stand in for new ones, and `wanted` counts each
-    group's relevant items, in the pool or not."""
+    group's relevant items, in the pool or not. Groups that ask the same question have the same key."""
 
     features: Floats
     labels: Bools
     sizes: Ints
     wanted: Ints
     pretended: Bools
+    keys: Ints
 
 
 def joined(sheets: list[Sheet], pooled: bool) -> tuple[Lessons, Sheet]:
-    whole = Sheet(*(np.concatenate([getattr(sheet, name) for sheet in sheets]) for name in Sheet.__annotations__))
-    return Lessons(
-        whole.features, whole.labels, Ragged.from_lengths(whole.sizes, np.arange(len(whole.labels))), pooled
-    ), whole
+    """Empties `sheets` as it goes, so that the features are never held twice."""
+    parts = {
+        name: np.concatenate([getattr(sheet, name) for sheet in sheets]) for name in list(Sheet.__annotations__)[1:]
+    }
+    features, end = np.empty((len(parts["labels"]), sheets[0].features.shape[1]), np.float32), len(parts["labels"])
+    while sheets:
+        own = sheets.pop().features
+        features[end - len(own) : end], end = own, end - len(own)
+    whole = Sheet(features, **parts)
+    return Lessons(features, whole.labels, Ragged.from_lengths(whole.sizes, np.arange(len(features))), pooled), whole
 
 
 def sheets_of(panel: Panel, exam: Exam, pool: int, rng: np.random.Generator) -> list[Sheet]:
@@ -62,8 +69,16 @@ def _from_pairs(panel: Panel, signals: Signals, exam: PairExam) -> Sheet:
         parts.append(panel.features(queries, candidates, signals)[layout >= 0])
         places.append(layout[layout >= 0])
     features = np.vstack(parts or [np.zeros((0, 1), np.float32)])[np.argsort(np.concatenate(places))]
+    keys = pairs.queries.users[pairs.rows[usable]] * len(signals.data.catalogue) + pairs.items[usable]
     sizes = np.ones(len(usable), np.int64) if exam.is_pooled else np.unique(exam.groups[usable], return_counts=True)[1]
-    return Sheet(features, exam.truth[usable].astype(np.bool_), sizes, sizes, np.zeros(len(sizes), np.bool_))
+    return Sheet(
+        features,
+        exam.truth[usable].astype(np.bool_),
+        sizes,
+        sizes,
+        np.zeros(len(sizes), np.bool_),
+        keys[np.cumsum(sizes) - sizes],
+    )
 
 
 def _from_lists(
@@ -79,6 +94,7 @@ def _from_lists(
     """Each query's pool, if it holds a relevant item."""
     count, kept_rows = len(signals.data.catalogue), 0
     retrievers = panel.retrievers(pool, signals)
+    askers = np.where(queries.users >= 0, queries.users, np.arange(len(queries)))
     retrievers = retrievers[-1:] if permitted.size < count else retrievers
     for start in range(0, len(queries), _QUERIES_AT_ONCE):
         rows = np.arange(start, min(start + _QUERIES_AT_ONCE, len(queries)))
@@ -98,6 +114,7 @@ def _from_lists(
                 is_real.sum(axis=1),
                 wanted.lengths[useful],
                 np.full(useful.sum(), pretended),
+                askers[rows[useful]],
             )
             kept_rows += len(features)
         if kept_rows > _MOST_ROWS:

@@ -18,7 +18,6 @@ from hoplight.workflows.choices import obstacle_to
 # Each is about where that model would take more than a few minutes of a laptop's time.
 _EASE_ITEMS = 5000
 _RIPPLE_LIKES_SEEN = 1_500_000
-_SEQUENCE_LIKES = 150_000
 _RATING_CELLS = 1_000_000_000
 
 
@@ -42,7 +41,6 @@ def members_for(settings: Auto, data: Dataset, task: Task) -> list[Settings]:
             EASE(max_items=_EASE_ITEMS),
             ItemKNN(),
         ]
-        members += [SRGNN(dim=64, epochs=3)] * (task == "feed" and events.ordered and likes <= _SEQUENCE_LIKES)
     members.append(Bias() if task == "rating" else Popular())
     suited = {member.name: member for member in members if task in member.tasks and not obstacle_to(member, data)}
     return list(suited.values())

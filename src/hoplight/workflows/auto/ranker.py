@@ -87,8 +87,10 @@ class Tutor:
         self._lessons, self._taught, self._held = lessons, np.flatnonzero(~held), np.flatnonzero(held)
         self._scaler = Reranker(lessons.features.shape[1])
         self._scaler.measure(lessons.features, np.ones(lessons.features.shape[1], np.bool_))
-        blocks = torch.from_numpy(lessons.features).split(65_536)
-        self._standard = torch.cat([rough(self._scaler.standardised(block)) for block in blocks])
+        features = torch.from_numpy(lessons.features)
+        self._standard = torch.empty_like(features, dtype=rough(features[:1]).dtype)
+        for block, standard in zip(features.split(65_536), self._standard.split(65_536), strict=True):
+            standard.copy_(self._scaler.standardised(block))
 
     def teach(self, used: Bools, run: Run, start: Reranker | None = None) -> tuple[Reranker, float]:
         """A ranker of the `used` features, and its held-out loss. From a `start`, it trains briefly."""

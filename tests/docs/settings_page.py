@@ -1,0 +1,54 @@
+"""Writes docs/settings.md from the settings classes. Run it as a module."""
+
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from hoplight.models.registry import MODELS
+from hoplight.models.settings import NetworkSettings
+
+PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
+OPENING = """# Settings
+
+Pass these as `--set name=value`, or to the settings class in Python: `hoplight.RippleNet(preset="paper", hops=3)`.
+Lists are written with commas. A default of `none` is worked out from the data, or chosen on validation. The `paper`
+column gives that preset's value where it differs.
+"""
+
+
+def shown(value):
+    text = (
+        ",".join(map(str, value))
+        if isinstance(value, tuple)
+        else f"{value:g}"
+        if isinstance(value, float)
+        else str(value)
+    )
+    return f"`{text.lower()}`"
+
+
+def row(model, name):
+    field, paper = model.model_fields[name], model.presets.get("paper")
+    meaning = " ".join((field.description or NetworkSettings.model_fields[name].description).split())
+    meaning += "".join(f" At most {bound.le:,}." for bound in field.metadata if hasattr(bound, "le"))
+    if get_origin(field.annotation) is Literal:
+        meaning += f" One of {', '.join(map(shown, get_args(field.annotation)))}."
+    presets = [] if paper is None else [shown(paper[name]) if paper.get(name, field.default) != field.default else ""]
+    return "| " + " | ".join([f"`{name}`", shown(field.default), *presets, meaning]) + " |"
+
+
+def page():
+    lines = [OPENING]
+    for name, model in MODELS.items():
+        headers = ["Setting", "Default", *["`paper`"] * bool(model.presets), "Meaning"]
+        lines += [
+            f"## {name}\n",
+            f"`hoplight.{model.__name__}`. {model.__doc__}\n",
+            f"| {' | '.join(headers)} |",
+            "|---" * len(headers) + "|",
+        ]
+        lines += [*(row(model, setting) for setting in model.model_fields), ""]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")
