@@ -52,7 +52,8 @@ class RippleNet(NetworkSettings):
     }
 
     dim: int = Field(default=64, ge=1, le=1024)
-    epochs: int = Field(default=30, ge=1)
+    epochs: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
+    """The most passes over the data. By default as many as see two million likes, from 3 to 30."""
     batch_size: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
     """Histories in a step; labelled rows under the `bce` loss.
 
@@ -119,9 +120,12 @@ class RippleNet(NetworkSettings):
         likes = data.events.like_counts
         is_dense = bool(likes.sum() >= 10 * (likes > 0).sum())
         size = min(1024, max(128, int(likes.sum()) // 700) if is_dense else max(128, min(512, int(likes.sum()) // 20)))
-        return self.model_copy(
-            update={"cosine": is_dense if self.cosine is None else self.cosine, "batch_size": self.batch_size or size}
-        )
+        suited = {
+            "cosine": is_dense,
+            "batch_size": size,
+            "epochs": min(30, max(3, 2_000_000 // max(1, int(likes.sum())))),
+        }
+        return self.model_copy(update={name: value for name, value in suited.items() if getattr(self, name) is None})
 
     def memory(self, data: "Dataset") -> tuple[float, str]:
         graph = data.catalogue.graph

@@ -30,7 +30,6 @@ _RANKER_QUERIES = {"feed": 5000, "click": 5000, "rating": 20_000, "related": 10_
 _LEAST_GROUPS = 200
 _AMPLE_PAIRS = 20_000
 _MOST_ROUNDS = 4
-_HELD_SHARE = 0.2
 _NOTICEABLE_LOSS = 0.0003
 
 
@@ -57,7 +56,7 @@ def convene(settings: Auto, data: Dataset, task: Task, device: str, run: Run) ->
         panel = _blended(members, predictions, exam.truth, run)
     else:
         panel = Panel(task, members, Signals.compute(held.train, task))
-        sheets = sheets_of(panel, exam, settings.pool, run.rng)
+        sheets = sheets_of(panel, exam, settings.pool, run.within(0.4))
         for left in range(rounds - 1, 0, -1):
             sheets += _another_round(panel, data, settings.pool, device, run.within(0.5 / left))
         sheets = [sheet for sheet in sheets if len(sheet.sizes)]
@@ -103,7 +102,7 @@ def _another_round(panel: Panel, data: Dataset, pool: int, device: str, run: Run
     held = split(data, panel.task, int(run.rng.integers(2**32)), _RANKER_QUERIES[panel.task])
     exam, quiet = exam_for(panel.task, held.train, held.test), Run(run.rng, deadline=run.deadline)
     members = _fit_members([member.settings for member in panel.members], held, exam, device, quiet, in_order=True)[0]
-    return sheets_of(Panel(panel.task, members, Signals.compute(held.train, panel.task)), exam, pool, run.rng)
+    return sheets_of(Panel(panel.task, members, Signals.compute(held.train, panel.task)), exam, pool, run)
 
 
 def _blended(members: list[Model[Any]], predictions: list[Floats], truth: Floats, run: Run) -> Panel:
@@ -122,18 +121,17 @@ def _ranked(panel: Panel, sheets: list[Sheet], pooled: bool, run: Run) -> Panel:
     """Teaches the ranker, drops the members that it can do without, and keeps it only if it beats the best of them."""
     alone, name = Panel(panel.task, panel.members[:1]), panel.members[0].settings.name
     if sum(int((~sheet.pretended).sum()) for sheet in sheets) < _LEAST_GROUPS or not any(
-        sheet.labels.any() for sheet in sheets
+        sheet.is_held.any() for sheet in sheets
     ):
         run.reporter.say(
             f"`{panel.task}`: there is too little held-out data to teach a ranker, so {name} answers alone."
         )
         return alone
     lessons, sheet = joined(sheets, pooled)
-    questions, count = np.unique(sheet.keys, return_inverse=True)[1], len(panel.members)
-    is_held = (run.rng.permutation(questions.max() + 1) < _HELD_SHARE * questions.max() + 1)[questions]
+    is_held, count = sheet.is_held, len(panel.members)
     with seeded(run.rng, torch.device("cpu")):
         tutor, used = Tutor(lessons, is_held), np.ones(lessons.features.shape[1], np.bool_)
-        ranker, loss = tutor.teach(used, run)
+        ranker, loss = tutor.teach_afresh(run)
         for number in range(count - 1, 0, -1):
             fewer = used & ~np.isin(np.arange(len(used)), (number, count + number))
             smaller, smaller_loss = tutor.teach(fewer, run, ranker)

@@ -11,26 +11,28 @@ from hoplight.data.ragged import Ragged
 from hoplight.evaluation.exams import Exam, PairExam, RankingExam
 from hoplight.models.contract import Queries
 from hoplight.recommender.ranking import blocks_of, shortlist
+from hoplight.training.loop import in_batches
+from hoplight.training.run import Run
 from hoplight.workflows.auto.panel import Panel
 from hoplight.workflows.auto.ranker import Lessons
 from hoplight.workflows.auto.signals import Signals
 
 _QUERIES_AT_ONCE = 512
-_HIDDEN_SHARE = 0.1
+_FOLDS = 5
 _MOST_ROWS = 3_500_000
 
 
 @dataclass(frozen=True)
 class Sheet:
     """Some groups of rows. `pretended` marks those in which items stand in for new ones, and `wanted` counts each
-    group's relevant items, in the pool or not. Groups that ask the same question have the same key."""
+    group's relevant items, in the pool or not. The `is_held` ones are kept to judge the ranker by."""
 
     features: Floats
     labels: Bools
     sizes: Ints
     wanted: Ints
     pretended: Bools
-    keys: Ints
+    is_held: Bools
 
 
 def joined(sheets: list[Sheet], pooled: bool) -> tuple[Lessons, Sheet]:
@@ -46,17 +48,22 @@ def joined(sheets: list[Sheet], pooled: bool) -> tuple[Lessons, Sheet]:
     return Lessons(features, whole.labels, Ragged.from_lengths(whole.sizes, np.arange(len(features))), pooled), whole
 
 
-def sheets_of(panel: Panel, exam: Exam, pool: int, rng: np.random.Generator) -> list[Sheet]:
+def sheets_of(panel: Panel, exam: Exam, pool: int, run: Run) -> list[Sheet]:
     assert panel.signals is not None
+    rng = run.rng
     if isinstance(exam, PairExam):
         return [_from_pairs(panel, panel.signals, exam)]
     assert isinstance(exam, RankingExam)
     queries, data = replace(exam.requests.queries, task=panel.task), panel.signals.data
-    rows = rng.permutation(np.flatnonzero(panel.can_answer(queries)))
-    asked = queries.take(rows), exam.requests.banned.take(rows), exam.relevant.take(rows)
-    sheets = list(_from_lists(panel, panel.signals, pool, *asked, data.catalogue.everything, False))
-    if panel.hides_new_items:
-        sheets += _with_hidden_items(panel, data, pool, *asked, rng)
+    questions = _Questions(queries, exam.requests.banned, exam.relevant, rng.permutation(len(queries)) % _FOLDS)
+    questions = questions.take(rng.permutation(len(queries)))
+    sheets = list(_from_lists(panel, panel.signals, pool, questions, data.catalogue.everything))
+    # Each fold hides its own items, or the ranker would learn those items by heart and still seem right.
+    lots = rng.integers(2 * _FOLDS, size=len(data.catalogue))
+    for fold in range(_FOLDS * panel.hides_new_items):
+        if not run.out_of_time:
+            own = questions.take(np.flatnonzero(questions.folds == fold))
+            sheets += _with_hidden_items(panel, data, pool, own, (lots == fold) & ~data.events.is_new)
     return sheets
 
 
@@ -69,7 +76,8 @@ def _from_pairs(panel: Panel, signals: Signals, exam: PairExam) -> Sheet:
         parts.append(panel.features(queries, candidates, signals)[layout >= 0])
         places.append(layout[layout >= 0])
     features = np.vstack(parts or [np.zeros((0, 1), np.float32)])[np.argsort(np.concatenate(places))]
-    keys = pairs.queries.users[pairs.rows[usable]] * len(signals.data.catalogue) + pairs.items[usable]
+    # A row that comes up in two rounds falls on the same side in both.
+    is_held = (pairs.queries.users[pairs.rows[usable]] + pairs.items[usable]) % _FOLDS == 0
     sizes = np.ones(len(usable), np.int64) if exam.is_pooled else np.unique(exam.groups[usable], return_counts=True)[1]
     return Sheet(
         features,
@@ -77,44 +85,41 @@ def _from_pairs(panel: Panel, signals: Signals, exam: PairExam) -> Sheet:
         sizes,
         sizes,
         np.zeros(len(sizes), np.bool_),
-        keys[np.cumsum(sizes) - sizes],
+        is_held[np.cumsum(sizes) - sizes],
     )
 
 
-def _from_lists(
-    panel: Panel,
-    signals: Signals,
-    pool: int,
-    queries: Queries,
-    banned: Ragged,
-    relevant: Ragged,
-    permitted: Ints,
-    pretended: bool,
-) -> Iterator[Sheet]:
+@dataclass(frozen=True)
+class _Questions:
+    queries: Queries
+    banned: Ragged
+    relevant: Ragged
+    folds: Ints
+
+    def take(self, rows: Ints) -> "_Questions":
+        return _Questions(self.queries.take(rows), self.banned.take(rows), self.relevant.take(rows), self.folds[rows])
+
+
+def _from_lists(panel: Panel, signals: Signals, pool: int, questions: _Questions, permitted: Ints) -> Iterator[Sheet]:
     """Each query's pool, if it holds a relevant item."""
     count, kept_rows = len(signals.data.catalogue), 0
     retrievers = panel.retrievers(pool, signals)
-    askers = np.where(queries.users >= 0, queries.users, np.arange(len(queries)))
     retrievers = retrievers[-1:] if permitted.size < count else retrievers
-    for start in range(0, len(queries), _QUERIES_AT_ONCE):
-        rows = np.arange(start, min(start + _QUERIES_AT_ONCE, len(queries)))
-        candidates, wanted = (
-            shortlist(retrievers, queries.take(rows), banned.take(rows), permitted, count),
-            relevant.take(rows),
-        )
+    for rows in in_batches(np.flatnonzero(panel.can_answer(questions.queries)), _QUERIES_AT_ONCE):
+        asked = questions.take(rows)
+        candidates, wanted = shortlist(retrievers, asked.queries, asked.banned, permitted, count), asked.relevant
         keys = np.arange(len(rows))[:, None] * (count + 1) + candidates
         labels = np.isin(keys, wanted.rows * (count + 1) + wanted.values) & (candidates >= 0)
-        useful = labels.any(axis=1)
-        if useful.any():
-            is_real = candidates[useful] >= 0
-            features = panel.features(queries.take(rows[useful]), candidates[useful].clip(0), signals)[is_real]
+        if len(useful := np.flatnonzero(labels.any(axis=1))):
+            is_real, pretended = candidates[useful] >= 0, np.full(len(useful), signals is not panel.signals)
+            features = panel.features(asked.queries.take(useful), candidates[useful].clip(0), signals)[is_real]
             yield Sheet(
                 features,
                 labels[useful][is_real],
                 is_real.sum(axis=1),
                 wanted.lengths[useful],
-                np.full(useful.sum(), pretended),
-                askers[rows[useful]],
+                pretended,
+                asked.folds[useful] == 0,
             )
             kept_rows += len(features)
         if kept_rows > _MOST_ROWS:
@@ -122,29 +127,19 @@ def _from_lists(
 
 
 def _with_hidden_items(
-    panel: Panel, data: Dataset, pool: int, queries: Queries, banned: Ragged, relevant: Ragged, rng: np.random.Generator
+    panel: Panel, data: Dataset, pool: int, questions: _Questions, is_hidden: Bools
 ) -> Iterator[Sheet]:
-    """Some items lose all their events.
-
-    They are then ranked among the others, and among themselves by all their likes.
-    """
-    is_hidden = np.append((rng.random(len(data.catalogue)) < _HIDDEN_SHARE) & ~data.events.is_new, False)
-    if not is_hidden.any():
+    """Some items lose all their events. They are then ranked among the others, and among themselves."""
+    if not is_hidden.any() or not len(questions.folds):
         return
     signals = Signals.compute(data.with_events(~is_hidden[data.events.ints("item")]), panel.task)
-    lost = queries.items.followed_by(relevant)
-    queries = replace(queries, items=queries.items.filter(~is_hidden[queries.items.values]))
-    rows = np.flatnonzero(panel.can_answer(queries))
-    some = rows[: len(rows) // 2]
-    yield from _from_lists(
-        panel,
-        signals,
-        pool,
-        queries.take(some),
-        banned.take(some),
-        relevant.take(some),
-        data.catalogue.everything,
-        True,
+    histories, is_hidden = questions.queries.items, np.append(is_hidden, False)
+    questions = replace(
+        questions, queries=replace(questions.queries, items=histories.filter(~is_hidden[histories.values]))
     )
-    lost, hidden = lost.filter(is_hidden[lost.values]).take(rows), np.flatnonzero(is_hidden)[None]
-    yield from _from_lists(panel, signals, 2 * pool, queries.take(rows), Ragged.empty(len(rows)), lost, hidden, True)
+    yield from _from_lists(
+        panel, signals, pool, questions.take(np.arange(0, len(histories), 2)), data.catalogue.everything
+    )
+    lost = histories.followed_by(questions.relevant)
+    among_new = replace(questions, banned=Ragged.empty(len(lost)), relevant=lost.filter(is_hidden[lost.values]))
+    yield from _from_lists(panel, signals, 2 * pool, among_new, np.flatnonzero(is_hidden)[None])

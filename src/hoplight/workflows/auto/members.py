@@ -1,7 +1,5 @@
 """Which models sit on a task's panel, and how hard they train, given the size of the data."""
 
-import numpy as np
-
 from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import Task
 from hoplight.models.auto import Auto
@@ -17,13 +15,12 @@ from hoplight.workflows.choices import obstacle_to
 
 # Each is about where that model would take more than a few minutes of a laptop's time.
 _EASE_ITEMS = 5000
-_RIPPLE_LIKES_SEEN = 1_500_000
 _RATING_CELLS = 1_000_000_000
 
 
 def members_for(settings: Auto, data: Dataset, task: Task) -> list[Settings]:
     """Every panel ends with the fallback's model, so none is empty."""
-    events, likes = data.events, len(data.events.likes.values)
+    events = data.events
     members: list[Settings]
     if settings.members is not None:
         members = [settings_for(name) for name in settings.members]
@@ -37,7 +34,7 @@ def members_for(settings: Auto, data: Dataset, task: Task) -> list[Settings]:
         members = [DKN(), Content()]
     else:
         members = [
-            RippleNet(epochs=int(np.clip(_RIPPLE_LIKES_SEEN // max(1, likes), 2, 12))),
+            RippleNet(),
             EASE(max_items=_EASE_ITEMS),
             ItemKNN(),
         ]

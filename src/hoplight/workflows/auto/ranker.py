@@ -20,7 +20,8 @@ _STEPS_PER_EPOCH = 60
 _MOST_EPOCHS = 20
 _ROWS_PER_STEP = 16_384
 _LEARNING_RATE = 0.01
-_L2_ROWS = 3.0
+_L2_GROUPS = (2.0, 15.0, 100.0)
+_AMPLE_GROUPS = 20_000
 _POINTWISE_WEIGHT = 0.1
 
 
@@ -50,7 +51,12 @@ class Reranker(nn.Module):
         self.deep = nn.Sequential(
             Dense(width, _WIDTHS[0]), nn.ReLU(), Dense(*_WIDTHS), nn.ReLU(), Dense(_WIDTHS[1], 1, bias=False)
         )
-        nn.init.zeros_(self.direct.weight)
+        # It starts as the best member, whose score comes first, and as the last signal for new items.
+        self.start = nn.Buffer(
+            torch.zeros(1, width).index_fill_(1, torch.tensor([0, width - 1]), 1.0), persistent=False
+        )
+        self.direct.weight.data.copy_(self.start)
+        nn.init.zeros_(self.deep.get_parameter("4.weight"))
 
     def measure(self, features: Floats, used: Bools) -> None:
         sample = features[:: 1 + len(features) // 100_000].astype(np.float64)
@@ -85,12 +91,22 @@ class Tutor:
 
     def __init__(self, lessons: Lessons, held: Bools) -> None:
         self._lessons, self._taught, self._held = lessons, np.flatnonzero(~held), np.flatnonzero(held)
+        self._l2 = _L2_GROUPS[0]
         self._scaler = Reranker(lessons.features.shape[1])
         self._scaler.measure(lessons.features, np.ones(lessons.features.shape[1], np.bool_))
         features = torch.from_numpy(lessons.features)
         self._standard = torch.empty_like(features, dtype=rough(features[:1]).dtype)
         for block, standard in zip(features.split(65_536), self._standard.split(65_536), strict=True):
             standard.copy_(self._scaler.standardised(block))
+
+    def teach_afresh(self, run: Run) -> tuple[Reranker, float]:
+        """The best of a few strengths of penalty. With ample data, the strength hardly matters."""
+        tries = []
+        for l2 in _L2_GROUPS[: 1 if len(self._taught) > _AMPLE_GROUPS and not self._lessons.pooled else None]:
+            self._l2 = l2
+            tries.append((*self.teach(np.ones(self._standard.shape[1], np.bool_), run), self._l2))
+        network, loss, self._l2 = min(tries, key=lambda each: each[1])
+        return network, loss
 
     def teach(self, used: Bools, run: Run, start: Reranker | None = None) -> tuple[Reranker, float]:
         """A ranker of the `used` features, and its held-out loss. From a `start`, it trains briefly."""
@@ -99,7 +115,7 @@ class Tutor:
         network.scaling[3] *= torch.from_numpy(used)
         rows_per_group = len(lessons.labels) / len(lessons.groups)
         size = int(np.clip(len(self._taught) // 10, 8, _ROWS_PER_STEP // rows_per_group + 1))
-        penalty, mask = _L2_ROWS / lessons.labels.sum(), torch.from_numpy(used).to(self._standard.dtype)
+        penalty, mask = self._l2 / len(self._taught), torch.from_numpy(used).to(self._standard.dtype)
 
         def batches(rng: np.random.Generator) -> list[Ints]:
             passes = -(-_STEPS_PER_EPOCH * size // len(self._taught))
@@ -112,7 +128,9 @@ class Tutor:
                 [weights.square().sum() for weights in network.deep.parameters() if weights.dim() > 1]
             ).sum()
             return torch.add(
-                self._loss(network, mask, groups), squares + network.direct.weight.square().sum(), alpha=penalty
+                self._loss(network, mask, groups),
+                squares + (network.direct.weight * (1 - network.start)).square().sum(),
+                alpha=penalty,
             )
 
         @torch.no_grad()

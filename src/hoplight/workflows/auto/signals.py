@@ -25,7 +25,7 @@ _HALF_LIVES = (0.01, 0.05, 0.25)
 _LONGEST_HISTORY = 300
 _NEIGHBOURS = 200
 _RANK = 64
-_RIDGE_PENALTY = 3.0
+_RIDGE_PENALTY = 1.0
 _PRIOR_SHOWINGS = 30
 _RECENT_DECAY = {"next": 0.7, "feed": 0.85, "click": 0.85}
 
@@ -64,7 +64,7 @@ class Signals:
         return cls(data, task, arrays)
 
     def of(self, queries: Queries, candidates: Ints) -> list[Floats]:
-        """Each signal, in a shape that broadcasts to that of the `B × C` candidates."""
+        """Each signal, in a shape that broadcasts to that of the `B × C` candidates. The last is `promise`."""
         histories, arrays, features = queries.items.latest(_LONGEST_HISTORY), self.arrays, self.features
         size, lengths = len(self.data.catalogue), queries.items.lengths
         weightings = [averages(histories, size)]
@@ -92,7 +92,7 @@ class Signals:
             if self.task != "next":
                 signals.append(dense_profile_dots(weights, arrays["spectral"], candidates))
         if self.task == "next":
-            return [*signals, _distinct_share(histories)]
+            return [*signals, _distinct_share(histories), np.zeros((1, 1))]
         return [*signals, self.promise(queries, candidates)]
 
     def promise(self, queries: Queries, candidates: Ints) -> Floats:
@@ -194,10 +194,13 @@ def _factors(events: Events, features: ItemFeatures) -> Arrays:
     likes = like_matrix(events)
     by_owner, by_item = (diags_array(np.maximum(likes.sum(axis=axis), 1) ** -0.5) for axis in (1, 0))
     spectral = leading_axes(csr_array(by_owner @ likes @ by_item, dtype=np.float32), _RANK)
-    tastes, is_new = leading_axes(csr_array(by_owner @ likes, dtype=np.float32), _RANK), events.is_new
+    evened, is_new = csr_array(by_owner @ likes, dtype=np.float32), events.is_new
+    tastes = leading_axes(evened, _RANK)
+    # The strong axes are the ones that features can predict, so they count for more.
+    tastes = tastes * mix(evened, tastes).norm(dim=0) ** 0.25
     guesses = torch.zeros_like(tastes)
     if is_new.any() and not is_new.all() and features.has_any.any():
-        content = side_by_side([features.nodes, features.words * 0.5, features.vectors])
+        content = side_by_side([features.nodes, features.words * 0.25, features.vectors])
         old, new = np.flatnonzero(~is_new), np.flatnonzero(is_new)
         known = tastes[old]
         weights = ridge(content[old], known - known.mean(0), _RIDGE_PENALTY)
