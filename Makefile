@@ -7,7 +7,7 @@ demo: .venv/ready
 	$(BIN)/hoplight demo
 
 test: .venv/ready
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -285,7 +285,7 @@ def test_reasons_are_true(name):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_an_absurd_learning_rate_names_the_step(name):
     with pytest.raises(hoplight.HoplightError, match=r"diverged at step \d+.*learning_rate"):
-        planted.fit(name, planted.tables(users=30), learning_rate=1e30)
+        planted.fit(name, planted.tables(users=30), learning_rate=1000)
 
 
 @pytest.mark.parametrize("name", RATING_MODELS)

@@ -21,7 +21,7 @@ from hoplight.training.run import Epoch, Run
 Batch = TypeVar("Batch")
 
 _SNAPSHOTS_PER_EPOCH = 16
-_DIVERGED_FACTOR = 1000
+_DIVERGED_FACTOR = 30
 _LISTENERS: WeakKeyDictionary[nn.Module, "WeakMethod[Callable[[], None]]"] = WeakKeyDictionary()
 
 

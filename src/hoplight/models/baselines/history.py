@@ -32,7 +32,7 @@ class HistoryModel(Baseline[H]):
         return self.data.events.like_counts > 0
 
     def evidence(self, source: int, item: int, weight: float) -> Evidence:
-        return Evidence(source, weight, link="liked by the same people as")
+        return Evidence(source, weight, link="goes with")
 
     def ladders(self) -> dict[str, Ladder]:
         decays = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 1.0)

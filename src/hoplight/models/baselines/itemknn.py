@@ -10,6 +10,7 @@ from hoplight.data.ragged import Ragged
 from hoplight.kernels import as_ints, kernel
 from hoplight.models.baselines.config import ItemKNN
 from hoplight.models.baselines.history import H, HistoryModel, like_matrix
+from hoplight.models.contract import Evidence
 
 _BLOCK_PRODUCTS = 4_000_000
 
@@ -35,6 +36,9 @@ class ItemKNNModel(NeighbourModel[ItemKNN]):
 
     def compute(self) -> None:
         self._similar = nearest_columns(like_matrix(self.data.events), self.settings.neighbours, self.settings.shrink)
+
+    def evidence(self, source: int, item: int, weight: float) -> Evidence:
+        return Evidence(source, weight, link="liked by the same people as")
 
 
 def nearest_columns(likes: csr_array, most: int, shrink: float) -> csr_array:

@@ -16,7 +16,7 @@ from hoplight.models.ripplenet.ripples import RippleSets
 
 _CONSIDERED = 8
 _LONGEST_PATH = 4
-# How telling "liked by the same people" is, beside a path's specificity.
+# How telling a tie with no path is, beside a path's specificity.
 _WITHOUT_PATH = 0.02
 
 
@@ -57,7 +57,7 @@ def evidence(
                 *(_onwards(encoder, trail, item) for trail in trails[source]),
             ]
             nodes, telling = max(walks, key=lambda walk: walk[1])
-            link = "liked by the same people as" if encoder.is_known[[source, item]].all() else "resembles"
+            link = "goes with" if encoder.is_known[[source, item]].all() else "resembles"
             reason = Evidence(source, weight, encoder.edges.steps(nodes), "" if nodes else link)
             found.append((weight * max(telling, _WITHOUT_PATH) ** 0.5, reason))
         return [reason for _, reason in sorted(found, key=lambda pair: -pair[0])[:MOST_REASONS]]

@@ -75,31 +75,15 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             return lambda rng: in_batches(targets[order(rng)], size)
 
         if fresh is None:
-            even, recent = (
-                batches(partial(_tilted, rows[targets] / len(self.data.events), tilt)) for tilt in (0, settings.recency)
-            )
-            schedule = (lambda progress: 0.1 ** ((progress * epochs + 1) // 3)) if is_authors else rise_and_fall
-            stage = Stage(
-                "SR-GNN", even, loss, optimiser, epochs, settings.patience, schedule=schedule, last_batches=recent
-            )
+            lateness = rows[targets] / len(self.data.events)
+            even, recent = (batches(partial(_tilted, lateness, tilt)) for tilt in (0, settings.recency))
+            schedule = partial(_in_steps, epochs) if is_authors else rise_and_fall
+            stage = Stage("SR-GNN", even, loss, optimiser, epochs, settings.patience, 0, schedule, last_batches=recent)
             self.epochs_kept = train(network, stage, run)
         else:
-            mixed, pace = (
-                batches(partial(with_replay, fresh[rows[targets]], _REPLAY)),
-                0.1 if is_authors else _UPDATE_PACE,
-            )
-            train(
-                network,
-                Stage(
-                    "SR-GNN update",
-                    mixed,
-                    loss,
-                    optimiser,
-                    _UPDATE_EPOCHS,
-                    schedule=lambda at: pace * rise_and_fall(at),
-                ),
-                run,
-            )
+            mixed = batches(partial(with_replay, fresh[rows[targets]], _REPLAY))
+            gently = partial(_slowed, 0.1 if is_authors else _UPDATE_PACE)
+            train(network, Stage("SR-GNN update", mixed, loss, optimiser, _UPDATE_EPOCHS, schedule=gently), run)
 
     def _loss(self, prefixes: Ragged, targets: Ints, negatives: Negatives | None, rng: np.random.Generator) -> Tensor:
         """Cross-entropy over the target, the session's own items, and all the others or an estimate from a sample."""
@@ -202,6 +186,14 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             return Evidence(source, weight, link="a return to")
         edges = self.data.catalogue.graph.edges
         return Evidence(source, weight, edges.steps(connect(edges, source, item)[0]), "follows the click on")
+
+
+def _in_steps(epochs: int, progress: float) -> float:
+    return float(0.1 ** ((progress * epochs + 1) // 3))
+
+
+def _slowed(pace: float, progress: float) -> float:
+    return pace * rise_and_fall(progress)
 
 
 def _tilted(lateness: Floats, tilt: float, rng: np.random.Generator) -> Ints:
