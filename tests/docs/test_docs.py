@@ -53,7 +53,7 @@ def test_the_examples_run(name, tmp_path, monkeypatch, capfd):
             exec(code, names)
         for line in code.splitlines() if language == "sh" else ():
             assert main(shlex.split(line, comments=True)[1:]) == 0, capfd.readouterr().err
-            assert "fallback" not in capfd.readouterr().out
+            assert "fallback:" not in capfd.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

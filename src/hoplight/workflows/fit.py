@@ -29,6 +29,7 @@ from hoplight.training import team
 from hoplight.training.checkpoints import Checkpoints, discard_checkpoints, has_checkpoints
 from hoplight.training.run import Run
 from hoplight.workflows.choices import baselines_for, choose, seconds_of
+from hoplight.workflows.drift import update_calibrated
 
 VALIDATION_QUERIES = {"feed": 2000, "click": 2000, "rating": 2000, "related": 2000, "next": 6000}
 _NOTABLE_REPEATS = 0.1
@@ -158,9 +159,9 @@ def learn(
         "On held-out data (" + ", ".join(f"{count:,} {name}" for name, count in exam.counts.items() if count) + "):"
     )
     run.reporter.show(pl.DataFrame(rows))
-    for model in (recommender.ranker.model, recommender.ranker.fallback):
-        model.update(data, held.held_out, run)
-    return Recommender(recommender.ranker, replace(recommender.facts, validation=rows, curve=[*map(asdict, run.curve)]))
+    calibrations = update_calibrated(recommender.ranker, recommender.facts.calibrations, data, held.held_out, run)
+    facts = replace(recommender.facts, calibrations=calibrations, validation=rows, curve=[*map(asdict, run.curve)])
+    return Recommender(recommender.ranker, facts)
 
 
 def fitted(

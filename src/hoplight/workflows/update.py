@@ -20,6 +20,7 @@ from hoplight.store.replay import apply_changes, as_dataset
 from hoplight.tables import as_id
 from hoplight.training.run import Run
 from hoplight.workflows.choices import seconds_of
+from hoplight.workflows.drift import update_calibrated
 from hoplight.workflows.fit import random_source
 
 
@@ -83,12 +84,13 @@ def update(
         (news if fresh.any() or items else "There are no new events to learn.")
         + (f" {repeats:,} events were in the model already." if repeats else "")
     )
-    for part in (updated.ranker.model, updated.ranker.fallback):
-        if fresh.any():
-            part.update(merged, fresh, run)
-        elif merged is not part.data:
+    facts = replace(updated.facts, marks=model.facts.marks | backlog.marks, version=None)
+    if fresh.any():
+        facts = replace(facts, calibrations=update_calibrated(updated.ranker, facts.calibrations, merged, fresh, run))
+    elif merged is not updated.data:
+        for part in (updated.ranker.model, updated.ranker.fallback):
             part.adopt(merged)
-    return Recommender(updated.ranker, replace(updated.facts, marks=model.facts.marks | backlog.marks, version=None))
+    return Recommender(updated.ranker, facts)
 
 
 def copy_of(model: Recommender) -> Recommender:

@@ -1,6 +1,5 @@
 """Fitting one task's panel, and deciding on held-out data what it keeps."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,9 +60,8 @@ def convene(settings: Auto, data: Dataset, task: Task, device: str, run: Run) ->
             sheets += _another_round(panel, data, settings.pool, device, run.within(0.5 / left))
         sheets = [sheet for sheet in sheets if len(sheet.sizes)]
         panel = _ranked(panel, sheets, is_pooled, run.within(0.5))
-    for number, member in enumerate(panel.members):
-        member.update(data, held.held_out, run.within(1 / (len(panel.members) - number)))
-    return replace(panel, signals=panel.signals and Signals.compute(data, task))
+    panel.update(data, held.held_out, run)
+    return panel
 
 
 def _fit_members(

@@ -14,7 +14,6 @@ from hoplight.models.multisage.contexts import holders
 from hoplight.training.run import Run
 from hoplight.workflows.auto.convening import convene
 from hoplight.workflows.auto.panel import Panel, under
-from hoplight.workflows.auto.signals import Signals
 
 # The panels that may answer each kind of query, best first.
 _STAND_INS: dict[Task, tuple[Task, ...]] = {
@@ -45,20 +44,14 @@ class AutoModel(Model[Auto]):
         return "rating" if wants_ratings and "rating" in supported_tasks(self.data) else "click"
 
     def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
-        members = [member for panel in self.panels.values() for member in panel.members]
-        for number, member in enumerate(members):
-            member.update(data, fresh, run.within(1 / (len(members) - number)))
-        self._move_to(data)
+        self.data = data
+        for number, panel in enumerate(self.panels.values()):
+            panel.update(data, fresh, run.within(1 / (len(self.panels) - number)))
 
     def adopt(self, data: Dataset) -> None:
-        for member in (member for panel in self.panels.values() for member in panel.members):
-            member.adopt(data)
-        self._move_to(data)
-
-    def _move_to(self, data: Dataset) -> None:
         self.data = data
-        for task, panel in self.panels.items():
-            panel.signals = panel.signals and Signals.compute(data, task)
+        for panel in self.panels.values():
+            panel.adopt(data)
 
     def _panel(self, task: Task) -> Panel:
         return next(self.panels[other] for other in _STAND_INS[task] if other in self.panels)

@@ -12,8 +12,10 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import Task
 from hoplight.models.contract import Model, Queries, Scorer
 from hoplight.models.registry import create, settings_for
+from hoplight.training.run import Run
 from hoplight.workflows.auto.ranker import Reranker
 from hoplight.workflows.auto.signals import Signals
+from hoplight.workflows.drift import update_watched
 
 _NEW_ITEMS_SHARE = 0.6
 
@@ -99,6 +101,24 @@ class Panel:
         if self.hides_new_items and signals.data.events.is_new.any():
             found.append((_new_first(signals), int(_NEW_ITEMS_SHARE * pool)))
         return found
+
+    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
+        """Teaches the members, and recounts the signals. A probability must not move with a member's scale."""
+        for number, member in enumerate(self.members):
+            share = run.within(1 / (len(self.members) - number))
+            if self.ranker is None or self.task != "click":
+                member.update(data, fresh, share)
+                continue
+            drift = update_watched(member, data, fresh, share)
+            for column in (number, len(self.members) + number):
+                self.ranker.scaling[:2, column] *= drift.gain
+                self.ranker.scaling[0, column] += drift.shift
+        self.signals = self.signals and Signals.compute(data, self.task)
+
+    def adopt(self, data: Dataset) -> None:
+        for member in self.members:
+            member.adopt(data)
+        self.signals = self.signals and Signals.compute(data, self.task)
 
     def state(self) -> Arrays:
         about = [[member.settings.name, member.settings.model_dump(mode="json")] for member in self.members]
