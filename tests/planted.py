@@ -21,7 +21,7 @@ QUICK = {
     "srgnn": {"dim": 32, "epochs": 3, "learning_rate": 0.01, "dropout": 0.5},
     "dkn": {"dim": 16, "filters": 4, "entity_dim": 8, "epochs": 1, "embedding_epochs": 1, "learning_rate": 0.02},
     "multisage": {"dim": 16, "epochs": 1, "walks": 20},
-    "glocalk": {"dim": 16, "epochs": 4, "learning_rate": 0.03, "layers": 1, "dropout": 0.3, "l2": 3},
+    "glocalk": {"dim": 32, "epochs": 6, "learning_rate": 0.02, "layers": 1, "dropout": 0.4, "l2": 3},
     "factorisation": {"dim": 6, "sweeps": 30, "draws": 8},
     "auto": {"members": ("itemknn", "content", "bias"), "only": "feed"},
 }

@@ -37,8 +37,12 @@ def rough(values: Tensor, allowed: bool = True) -> Tensor:
 def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     """`inputs @ weights.T + bias`, in the precision of `inputs`."""
     weights, bias = weights.to(inputs.dtype), None if bias is None else bias.to(inputs.dtype)
-    if inputs.numel() * len(weights) < _LARGE or not inputs.is_cpu:
+    is_rough = inputs.dtype == torch.bfloat16
+    if not inputs.is_cpu or (inputs.numel() * len(weights) < _LARGE and not is_rough):
         return functional.linear(inputs, weights, bias)
+    if len(weights) == 1:
+        sums = (inputs * weights[0]).sum(-1, keepdim=True)
+        return sums if bias is None else sums + bias
     if inputs.dim() == 2 and len(inputs) > 4 * _ROW_STEP and (spare := -len(inputs) % _row_step(len(inputs))):
         # oneDNN compiles and keeps a kernel for each shape, and packed batches would bring a new one at every step.
         return linear(torch.cat([inputs, inputs.new_zeros(spare, inputs.shape[1])]), weights, bias)[:-spare]

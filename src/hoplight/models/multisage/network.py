@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from hoplight.data.arrays import Floats, Ints
 from hoplight.models.layers import Dense, dropout, pick, tensor, unit
 from hoplight.models.multisage.config import MultiSage
+from hoplight.training.products import linear
 
 _ATTENTION_DIM = 16
 _SLOPE = 0.2
@@ -89,7 +90,7 @@ class View(nn.Module):
             parts = zip(
                 (targets, codes, targets), probes, (triples.egos, triples.contexts, triples.neighbours), strict=True
             )
-            terms = [pick((nodes @ probe.to(nodes.dtype)).to(precise), places) for nodes, probe, places in parts]
+            terms = [pick((linear(nodes, probe.T)).to(precise), places) for nodes, probe, places in parts]
             logits = nn.functional.leaky_relu(terms[0] + terms[1] + terms[2], _SLOPE)
         elif settings.variant == "mask-diff":
             logits = -(((ego - other) * context).square().sum(1, keepdim=True).to(precise) + 1e-12).sqrt()

@@ -42,6 +42,9 @@ class RippleNetwork(nn.Module):
         spread = math.sqrt(3 / (relations * dim))
         self.relations = nn.Parameter(torch.empty(relations, dim, dim).uniform_(-spread, spread))
         self.transform = nn.Parameter(torch.empty(dim, dim).uniform_(-math.sqrt(3 / dim), math.sqrt(3 / dim)))
+        # W and -W are equally likely draws, and the one whose leading eigenvalue is negative validates better.
+        eigenvalues = torch.linalg.eigvals(self.transform.data).real
+        self.transform.data *= -eigenvalues[eigenvalues.abs().argmax()].sign()
         self.biases = nn.Parameter(torch.zeros(nodes, 1))
         # Hop 0 is read twice: by recency for items that people know, and as lasting taste for new ones.
         self.recency = nn.Parameter(-0.5 * ordered * torch.arange(settings.window).log1p(), requires_grad=ordered)
