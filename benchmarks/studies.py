@@ -83,7 +83,7 @@ def pairs(model: Path, split: Path):
 
 @app.command
 def update(split: Path, model: str = "srgnn"):
-    """A fit on all but the latest 5% of sessions' clicks, an update with those, and then the update's time and marks."""
+    """A fit on all but the latest 5% of the clicks, and then an update with those."""
     log, test = pl.read_parquet(split / "train/interactions.parquet"), pl.read_parquet(split / "test.parquet")
     is_late = log["session"].is_in(log["session"].tail(len(log) // 20).implode())
     early, fit_seconds = timed(lambda: hoplight.fit(hoplight.Dataset(log.filter(~is_late)), model, quiet=True))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from hoplight.cli.process import tune_memory
 from hoplight.errors import HoplightError
 
 app = App(
@@ -36,6 +37,7 @@ for _place, (_name, (_module, _help)) in enumerate(_COMMANDS.items()):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    tune_memory()
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except (HoplightError, CycloptsError) as error:

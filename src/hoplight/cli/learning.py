@@ -60,10 +60,8 @@ def fit(
     """
     from hoplight.recommender.folder import check_destination
     from hoplight.training import team
-    from hoplight.training.allocator import keep_freed_memory
     from hoplight.workflows import fit as workflow
 
-    keep_freed_memory()
     chosen = settings_of(model, preset, changes, settings)
     with team.assembled(device) as own_device:
         if team.is_first():

@@ -1,7 +1,7 @@
 """What a model must do: score these candidates for this batch of queries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, Self, TypeVar
 
@@ -110,6 +110,10 @@ class Model(ABC, Generic[S]):
         """Where `score` is too dear for a whole catalogue: cheaper scorers, and how many items each puts forward."""
         return []
 
+    def score_blocks(self, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Floats]:
+        """`score` for each block of rows in turn, so that a model can do for all of them at once what takes little room."""
+        return scored_in_turn(self.score, queries, candidates, blocks)
+
     def item_vectors(self) -> Floats | None:
         """A vector for each item, if the model has them."""
         return None
@@ -128,6 +132,11 @@ class Model(ABC, Generic[S]):
     def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
         """For a batch of one query, up to `MOST_REASONS` pieces of evidence for each item, best first."""
         return [[] for _ in items]
+
+
+def scored_in_turn(score: Scorer, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Floats]:
+    for rows in blocks:
+        yield score(queries.take(rows), candidates if len(candidates) == 1 else candidates[rows])
 
 
 def strongest(weights: Floats, count: int = MOST_REASONS) -> Ints:

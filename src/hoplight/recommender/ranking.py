@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.ragged import Ragged
-from hoplight.models.contract import Model, Queries, Scorer
+from hoplight.models.contract import Model, Queries, Scorer, scored_in_turn
 from hoplight.recommender.filters import within_cap
 from hoplight.recommender.requests import Requests
 from hoplight.recommender.selection import select
 
 _SCORES_AT_ONCE = 4_000_000
 _PAIRS_AT_ONCE = 65_536
-_QUERIES_AT_ONCE = 2048
+_QUERIES_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def top(model: Model[Any], queries: Queries, banned: Ragged, permitted: Ints, k:
             [(score, max(k, depth)) for score, depth in retrievers], queries, banned, permitted, count
         )
         banned = Ragged.empty(len(queries))
-    return _top_by(model.score, queries, banned, permitted, count, k)
+    return _top_by(model, queries, banned, permitted, count, k)
 
 
 def shortlist(
@@ -120,17 +121,19 @@ def shortlist(
 
 
 def _top_by(
-    score: Scorer, queries: Queries, banned: Ragged, candidates: Ints, count: int, k: int
+    scorer: Scorer | Model[Any], queries: Queries, banned: Ragged, candidates: Ints, count: int, k: int
 ) -> tuple[Ints, Floats]:
     is_shared = len(candidates) == 1
+    real = candidates if is_shared and candidates[0, -1] >= 0 else np.maximum(candidates, 0)
     step = max(1, (_SCORES_AT_ONCE if is_shared else _PAIRS_AT_ONCE) // candidates.shape[1])
     if len(queries) <= step:
-        padded = not is_shared or candidates[0, -1] < 0
-        return select(score(queries, np.maximum(candidates, 0) if padded else candidates), candidates, banned, count, k)
+        scores = scorer.score(queries, real) if isinstance(scorer, Model) else scorer(queries, real)
+        return select(scores, candidates, banned, count, k)
     blocks = [np.arange(start, min(start + step, len(queries))) for start in range(0, len(queries), step)]
+    in_turn = scorer.score_blocks if isinstance(scorer, Model) else partial(scored_in_turn, scorer)
     parts = [
-        _top_by(score, queries.take(rows), banned.take(rows), candidates if is_shared else candidates[rows], count, k)
-        for rows in blocks
+        select(scores, candidates if is_shared else candidates[rows], banned.take(rows), count, k)
+        for rows, scores in zip(blocks, in_turn(queries, real, blocks), strict=True)
     ]
     return np.vstack([items for items, _ in parts]), np.vstack([scores for _, scores in parts])
 

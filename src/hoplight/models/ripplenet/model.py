@@ -64,7 +64,8 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
         settings, events, network = self.settings, self.data.events, self.network
-        assert settings.batch_size is not None and settings.epochs is not None
+        assert settings.batch_size is not None
+        assert settings.epochs is not None
         batches: Any
         loss: Any
         if settings.loss == "bce":

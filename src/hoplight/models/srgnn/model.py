@@ -1,6 +1,6 @@
 """SR-GNN under the model contract."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -137,18 +137,34 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
         return graphs, self.network(pick(self.remembered(self._table).vectors, graphs.nodes.values), graphs)
 
     def scores(self, queries: Queries, candidates: Ints) -> Tensor:
-        table, (graphs, reading) = self.remembered(self._table), self._read(queries)
-        vectors, offsets = table.vectors, table.offsets
-        sessions, nodes = self.network.queries(reading.sessions), graphs.nodes
+        return self._against(*self._ask(queries), candidates)
+
+    def score_blocks(self, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Floats]:
+        with torch.inference_mode():
+            sessions, nodes, bonuses = self._ask(queries)
+        for rows in blocks:
+            own, wanted = nodes.take(rows), candidates if len(candidates) == 1 else candidates[rows]
+            own_bonuses = None if bonuses is None else pick(bonuses, spans(nodes.offsets[rows], own.lengths))
+            with torch.inference_mode():
+                scores = self._against(pick(sessions, rows), own, own_bonuses, wanted)
+            yield scores.cpu().numpy()
+
+    def _ask(self, queries: Queries) -> tuple[Tensor, Ragged, Tensor | None]:
+        """Each session's vector, its items, and the bonus for returning to each."""
+        graphs, reading = self._read(queries)
+        return self.network.queries(reading.sessions), graphs.nodes, reading.bonuses if queries.task == "next" else None
+
+    def _against(self, sessions: Tensor, nodes: Ragged, bonuses: Tensor | None, candidates: Ints) -> Tensor:
+        table = self.remembered(self._table)
         if is_whole := candidates is self.data.catalogue.everything:
             scores = table.scores(sessions)
         elif len(candidates) == 1:
-            scores = linear(sessions, pick(vectors, candidates[0]), pick(offsets, candidates[0]))
+            scores = linear(sessions, pick(table.vectors, candidates[0]), pick(table.offsets, candidates[0]))
         else:
-            scores = (pick(vectors, candidates) @ sessions[..., None])[..., 0] + pick(offsets, candidates)
-        if reading.bonuses is None or queries.task != "next":
+            scores = (pick(table.vectors, candidates) @ sessions[..., None])[..., 0] + pick(table.offsets, candidates)
+        if bonuses is None:
             return scores
-        rows, columns, bonuses = nodes.rows, nodes.values, reading.bonuses
+        rows, columns = nodes.rows, nodes.values
         if not is_whole:
             places, columns = np.nonzero(np.broadcast_to(candidates, scores.shape)[rows] == columns[:, None])
             rows, bonuses = rows[places], pick(bonuses, places)

@@ -158,7 +158,10 @@ def _verdict(
     rows = lessons.groups.take(np.flatnonzero(is_judged))
     features, labels, owners = lessons.features[rows.values], lessons.labels[rows.values], rows.rows
     with torch.inference_mode():
-        rivals = ranker(torch.from_numpy(features)).numpy(), features[:, 0]
+        rivals = (
+            torch.cat([ranker(block) for block in torch.from_numpy(features).split(65_536)]).numpy(),
+            features[:, 0],
+        )
     known = ~np.isnan(features[:, 0])
     if task == "click":
         aucs = [group_aucs(scores[known], labels[known], owners[known] * (not lessons.pooled)) for scores in rivals]

@@ -1,0 +1,20 @@
+"""Settings for the whole process, which a library must leave alone and the command line may choose."""
+
+import atexit
+import ctypes
+import gc
+import platform
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+
+
+def tune_memory() -> None:
+    # Importing PyTorch makes objects by the hundred thousand, and the collector would go over them again and again,
+    # and once more on the way out.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # glibc hands large freed blocks back to the system, so each step pays to fault them in again: up to half its time.
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_TRIM_THRESHOLD, 256 << 20)
