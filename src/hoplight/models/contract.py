@@ -111,7 +111,9 @@ class Model(ABC, Generic[S]):
         return []
 
     def score_blocks(self, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Floats]:
-        """`score` for each block of rows in turn, so that a model can do for all of them at once what takes little room."""
+        """`score` for each block of rows in turn, so that a model can do for all of them at once what takes little
+        room.
+        """
         return scored_in_turn(self.score, queries, candidates, blocks)
 
     def item_vectors(self) -> Floats | None:
