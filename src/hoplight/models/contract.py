@@ -62,6 +62,14 @@ class Evidence:
     link: str = ""
 
 
+@dataclass(frozen=True)
+class Block:
+    """Some queries' scores. If they are only close, `exact` gives the true ones for each query's own few candidates."""
+
+    scores: Floats
+    exact: Callable[[Ints], Floats] | None = None
+
+
 Scorer = Callable[[Queries, Ints], Floats]
 
 
@@ -110,10 +118,8 @@ class Model(ABC, Generic[S]):
         """Where `score` is too dear for a whole catalogue: cheaper scorers, and how many items each puts forward."""
         return []
 
-    def score_blocks(self, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Floats]:
-        """`score` for each block of rows in turn, so that a model can do for all of them at once what takes little
-        room.
-        """
+    def score_blocks(self, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
+        """`score` for each block of rows in turn, so that a model can share work between them."""
         return scored_in_turn(self.score, queries, candidates, blocks)
 
     def item_vectors(self) -> Floats | None:
@@ -136,9 +142,9 @@ class Model(ABC, Generic[S]):
         return [[] for _ in items]
 
 
-def scored_in_turn(score: Scorer, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Floats]:
+def scored_in_turn(score: Scorer, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
     for rows in blocks:
-        yield score(queries.take(rows), candidates if len(candidates) == 1 else candidates[rows])
+        yield Block(score(queries.take(rows), candidates if len(candidates) == 1 else candidates[rows]))
 
 
 def strongest(weights: Floats, count: int = MOST_REASONS) -> Ints:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.ragged import Ragged
-from hoplight.models.contract import Model, Queries, Scorer, scored_in_turn
+from hoplight.models.contract import Block, Model, Queries, Scorer, scored_in_turn
 from hoplight.recommender.filters import within_cap
 from hoplight.recommender.requests import Requests
 from hoplight.recommender.selection import select
@@ -17,6 +17,7 @@ from hoplight.recommender.selection import select
 _SCORES_AT_ONCE = 4_000_000
 _PAIRS_AT_ONCE = 65_536
 _QUERIES_AT_ONCE = 1024
+_SPARE = 10
 
 
 @dataclass(frozen=True)
@@ -132,10 +133,17 @@ def _top_by(
     blocks = [np.arange(start, min(start + step, len(queries))) for start in range(0, len(queries), step)]
     in_turn = scorer.score_blocks if isinstance(scorer, Model) else partial(scored_in_turn, scorer)
     parts = [
-        select(scores, candidates if is_shared else candidates[rows], banned.take(rows), count, k)
-        for rows, scores in zip(blocks, in_turn(queries, real, blocks), strict=True)
+        _best_of(block, candidates if is_shared else candidates[rows], banned.take(rows), count, k)
+        for rows, block in zip(blocks, in_turn(queries, real, blocks), strict=True)
     ]
     return np.vstack([items for items, _ in parts]), np.vstack([scores for _, scores in parts])
+
+
+def _best_of(block: Block, candidates: Ints, banned: Ragged, count: int, k: int) -> tuple[Ints, Floats]:
+    if block.exact is None:
+        return select(block.scores, candidates, banned, count, k)
+    near = select(block.scores, candidates, banned, count, k + max(_SPARE, k // 2))[0]
+    return select(block.exact(np.maximum(near, 0)), near, Ragged.empty(len(near)), count, k)
 
 
 def score_pairs(score: Scorer, pairs: Pairs) -> Floats:

@@ -3,7 +3,7 @@
 PyTorch sends float32 products to MKL, which runs at less than half of oneDNN's speed on AMD processors.
 """
 
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -103,6 +103,26 @@ class ItemTable:
             rounded = (self.vectors / steps).round_()
             self._bytes = rounded.to(torch.int8).numpy(), steps[:, 0].numpy(), self.offsets.contiguous().numpy()
             self.vectors = rounded.mul_(steps)
+
+    @property
+    def can_estimate(self) -> bool:
+        """Without VNNI, oneDNN's sums of bytes overflow."""
+        return self._bytes is not None and _on_x86() and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+
+    def estimates(self, queries: Tensor) -> Tensor:
+        """`scores` to about a thousandth of their range, three times as fast: the queries are rounded to bytes too."""
+        step = float(queries.abs().max().clamp(min=1e-12)) / 127
+        rounded = (queries / step).round_().add_(128).to(torch.uint8)
+        scores: Tensor = torch.ops.onednn.qlinear_pointwise(
+            rounded, step, 128, *self._packed, self.offsets, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return scores
+
+    @cached_property
+    def _packed(self) -> tuple[Tensor, Tensor, Tensor]:
+        assert self._bytes is not None
+        table, steps = (torch.from_numpy(part) for part in self._bytes[:2])
+        return torch.ops.onednn.qlinear_prepack(table, None), steps, torch.zeros(len(table), dtype=torch.int64)
 
     def scores(self, queries: Tensor) -> Tensor:
         if self._bytes is None or len(queries) > _FEW_QUERIES:

@@ -139,3 +139,13 @@ def test_a_long_session_is_read_from_its_latest_clicks():
 def test_session_popularity_puts_the_sessions_own_items_first():
     lists = planted.fit("spop", decay=1.0).recommend(session=["i1", "i2", "i1"], k=3)
     assert lists["item"].to_list()[:2] == ["i1", "i2"]
+
+
+def test_a_large_catalogue_gives_a_batch_the_lists_of_single_queries():
+    rng = np.random.default_rng(0)
+    log = pl.DataFrame({"session": np.arange(34_000) // 4, "item": rng.permutation(34_000) % 17_000})
+    model = hoplight.fit(hoplight.Dataset(log), hoplight.SRGNN(), time_budget=0.001, quiet=True)
+    queries = [{"session": rng.integers(17_000, size=3), "exclude": rng.integers(17_000, size=50)} for _ in range(471)]
+    together = model.recommend(queries, k=20)
+    for number in range(0, 471, 47):
+        planted.assert_same_lists(model.recommend(**queries[number], k=20), together.filter(query=number))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.ragged import Ragged, spans
-from hoplight.models.contract import Evidence, Queries, strongest
+from hoplight.models.contract import Block, Evidence, Queries, strongest
 from hoplight.models.layers import distinct, look_up, pick, tensor
 from hoplight.models.neural import NeuralModel
 from hoplight.models.paths import connect
@@ -139,25 +139,32 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
     def scores(self, queries: Queries, candidates: Ints) -> Tensor:
         return self._against(*self._ask(queries), candidates)
 
-    def score_blocks(self, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Floats]:
+    def score_blocks(self, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
         with torch.inference_mode():
             sessions, nodes, bonuses = self._ask(queries)
-        for rows in blocks:
-            own, wanted = nodes.take(rows), candidates if len(candidates) == 1 else candidates[rows]
+        is_rough = candidates is self.data.catalogue.everything and self.remembered(self._table).can_estimate
+
+        @torch.inference_mode()
+        def score(rows: Ints, wanted: Ints, roughly: bool = False) -> Floats:
+            own = nodes.take(rows)
             own_bonuses = None if bonuses is None else pick(bonuses, spans(nodes.offsets[rows], own.lengths))
-            with torch.inference_mode():
-                scores = self._against(pick(sessions, rows), own, own_bonuses, wanted)
-            yield scores.cpu().numpy()
+            return self._against(pick(sessions, rows), own, own_bonuses, wanted, roughly).cpu().numpy()
+
+        for rows in blocks:
+            scores = score(rows, candidates if len(candidates) == 1 else candidates[rows], is_rough)
+            yield Block(scores, partial(score, rows) if is_rough else None)
 
     def _ask(self, queries: Queries) -> tuple[Tensor, Ragged, Tensor | None]:
         """Each session's vector, its items, and the bonus for returning to each."""
         graphs, reading = self._read(queries)
         return self.network.queries(reading.sessions), graphs.nodes, reading.bonuses if queries.task == "next" else None
 
-    def _against(self, sessions: Tensor, nodes: Ragged, bonuses: Tensor | None, candidates: Ints) -> Tensor:
+    def _against(
+        self, sessions: Tensor, nodes: Ragged, bonuses: Tensor | None, candidates: Ints, roughly: bool = False
+    ) -> Tensor:
         table = self.remembered(self._table)
         if is_whole := candidates is self.data.catalogue.everything:
-            scores = table.scores(sessions)
+            scores = table.estimates(sessions) if roughly else table.scores(sessions)
         elif len(candidates) == 1:
             scores = linear(sessions, pick(table.vectors, candidates[0]), pick(table.offsets, candidates[0]))
         else:
