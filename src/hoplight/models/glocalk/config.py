@@ -53,7 +53,7 @@ class GLocalK(NetworkSettings):
     """λ₂, against the sum of squared errors. By default it grows with the fourth root of the number of ratings."""
     dropout: float = Field(default=0.6, ge=0, lt=1)
     """The share of each row's ratings that is hidden, and predicted from the rest. At 0 all are reconstructed."""
-    patience: int = Field(default=3, ge=1)
+    patience: int = Field(default=6, ge=1)
 
     layers: int = Field(default=2, ge=1, le=8)
     """The hidden layers."""

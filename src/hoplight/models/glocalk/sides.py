@@ -14,7 +14,7 @@ from hoplight.training.products import rough
 
 CELLS_AT_ONCE = 16_000_000
 _SHRINKAGE = 5.0
-_L2_FACTOR = 1.6
+_L2_FACTOR = 2.0
 _SPARSITY_PER_L2 = 0.0003
 # The input of a row with many ratings is scaled down, as a posterior mean is, from about this many on.
 _TYPICAL_COUNT = 20
