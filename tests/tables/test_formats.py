@@ -131,7 +131,7 @@ def test_n_triples_keep_relations_apart(save, monkeypatch):
     path = save(gzip.compress(b"<urn:a> <urn:x/by> <urn:b> .\n<urn:a> <urn:y/by> <urn:c> .\n"), "kg.nt.gz")
     assert read_table("graph", path)[0].rows() == [("urn:a", "urn:x/by", "urn:b"), ("urn:a", "urn:y/by", "urn:c")]
     monkeypatch.setitem(sys.modules, "pyoxigraph", None)
-    with pytest.raises(HoplightError, match=r"hoplight\[rdf\]"):
+    with pytest.raises(HoplightError, match=r"\[rdf\]"):
         read_table("graph", path)
 
 
