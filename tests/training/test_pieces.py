@@ -5,7 +5,8 @@ from scipy.sparse import random_array
 
 import hoplight
 from hoplight.data.ragged import Ragged
-from hoplight.models.layers import dropout, look_up, mix, pooled
+from hoplight.models.layers import dropout, look_up
+from hoplight.models.sparse import mix, pooled
 from hoplight.training.losses import log_partition
 from hoplight.training.optimisers import Adam
 from hoplight.training.products import ItemTable, linear

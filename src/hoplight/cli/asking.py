@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -37,6 +36,7 @@ def recommend(
     explain: bool = False,
     out: Path | None = None,
     device: str = "cpu",
+    approximate: bool = False,
     reading: Reading = READING,
 ) -> None:
     """Recommend items for a user, a history, a session or an item.
@@ -59,37 +59,40 @@ def recommend(
         explain: Say why.
         out: A .csv, .parquet or .jsonl file to write.
         device: A PyTorch device, such as cuda.
+        approximate: Search a very large catalogue by an index. It needs the `ann` extra.
     """
-    from hoplight.recommender.recommender import Recommender, load
+    from hoplight.recommender.recommender import load
     from hoplight.tables import check_output
 
     if out is not None:
         check_output(out)
     asked, named = _read("queries", queries, reading), _read("candidates", candidates, reading)
-    ask = partial(
-        Recommender.recommend, user=user, history=history, ratings=ratings, session=session, item=item, context=context,
-        exclude=exclude, k=k, candidates=named, where=where or (), at_most=at_most, include_seen=include_seen,
-        explain=explain,
-    )  # fmt: skip
-    lists = _shared_out(model, device, ask, asked) if "WORLD_SIZE" in os.environ else ask(load(model, device), asked)
+
+    def ask(own_device: str, own_queries: "pl.DataFrame | None") -> "pl.DataFrame":
+        return load(model, own_device, approximate).recommend(
+            own_queries, user=user, history=history, ratings=ratings, session=session, item=item, context=context,
+            exclude=exclude, k=k, candidates=named, where=where or (), at_most=at_most, include_seen=include_seen,
+            explain=explain,
+        )  # fmt: skip
+
+    lists = _shared_out(ask, device, asked) if "WORLD_SIZE" in os.environ else ask(device, asked)
     if lists is not None:
         show_lists(lists, out)
 
 
 def _shared_out(
-    model: Path, device: str, ask: "Callable[..., pl.DataFrame]", queries: "pl.DataFrame | None"
+    ask: "Callable[[str, pl.DataFrame], pl.DataFrame]", device: str, queries: "pl.DataFrame | None"
 ) -> "pl.DataFrame | None":
     """Under `torchrun`, each process answers a slice of the queries, and the first gets all the answers."""
     import polars as pl
 
-    from hoplight.recommender.recommender import load
     from hoplight.training import team
 
     if queries is None:
         raise HoplightError("Several processes can only share out --queries. Start one for a single query.")
     with team.assembled(device) as own_device:
         start, end = (len(queries) * at // team.size() for at in (team.rank(), team.rank() + 1))
-        own = ask(load(model, own_device), queries[start:end]).with_columns(pl.col("query") + start)
+        own = ask(own_device, queries[start:end]).with_columns(pl.col("query") + start)
         parts = team.from_each(own.write_ipc(None).getvalue())
         return pl.concat(map(pl.read_ipc, parts)) if team.is_first() else None
 

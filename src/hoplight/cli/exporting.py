@@ -18,6 +18,7 @@ def export(
     where: Repeated = None,
     related: Annotated[bool | None, Parameter(negative="--no-related")] = None,
     device: str = "cpu",
+    approximate: bool = False,
     quiet: bool = False,
 ) -> None:
     """Write item vectors and everyone's top-k as Parquet.
@@ -29,9 +30,10 @@ def export(
         where: A condition such as genre=Comedy or year>=1990. Repeat it for each.
         related: Whether to write each item's related items. By default, if the model has no users or is for `related`.
         device: A PyTorch device, such as cuda.
+        approximate: Search a very large catalogue by an index. It needs the `ann` extra.
         quiet: Say nothing.
     """
     from hoplight.recommender.recommender import load
     from hoplight.workflows import export as workflow
 
-    workflow.export(load(model, device), out, k=k, where=where or (), related=related, quiet=quiet)
+    workflow.export(load(model, device, approximate), out, k=k, where=where or (), related=related, quiet=quiet)

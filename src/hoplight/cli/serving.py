@@ -25,6 +25,7 @@ def serve(
     max_body: Annotated[int, Positive] = 1_000_000,
     threads: Annotated[int | None, Positive] = None,
     device: str = "cpu",
+    approximate: bool = False,
 ) -> None:
     """Answer HTTP requests, take live events, and show the explorer.
 
@@ -38,12 +39,13 @@ def serve(
         max_body: The largest request, in bytes.
         threads: The threads that PyTorch scores with. By default one core is left for HTTP.
         device: A PyTorch device, such as cuda.
+        approximate: Search a very large catalogue by an index. It needs the `ann` extra.
     """
     check_extra()
     from hoplight.server.options import Options
     from hoplight.server.run import run
 
-    run(Options(model, host, port, token, store, queue, max_body, threads, device))
+    run(Options(model, host, port, token, store, queue, max_body, threads, device, approximate))
 
 
 def check_extra() -> None:

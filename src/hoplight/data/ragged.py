@@ -104,6 +104,11 @@ class Ragged:
         found[self.filter(np.isin(self.values, values)).places_in(values)] = True
         return found[:, columns]
 
+    def holds(self, wanted: Ints) -> Bools:
+        """Whether each row holds each value in its own row of `wanted`. -1 is never held."""
+        width = max(self.values.max(initial=0), wanted.max(initial=0)) + 2
+        return np.isin(np.arange(len(self))[:, None] * width + wanted, self.rows * width + self.values) & (wanted >= 0)
+
     def has_any(self, flags: Bools) -> Bools:
         """Whether each row holds a value whose flag is set."""
         return np.bincount(self.rows[flags[self.values]], minlength=len(self)) > 0

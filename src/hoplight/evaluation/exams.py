@@ -83,7 +83,7 @@ class RankingExam(Exam):
 
     def hits(self, lists: Ints) -> Bools:
         """Which entries of the lists are relevant."""
-        return _is_among(_as_ragged(lists), self.relevant).reshape(lists.shape)
+        return self.relevant.holds(lists)
 
     def found(self, lists: Ints) -> Bools:
         """Which of the relevant items are in their list."""

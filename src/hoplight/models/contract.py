@@ -118,6 +118,10 @@ class Model(ABC, Generic[S]):
         """Where `score` is too dear for a whole catalogue: cheaper scorers, and how many items each puts forward."""
         return []
 
+    def nearby(self, queries: Queries, count: int) -> Ints | None:
+        """From an approximate index, if it has one: about `count` items for each query, filled up with -1."""
+        return None
+
     def score_blocks(self, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
         """`score` for each block of rows in turn, so that a model can share work between them."""
         return scored_in_turn(self.score, queries, candidates, blocks)

@@ -5,7 +5,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from hoplight.models.layers import mix
+from hoplight.models.sparse import mix
 from hoplight.training.products import linear
 
 _POWER_STEPS = 3

@@ -1,11 +1,9 @@
 """Pieces of network that several models use."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -48,60 +46,6 @@ def distinct(*groups: Ints) -> tuple[Ints, list[Ints]]:
     return values, [
         places[end - group.size : end].reshape(group.shape) for group, end in zip(groups, ends, strict=True)
     ]
-
-
-def mix(matrix: csr_array, table: Tensor) -> Tensor:
-    """`matrix @ table`, for a fixed sparse matrix."""
-    if not table.requires_grad or not torch.is_grad_enabled():
-        return _bags(matrix, table)
-    mixed: Tensor = _Mix.apply(matrix, table)  # type: ignore[no-untyped-call]
-    return mixed
-
-
-def _bags(matrix: csr_array, table: Tensor) -> Tensor:
-    indices, offsets = (tensor(part.astype(np.int64, copy=False), table) for part in (matrix.indices, matrix.indptr))
-    weights = tensor(matrix.data, table)
-    return functional.embedding_bag(
-        indices, table.detach(), offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
-    )
-
-
-class _Mix(torch.autograd.Function):
-    """The gradient is a second pass of the forward kernel, which is several times faster than PyTorch's own."""
-
-    @staticmethod
-    def forward(ctx: Any, matrix: csr_array, table: Tensor) -> Tensor:
-        ctx.matrix = matrix
-        return _bags(matrix, table)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        return None, _bags(ctx.matrix.T.tocsr(), gradient.contiguous())
-
-
-def pooled(table: Tensor, groups: Ragged, weights: Tensor) -> Tensor:
-    """For each group, the sum of its rows of `table` under `weights`, which may be learned."""
-    sums: Tensor = _Pool.apply(groups, table, weights)  # type: ignore[no-untyped-call]
-    return sums
-
-
-class _Pool(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, groups: Ragged, table: Tensor, weights: Tensor) -> Tensor:
-        values = weights.detach().cpu().numpy()
-        ctx.groups, ctx.matrix = groups, csr_array((values, groups.values, groups.offsets), (len(groups), len(table)))
-        ctx.save_for_backward(table)
-        return _bags(ctx.matrix, table)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor | None]:
-        (table,), groups, for_weights = ctx.saved_tensors, ctx.groups, None
-        if ctx.needs_input_grad[2]:
-            places = (tensor(part, table) for part in (groups.values, groups.offsets[:-1], groups.rows))
-            for_weights = torch.ops.aten._embedding_bag_per_sample_weights_backward(
-                gradient.contiguous(), table, *places, 0
-            )
-        return None, _bags(ctx.matrix.T.tocsr(), gradient.contiguous()), for_weights
 
 
 def relate(matrices: Tensor, relations: Ints, vectors: Tensor) -> Tensor:

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.models.contract import Model, Queries, S
+from hoplight.models.item_table import ItemTable
+from hoplight.models.layers import tensor
 from hoplight.training.devices import find_device, seeded
 from hoplight.training.loop import on_change
 from hoplight.training.run import Run
@@ -75,16 +77,17 @@ class NeuralModel(Model[S], Generic[S, N]):
         self._install(self._blank())
         self.network.load_state_dict({name: torch.from_numpy(state[name]) for name in self.network.state_dict()})
 
-    def remembered(self, compute: Callable[[], T]) -> T:
+    def remembered(self, compute: Callable[..., T], *arguments: int) -> T:
         """The result of a method, kept until the weights change: item vectors, for instance."""
-        if compute.__name__ not in self._memory:
+        key = compute.__name__, *arguments
+        if key not in self._memory:
             with torch.inference_mode(False), torch.no_grad():
-                self._memory[compute.__name__] = compute()
-        result: T = self._memory[compute.__name__]
+                self._memory[key] = compute(*arguments)
+        result: T = self._memory[key]
         return result
 
     def forget(self) -> None:
-        self._memory: dict[str, Any] = {}
+        self._memory: dict[tuple[Any, ...], Any] = {}
 
     def _blank(self) -> N:
         with seeded(np.random.default_rng(0), find_device(self.device)):
@@ -94,3 +97,41 @@ class NeuralModel(Model[S], Generic[S, N]):
         self.network = network.to(self.device).eval()
         self.forget()
         on_change(self.network, self.forget)
+
+
+class EncodingModel(NeuralModel[S, N]):
+    """A model whose item vectors take a pass of its network. They are stored, so that loading takes no such pass."""
+
+    items_at_once: int
+
+    @abstractmethod
+    def encode(self, items: Ints) -> Tensor:
+        """Some items' vectors."""
+
+    @abstractmethod
+    def offsets(self) -> Tensor:
+        """What each item's score gains, whatever the query."""
+
+    @property
+    def table(self) -> ItemTable:
+        return self.remembered(self._table)
+
+    def item_vectors(self) -> Floats:
+        return self.table.vectors.cpu().numpy()
+
+    def state(self) -> Arrays:
+        return super().state() | {"item_vectors": self.item_vectors()}
+
+    def restore(self, state: Arrays) -> None:
+        super().restore(state)
+        with torch.no_grad():
+            self._memory[self._table.__name__,] = self._table(state["item_vectors"])
+
+    def _table(self, stored: Floats | None = None) -> ItemTable:
+        everything, offsets = self.data.catalogue.everything, self.offsets()
+        if stored is not None:
+            return ItemTable(tensor(stored, offsets), offsets, everything)
+        vectors = offsets.new_empty(everything.size, self.encode(everything[0, :1]).shape[1])
+        for block in np.array_split(everything[0], 1 + everything.size // self.items_at_once):
+            vectors[block] = self.encode(block)
+        return ItemTable(vectors, offsets, everything)

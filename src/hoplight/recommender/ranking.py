@@ -18,6 +18,9 @@ _SCORES_AT_ONCE = 4_000_000
 _PAIRS_AT_ONCE = 65_536
 _QUERIES_AT_ONCE = 1024
 _SPARE = 10
+_LEAST_QUERIES_AT_ONCE = 8
+_LEAST_INDEXED = 20_000
+_NEARBY = 400
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,11 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Ranker:
-    """A model, and the one that answers where it knows nothing."""
+    """A model, and the one that answers where it knows nothing. An `approximate` one uses the model's index."""
 
     model: Model[Any]
     fallback: Model[Any]
+    approximate: bool = False
 
     def rank(self, requests: Requests, permitted: Ints, k: int) -> Lists:
         """`permitted` is `1 × C`."""
@@ -51,6 +55,7 @@ class Ranker:
         lists = Lists(
             np.full((len(requests), k), -1), np.zeros((len(requests), k), np.float32), np.zeros(len(requests), np.bool_)
         )
+        choose = _top_nearby if self.approximate else top
         for task in set(requests.tasks.tolist()) if permitted.size else ():
             rows, queries = requests.of_task(task)
             answerable = self.model.can_answer(queries)
@@ -64,7 +69,7 @@ class Ranker:
                     whole = len(block) == len(requests)
                     part = queries if whole else queries.take(block)
                     banned = requests.banned if whole else requests.banned.take(rows[block])
-                    lists.items[rows[block]], lists.scores[rows[block]] = top(model, part, banned, permitted, k)
+                    lists.items[rows[block]], lists.scores[rows[block]] = choose(model, part, banned, permitted, k)
         return lists
 
     def rank_capped(self, requests: Requests, permitted: Ints, k: int, values: Ragged, most: int) -> Lists:
@@ -108,13 +113,29 @@ def top(model: Model[Any], queries: Queries, banned: Ragged, permitted: Ints, k:
     return _top_by(model, queries, banned, permitted, count, k)
 
 
+def _top_nearby(model: Model[Any], queries: Queries, banned: Ragged, permitted: Ints, k: int) -> tuple[Ints, Floats]:
+    """`top`, from among what the index finds. A query whose filters bar most of that gets a scan after all."""
+    count, depth = len(model.data.catalogue), max(_NEARBY, 10 * k)
+    is_worth_it = permitted.size >= max(_LEAST_INDEXED, count // 2, 20 * depth)
+    if not is_worth_it or (near := model.nearby(queries, depth)) is None:
+        return top(model, queries, banned, permitted, k)
+    near[permitted[0, np.searchsorted(permitted[0], near).clip(max=permitted.size - 1)] != near] = -1
+    near = _distinct(np.where(banned.holds(near), -1, near))
+    items, scores = _top_by(model, queries, Ragged.empty(len(near)), near, count, k)
+    if len(short := np.flatnonzero((near >= 0).sum(axis=1) < depth // 2)):
+        items[short], scores[short] = top(model, queries.take(short), banned.take(short), permitted, k)
+    return items, scores
+
+
 def shortlist(
     retrievers: list[tuple[Scorer, int]], queries: Queries, banned: Ragged, permitted: Ints, item_count: int
 ) -> Ints:
     """The union of each retriever's best, for each query, filled up with -1."""
     pool = np.hstack([_top_by(score, queries, banned, permitted, item_count, depth)[0] for score, depth in retrievers])
-    if len(retrievers) == 1:
-        return pool
+    return pool if len(retrievers) == 1 else _distinct(pool)
+
+
+def _distinct(pool: Ints) -> Ints:
     pool.sort(axis=1)
     pool[:, 1:][pool[:, 1:] == pool[:, :-1]] = -1
     pool = -np.sort(-pool, axis=1)
@@ -126,7 +147,7 @@ def _top_by(
 ) -> tuple[Ints, Floats]:
     is_shared = len(candidates) == 1
     real = candidates if is_shared and candidates[0, -1] >= 0 else np.maximum(candidates, 0)
-    step = max(1, (_SCORES_AT_ONCE if is_shared else _PAIRS_AT_ONCE) // candidates.shape[1])
+    step = max(_LEAST_QUERIES_AT_ONCE, (_SCORES_AT_ONCE if is_shared else _PAIRS_AT_ONCE) // candidates.shape[1])
     if len(queries) <= step:
         scores = scorer.score(queries, real) if isinstance(scorer, Model) else scorer(queries, real)
         return select(scores, candidates, banned, count, k)

@@ -219,6 +219,7 @@ def encode_pairs(rows: pl.DataFrame, data: Dataset, task: Task) -> Pairs:
     return Pairs(Queries.of(task, data.events.histories.take(users), users), places, items)
 
 
-def load(folder: str | os.PathLike[str], device: str = "cpu") -> Recommender:
-    """Opens a model folder. Nothing in it is executed."""
-    return Recommender(*read_model(Path(folder), device))
+def load(folder: str | os.PathLike[str], device: str = "cpu", approximate: bool = False) -> Recommender:
+    """Opens a model folder. Nothing in it is executed. `approximate` searches a very large catalogue by an index."""
+    ranker, facts = read_model(Path(folder), device)
+    return Recommender(replace(ranker, approximate=approximate), facts)

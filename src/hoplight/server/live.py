@@ -2,11 +2,11 @@
 
 import time
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from hoplight.errors import HoplightError
 from hoplight.recommender.folder import current_version
 from hoplight.recommender.recommender import Recommender, load
+from hoplight.server.options import Options
 from hoplight.server.problems import blaming, log, log_failure
 from hoplight.store import Change, Store
 from hoplight.store.contract import StoreError
@@ -37,8 +37,8 @@ class Served:
 class LiveModel:
     """One thread makes each successor on the side, so requests neither wait for it nor see it half made."""
 
-    def __init__(self, folder: Path, store: Store, device: str) -> None:
-        self._folder, self._store, self._device = folder, store, device
+    def __init__(self, options: Options, store: Store) -> None:
+        self._options, self._store = options, store
         self._failed: tuple[str | None, float] | None = None
         self.problems: frozenset[str] = frozenset()
         self.swaps = 0
@@ -67,7 +67,7 @@ class LiveModel:
         return self.served
 
     def _follow_folder(self) -> None:
-        version = current_version(self._folder)
+        version = current_version(self._options.model)
         if version == self.served.model.facts.version:
             self._note("model", None)
             return
@@ -89,7 +89,7 @@ class LiveModel:
         log.info("Now serving version %s.", self.served.model.facts.version)
 
     def _load(self) -> Served:
-        model = load(self._folder, self._device)
+        model = load(self._options.model, self._options.device, self._options.approximate)
         mark = self._store.mark_in(model.facts.marks)
         served = self._with(model, self._store.changes(mark), mark)
         _warm_up(model)

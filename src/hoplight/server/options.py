@@ -22,6 +22,7 @@ class Options:
     max_body: int = 1_000_000
     threads: int | None = None
     device: str = "cpu"
+    approximate: bool = False
     notice: str | None = None
 
     def __post_init__(self) -> None:

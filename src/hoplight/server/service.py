@@ -29,7 +29,7 @@ _POLL_SECONDS = 0.25
 class Service:
     def __init__(self, options: Options, store: Store) -> None:
         self.options, self.store, self.metrics = options, store, Metrics()
-        self.live = LiveModel(options.model, store, options.device)
+        self.live = LiveModel(options, store)
         self._scorer: Batcher[_Reading] = Batcher(self._read, _LARGEST_BATCH, options.queue, _PATIENCE)
         self._writer: Batcher[_Writing] = Batcher(self._write, _LARGEST_BATCH, options.queue, _PATIENCE)
         self._keeper: Batcher[Callable[[], Any]] = Batcher(lambda jobs: [jobs[0]()], 1, capacity=16, patience=60)

@@ -80,11 +80,18 @@ class _Training(Generic[Batch]):
         self._resume()
         while not self._at.is_done:
             self._epoch()
-            if self._at.is_done and (kept := self._best or (self._average and self._average.weights)):
-                self._network.load_state_dict(kept)
+            if self._at.is_done:
+                self._keep_best()
             self._checkpoint()
         self._run.curve.extend(Epoch(**point) for point in self._at.curve)
         return self._at.best_epoch or self._at.epoch
+
+    def _keep_best(self) -> None:
+        # Loading makes a model forget its item vectors, so it is spared where the weights are in place.
+        if self._average is not None:
+            self._network.load_state_dict(self._best or self._average.weights)
+        elif self._best and self._at.best_epoch < self._at.epoch:
+            self._network.load_state_dict(self._best)
 
     def _epoch(self) -> None:
         stage, run, at, started = self._stage, self._run, self._at, time.monotonic()

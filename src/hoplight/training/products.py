@@ -17,7 +17,6 @@ from hoplight.kernels import float_kernel
 # Below this many multiplications, setting oneDNN up costs more than it saves.
 _LARGE = 2_000_000
 _ROW_STEP = 256
-_FEW_QUERIES = 4
 
 
 @cache
@@ -46,7 +45,7 @@ def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tenso
     if inputs.dim() == 2 and len(inputs) > 4 * _ROW_STEP and (spare := -len(inputs) % _row_step(len(inputs))):
         # oneDNN compiles and keeps a kernel for each shape, and packed batches would bring a new one at every step.
         return linear(torch.cat([inputs, inputs.new_zeros(spare, inputs.shape[1])]), weights, bias)[:-spare]
-    if inputs.dtype != torch.float32 or not _on_x86():
+    if inputs.dtype != torch.float32 or not has_onednn():
         return functional.linear(inputs, weights, bias)
     if not torch.is_grad_enabled():
         return _onednn(inputs, weights, bias)
@@ -60,7 +59,7 @@ def _row_step(rows: int) -> int:
 
 
 @cache
-def _on_x86() -> bool:
+def has_onednn() -> bool:
     return hasattr(torch.ops.mkldnn, "_linear_pointwise") and bool(torch.cpu.get_capabilities().get("avx2"))
 
 
@@ -89,47 +88,45 @@ class _Product(torch.autograd.Function):
         return for_inputs, _onednn(gradient.T, inputs.T) if is_narrow else _onednn(inputs.T, gradient.T).T
 
 
-class ItemTable:
-    """Item vectors and offsets, to score a whole catalogue with.
+class Bytes:
+    """A table of vectors rounded to 8 bits for each number, and its offsets.
 
-    One query's time is the time to read the table from memory. So a large table is rounded to 8 bits for each number,
-    and a few queries read only those. A batch multiplies the same rounded values as floats, and gets the same scores.
+    One query's time is the time to read the table from memory, so a quarter of the size is four times the speed.
     """
 
     def __init__(self, vectors: Tensor, offsets: Tensor) -> None:
-        self.vectors, self.offsets, self._bytes = vectors.detach(), offsets.detach(), None
-        if vectors.is_cpu and vectors.numel() >= _LARGE:
-            steps = self.vectors.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
-            rounded = (self.vectors / steps).round_()
-            self._bytes = rounded.to(torch.int8).numpy(), steps[:, 0].numpy(), self.offsets.contiguous().numpy()
-            self.vectors = rounded.mul_(steps)
+        self._steps = torch.maximum(vectors.amax(1), -vectors.amin(1)).clamp(min=1e-12) / 127
+        self._table, self._offsets = (vectors / self._steps[:, None]).round_().to(torch.int8), offsets.contiguous()
 
-    @property
-    def can_estimate(self) -> bool:
-        """Without VNNI, oneDNN's sums of bytes overflow."""
-        return self._bytes is not None and _on_x86() and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+    @staticmethod
+    def suits(vectors: Tensor) -> bool:
+        return vectors.is_cpu and vectors.numel() >= _LARGE
+
+    def as_floats(self) -> Tensor:
+        return self._table.float().mul_(self._steps[:, None])
+
+    def scores(self, queries: Tensor) -> Tensor:
+        scores = torch.empty(len(queries), len(self._table))
+        _score_bytes(
+            *(part.numpy() for part in (self._table, self._steps, self._offsets, queries.contiguous(), scores))
+        )
+        return scores
 
     def estimates(self, queries: Tensor) -> Tensor:
-        """`scores` to about a thousandth of their range, three times as fast: the queries are rounded to bytes too."""
-        step = float(queries.abs().max().clamp(min=1e-12)) / 127
-        rounded = (queries / step).round_().add_(128).to(torch.uint8)
+        """`scores` to a few thousandths of their range, for a batch: the queries are rounded to bytes too."""
+        # Without VNNI, oneDNN adds two products in 16 bits, which leaves a query only 7.
+        zero = 128 if torch.cpu.get_capabilities().get("avx512_vnni") else 64
+        step = float(queries.abs().max().clamp(min=1e-12)) / (zero - 1)
+        rounded = (queries / step).round_().add_(zero).to(torch.uint8)
         scores: Tensor = torch.ops.onednn.qlinear_pointwise(
-            rounded, step, 128, *self._packed, self.offsets, 1.0, 0, torch.float32, "none", [], ""
+            rounded, step, zero, *self._packed, self._offsets, 1.0, 0, torch.float32, "none", [], ""
         )
         return scores
 
     @cached_property
     def _packed(self) -> tuple[Tensor, Tensor, Tensor]:
-        assert self._bytes is not None
-        table, steps = (torch.from_numpy(part) for part in self._bytes[:2])
-        return torch.ops.onednn.qlinear_prepack(table, None), steps, torch.zeros(len(table), dtype=torch.int64)
-
-    def scores(self, queries: Tensor) -> Tensor:
-        if self._bytes is None or len(queries) > _FEW_QUERIES:
-            return linear(queries, self.vectors, self.offsets)
-        scores = torch.empty(len(queries), len(self.vectors))
-        _score_bytes(*self._bytes, queries.contiguous().numpy(), scores.numpy())
-        return scores
+        zeros = torch.zeros(len(self._table), dtype=torch.int64)
+        return torch.ops.onednn.qlinear_prepack(self._table, None), self._steps, zeros
 
 
 @float_kernel

@@ -13,7 +13,6 @@ from hoplight.console import Reporter
 from hoplight.data.dataset import Dataset
 from hoplight.models.registry import create
 from hoplight.models.text import with_text_vectors
-from hoplight.recommender.ranking import Ranker
 from hoplight.recommender.recommender import Id, Recommender
 from hoplight.store import Change, open_store
 from hoplight.store.replay import apply_changes, as_dataset
@@ -99,7 +98,7 @@ def copy_of(model: Recommender) -> Recommender:
     for original in (model.ranker.model, model.ranker.fallback):
         parts.append(create(original.settings, original.data, original.task, original.device))
         parts[-1].restore({name: array.copy() for name, array in original.state().items()})
-    return Recommender(Ranker(*parts), model.facts)
+    return Recommender(replace(model.ranker, model=parts[0], fallback=parts[1]), model.facts)
 
 
 def _without(data: Dataset, users: list[str]) -> Dataset:

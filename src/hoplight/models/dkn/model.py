@@ -23,16 +23,16 @@ from hoplight.models.dkn.reading import attend, encode, matches
 from hoplight.models.dkn.titles import Titles
 from hoplight.models.examples import LikeBatch, Likes
 from hoplight.models.features import averages
-from hoplight.models.layers import Candidates, distinct, look_up, mix, pick, tensor
-from hoplight.models.neural import NeuralModel
+from hoplight.models.layers import distinct, look_up, pick, tensor
+from hoplight.models.neural import EncodingModel
 from hoplight.models.paths import bridge, connect
+from hoplight.models.sparse import mix
 from hoplight.training.loop import Stage, train
 from hoplight.training.losses import sampled_softmax
 from hoplight.training.optimisers import Adam
 from hoplight.training.run import Run
 from hoplight.training.samplers import Negatives
 
-_TITLES_AT_ONCE = 4096
 _CELLS_AT_ONCE = 4_000_000
 _SHORTLIST = 200
 _LEAST_STEPS_PER_EPOCH = 30
@@ -43,7 +43,9 @@ _BIAS_PACE = 2.0
 _SCALAR_PACE = 10.0
 
 
-class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
+class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
+    items_at_once = 4096
+
     def build(self) -> KnowledgeNetwork:
         catalogue = self.data.catalogue
         self._earlier_words = self.titles.vocabulary if hasattr(self, "titles") else None
@@ -152,7 +154,7 @@ class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
     def _loss(self, examples: Examples, is_final: bool = True) -> Tensor:
         settings, network, histories = self.settings, self.network, examples.histories
         ids, (past, own) = distinct(histories.values, examples.items)
-        vectors = encode(network, self.titles, self.remembered(self._contexts), ids)
+        vectors = self.encode(ids)
         logits, penalty = attend(network, vectors, replace(histories, values=past), own)[0], vectors.new_zeros(())
         if settings.matches and is_final:
             logits = logits + matches(network, self.titles, histories, examples.items)
@@ -182,19 +184,18 @@ class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
             mix(self.titles.contexts(), self.network.entities) if len(self.network.entities) else self.network.entities
         )
 
-    def _table(self) -> tuple[Tensor, Tensor]:
-        """Every item's vector and offset."""
-        items, contexts = self.data.catalogue.everything[0], self.remembered(self._contexts)
-        blocks = np.array_split(items, 1 + len(items) // _TITLES_AT_ONCE)
-        offsets = (self.network.biases[:, 0] + self._priors(items)) * self.settings.item_bias
-        return torch.cat([encode(self.network, self.titles, contexts, block) for block in blocks]), offsets
+    def encode(self, items: Ints) -> Tensor:
+        return encode(self.network, self.titles, self.remembered(self._contexts), items)
+
+    def offsets(self) -> Tensor:
+        return (self.network.biases[:, 0] + self._priors(self.data.catalogue.everything[0])) * self.settings.item_bias
 
     def scores(self, queries: Queries, candidates: Ints) -> Tensor:
-        (vectors, offsets), settings = self.remembered(self._table), self.settings
-        histories = queries.items.latest(settings.history)
+        table, settings = self.table, self.settings
+        vectors, histories = table.vectors, queries.items.latest(settings.history)
         candidates = np.broadcast_to(candidates, (len(queries), candidates.shape[1]))
         pairs = max(1, _CELLS_AT_ONCE // max(vectors.shape[1], settings.hidden * histories.lengths.max(initial=1)))
-        height, scores = min(256, max(1, pairs // candidates.shape[1])), pick(offsets, candidates)
+        height, scores = min(256, max(1, pairs // candidates.shape[1])), pick(table.offsets, candidates)
         for top in range(0, len(queries), height):
             own = histories.take(np.arange(top, min(top + height, len(queries))))
             for left in range(0, candidates.shape[1], pairs):
@@ -215,13 +216,9 @@ class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
 
     @torch.inference_mode()
     def _nearness(self, window: int, queries: Queries, candidates: Ints) -> Floats:
-        vectors, offsets = self.remembered(self._table)
-        users = mix(averages(queries.items.latest(window), len(vectors)), vectors) * (2 * self.network.scale.abs())
-        products = Candidates.among(vectors, candidates, self.data.catalogue.everything).dot(users[:, None])
-        return (products[:, 0] + pick(offsets, candidates)).cpu().numpy()
-
-    def item_vectors(self) -> Floats:
-        return self.remembered(self._table)[0].cpu().numpy()
+        table = self.table
+        users = mix(averages(queries.items.latest(window), len(table.vectors)), table.vectors)
+        return table.scores(users * (2 * self.network.scale.abs()), candidates).cpu().numpy()
 
     def can_answer(self, queries: Queries) -> Bools:
         # With impressions it has learned what draws a click from someone with no history, too.
@@ -230,7 +227,7 @@ class DKNModel(NeuralModel[DKN, KnowledgeNetwork]):
     @torch.inference_mode()
     def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
         history = query.items.latest(self.settings.history)
-        attention = attend(self.network, self.remembered(self._table)[0], history, items[None])[1][0].cpu().numpy()
+        attention = attend(self.network, self.table.vectors, history, items[None])[1][0].cpu().numpy()
         return [
             [
                 self._evidence(int(history.values[at]), int(item), float(own[at]))

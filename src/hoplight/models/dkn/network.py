@@ -1,10 +1,18 @@
 """DKN's equations."""
 
-import torch
-from torch import Tensor, nn
+from collections.abc import Sequence
 
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+from torch.nn.functional import max_pool2d
+
+from hoplight.data.arrays import Ints
 from hoplight.models.dkn.config import DKN
 from hoplight.models.layers import Dense, dropout, unit
+from hoplight.models.sparse import mix
 from hoplight.training.products import linear
 
 MATCHES = 4
@@ -65,14 +73,32 @@ class KnowledgeNetwork(nn.Module):
             )
         return torch.cat(channels, 1)
 
-    def kcnn(self, titles: Tensor) -> Tensor:
-        """From `T × n × (channels · d)` to `T × D`."""
-        features = []
-        for window, convolution in zip(self.settings.windows, self.convolutions, strict=True):
-            places = titles.shape[1] - window + 1
-            spans = titles if window == 1 else torch.cat([titles[:, at : at + places] for at in range(window)], 2)
-            responses = convolution(spans.flatten(0, 1)).view(len(titles), places, -1)
-            features.append(torch.nn.functional.max_pool2d(responses.mT[..., None], (places, 1)).flatten(1))
+    def kcnn(self, channels: Sequence[tuple[Tensor, Ints]]) -> Tensor:
+        """`T × D`, from some distinct words and their `T × n` places in the titles, and the same for entities.
+
+        A filter's response is a sum over its window and its channels, so each distinct token meets each tap only once.
+        """
+        windows, filters = self.settings.windows, self.settings.filters
+        taps = torch.cat(
+            [
+                layer.weight.view(filters, size, -1).transpose(0, 1)
+                for size, layer in zip(windows, self.convolutions, strict=True)
+            ]
+        )
+        parts = taps.flatten(0, 1).split([tokens.shape[1] for tokens, _ in channels], 1)
+        terms = torch.cat([linear(tokens, part) for (tokens, _), part in zip(channels, parts, strict=True)])
+        firsts = np.cumsum([0, *(len(tokens) for tokens, _ in channels[:-1])])
+        rows = (np.stack([places for _, places in channels], 2) + firsts) * len(taps)
+        features, first_tap = [], 0
+        for size, layer in zip(windows, self.convolutions, strict=True):
+            spans = sliding_window_view(rows, size, axis=1) + first_tap + np.arange(size)
+            offsets = np.arange(0, spans.size + 1, size * len(channels))
+            sums = csr_array(
+                (np.ones(spans.size, np.float32), spans.ravel(), offsets), (len(offsets) - 1, len(terms) * len(taps))
+            )
+            responses = mix(sums, terms.view(-1, filters)).view(*spans.shape[:2], filters)
+            features.append(max_pool2d(responses.mT[..., None], (spans.shape[1], 1)).flatten(1) + layer.bias)
+            first_tap += size
         return torch.cat(features, 1).relu()
 
     def enrich(self, features: Tensor, bags: Tensor, knowledge: Tensor, vectors: Tensor | None) -> Tensor:

@@ -10,8 +10,8 @@ from hoplight.data.ragged import Ragged
 from hoplight.models.dkn.network import KnowledgeNetwork
 from hoplight.models.dkn.titles import Titles
 from hoplight.models.features import averages, profile_dots
-from hoplight.models.layers import distinct, dropout, look_up, mix, pick, tensor
-from hoplight.training.products import rough
+from hoplight.models.layers import distinct, dropout, look_up, pick, tensor
+from hoplight.models.sparse import mix
 
 # Each similarity is brought to a like size, so that one learning rate suits all their weights.
 _TYPICAL_INVERSES = (10.0, 1.0, 4.0, 1.0)
@@ -27,9 +27,7 @@ def encode(network: KnowledgeNetwork, titles: Titles, contexts: Tensor, items: I
     if settings.knowledge != "none":
         own = pick(network.entities, titles.linked[entities].clip(0)) * tensor(entities > 0, word_vectors)[:, None]
         knowledge = network.knowledge(own, pick(contexts, entities))
-    pairs, places = np.unique(word_places * len(entities) + entity_places, return_inverse=True)
-    tokens = torch.cat([pick(word_vectors, pairs // len(entities)), pick(knowledge, pairs % len(entities))], 1)
-    features = network.kcnn(pick(rough(tokens, network.training), places.reshape(word_places.shape))).to(tokens.dtype)
+    features = network.kcnn([(word_vectors, word_places), (knowledge, entity_places)][: 1 + bool(knowledge.shape[1])])
     if not settings.residual:
         return dropout(features, settings.dropout, network.training)
     node_bags = titles.node_bags[items]

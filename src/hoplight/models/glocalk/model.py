@@ -13,7 +13,7 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.models.contract import Evidence, Queries
 from hoplight.models.glocalk.config import GLocalK
-from hoplight.models.glocalk.sides import CELLS_AT_ONCE, Side
+from hoplight.models.glocalk.sides import Side
 from hoplight.models.neural import NeuralModel
 from hoplight.models.ratings import Factors, has_ratings, rating_matrix, ratings_of, rows_with_news
 from hoplight.training.loop import Stage, in_batches, on_change, train
@@ -87,7 +87,6 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
 
     def _blend(self, twin_share: float) -> None:
         self.network.twin_share.fill_(twin_share)
-        self.forget()
 
     def _fine_tune(self, side: Side, name: str, run: Run) -> int:
         network = side.network
@@ -109,8 +108,8 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
         return 0
 
     def _train(self, side: Side, name: str, epochs: int, patience: int | None, run: Run) -> int:
-        settings, (rows, columns), network = self.settings, side.matrix.shape, side.network
-        size = settings.batch_size or max(1, min(-(-rows // _STEPS_PER_PASS), CELLS_AT_ONCE // columns))
+        settings, rows, network = self.settings, side.matrix.shape[0], side.network
+        size = settings.batch_size or min(-(-rows // _STEPS_PER_PASS), side.most_rows)
         optimiser: Optimiser
         if is_authors := settings.optimiser == "lbfgs":
             iterations = settings.fine_tuning_iterations if network.convolves else settings.iterations
@@ -136,49 +135,51 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
         )
         return train(network, stage, run)
 
-    def _readings(self) -> list[tuple[float, list[Tensor], Factors]]:
-        """For each side that counts: its share, its weights in effect, and its predictions as factors."""
-        share, readings = float(self.network.twin_share), []
-        for number, (side, own_share) in enumerate(zip(self.sides, (1 - share, share), strict=False)):
-            if not own_share:
-                continue
-            if side.network.convolves and self.settings.optimiser == "lbfgs":
-                side.pool()
-            weights = side.network.weights()[0]
-            rows = torch.cat([side.read(side.matrix[block], weights, block) for block in side.blocks()]).cpu().numpy()
-            columns = side.column_vectors(weights).cpu().numpy()
-            users, items = (rows, columns) if number else (columns, rows)
-            users, items = users[self._user_places], items[self._item_places]
-            readings.append((own_share, weights, _factors(users, items, self._matrix)))
-        return readings
+    def _reading(self, number: int) -> tuple[list[Tensor], Factors]:
+        """One side's weights in effect, and its predictions as factors."""
+        side = self.sides[number]
+        if side.network.convolves and self.settings.optimiser == "lbfgs":
+            side.pool()
+        weights = side.network.weights()[0]
+        rows = torch.cat([side.read(side.matrix[block], weights, block) for block in side.blocks()]).cpu().numpy()
+        columns = side.column_vectors(weights).cpu().numpy()
+        users, items = (rows, columns) if number else (columns, rows)
+        return weights, _factors(users[self._user_places], items[self._item_places], self._matrix)
+
+    @property
+    def _leading_factors(self) -> Factors:
+        """The first network's, unless the twin answers alone."""
+        return self.remembered(self._reading, int(self.network.twin_share == 1))[1]
 
     def scores(self, queries: Queries, candidates: Ints) -> Tensor:
-        total = np.zeros((len(queries), candidates.shape[1]), np.float32)
-        readings = self.remembered(self._readings)
-        for number, (share, weights, factors) in enumerate(
-            readings, 2 - len(readings) if self.network.twin_share else 0
-        ):
-            if number == 0:
-                total += share * factors.score_queries(self._matrix, self.data.events, queries, candidates)
-                continue
-            scores = factors.score(queries.users, candidates)
-            # The twin takes a user's ratings as its input, so new ones need only a forward pass.
-            for row, own in rows_with_news(queries, candidates):
-                items, ratings = ratings_of(self._matrix, self.data.events, queries, row)
-                block = csr_array((ratings, self._item_places[items], [0, len(items)]), shape=(1, len(self._items)))
-                place = np.append(self._user_places, -1)[queries.users[row : row + 1]]
-                scores[row] = factors.items[own] @ self.sides[1].read(block, weights, place)[0].cpu().numpy()
-            total += share * scores
+        share, total = float(self.network.twin_share), np.zeros((len(queries), candidates.shape[1]), np.float32)
+        if share < 1:
+            total += (1 - share) * self._leading_factors.score_queries(
+                self._matrix, self.data.events, queries, candidates
+            )
+        if share > 0:
+            total += share * self._twin_scores(queries, candidates)
         return torch.from_numpy(total)
 
+    def _twin_scores(self, queries: Queries, candidates: Ints) -> Floats:
+        """The twin takes a user's ratings as its input, so new ones need only a forward pass."""
+        weights, factors = self.remembered(self._reading, 1)
+        scores = factors.score(queries.users, candidates)
+        for row, own in rows_with_news(queries, candidates):
+            items, ratings = ratings_of(self._matrix, self.data.events, queries, row)
+            block = csr_array((ratings, self._item_places[items], [0, len(items)]), shape=(1, len(self._items)))
+            place = np.append(self._user_places, -1)[queries.users[row : row + 1]]
+            scores[row] = factors.items[own] @ self.sides[1].read(block, weights, place)[0].cpu().numpy()
+        return scores
+
     def item_vectors(self) -> Floats:
-        return self.remembered(self._readings)[0][2].codes
+        return self._leading_factors.codes
 
     def can_answer(self, queries: Queries) -> Bools:
         return has_ratings(self._matrix, queries)
 
     def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
-        return self.remembered(self._readings)[0][2].explain(self._matrix, self.data.events, query, items)
+        return self._leading_factors.explain(self._matrix, self.data.events, query, items)
 
 
 def _factors(users: Floats, items: Floats, matrix: csr_array) -> Factors:

@@ -3,10 +3,14 @@
 import math
 
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hoplight.data.ragged import Ragged
 from hoplight.models.glocalk.config import GLocalK
+from hoplight.models.layers import pick
+from hoplight.models.sparse import dots, mix
 from hoplight.training.products import linear
 
 _POSITION_DIM = 5
@@ -82,16 +86,18 @@ class KernelAutoEncoder(nn.Module):
         )
         return [each.flatten(0, 1) for each in weights], torch.stack(penalties).sum()
 
-    def encode(self, inputs: Tensor, weights: list[Tensor]) -> Tensor:
-        """From `B × n × channels` to the last hidden layer, `B × d`."""
-        codes = inputs.flatten(1)
-        for layer, own in zip((self.encoder, *self.hidden), weights, strict=False):
-            codes = linear(codes, own.T, layer.bias)
-            codes = codes.tanh() if self.settings.centred else codes.sigmoid()
+    def encode(self, inputs: Tensor | csr_array, weights: list[Tensor]) -> Tensor:
+        """From `B × (n · channels)` to the last hidden layer, `B × d`."""
+        activate = torch.tanh if self.settings.centred else torch.sigmoid
+        sums = linear(inputs, weights[0].T) if isinstance(inputs, Tensor) else mix(inputs, weights[0])
+        codes = activate(sums + self.encoder.bias)
+        for layer, own in zip(self.hidden, weights[1:], strict=False):
+            codes = activate(linear(codes, own.T, layer.bias))
         return codes
 
-    def decode(self, codes: Tensor, weights: list[Tensor]) -> Tensor:
-        return linear(codes, weights[-1], self.decoder.bias)
+    def decode(self, codes: Tensor, weights: list[Tensor], cells: Ragged) -> Tensor:
+        """The reconstruction at these columns of each row, so that time follows the ratings and not the matrix."""
+        return dots(cells, codes, weights[-1]) + pick(self.decoder.bias, cells.values)
 
     def pool(self, codes: Tensor, weights: list[Tensor]) -> Tensor:
         """The mean of each row's reconstruction, without making it."""

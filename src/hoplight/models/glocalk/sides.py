@@ -10,9 +10,10 @@ from hoplight.data.ragged import Ragged
 from hoplight.models.glocalk.config import GLocalK
 from hoplight.models.glocalk.network import KernelAutoEncoder
 from hoplight.models.layers import tensor
-from hoplight.training.products import rough
+from hoplight.training.loop import in_batches
 
-CELLS_AT_ONCE = 16_000_000
+_CELLS_AT_ONCE = 16_000_000
+_RATINGS_AT_ONCE = 1_000_000
 _SHRINKAGE = 5.0
 _L2_FACTOR = 2.0
 _SPARSITY_PER_L2 = 0.0003
@@ -36,9 +37,16 @@ class Side:
         self.l2 = _L2_FACTOR * matrix.nnz**0.25 if settings.l2 is None else settings.l2
         self.sparsity = _SPARSITY_PER_L2 * self.l2 if settings.sparsity is None else settings.sparsity
 
-    def blocks(self) -> list[Ints]:
+    @property
+    def most_rows(self) -> int:
+        """How many rows to take at once. Only the convolution makes them dense."""
         rows, columns = self.matrix.shape
-        return np.array_split(np.arange(rows), min(rows, 1 + rows * columns * self._window // CELLS_AT_ONCE))
+        if self.network.convolves:
+            return max(1, _CELLS_AT_ONCE // (columns * self._window))
+        return max(1, rows * _RATINGS_AT_ONCE // max(1, self.matrix.nnz))
+
+    def blocks(self) -> list[Ints]:
+        return in_batches(np.arange(self.matrix.shape[0]), self.most_rows)
 
     def loss(self, rng: np.random.Generator, rows: Ints) -> Tensor:
         """Half the squared error on these rows, scaled up to the whole matrix, plus the penalties; for each rating."""
@@ -54,12 +62,9 @@ class Side:
                 network.pool(self.encode(block, weights)[0], weights) if is_whole else network.pooled
             )
         codes, row_offsets = self.encode(block, weights, rows, kernels, visible)
-        owners, judged = Ragged(block.indptr, block.indices).rows, ~visible if rate else visible
-        targets = (self._standard(block) - row_offsets[owners])[judged]
-        cells = tensor((owners * block.shape[1] + block.indices)[judged], codes)
-        errors = network.decode(codes, weights).flatten().index_select(0, cells).to(penalty.dtype) - tensor(
-            targets, penalty
-        )
+        rated, judged = Ragged(block.indptr, block.indices), ~visible if rate else visible
+        targets = (self._standard(block) - row_offsets[rated.rows])[judged]
+        errors = network.decode(codes, weights, rated.filter(judged)) - tensor(targets, penalty)
         total = errors.square().sum() / 2 * (self.matrix.shape[0] / len(rows) / (rate or 1)) + penalty
         return total if self.settings.optimiser == "lbfgs" else total / max(1, self.matrix.nnz)
 
@@ -68,23 +73,25 @@ class Side:
         visible: Bools | None = None,
     ) -> tuple[Tensor, Floats]:  # fmt: skip
         """The codes of some rows, and the offsets that centring took off them. `rows` are their places, or -1."""
-        inputs, row_offsets = self._dense(block, visible)
-        if kernels is not None and rows is not None:
-            reach = self._window // 2
-            places = rows + np.arange(-reach, reach + 1)[:, None]
-            inside = (places >= 0) & (places < self.matrix.shape[0]) & (rows >= 0)
-            inside[reach] = True
-            windows = [
-                inputs
-                if at == reach
-                else self._dense(self.matrix[np.where(real, own, 0)])[0] * tensor(real, inputs)[:, None, None]
-                for at, (own, real) in enumerate(zip(places, inside, strict=True))
-            ]
-            mixed = self.network.convolve(
-                torch.stack([each[..., 0] for each in windows]), tensor(inside, inputs), kernels.to(inputs)
-            )
-            inputs = torch.cat([mixed[..., None], inputs[..., 1:]], 2)
-        return self.network.encode(inputs, weights), row_offsets
+        inputs, row_offsets = self._inputs(block, visible)
+        if kernels is None or rows is None:
+            return self.network.encode(inputs, weights), row_offsets
+        return self.network.encode(self._convolved(inputs, rows, kernels), weights), row_offsets
+
+    def _convolved(self, inputs: csr_array, rows: Ints, kernels: Tensor) -> Tensor:
+        """The ratings' channel is mixed with that of the rows around, and any other stays as it is."""
+        reach, (height, width) = self._window // 2, self.matrix.shape
+        places = rows + np.arange(-reach, reach + 1)[:, None]
+        inside = (places >= 0) & (places < height) & (rows >= 0)
+        inside[reach] = True
+        own = inputs.toarray().reshape(len(rows), width, -1)
+        windows = [
+            own[..., 0] if at == reach else self._inputs(self.matrix[near * real])[0].toarray()[:, :: own.shape[2]]
+            for at, (near, real) in enumerate(zip(places, inside, strict=True))
+        ]
+        stacked = tensor(np.stack(windows) * inside[..., None], kernels)
+        mixed = self.network.convolve(stacked, tensor(inside, kernels), kernels)
+        return torch.cat([mixed[..., None], tensor(own[..., 1:], kernels)], 2).flatten(1)
 
     def read(self, block: csr_array, weights: list[Tensor], rows: Ints) -> Tensor:
         """For serving: each row's `[code, offset, 1]`, whose dot product with a row of `column_vectors` is a rating."""
@@ -114,25 +121,24 @@ class Side:
     def _standard(self, block: csr_array) -> Floats:
         return np.asarray((block.data - self.baselines[block.indices]) / self.spread)
 
-    def _dense(self, block: csr_array, visible: Bools | None = None) -> tuple[Tensor, Floats]:
-        """`B × n × channels`, and each row's offset."""
+    def _inputs(self, block: csr_array, visible: Bools | None = None) -> tuple[csr_array, Floats]:
+        """`B × (n · channels)`, and each row's offset."""
         kept = slice(None) if visible is None else visible
         rows, columns, values = (
             Ragged(block.indptr, block.indices).rows[kept],
             block.indices[kept],
             self._standard(block)[kept],
         )
-        size, like = block.shape[0], self.network.decoder.bias
+        size, counts = block.shape[0], np.bincount(rows, minlength=block.shape[0])
         gain = 1 if visible is None else 1 / (1 - self.settings.dropout)
         offsets, channels = np.zeros(size, np.float32), values[:, None] * gain
         if self.settings.centred:
             offsets = _offsets(rows, values, size)
-            gains = gain * (1 + gain * np.bincount(rows, minlength=size) / _TYPICAL_COUNT)[rows] ** -0.5
+            gains = gain * (1 + gain * counts / _TYPICAL_COUNT)[rows] ** -0.5
             channels = np.column_stack([(values - offsets[rows]) * gains, gains * _RATED_SIGNAL])
-        entries = rough(tensor(channels, like), self.network.training and self.settings.optimiser == "adam")
-        inputs = entries.new_zeros(size * block.shape[1], channels.shape[1])
-        inputs[tensor(rows * block.shape[1] + columns, like)] = entries
-        return inputs.view(size, block.shape[1], -1), offsets
+        depth = channels.shape[1]
+        cells = (columns[:, None] * depth + np.arange(depth)).ravel(), np.append(0, np.cumsum(counts * depth))
+        return csr_array((channels.ravel().astype(np.float32), *cells), (size, block.shape[1] * depth)), offsets
 
 
 def _offsets(groups: Ints, values: Floats, size: int) -> Floats:

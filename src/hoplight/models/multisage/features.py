@@ -9,7 +9,8 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
 from hoplight.models.decomposition import leading_axes
 from hoplight.models.features import ItemFeatures, side_by_side, tf_idf
-from hoplight.models.layers import mix, unit
+from hoplight.models.layers import unit
+from hoplight.models.sparse import mix
 
 _OWNER_WEIGHT = 0.5
 

@@ -14,31 +14,33 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
 from hoplight.models.contract import MOST_REASONS, Evidence, Queries, strongest
 from hoplight.models.features import averages
-from hoplight.models.layers import Candidates, distinct, mix, pick, tensor, unit
+from hoplight.models.layers import distinct, pick, tensor, unit
 from hoplight.models.multisage.config import MultiSage
 from hoplight.models.multisage.contexts import context_type, default_types, holders
 from hoplight.models.multisage.examples import draw_pairs, shared_contexts
 from hoplight.models.multisage.features import Content, item_features, principal_axes
 from hoplight.models.multisage.network import ContextNetwork, Triples
 from hoplight.models.multisage.walks import Neighbours, walk
-from hoplight.models.neural import NeuralModel
+from hoplight.models.neural import EncodingModel
+from hoplight.models.sparse import mix
 from hoplight.training.loop import Stage, in_batches, train
 from hoplight.training.optimisers import Adam
 from hoplight.training.products import rough
 from hoplight.training.run import Run
 
 _MEMBERS_READ = 32
-_ITEMS_AT_ONCE = 512
 _LEAST_STEPS_PER_EPOCH = 20
 _SCALAR_PACE = 30.0
 _POPULARITIES = (0.0, 0.01, 0.02, 0.04, 0.07)
 _FEED_DECAY = 0.9
 
 
-class MultiSageModel(NeuralModel[MultiSage, ContextNetwork]):
+class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
+    items_at_once = 512
+
     def build(self) -> ContextNetwork:
-        if self.settings.contexts is None:
-            self.settings = self.settings.model_copy(update={"contexts": default_types(self.data)})
+        contexts = default_types(self.data) if self.settings.contexts is None else self.settings.contexts
+        self.settings = self.settings.model_copy(update={"contexts": contexts, "dim": self.settings.dim_for(self.data)})
         self._earlier_content = getattr(self, "_content", None)
         self._content: Content = Content(self.data)
         self._types = [context_type(self.data, name) for name in self.settings.contexts or ()]
@@ -118,13 +120,14 @@ class MultiSageModel(NeuralModel[MultiSage, ContextNetwork]):
 
     def _weigh_popularity(self, weight: float) -> None:
         self.settings = self.settings.model_copy(update={"popularity": weight})
+        self.table.offsets[:] = self.offsets()
 
     def _loss(self, rng: np.random.Generator, pairs: Ints) -> Tensor:
         settings, size = self.settings, len(pairs)
         egos, hidden = pairs.T.ravel(), pairs[:, ::-1].T.ravel()
         if settings.loss == "margin":
             egos, hidden = np.append(egos, self._hard_negatives(pairs[:, 0], rng)), np.append(hidden, np.full(size, -1))
-        queries, answers, hard = self.embed(egos, hidden).tensor_split([size, 2 * size])
+        queries, answers, hard = self.encode(egos, hidden).tensor_split([size, 2 * size])
         contexts = shared_contexts(self.data.catalogue.graph.edges, pairs, rng)
         steered = np.flatnonzero(contexts >= 0)
         rows = np.append(np.arange(size), steered)
@@ -158,7 +161,7 @@ class MultiSageModel(NeuralModel[MultiSage, ContextNetwork]):
                 )
         return self._features
 
-    def embed(self, egos: Ints, hidden: Ints | None = None) -> Tensor:
+    def encode(self, egos: Ints, hidden: Ints | None = None) -> Tensor:
         """`h(v)` for some items. In training, each one's partner is `hidden` from its neighbours."""
         network, chosen = self.network, []
         for name, own in zip(self.settings.contexts or (), self.neighbours, strict=True):
@@ -194,29 +197,33 @@ class MultiSageModel(NeuralModel[MultiSage, ContextNetwork]):
         means = averages(holders(self.data, contexts).latest(_MEMBERS_READ * 8), len(self.features))
         return self.network.under(vectors, pick(unit(mix(means, self.features)), places))
 
-    def _vectors(self) -> Tensor:
-        items = self.data.catalogue.everything[0]
-        return torch.cat([self.embed(block) for block in np.array_split(items, 1 + len(items) // _ITEMS_AT_ONCE)])
+    def offsets(self) -> Tensor:
+        return tensor((self.settings.popularity or 0.0) * np.log1p(self._counts), self.network.steering)
 
     def _weights(self, items: Ragged) -> Floats:
         return np.asarray((_FEED_DECAY if self.data.events.ordered else 1.0) ** items.ages)
 
-    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
-        vectors, steered = self.remembered(self._vectors), np.flatnonzero(queries.contexts >= 0)
+    def _asked(self, queries: Queries) -> Tensor:
+        vectors, steered = self.table.vectors, np.flatnonzero(queries.contexts >= 0)
         asked = unit(mix(averages(queries.items, len(vectors), self._weights(queries.items)), vectors))
         if len(steered):
             asked[steered] = self._under(asked[steered], queries.contexts[steered])
-        scores = Candidates.among(vectors, candidates, self.data.catalogue.everything).dot(asked[:, None])[:, 0]
-        scores += tensor((self.settings.popularity or 0) * np.log1p(self._counts[candidates]), scores)
-        for row in steered:
+        return asked
+
+    @torch.inference_mode()
+    def nearby(self, queries: Queries, count: int) -> Ints:
+        """None under a context, whose bonus the index knows nothing of."""
+        near = self.table.index.nearest(self._asked(queries).cpu().numpy(), count)
+        return np.where(queries.contexts[:, None] < 0, near, -1)
+
+    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
+        scores = self.table.scores(self._asked(queries), candidates)
+        for row in np.flatnonzero(queries.contexts >= 0):
             has_context = np.isin(
                 candidates[row % len(candidates)], holders(self.data, queries.contexts[row : row + 1]).values
             )
             scores[row] += self.settings.context_bonus * tensor(has_context, scores)
         return scores
-
-    def item_vectors(self) -> Floats:
-        return self.remembered(self._vectors).cpu().numpy()
 
     def can_answer(self, queries: Queries) -> Bools:
         return queries.items.has_any(self._is_informative)

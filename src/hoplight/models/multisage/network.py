@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hoplight.data.arrays import Floats, Ints
+from hoplight.data.ragged import Ragged
 from hoplight.models.layers import Dense, dropout, pick, tensor, unit
 from hoplight.models.multisage.config import MultiSage
+from hoplight.models.sparse import pooled
 from hoplight.training.products import linear
 
 _ATTENTION_DIM = 16
@@ -76,11 +79,7 @@ class View(nn.Module):
     def forward(self, targets: Tensor, triples: Triples, size: int) -> Tensor:
         """`Σ_u ᾱ_u (φ(v, o) + φ(u, o))` for each of the `size` egos."""
         settings, codes = self.settings, self.contexts(triples.features)
-        ego, other, context = (
-            pick(targets, triples.egos),
-            pick(targets, triples.neighbours),
-            pick(codes, triples.contexts),
-        )
+        other, context = pick(targets, triples.neighbours), pick(codes, triples.contexts)
         precise = self.attend.dtype
         if settings.variant == "mask-atn":
             # `aᵀ [W z_v ; W' z_o ; W z_u]` is a sum of three numbers, each of which depends on one node.
@@ -93,9 +92,10 @@ class View(nn.Module):
             terms = [pick((linear(nodes, probe.T)).to(precise), places) for nodes, probe, places in parts]
             logits = nn.functional.leaky_relu(terms[0] + terms[1] + terms[2], _SLOPE)
         elif settings.variant == "mask-diff":
-            logits = -(((ego - other) * context).square().sum(1, keepdim=True).to(precise) + 1e-12).sqrt()
+            gaps = (pick(targets, triples.egos) - other) * context
+            logits = -(gaps.square().sum(1, keepdim=True).to(precise) + 1e-12).sqrt()
         else:
-            logits = self.attend.new_zeros(len(ego), 1)
+            logits = self.attend.new_zeros(len(other), 1)
         if settings.residual:
             logits = logits + self.walk_power * tensor(triples.shares, logits).log()[:, None]
         owners, weights = tensor(triples.owners, logits), logits.clamp(-60, 60).exp()
@@ -105,8 +105,9 @@ class View(nn.Module):
         if settings.residual:
             messages, weights = self.meet(other, context), weights * self.log_weight.exp()
         else:
-            messages = self.meet(ego, context) + self.meet(other, context)
-        return targets.new_zeros(size, settings.dim).index_add(0, owners, weights.to(messages.dtype) * messages)
+            messages = self.meet(pick(targets, triples.egos), context) + self.meet(other, context)
+        by_ego = Ragged.from_lengths(np.bincount(triples.owners, minlength=size), np.arange(len(messages)))
+        return pooled(messages.to(precise), by_ego, weights[:, 0])
 
 
 class ContextNetwork(nn.Module):

@@ -13,10 +13,11 @@ from hoplight.data.graph import Edges
 from hoplight.data.ragged import Ragged
 from hoplight.errors import unknown_name
 from hoplight.models.features import tf_idf
-from hoplight.models.layers import Candidates, distinct, look_up, mix, pick, pooled, tensor
+from hoplight.models.layers import Candidates, distinct, look_up, pick, tensor
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.ripplenet.network import Memories, RippleNetwork
 from hoplight.models.ripplenet.ripples import RippleSets, draw_ripples
+from hoplight.models.sparse import mix, pooled
 
 _ORDERED_SEEDS = 30
 _PRIOR_LIKES = 0.5

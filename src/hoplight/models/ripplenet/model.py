@@ -16,6 +16,7 @@ from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import Task
 from hoplight.models.contract import Evidence, Queries, Scorer
 from hoplight.models.examples import LikeBatch, Likes
+from hoplight.models.item_table import ItemTable
 from hoplight.models.layers import Candidates, distinct, pick, tensor
 from hoplight.models.neural import NeuralModel
 from hoplight.models.ripplenet.config import RippleNet
@@ -168,11 +169,20 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
     def retrievers(self, task: Task) -> list[tuple[Scorer, int]]:
         return [(self._direct_scores, _SHORTLIST)] if self.settings.hop_zero else []
 
+    def _table(self) -> ItemTable:
+        items = self.remembered(self.items)
+        return ItemTable(items.vectors, items.biases, self.data.catalogue.everything)
+
     @torch.inference_mode()
     def _direct_scores(self, queries: Queries, candidates: Ints) -> Floats:
-        items, histories = self.remembered(self.items), queries.items.distinct().latest(self.settings.window)
-        vectors = Candidates.among(items.vectors, candidates, self.data.catalogue.everything)
-        return self.encoder.direct_logits(self.network, items, histories, vectors, candidates).cpu().numpy()
+        """Hop 0 and the bias. Items that people know are scored by recent taste, and new ones by lasting taste."""
+        table, histories = self.remembered(self._table), queries.items.distinct().latest(self.settings.window)
+        sums = self.encoder.history_sums(self.network, self.remembered(self.items), histories)
+        recent, lasting = self.network.hop_zero(*sums).unbind(1)
+        scores = table.scores(recent, candidates)
+        if len(new := np.flatnonzero(~self.encoder.is_known[candidates[0]])):
+            scores[:, new] = table.scores(lasting, candidates[:, new])
+        return scores.cpu().numpy()
 
     def item_vectors(self) -> Floats:
         return self.remembered(self.items).vectors.cpu().numpy()

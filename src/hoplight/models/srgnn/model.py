@@ -10,6 +10,7 @@ from torch import Tensor
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.ragged import Ragged, spans
 from hoplight.models.contract import Block, Evidence, Queries, strongest
+from hoplight.models.item_table import ItemTable
 from hoplight.models.layers import distinct, look_up, pick, tensor
 from hoplight.models.neural import NeuralModel
 from hoplight.models.paths import connect
@@ -19,7 +20,7 @@ from hoplight.models.srgnn.network import Reading, SessionNetwork
 from hoplight.training.loop import Stage, in_batches, rise_and_fall, train
 from hoplight.training.losses import log_partition
 from hoplight.training.optimisers import Adam
-from hoplight.training.products import ItemTable, linear, rough
+from hoplight.training.products import rough
 from hoplight.training.run import Run
 from hoplight.training.samplers import Negatives, with_replay
 
@@ -127,7 +128,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
         """Every item's vector and offset. An item that nobody has clicked goes last."""
         offsets = self.network.biases[:, 0] * self.settings.item_bias
         offsets = offsets.masked_fill(~tensor(self._is_trained, offsets), _UNTRAINED_OFFSET)
-        return ItemTable(self.network.item_vectors(self.network.items), offsets)
+        return ItemTable(self.network.item_vectors(self.network.items), offsets, self.data.catalogue.everything)
 
     def _read(self, queries: Queries) -> tuple[SessionGraphs, Reading]:
         sessions = queries.items
@@ -142,7 +143,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
     def score_blocks(self, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
         with torch.inference_mode():
             sessions, nodes, bonuses = self._ask(queries)
-        is_rough = candidates is self.data.catalogue.everything and self.remembered(self._table).can_estimate
+        is_rough = self.remembered(self._table).can_estimate(candidates)
 
         @torch.inference_mode()
         def score(rows: Ints, wanted: Ints, roughly: bool = False) -> Floats:
@@ -154,6 +155,11 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             scores = score(rows, candidates if len(candidates) == 1 else candidates[rows], is_rough)
             yield Block(scores, partial(score, rows) if is_rough else None)
 
+    @torch.inference_mode()
+    def nearby(self, queries: Queries, count: int) -> Ints:
+        sessions, nodes, _ = self._ask(queries)
+        return np.hstack([self.remembered(self._table).index.nearest(sessions.cpu().numpy(), count), nodes.padded()])
+
     def _ask(self, queries: Queries) -> tuple[Tensor, Ragged, Tensor | None]:
         """Each session's vector, its items, and the bonus for returning to each."""
         graphs, reading = self._read(queries)
@@ -162,18 +168,12 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
     def _against(
         self, sessions: Tensor, nodes: Ragged, bonuses: Tensor | None, candidates: Ints, roughly: bool = False
     ) -> Tensor:
-        table = self.remembered(self._table)
-        if is_whole := candidates is self.data.catalogue.everything:
-            scores = table.estimates(sessions) if roughly else table.scores(sessions)
-        elif len(candidates) == 1:
-            scores = linear(sessions, pick(table.vectors, candidates[0]), pick(table.offsets, candidates[0]))
-        else:
-            scores = (pick(table.vectors, candidates) @ sessions[..., None])[..., 0] + pick(table.offsets, candidates)
+        scores = self.remembered(self._table).scores(sessions, candidates, roughly)
         if bonuses is None:
             return scores
         rows, columns = nodes.rows, nodes.values
-        if not is_whole:
-            places, columns = np.nonzero(np.broadcast_to(candidates, scores.shape)[rows] == columns[:, None])
+        if candidates is not self.data.catalogue.everything:
+            places, columns = _matching(nodes, candidates)
             rows, bonuses = rows[places], pick(bonuses, places)
         scores.view(-1).index_add_(0, tensor(rows * scores.shape[1] + columns, scores), bonuses)
         return scores
@@ -209,6 +209,14 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             return Evidence(source, weight, link="a return to")
         edges = self.data.catalogue.graph.edges
         return Evidence(source, weight, edges.steps(connect(edges, source, item)[0]), "follows the click on")
+
+
+def _matching(nodes: Ragged, candidates: Ints) -> tuple[Ints, Ints]:
+    """Each time that a session's item is among its candidates: its place in `nodes.values`, and its column."""
+    columns = np.flatnonzero(np.isin(candidates, nodes.values).any(axis=0))
+    own = np.broadcast_to(candidates[:, columns], (len(nodes), len(columns)))
+    places, at = np.nonzero(own[nodes.rows] == nodes.values[:, None])
+    return places, columns[at]
 
 
 def _in_steps(epochs: int, progress: float) -> float:

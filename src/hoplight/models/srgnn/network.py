@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hoplight.models.layers import Dense, dropout, mix, pick, tensor, unit
+from hoplight.models.layers import Dense, dropout, pick, tensor, unit
+from hoplight.models.sparse import mix
 from hoplight.models.srgnn.config import SRGNN
 from hoplight.models.srgnn.graphs import SessionGraphs, matrix_count
 

@@ -108,8 +108,7 @@ def _from_lists(panel: Panel, signals: Signals, pool: int, questions: _Questions
     for rows in in_batches(np.flatnonzero(panel.can_answer(questions.queries)), _QUERIES_AT_ONCE):
         asked = questions.take(rows)
         candidates, wanted = shortlist(retrievers, asked.queries, asked.banned, permitted, count), asked.relevant
-        keys = np.arange(len(rows))[:, None] * (count + 1) + candidates
-        labels = np.isin(keys, wanted.rows * (count + 1) + wanted.values) & (candidates >= 0)
+        labels = wanted.holds(candidates)
         if len(useful := np.flatnonzero(labels.any(axis=1))):
             is_real, pretended = candidates[useful] >= 0, np.full(len(useful), signals is not panel.signals)
             features = panel.features(asked.queries.take(useful), candidates[useful].clip(0), signals)[is_real]

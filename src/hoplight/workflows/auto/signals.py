@@ -19,7 +19,7 @@ from hoplight.models.baselines.sessions import sequence_rules
 from hoplight.models.contract import Queries
 from hoplight.models.decomposition import leading_axes, ridge
 from hoplight.models.features import ItemFeatures, averages, dense_profile_dots, profile_dots, side_by_side
-from hoplight.models.layers import mix
+from hoplight.models.sparse import mix
 
 _HALF_LIVES = (0.01, 0.05, 0.25)
 _LONGEST_HISTORY = 300
