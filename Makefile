@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/ready
 	$(BIN)/hoplight demo
 
 test: .venv/ready
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+bench: .venv/ready
+	$(BIN)/python -m benchmarks.speed
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """Starts `hoplight serve` on a model, loads it over loopback, and prints what it measured as JSON lines.
 
-    python benchmarks/server.py MODEL QUERIES [--seconds 10] [--soak 600 --rate 100]
+    python -m benchmarks.server MODEL QUERIES [--seconds 10] [--soak 600 --rate 100]
 
 QUERIES is a table as `hoplight recommend --queries` takes, or a test set, whose answers in `item` are not sent.
 The load comes from this process, on the same machine.
@@ -24,6 +24,7 @@ import numpy as np
 import psutil
 import uvloop
 
+from benchmarks.figures import show
 from hoplight.tables import read_table
 
 MOST_QUERIES = 50_000
@@ -40,7 +41,7 @@ def request(route: str, body: dict) -> bytes:
 
 
 @contextmanager
-def server(model: Path, options: list[str]) -> Iterator[tuple[psutil.Process, int]]:
+def started(model: Path, options: list[str]) -> Iterator[tuple[psutil.Process, int]]:
     with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("w") as log:
         command = [
             sys.executable,
@@ -116,11 +117,11 @@ async def measure(process: psutil.Process, port: int, queries: list[dict], optio
         mixed, step = with_events(queries), options.soak / SOAK_SAMPLES
         for sample in range(1, SOAK_SAMPLES + 1):
             figures = await load(process, port, mixed, 8, step, options.rate)
-            print(json.dumps({"measure": "soak", "seconds": round(sample * step), **figures}), flush=True)
+            show(measure="soak", seconds=round(sample * step), **figures)
         return
     for name, connections in (("throughput", 32), ("latency", 1)):
         figures = await load(process, port, requests, connections, options.seconds)
-        print(json.dumps({"measure": name, **figures}), flush=True)
+        show(measure=name, **figures)
 
 
 def main() -> None:
@@ -136,7 +137,7 @@ def main() -> None:
     is_test_set = bool({"user", "history", "session"} & set(table.columns))
     rows = table.drop(["item"] if is_test_set else [], strict=False).to_dicts()
     queries = [{name: value for name, value in row.items() if value is not None} | {"k": options.k} for row in rows]
-    with server(options.model, others) as (process, port):
+    with started(options.model, others) as (process, port):
         uvloop.run(measure(process, port, queries, options))
 
 

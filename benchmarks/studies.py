@@ -3,8 +3,6 @@
 SPLIT is a folder with `train/` and `test.parquet`, as `hoplight prepare` writes it.
 """
 
-import json
-import time
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +11,7 @@ import torch
 from cyclopts import App
 
 import hoplight
+from benchmarks.figures import latencies, show, timed
 from hoplight.evaluation.exams import exam_for
 from hoplight.models.dkn.embedding import Translation, embed
 from hoplight.models.dkn.linking import link
@@ -23,18 +22,6 @@ from hoplight.models.tokens import tokenize
 from hoplight.training.run import Run
 
 app = App(help=__doc__)
-
-
-def show(**figures):
-    print(
-        json.dumps({name: round(value, 4) if isinstance(value, float) else value for name, value in figures.items()}),
-        flush=True,
-    )
-
-
-def timed(action):
-    started = time.perf_counter()
-    return action(), time.perf_counter() - started
 
 
 @app.command
@@ -69,8 +56,8 @@ def faithfulness(model: Path, users: int = 300):
 def latency(model: Path, split: Path, count: int = 2000):
     """One session at a time, in Python."""
     fitted, sessions = hoplight.load(model), pl.read_parquet(split / "test.parquet")["session"].sample(count, seed=0)
-    seconds = [timed(lambda own=own: fitted.recommend(session=own, k=20))[1] for own in sessions.to_list()][20:]
-    show(median_ms=float(np.median(seconds)) * 1e3, p99_ms=float(np.quantile(seconds, 0.99)) * 1e3)
+    fitted.recommend(session=sessions[0], k=20)
+    show(**latencies(lambda own: fitted.recommend(session=own, k=20), sessions.to_list()))
 
 
 @app.command

@@ -6,10 +6,10 @@ from scipy.sparse import random_array
 import hoplight
 from hoplight.data.ragged import Ragged
 from hoplight.models.layers import dropout, look_up
-from hoplight.models.sparse import mix, pooled
+from hoplight.models.sparse import dots, mix, pooled
 from hoplight.training.losses import log_partition
 from hoplight.training.optimisers import Adam
-from hoplight.training.products import ItemTable, linear
+from hoplight.training.products import linear
 from hoplight.training.samplers import Negatives
 from tests import planted
 
@@ -34,13 +34,6 @@ def test_every_route_of_a_matrix_product_agrees(shape):
     assert_same_function(linear(inputs, matrix, bias), inputs @ matrix.T + bias, parts)
 
 
-def test_a_large_table_gives_one_query_the_scores_of_a_batch():
-    vectors, offsets, queries = (each.detach() for each in weights((40_000, 64), (40_000,), (9, 64)))
-    table = ItemTable(vectors, offsets)
-    torch.testing.assert_close(table.scores(queries[:2]), table.scores(queries)[:2], rtol=1e-5, atol=1e-5)
-    torch.testing.assert_close(table.scores(queries), queries @ vectors.T + offsets, rtol=0, atol=0.02)
-
-
 def test_sparse_sums_have_the_gradients_of_dense_ones():
     table, shares = parts = weights((9, 4), (5,))
     matrix = random_array((6, 9), density=0.3, format="csr", dtype=np.float32, rng=0)
@@ -48,6 +41,10 @@ def test_sparse_sums_have_the_gradients_of_dense_ones():
     groups, terms = Ragged(np.array([0, 2, 2, 5]), np.array([1, 8, 3, 3, 0])), table[[1, 8, 3, 3, 0]] * shares[:, None]
     assert_same_function(
         pooled(table, groups, shares), torch.stack([terms[:2].sum(0), torch.zeros(4), terms[2:].sum(0)]), parts
+    )
+    (vectors,) = weights((3, 4))
+    assert_same_function(
+        dots(groups, vectors, table), (vectors @ table.T)[groups.rows, groups.values], [vectors, table]
     )
 
 

@@ -7,6 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 import hoplight
 from hoplight.models.registry import MODELS
+from hoplight.workflows import choices
+from hoplight.workflows.auto import judging, ranker
 from tests import planted
 
 
@@ -68,6 +70,26 @@ def test_every_supported_task_is_fitted_by_default(capfd):
     assert "blending" in err
     own, foreign = model.predict(pl.DataFrame({"user": "u0", "item": ["i3", "i40"]}))["prediction"]
     assert own > 3.5 > 2.5 > foreign
+
+
+def test_large_data_gets_one_task_one_epoch_and_no_ranker(capfd, monkeypatch, tmp_path):
+    monkeypatch.setattr(choices, "_LARGE_EVENTS", 1000)
+    hoplight.fit(hoplight.Dataset(**planted.tables()), out=tmp_path)
+    err, model = capfd.readouterr().err, hoplight.load(tmp_path)
+    assert "too large for a ranker" in err
+    assert "RippleNet, epoch 1" in err
+    assert "epoch 2" not in err
+    assert list(model.ranker.model.panels) == ["feed"]
+    own, foreign = model.predict(pl.DataFrame({"user": "u0", "item": ["i3", "i40"]}))["prediction"]
+    assert 1 > own > foreign > 0
+
+
+@pytest.mark.parametrize(("others", "is_kept"), [([0.3, 0.2], True), ([0.2, 0.2], False)])
+def test_a_ranker_that_loses_on_one_small_fold_is_judged_on_all(others, is_kept, monkeypatch):
+    monkeypatch.setattr(judging, "_verdict", lambda ranker, lessons, sheet, fold, task: others if fold else [0.19, 0.2])
+    monkeypatch.setattr(ranker, "_MOST_EPOCHS", 1)
+    model = hoplight.fit(two_signals().data, hoplight.Auto(members="content", pool=40), task="feed", quiet=True)
+    assert (model.ranker.model.panels["feed"].ranker is not None) == is_kept
 
 
 @functools.cache

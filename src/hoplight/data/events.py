@@ -148,9 +148,8 @@ class Events:
         opens = (pl.col("time").diff() > timedelta(minutes=gap)).fill_null(True)
         first_row = pl.when(opens).then(pl.col("row")).forward_fill().over("owner")
         numbers = pl.when(is_timed).then(first_row).otherwise(-1)
-        return (
-            self.rows.with_columns(row=pl.int_range(pl.len())).select(numbers).to_series().to_numpy().astype(np.int64)
-        )
+        rows = self.rows.with_columns(row=pl.int_range(pl.len()))
+        return rows.select(numbers).to_series().to_numpy().astype(np.int64)
 
     def session_rows(self, gap: float = SESSION_GAP) -> Ragged:
         """For each session, the rows that show interest, repeats included."""
@@ -179,6 +178,10 @@ class Events:
     def like_counts(self) -> Ints:
         """For each item, the number of owners who liked it."""
         return np.bincount(self.histories.values, minlength=self.item_count)
+
+    @cached_property
+    def log_like_counts(self) -> Floats:
+        return np.log1p(self.like_counts, dtype=np.float32)
 
     @cached_property
     def is_new(self) -> Bools:

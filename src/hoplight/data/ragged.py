@@ -56,11 +56,12 @@ class Ragged:
         """How many values follow each value in its row: 0 for the latest."""
         return (self.offsets[1:] - 1).repeat(self.lengths) - np.arange(len(self.values))
 
-    def take(self, rows: Ints) -> Self:
-        """The given rows. Row -1 is empty."""
-        starts = self.offsets[rows]
-        lengths = np.where(rows < 0, 0, self.offsets[rows + 1] - starts)
-        return self.from_lengths(lengths, self.values[spans(starts, lengths)])
+    def take(self, rows: Ints, latest: int | None = None) -> Self:
+        """The given rows, or the `latest` few values of each. Row -1 is empty."""
+        ends = self.offsets[rows + 1]
+        lengths = np.where(rows < 0, 0, ends - self.offsets[rows])
+        lengths = lengths if latest is None else np.minimum(lengths, latest)
+        return self.from_lengths(lengths, self.values[spans(ends - lengths, lengths)])
 
     def filter(self, keep: Bools) -> Self:
         return self.from_lengths(np.bincount(self.rows[keep], minlength=len(self)), self.values[keep])

@@ -11,6 +11,7 @@ from hoplight.training.products import linear
 _POWER_STEPS = 3
 _SPARE_COLUMNS = 16
 _RIDGE_STEPS = 30
+_ROWS_AT_ONCE = 32_768
 
 
 def leading_axes(matrix: csr_array, dim: int) -> Tensor:
@@ -27,10 +28,15 @@ def leading_axes(matrix: csr_array, dim: int) -> Tensor:
 
 
 def _orthonormal(columns: Tensor) -> Tensor:
-    """A basis of the columns, strongest first. Two thin products are far quicker than QR."""
-    squares, rotation = (part.flip(-1) for part in torch.linalg.eigh(linear(columns.T, columns.T).double()))
+    """Turns the columns into a basis of themselves, strongest first. Two thin products are far quicker than QR."""
+    blocks = columns.split(_ROWS_AT_ONCE)
+    products = torch.stack([linear(block.T, block.T) for block in blocks]).double().sum(0)
+    squares, rotation = (part.flip(-1) for part in torch.linalg.eigh(products))
     values = squares.clamp(min=1e-24).sqrt()
-    return linear(columns, (rotation * ((values > 1e-4 * values[0]) / values)).T.float())
+    rotation = (rotation * ((values > 1e-4 * values[0]) / values)).T.float()
+    for block in blocks:
+        block.copy_(linear(block, rotation))
+    return columns
 
 
 def ridge(features: csr_array, targets: Tensor, penalty: float) -> Tensor:

@@ -46,7 +46,7 @@ class ItemIndex:
         faiss.copy_array_to_vector(centroids, plain.pq.centroids)
         for start in range(0, len(vectors), _ROWS_AT_ONCE):
             plain.add(rows(slice(start, start + _ROWS_AT_ONCE)))
-        self._plain, self._index = plain, faiss.IndexPQFastScan(plain)
+        self._plain, self._index = plain, faiss.IndexPQFastScan(plain)  # type: ignore[arg-type]
 
     def nearest(self, queries: Floats, count: int) -> Ints:
         """`B × count` items, among which are nearly all of those with the highest scores."""

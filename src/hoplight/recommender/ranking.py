@@ -18,7 +18,8 @@ _SCORES_AT_ONCE = 4_000_000
 _PAIRS_AT_ONCE = 65_536
 _QUERIES_AT_ONCE = 1024
 _SPARE = 10
-_LEAST_QUERIES_AT_ONCE = 8
+# A pass over a very large table is paid for by the queries that share it.
+_LEAST_QUERIES_IN_SCAN = 64
 _LEAST_INDEXED = 20_000
 _NEARBY = 400
 
@@ -147,7 +148,8 @@ def _top_by(
 ) -> tuple[Ints, Floats]:
     is_shared = len(candidates) == 1
     real = candidates if is_shared and candidates[0, -1] >= 0 else np.maximum(candidates, 0)
-    step = max(_LEAST_QUERIES_AT_ONCE, (_SCORES_AT_ONCE if is_shared else _PAIRS_AT_ONCE) // candidates.shape[1])
+    width = candidates.shape[1]
+    step = max(_LEAST_QUERIES_IN_SCAN, _SCORES_AT_ONCE // width) if is_shared else max(1, _PAIRS_AT_ONCE // width)
     if len(queries) <= step:
         scores = scorer.score(queries, real) if isinstance(scorer, Model) else scorer(queries, real)
         return select(scores, candidates, banned, count, k)

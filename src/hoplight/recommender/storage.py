@@ -98,4 +98,4 @@ def read_model(folder: Path, device: str) -> tuple[Ranker, Facts]:
         settings = settings_for(description[role]["name"], description[role]["settings"])
         models.append(create(settings, data, description["task"], device))
         models[-1].restore(safetensors.load(files.pop(f"{role}.safetensors")))
-    return Ranker(*models), Facts(**description["facts"], version=description["version"])
+    return Ranker(models[0], models[1]), Facts(**description["facts"], version=description["version"])

@@ -14,6 +14,8 @@ from hoplight.tables.limits import MEMORY_VARIABLE, memory_bytes
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 # Above this, EASE would take longer than the model that it stands beside.
 _QUICK_EASE_ITEMS = 4000
+_LARGE_EVENTS = 5_000_000
+_LARGE_CATALOGUE = 250_000
 
 
 def choose(data: Dataset, model: Settings | str | None, task: str | None) -> tuple[Settings, Task]:
@@ -30,7 +32,12 @@ def choose(data: Dataset, model: Settings | str | None, task: str | None) -> tup
         raise HoplightError(f"To fit {settings.name} for `{wanted}`, the data needs {missing_for(wanted, data)}.")
     if obstacle := obstacle_to(settings, data):
         raise HoplightError(f"Cannot fit {settings.name}: {obstacle}.")
-    return settings, tasks[0]
+    return settings.for_task(tasks[0]) if is_large(data) else settings, tasks[0]
+
+
+def is_large(data: Dataset) -> bool:
+    """Whether an epoch takes so long, and a model so much memory, that each one fitted has to earn its place."""
+    return len(data.events) > _LARGE_EVENTS or len(data.catalogue) > _LARGE_CATALOGUE
 
 
 def obstacle_to(settings: Settings, data: Dataset) -> str | None:
@@ -48,11 +55,8 @@ def obstacle_to(settings: Settings, data: Dataset) -> str | None:
 
 def baselines_for(data: Dataset, task: Task) -> list[Settings]:
     """The quick models that a fit is shown beside."""
-    names = (
-        ["bias"]
-        if task == "rating"
-        else ["popular", *(["spop", "rules"] if task == "next" else ["itemknn", "content"])]
-    )
+    others = ["spop", "rules"] if task == "next" else ["itemknn"] if is_large(data) else ["itemknn", "content"]
+    names = ["bias"] if task == "rating" else ["popular", *others]
     baselines = [*map(settings_for, names), EASE(max_items=_QUICK_EASE_ITEMS)]
     return [baseline for baseline in baselines if task in baseline.tasks and not baseline.obstacle(data)]
 

@@ -139,9 +139,8 @@ class Factorisation(Settings):
     """The draws that are kept and averaged."""
 
     def memory(self, data: "Dataset") -> tuple[float, str]:
-        return 12.0 * (len(data.users) + len(data.catalogue)) * self.dim * min(
-            self.draws, self.sweeps
-        ), "`draws` or `dim`"
+        width = self.dim * min(self.draws, self.sweeps)
+        return 12.0 * (len(data.users) + len(data.catalogue)) * width, "`draws` or `dim`"
 
     def obstacle(self, data: "Dataset") -> str | None:
         return lacks_ratings(data)

@@ -1,19 +1,17 @@
 """Bayesian matrix factorisation with "who rated what" features, by Gibbs sampling."""
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.kernels import kernel
 from hoplight.models.baselines.config import Factorisation
+from hoplight.models.baselines.gibbs import Side
 from hoplight.models.contract import Evidence, Model, Queries
-from hoplight.models.features import ItemFeatures, side_by_side
+from hoplight.models.features import ItemFeatures
 from hoplight.models.ratings import Factors, has_ratings, rating_matrix
 from hoplight.training.run import Run
 
 _BURN_IN_SHARE = 0.2
-_PRIOR_RATE = 0.5
 
 
 class FactorisationModel(Model[Factorisation]):
@@ -31,8 +29,8 @@ class FactorisationModel(Model[Factorisation]):
         standard.data = (standard.data - mean) / spread
         attributes = ItemFeatures(catalogue).nodes
         users, items = (
-            _Side(standard, None, settings.dim, rng),
-            _Side(standard.T.tocsr(), attributes, settings.dim, rng),
+            Side(standard, None, settings.dim, rng),
+            Side(standard.T.tocsr(), attributes, settings.dim, rng),
         )
         kept = np.unique(np.linspace(_BURN_IN_SHARE * settings.sweeps, settings.sweeps - 1, settings.draws).astype(int))
         precision, draws = 1.0, []
@@ -98,123 +96,3 @@ class FactorisationModel(Model[Factorisation]):
         if len(users) == len(self.data.users):
             users = np.vstack([users, users.mean(axis=0)])
         self._factors = Factors(users, items, lambda: items * self._scales)
-
-
-class _Side:
-    """The users or the items: their vectors, whose first entry is the offset, and the prior over them."""
-
-    def __init__(self, ratings: csr_array, attributes: csr_array | None, dim: int, rng: np.random.Generator) -> None:
-        self._ratings, size = ratings, ratings.shape[0]
-        rated = csr_array((np.ones(ratings.nnz), ratings.indices, ratings.indptr), shape=ratings.shape)
-        groups = [
-            csr_array(np.ones((size, 1))),
-            csr_array(diags_array(np.maximum(np.diff(ratings.indptr), 1) ** -0.5) @ rated),
-        ]
-        groups += [] if attributes is None or not attributes.nnz else [attributes[:, np.unique(attributes.indices)]]
-        self._by_feature = side_by_side(groups).T.tocsr()
-        self._ends = np.cumsum([group.shape[1] for group in groups])
-        self._links = np.zeros((self._ends[-1], dim + 1))
-        self._link_precisions = np.full(self._links.shape, 30.0)
-        self._precisions, self._centres = np.full(dim + 1, 10.0), np.zeros((size, dim + 1))
-        self.vectors = rng.normal(0, 0.1, (size, dim + 1))
-
-    def sample(self, others: Floats, precision: float, rng: np.random.Generator) -> tuple[Floats, float]:
-        """Draws the vectors and then their prior.
-
-        Gives the vectors' conditional means, and the draw's squared error.
-        """
-        ratings, features = self._ratings, self._by_feature
-        expected, self.vectors = np.empty_like(self.vectors), rng.standard_normal(self.vectors.shape)
-        error = _draw_vectors(
-            ratings.indptr,
-            ratings.indices,
-            ratings.data,
-            others,
-            precision,
-            self._centres,
-            self._precisions,
-            expected,
-            self.vectors,
-        )
-        residuals, noise = self.vectors - self._centres, rng.standard_normal((len(self._links), self._links.shape[1]))
-        _draw_links(
-            features.indptr,
-            features.indices,
-            features.data,
-            self._precisions,
-            self._link_precisions,
-            noise,
-            self._links,
-            residuals,
-        )
-        self._centres = self.vectors - residuals
-        self._precisions = _draw_precisions(residuals, rng)
-        for start, end in zip(self._ends, self._ends[1:], strict=False):
-            self._link_precisions[start:end] = _draw_precisions(self._links[start:end], rng)
-        return expected, error
-
-
-def _draw_precisions(values: Floats, rng: np.random.Generator) -> Floats:
-    return np.asarray(rng.gamma(1 + len(values) / 2, 1 / (_PRIOR_RATE + (values**2).sum(axis=0) / 2)))
-
-
-@kernel
-def _draw_vectors(
-    offsets: Ints, columns: Ints, ratings: Floats, others: Floats, precision: float,
-    centres: Floats, precisions: Floats, expected: Floats, vectors: Floats,
-) -> float:  # fmt: skip
-    """One Bayesian linear regression for each row.
-
-    `vectors` brings standard normal noise, and leaves with the draws.
-    """
-    width, error = others.shape[1], 0.0
-    for row in range(len(vectors)):
-        design = others[columns[offsets[row] : offsets[row + 1]]]
-        targets = ratings[offsets[row] : offsets[row + 1]] - design[:, 0]
-        design[:, 0] = 1
-        system, mean = np.diag(precisions), precisions * centres[row]
-        if len(targets):
-            system += precision * (design.T @ design)
-            mean += precision * (targets @ design)
-        factor, draw = np.linalg.cholesky(system), vectors[row]
-        for at in range(width):
-            for before in range(at):
-                mean[at] -= factor[at, before] * mean[before]
-            mean[at] /= factor[at, at]
-            draw[at] += mean[at]
-        for at in range(width - 1, -1, -1):
-            for after in range(at + 1, width):
-                mean[at] -= factor[after, at] * mean[after]
-                draw[at] -= factor[after, at] * draw[after]
-            mean[at] /= factor[at, at]
-            draw[at] /= factor[at, at]
-        expected[row] = mean
-        if len(targets):
-            error += ((targets - design @ draw) ** 2).sum()
-    return error
-
-
-@kernel
-def _draw_links(
-    offsets: Ints, holders: Ints, values: Floats, precisions: Floats, link_precisions: Floats,
-    noise: Floats, links: Floats, residuals: Floats,
-) -> None:  # fmt: skip
-    """Draws each feature's weights in turn, and keeps the residuals up to date."""
-    width = links.shape[1]
-    change = np.zeros(width)
-    for feature in range(len(links)):
-        change[:] = 0
-        weight = 0.0
-        for at in range(offsets[feature], offsets[feature + 1]):
-            weight += values[at] ** 2
-            for column in range(width):
-                change[column] += values[at] * residuals[holders[at], column]
-        for column in range(width):
-            old, total = links[feature, column], precisions[column] * weight + link_precisions[feature, column]
-            links[feature, column] = precisions[column] * (change[column] + weight * old) / total + noise[
-                feature, column
-            ] / np.sqrt(total)
-            change[column] = links[feature, column] - old
-        for at in range(offsets[feature], offsets[feature + 1]):
-            for column in range(width):
-                residuals[holders[at], column] -= values[at] * change[column]

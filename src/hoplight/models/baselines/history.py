@@ -49,9 +49,10 @@ class HistoryModel(Baseline[H]):
         return queries.items.has_any(self.has_signal())
 
     def score(self, queries: Queries, candidates: Ints) -> Floats:
-        prior = self.option("popularity") * np.log1p(self.data.events.like_counts[candidates], dtype=np.float32)
-        scores = self.similarity(self._weights(queries.items), candidates)
-        scores += prior
+        scores, logs = self.similarity(self._weights(queries.items), candidates), self.data.events.log_like_counts
+        scores += self.option("popularity") * (
+            logs if candidates is self.data.catalogue.everything else logs[candidates]
+        )
         return scores
 
     def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:

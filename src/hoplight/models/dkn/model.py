@@ -1,6 +1,6 @@
 """DKN under the model contract."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,18 +14,18 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import Task
-from hoplight.models.contract import Evidence, Queries, Scorer, strongest
+from hoplight.models.contract import Evidence, Queries, Scorer
 from hoplight.models.dkn.config import DKN
 from hoplight.models.dkn.embedding import Translation, around, embed
 from hoplight.models.dkn.examples import Examples, Impressions
 from hoplight.models.dkn.network import KnowledgeNetwork
 from hoplight.models.dkn.reading import attend, encode, matches
+from hoplight.models.dkn.reasons import reasons
 from hoplight.models.dkn.titles import Titles
 from hoplight.models.examples import LikeBatch, Likes
 from hoplight.models.features import averages
 from hoplight.models.layers import distinct, look_up, pick, tensor
 from hoplight.models.neural import EncodingModel
-from hoplight.models.paths import bridge, connect
 from hoplight.models.sparse import mix
 from hoplight.training.loop import Stage, train
 from hoplight.training.losses import sampled_softmax
@@ -42,6 +42,9 @@ _FINE_PACE = 0.3
 _BIAS_PACE = 2.0
 _SCALAR_PACE = 10.0
 
+_Course = tuple[Callable[[np.random.Generator], Sequence[Any]], Callable[[Any], Tensor]]
+"""A stage's batches, and their loss."""
+
 
 class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
     items_at_once = 4096
@@ -53,14 +56,8 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         events, vectors = self.data.events, self.titles.features.vectors
         is_shown = events.ints("impression") >= 0
         self._log_likes = np.log(np.bincount(events.ints("item"), events.liked & ~is_shown, len(catalogue)) + 0.5)
-        self._showings = np.maximum(
-            1,
-            np.bincount(
-                events.ints("item"),
-                is_shown if is_shown.any() else events.liked * (1.0 + self.settings.negatives),
-                len(catalogue),
-            ),
-        )
+        showings = is_shown if is_shown.any() else events.liked * (1.0 + self.settings.negatives)
+        self._showings = np.maximum(1, np.bincount(events.ints("item"), showings, len(catalogue)))
         sizes = len(self.titles.vocabulary) + 2, len(catalogue.graph.nodes), len(catalogue)
         return KnowledgeNetwork(self.settings, *sizes, 0 if vectors is None else vectors.shape[1])
 
@@ -75,45 +72,16 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
         settings, events, network = self.settings, self.data.events, self.network
+        has_impressions = events.has("impression") and events.has_refusals
         if fresh is None:
             self._start(run.within(0.3))
-        has_impressions = events.has("impression") and events.has_refusals
-        likes = Likes(events, settings.history, 0.0, fresh)
-        # Before impressions, negatives are as popular as the likes are, so that only what goes together is learned.
-        negatives = Negatives(events.like_counts, 1.0 if has_impressions else 0.5)
-        batches: Any = partial(likes.batches, self._batch_size(len(events.likes.values) // 3))
-        loss: Any = lambda batch: self._loss(self._from_likes(likes, negatives, batch, run.rng), not has_impressions)  # noqa: E731
-        paces: dict[Tensor, float] = {
-            network.biases: _BIAS_PACE,
-            network.scale: _SCALAR_PACE,
-            network.sharpness: _SCALAR_PACE,
-            network.match_weights: _SCALAR_PACE,
-            network.popularity: 1.0,
-        }
-        if has_impressions:
-            if fresh is None and settings.pretraining_epochs:
-                optimiser = Adam(network.parameters(), 2 * settings.learning_rate, settings.l2)
-                stage = Stage(
-                    "DKN on histories",
-                    batches,
-                    loss,
-                    optimiser,
-                    settings.pretraining_epochs,
-                    schedule=lambda at: 1 - at,
-                )
-                train(network, stage, run.within(0.6))
-            if settings.pretraining_epochs:
-                paces = dict.fromkeys(network.parameters(), _FINE_PACE) | paces
-            shown, size = (
-                Impressions(events, settings.history, fresh),
-                self._batch_size(int(events.ints("impression").max())),
-            )
-            batches = (
-                partial(shown.rows, size)
-                if settings.loss == "bce"
-                else partial(shown.contests, settings.negatives, size)
-            )
-            loss = self._loss
+        paces: dict[Tensor, float] = {network.biases: _BIAS_PACE, network.popularity: 1.0}
+        paces |= dict.fromkeys((network.scale, network.sharpness, network.match_weights), _SCALAR_PACE)
+        if has_impressions and settings.pretraining_epochs:
+            paces = dict.fromkeys(network.parameters(), _FINE_PACE) | paces
+            if fresh is None:
+                self._pretrain(run.within(0.6))
+        batches, loss = self._impression_course(fresh) if has_impressions else self._like_course(fresh, True, run.rng)
         optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, paces=paces)
         if fresh is None:
             epochs = settings.epochs if run.validate else min(settings.epochs, 4)
@@ -123,6 +91,35 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
             epochs = -(-self.epochs_kept // 2)
             train(network, Stage("DKN update", batches, loss, optimiser, epochs, schedule=lambda at: 1 - at), run)
 
+    def _pretrain(self, run: Run) -> None:
+        settings, (batches, loss) = self.settings, self._like_course(None, False, run.rng)
+        optimiser = Adam(self.network.parameters(), 2 * settings.learning_rate, settings.l2)
+        epochs = settings.pretraining_epochs
+        train(
+            self.network, Stage("DKN on histories", batches, loss, optimiser, epochs, schedule=lambda at: 1 - at), run
+        )
+
+    def _like_course(self, fresh: Bools | None, is_final: bool, rng: np.random.Generator) -> _Course:
+        events = self.data.events
+        likes = Likes(events, self.settings.history, 0.0, fresh)
+        # Before impressions, negatives are as popular as the likes are, so that only what goes together is learned.
+        negatives = Negatives(events.like_counts, 0.5 if is_final else 1.0)
+
+        def loss(batch: LikeBatch) -> Tensor:
+            return self._loss(self._from_likes(likes, negatives, batch, rng), is_final)
+
+        return partial(likes.batches, self._batch_size(len(events.likes.values) // 3)), loss
+
+    def _impression_course(self, fresh: Bools | None) -> _Course:
+        settings, events = self.settings, self.data.events
+        shown, size = (
+            Impressions(events, settings.history, fresh),
+            self._batch_size(int(events.ints("impression").max())),
+        )
+        if settings.loss == "bce":
+            return partial(shown.rows, size), self._loss
+        return partial(shown.contests, settings.negatives, size), self._loss
+
     def _batch_size(self, examples: int) -> int:
         return min(self.settings.batch_size, max(16, examples // _LEAST_STEPS_PER_EPOCH))
 
@@ -131,9 +128,8 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         settings, network, titles = self.settings, self.network, self.titles
         nn.init.normal_(network.words, std=_SPREAD)
         nn.init.normal_(network.from_vectors, std=_SPREAD)
-        network.nodes.data[np.unique(titles.node_bags.indices)[: len(network.nodes)]] += _SPREAD * torch.randn_like(
-            network.nodes[: len(np.unique(titles.node_bags.indices))]
-        )
+        used = np.unique(titles.node_bags.indices)[: len(network.nodes)]
+        network.nodes.data[used] += _SPREAD * torch.randn_like(network.nodes[: len(used)])
         heads, relations, tails = around(titles.knowledge, titles.linked[1:])
         if len(heads):
             (nodes, (heads, tails)), (kinds, (relations,)) = distinct(heads, tails), distinct(relations)
@@ -169,9 +165,8 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
                 logits = logits + tensor(examples.offsets, logits)
         clicked, refused = tensor(examples.clicked, logits), tensor(examples.refused, logits)
         if settings.loss == "bce":
-            return (functional.softplus(-logits)[clicked].sum() + functional.softplus(logits)[refused].sum()) / (
-                clicked | refused
-            ).sum() + penalty
+            total = functional.softplus(-logits)[clicked].sum() + functional.softplus(logits)[refused].sum()
+            return total / (clicked | refused).sum() + penalty
         return sampled_softmax(logits, logits, refused)[clicked].mean() + penalty
 
     def _priors(self, items: Ints) -> Tensor:
@@ -180,9 +175,8 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         return tensor(self._log_likes[items], weight) * (weight if events.has("impression") else 1)
 
     def _contexts(self) -> Tensor:
-        return (
-            mix(self.titles.contexts(), self.network.entities) if len(self.network.entities) else self.network.entities
-        )
+        entities = self.network.entities
+        return mix(self.titles.contexts(), entities) if len(entities) else entities
 
     def encode(self, items: Ints) -> Tensor:
         return encode(self.network, self.titles, self.remembered(self._contexts), items)
@@ -228,22 +222,8 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
     def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
         history = query.items.latest(self.settings.history)
         attention = attend(self.network, self.table.vectors, history, items[None])[1][0].cpu().numpy()
+        sources = history.values
         return [
-            [
-                self._evidence(int(history.values[at]), int(item), float(own[at]))
-                for at in strongest(own[: len(history.values)] * (history.values != item))
-            ]
-            for item, own in zip(items, attention, strict=True)
+            reasons(self.titles, sources, own[: len(sources)] * (sources != item), item)
+            for item, own in zip(items.tolist(), attention, strict=True)
         ]
-
-    def _evidence(self, source: int, item: int, weight: float) -> Evidence:
-        graph, titles = self.data.catalogue.graph, self.titles
-        shared = np.intersect1d(titles.mentioned[source], titles.mentioned[item])
-        nodes = connect(graph.edges, source, item)[0]
-        if len(shared) and not np.isin(nodes, shared).any():
-            name = graph.nodes["name"][int(shared[graph.edges.degrees[shared].argmin()])]
-            return Evidence(source, weight, link=f"names {name}, as does")
-        found = titles.features.evidence(source, item, weight, "reads like")
-        if len(shared) or found.path or found.link != "reads like":
-            return Evidence(source, weight, graph.edges.steps(nodes)) if len(shared) else found
-        return replace(found, path=graph.edges.steps(bridge(graph.edges, source, item)))

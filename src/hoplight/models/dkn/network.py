@@ -1,6 +1,7 @@
 """DKN's equations."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -79,18 +80,14 @@ class KnowledgeNetwork(nn.Module):
         A filter's response is a sum over its window and its channels, so each distinct token meets each tap only once.
         """
         windows, filters = self.settings.windows, self.settings.filters
-        taps = torch.cat(
-            [
-                layer.weight.view(filters, size, -1).transpose(0, 1)
-                for size, layer in zip(windows, self.convolutions, strict=True)
-            ]
-        )
+        layers = list(zip(windows, cast(Sequence[Dense], self.convolutions), strict=True))
+        taps = torch.cat([layer.weight.view(filters, size, -1).transpose(0, 1) for size, layer in layers])
         parts = taps.flatten(0, 1).split([tokens.shape[1] for tokens, _ in channels], 1)
         terms = torch.cat([linear(tokens, part) for (tokens, _), part in zip(channels, parts, strict=True)])
         firsts = np.cumsum([0, *(len(tokens) for tokens, _ in channels[:-1])])
         rows = (np.stack([places for _, places in channels], 2) + firsts) * len(taps)
         features, first_tap = [], 0
-        for size, layer in zip(windows, self.convolutions, strict=True):
+        for size, layer in layers:
             spans = sliding_window_view(rows, size, axis=1) + first_tap + np.arange(size)
             offsets = np.arange(0, spans.size + 1, size * len(channels))
             sums = csr_array(

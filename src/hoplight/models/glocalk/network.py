@@ -1,6 +1,7 @@
 """GLocal-K's equations."""
 
 import math
+from typing import Any
 
 import torch
 from scipy.sparse import csr_array
@@ -40,19 +41,33 @@ class KernelLayer(nn.Module):
         rows, columns = self.row_positions, self.column_positions
         left = torch.cat([2 * rows, 1 - rows.square().sum(1, keepdim=True), torch.ones_like(rows[:, :1])], 1)
         right = torch.cat([columns, torch.ones_like(columns[:, :1]), -columns.square().sum(1, keepdim=True)], 1)
-        return (left @ right.T).relu_()
+        return linear(left, right).relu()
 
     def forward(self, l2: float, sparsity: float) -> tuple[Tensor, Tensor]:
         """The weights in effect, and their penalty `(λ₂ ‖W‖² + λ_s ‖K‖²) / 2`."""
-        penalty = l2 / 2 * _squares(self.weights) if l2 else self.bias.new_zeros(())
         if not self.has_kernel:
-            return self.weights, penalty
-        kernel = self.kernel()
-        return self.weights * kernel[:, None], penalty + sparsity / 2 * _squares(kernel)
+            return self.weights, l2 / 2 * self.weights.square().sum()
+        weights, penalty = _Kernelised.apply(self.weights, self.kernel(), l2, sparsity)  # type: ignore[no-untyped-call]
+        return weights, penalty
 
 
-def _squares(values: Tensor) -> Tensor:
-    return values.square().sum()
+class _Kernelised(torch.autograd.Function):
+    """A step's time is its passes over the weights, and autograd would make three times as many."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, kernel: Tensor, l2: float, sparsity: float) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(weights, kernel)
+        ctx.factors = l2, sparsity
+        squares = (part.flatten(1).norm(dim=1).square().sum() for part in (weights, kernel))
+        return weights * kernel[:, None], (l2 * next(squares) + sparsity * next(squares)) / 2
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor, share: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        (weights, kernel), (l2, sparsity) = ctx.saved_tensors, (float(share) * factor for factor in ctx.factors)
+        for_kernel = kernel * sparsity
+        for channel in range(weights.shape[1]):
+            for_kernel.addcmul_(gradient[:, channel], weights[:, channel])
+        return (gradient * kernel[:, None]).add_(weights, alpha=l2), for_kernel, None, None
 
 
 class KernelAutoEncoder(nn.Module):
@@ -92,7 +107,7 @@ class KernelAutoEncoder(nn.Module):
         sums = linear(inputs, weights[0].T) if isinstance(inputs, Tensor) else mix(inputs, weights[0])
         codes = activate(sums + self.encoder.bias)
         for layer, own in zip(self.hidden, weights[1:], strict=False):
-            codes = activate(linear(codes, own.T, layer.bias))
+            codes = activate(linear(codes, own.T, layer.get_parameter("bias")))
         return codes
 
     def decode(self, codes: Tensor, weights: list[Tensor], cells: Ragged) -> Tensor:

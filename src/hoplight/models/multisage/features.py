@@ -46,9 +46,8 @@ def principal_axes(data: Dataset, content: csr_array, dim: int) -> tuple[Tensor,
     admirers = tf_idf(Ragged.from_rows(likes.values, likes.rows, content.shape[0]), len(likes)) * _OWNER_WEIGHT
     both = side_by_side([content, admirers[:, np.unique(admirers.indices)]])
     axes = leading_axes(both, dim)
-    projection = axes[: content.shape[1]].contiguous()
-    return projection, mix(both, axes) - mix(content, projection)
+    return axes[: content.shape[1]].clone(), mix(both[:, content.shape[1] :], axes[content.shape[1] :])
 
 
 def item_features(content: csr_array, projection: Tensor, from_admirers: Tensor) -> Tensor:
-    return unit(mix(content, projection) + from_admirers)
+    return unit(mix(content, projection).add_(from_admirers))

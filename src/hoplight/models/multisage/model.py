@@ -12,7 +12,7 @@ from torch.nn import functional
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
-from hoplight.models.contract import MOST_REASONS, Evidence, Queries, strongest
+from hoplight.models.contract import Evidence, Queries
 from hoplight.models.features import averages
 from hoplight.models.layers import distinct, pick, tensor, unit
 from hoplight.models.multisage.config import MultiSage
@@ -20,6 +20,7 @@ from hoplight.models.multisage.contexts import context_type, default_types, hold
 from hoplight.models.multisage.examples import draw_pairs, shared_contexts
 from hoplight.models.multisage.features import Content, item_features, principal_axes
 from hoplight.models.multisage.network import ContextNetwork, Triples
+from hoplight.models.multisage.reasons import Ties
 from hoplight.models.multisage.walks import Neighbours, walk
 from hoplight.models.neural import EncodingModel
 from hoplight.models.sparse import mix
@@ -44,10 +45,6 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         self._earlier_content = getattr(self, "_content", None)
         self._content: Content = Content(self.data)
         self._types = [context_type(self.data, name) for name in self.settings.contexts or ()]
-        # A context's features are the mean of a few of its items', so that a hub costs no more than any other.
-        self._context_means = [
-            averages(own.members.latest(_MEMBERS_READ), len(self.data.catalogue)) for own in self._types
-        ]
         self._neighbours: list[Neighbours] | None = None
         self._features: Tensor | None = None
         pairs = self.data.pairs.to_numpy().astype(np.int64).ravel()
@@ -103,18 +100,14 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
             return in_batches(pairs, min(settings.batch_size, max(32, len(pairs) // _LEAST_STEPS_PER_EPOCH)))
 
         paces: dict[Tensor, float] = {weights: _SCALAR_PACE for weights in network.parameters() if weights.dim() == 0}
-        optimiser, loss = (
-            Adam(network.parameters(), settings.learning_rate, settings.l2, paces=paces),
-            partial(self._loss, run.rng),
-        )
+        optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, paces=paces)
+        loss = partial(self._loss, run.rng)
         if fresh is not None:
-            train(
-                network, Stage("MultiSage update", batches, loss, optimiser, 1, schedule=lambda at: (1 - at) / 2), run
-            )
+            stage = Stage("MultiSage update", batches, loss, optimiser, 1, schedule=lambda at: (1 - at) / 2)
+            train(network, stage, run)
             return
-        self.epochs_kept = train(
-            network, Stage("MultiSage", batches, loss, optimiser, settings.epochs, settings.patience), run
-        )
+        stage = Stage("MultiSage", batches, loss, optimiser, settings.epochs, settings.patience)
+        self.epochs_kept = train(network, stage, run)
         if settings.popularity is None:
             run.choose(_POPULARITIES, self._weigh_popularity, 0.0)
 
@@ -146,9 +139,8 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     def _hard_negatives(self, items: Ints, rng: np.random.Generator) -> Ints:
         """A neighbour's neighbour's neighbour: near enough to be hard, and seldom related."""
         for _ in range(3 * bool(self.neighbours)):
-            near = self.neighbours[rng.integers(len(self.neighbours))].items[
-                items, rng.integers(self.settings.neighbours, size=len(items))
-            ]
+            walks = self.neighbours[rng.integers(len(self.neighbours))]
+            near = walks.items[items, rng.integers(self.settings.neighbours, size=len(items))]
             items = np.where(near < 0, rng.integers(len(self.data.catalogue), size=len(items)), near)
         return items
 
@@ -167,35 +159,28 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         for name, own in zip(self.settings.contexts or (), self.neighbours, strict=True):
             near = own.items[egos]
             # Sharing a tag does not give a pair away. Being that pair, or being drawn from those likes, does.
-            leaks = hidden is not None and (
-                name == "pairs" or (name in ("user", "session") and not len(self.data.pairs))
-            )
+            leaks = name == "pairs" or (name in ("user", "session") and not len(self.data.pairs))
             chosen.append((near >= 0) & (near != hidden[:, None]) if leaks and hidden is not None else near >= 0)
         ids, (places, *others) = distinct(
             egos, *(own.items[egos][kept] for own, kept in zip(self.neighbours, chosen, strict=True))
         )
         triples = []
-        for own, kept, near, means in zip(self.neighbours, chosen, others, self._context_means, strict=True):
+        for own, kept, near, kind in zip(self.neighbours, chosen, others, self._types, strict=True):
             owners = np.nonzero(kept)[0]
-            contexts, (context_places,) = distinct(own.contexts[egos][kept])
-            features = unit(mix(means[contexts], self.features)) if len(contexts) else self.features[:0]
-            triples.append(
-                Triples(
-                    owners,
-                    places[owners],
-                    near,
-                    context_places,
-                    rough(features, network.training),
-                    own.shares[egos][kept],
-                )
-            )
+            contexts, (through,) = distinct(own.contexts[egos][kept])
+            # A context's features are the mean of a few of its items', so that a hub costs no more than any other.
+            features = rough(self._mean_features(kind.members.take(contexts, _MEMBERS_READ)), network.training)
+            triples.append(Triples(owners, places[owners], near, through, features, own.shares[egos][kept]))
         vectors: Tensor = network(rough(pick(self.features, ids), network.training), places, triples)
         return vectors
 
     def _under(self, vectors: Tensor, nodes: Ints) -> Tensor:
         contexts, (places,) = distinct(nodes)
-        means = averages(holders(self.data, contexts).latest(_MEMBERS_READ * 8), len(self.features))
-        return self.network.under(vectors, pick(unit(mix(means, self.features)), places))
+        features = self._mean_features(holders(self.data, contexts).latest(_MEMBERS_READ * 8))
+        return self.network.under(vectors, pick(features, places))
+
+    def _mean_features(self, groups: Ragged) -> Tensor:
+        return unit(mix(averages(groups, len(self.features)), self.features)) if len(groups) else self.features[:0]
 
     def offsets(self) -> Tensor:
         return tensor((self.settings.popularity or 0.0) * np.log1p(self._counts), self.network.steering)
@@ -219,9 +204,8 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     def scores(self, queries: Queries, candidates: Ints) -> Tensor:
         scores = self.table.scores(self._asked(queries), candidates)
         for row in np.flatnonzero(queries.contexts >= 0):
-            has_context = np.isin(
-                candidates[row % len(candidates)], holders(self.data, queries.contexts[row : row + 1]).values
-            )
+            linked = holders(self.data, queries.contexts[row : row + 1]).values
+            has_context = np.isin(candidates[row % len(candidates)], linked)
             scores[row] += self.settings.context_bonus * tensor(has_context, scores)
         return scores
 
@@ -231,43 +215,17 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     def main_contexts(self, item: int) -> Ints:
         """Those through which the item's walks reach most of its neighbours come first."""
         nodes = super().main_contexts(item)
-        return nodes[np.argsort(-self._context_shares(item, nodes), kind="stable")]
-
-    def _context_shares(self, item: int, nodes: Ints) -> Floats:
-        shares = np.zeros(len(nodes))
-        for name, own in zip(self.settings.contexts or (), self.neighbours, strict=True):
-            if name not in ("user", "session", "pairs"):
-                shares += (nodes[:, None] == own.contexts[item]) @ own.shares[item]
-        return shares
+        return nodes[np.argsort(-self._ties.shares(item, nodes), kind="stable")]
 
     def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
         vectors, sources = self.item_vectors(), query.items.values
-        shares = (
-            self._weights(query.items)[:, None] * (vectors[sources] @ vectors[items].T) * (sources[:, None] != items)
-        )
-        reasons = []
-        for item, column in zip(items.tolist(), shares.T, strict=True):
-            ties = [
-                self._ties(int(sources[at]), item, float(column[at]), int(query.contexts[0]))
-                for at in strongest(column)
-            ]
-            reasons.append(ties[0][:MOST_REASONS] if len(ties) == 1 else [each[0] for each in ties])
-        return reasons
-
-    def _ties(self, source: int, item: int, weight: float, asked: int) -> list[Evidence]:
-        """The contexts that two items share: the one asked about, then those that the walks used, then the rarest."""
-        edges = self.data.catalogue.graph.edges
-        shared = np.intersect1d(edges.neighbours[source], edges.neighbours[item])
-        order = np.lexsort((edges.degrees[shared], -self._context_shares(source, shared), shared != asked))
-        ties = [
-            Evidence(source, weight, edges.steps([source, int(node), item])) for node in shared[order[:MOST_REASONS]]
+        shares = self._weights(query.items)[:, None] * (vectors[sources] @ vectors[items].T)
+        ties, asked = self._ties, int(query.contexts[0])
+        return [
+            ties.reasons(sources, column * (sources != item), item, asked)
+            for item, column in zip(items.tolist(), shares.T, strict=True)
         ]
-        links = {
-            "user": "liked by the same people as",
-            "session": "seen in the same sessions as",
-            "pairs": "known to be related to",
-        }
-        for name, own in zip(self.settings.contexts or (), self._types, strict=True):
-            if name in links and len(np.intersect1d(own.held_by[source], own.held_by[item])):
-                ties.append(Evidence(source, weight, link=links[name]))
-        return ties or [self._content.features.evidence(source, item, weight)]
+
+    @property
+    def _ties(self) -> Ties:
+        return Ties(self._content.features, self.settings.contexts or (), self._types, self.neighbours)

@@ -18,21 +18,21 @@ from hoplight.workflows.auto.ranker import Lessons
 from hoplight.workflows.auto.signals import Signals
 
 _QUERIES_AT_ONCE = 512
-_FOLDS = 5
+FOLDS = 5
 _MOST_ROWS = 3_500_000
 
 
 @dataclass(frozen=True)
 class Sheet:
     """Some groups of rows. `pretended` marks those in which items stand in for new ones, and `wanted` counts each
-    group's relevant items, in the pool or not. The `is_held` ones are kept to judge the ranker by."""
+    group's relevant items, in the pool or not. A ranker is judged on one of the `folds`, and learns from the rest."""
 
     features: Floats
     labels: Bools
     sizes: Ints
     wanted: Ints
     pretended: Bools
-    is_held: Bools
+    folds: Ints
 
 
 def joined(sheets: list[Sheet], pooled: bool) -> tuple[Lessons, Sheet]:
@@ -55,12 +55,12 @@ def sheets_of(panel: Panel, exam: Exam, pool: int, run: Run) -> list[Sheet]:
         return [_from_pairs(panel, panel.signals, exam)]
     assert isinstance(exam, RankingExam)
     queries, data = replace(exam.requests.queries, task=panel.task), panel.signals.data
-    questions = _Questions(queries, exam.requests.banned, exam.relevant, rng.permutation(len(queries)) % _FOLDS)
+    questions = _Questions(queries, exam.requests.banned, exam.relevant, rng.permutation(len(queries)) % FOLDS)
     questions = questions.take(rng.permutation(len(queries)))
     sheets = list(_from_lists(panel, panel.signals, pool, questions, data.catalogue.everything))
     # Each fold hides its own items, or the ranker would learn those items by heart and still seem right.
-    lots = rng.integers(2 * _FOLDS, size=len(data.catalogue))
-    for fold in range(_FOLDS * panel.hides_new_items):
+    lots = rng.integers(2 * FOLDS, size=len(data.catalogue))
+    for fold in range(FOLDS * panel.hides_new_items):
         if not run.out_of_time:
             own = questions.take(np.flatnonzero(questions.folds == fold))
             sheets += _with_hidden_items(panel, data, pool, own, (lots == fold) & ~data.events.is_new)
@@ -77,16 +77,10 @@ def _from_pairs(panel: Panel, signals: Signals, exam: PairExam) -> Sheet:
         places.append(layout[layout >= 0])
     features = np.vstack(parts or [np.zeros((0, 1), np.float32)])[np.argsort(np.concatenate(places))]
     # A row that comes up in two rounds falls on the same side in both.
-    is_held = (pairs.queries.users[pairs.rows[usable]] + pairs.items[usable]) % _FOLDS == 0
+    folds = (pairs.queries.users[pairs.rows[usable]] + pairs.items[usable]) % FOLDS
     sizes = np.ones(len(usable), np.int64) if exam.is_pooled else np.unique(exam.groups[usable], return_counts=True)[1]
-    return Sheet(
-        features,
-        exam.truth[usable].astype(np.bool_),
-        sizes,
-        sizes,
-        np.zeros(len(sizes), np.bool_),
-        is_held[np.cumsum(sizes) - sizes],
-    )
+    labels = exam.truth[usable].astype(np.bool_)
+    return Sheet(features, labels, sizes, sizes, np.zeros(len(sizes), np.bool_), folds[np.cumsum(sizes) - sizes])
 
 
 @dataclass(frozen=True)
@@ -112,13 +106,9 @@ def _from_lists(panel: Panel, signals: Signals, pool: int, questions: _Questions
         if len(useful := np.flatnonzero(labels.any(axis=1))):
             is_real, pretended = candidates[useful] >= 0, np.full(len(useful), signals is not panel.signals)
             features = panel.features(asked.queries.take(useful), candidates[useful].clip(0), signals)[is_real]
+            sizes = is_real.sum(axis=1)
             yield Sheet(
-                features,
-                labels[useful][is_real],
-                is_real.sum(axis=1),
-                wanted.lengths[useful],
-                pretended,
-                asked.folds[useful] == 0,
+                features, labels[useful][is_real], sizes, wanted.lengths[useful], pretended, asked.folds[useful]
             )
             kept_rows += len(features)
         if kept_rows > _MOST_ROWS:

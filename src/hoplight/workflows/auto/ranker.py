@@ -90,14 +90,17 @@ class Tutor:
     """Trains rankers on some of the groups, and judges them on the `held` ones."""
 
     def __init__(self, lessons: Lessons, held: Bools) -> None:
-        self._lessons, self._taught, self._held = lessons, np.flatnonzero(~held), np.flatnonzero(held)
-        self._l2 = _L2_GROUPS[0]
+        self._lessons, self._l2 = lessons, _L2_GROUPS[0]
+        self.hold(held)
         self._scaler = Reranker(lessons.features.shape[1])
         self._scaler.measure(lessons.features, np.ones(lessons.features.shape[1], np.bool_))
         features = torch.from_numpy(lessons.features)
         self._standard = torch.empty_like(features, dtype=rough(features[:1]).dtype)
         for block, standard in zip(features.split(65_536), self._standard.split(65_536), strict=True):
             standard.copy_(self._scaler.standardised(block))
+
+    def hold(self, held: Bools) -> None:
+        self._taught, self._held = np.flatnonzero(~held), np.flatnonzero(held)
 
     def teach_afresh(self, run: Run) -> tuple[Reranker, float]:
         """The best of a few strengths of penalty. With ample data, the strength hardly matters."""

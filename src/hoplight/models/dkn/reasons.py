@@ -1,0 +1,31 @@
+"""DKN's reasons: the clicks that drew the attention, and the entities or words that tie them to the item."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hoplight.data.arrays import Floats, Ints
+from hoplight.models.contract import Evidence, strongest
+from hoplight.models.dkn.titles import Titles
+from hoplight.models.paths import bridge, connect
+
+_UNTIED = "reads like"
+
+
+def reasons(titles: Titles, sources: Ints, attention: Floats, item: int) -> list[Evidence]:
+    return [_tie(titles, int(sources[at]), item, float(attention[at])) for at in strongest(attention)]
+
+
+def _tie(titles: Titles, source: int, item: int, weight: float) -> Evidence:
+    """An entity in both titles, or else a shared node or word, or else a path of three edges."""
+    graph = titles.features.catalogue.graph
+    if len(shared := np.intersect1d(titles.mentioned[source], titles.mentioned[item])):
+        nodes = connect(graph.edges, source, item)[0]
+        if np.isin(nodes, shared).any():
+            return Evidence(source, weight, graph.edges.steps(nodes))
+        name = graph.nodes["name"][int(shared[graph.edges.degrees[shared].argmin()])]
+        return Evidence(source, weight, link=f"names {name}, as does")
+    found = titles.features.evidence(source, item, weight, _UNTIED)
+    if found.path or found.link != _UNTIED:
+        return found
+    return replace(found, path=graph.edges.steps(bridge(graph.edges, source, item)))

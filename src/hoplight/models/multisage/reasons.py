@@ -1,0 +1,54 @@
+"""MultiSage's reasons: the contexts that two items share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hoplight.data.arrays import Floats, Ints
+from hoplight.models.contract import MOST_REASONS, Evidence, strongest
+from hoplight.models.features import ItemFeatures
+from hoplight.models.multisage.contexts import ContextType
+from hoplight.models.multisage.walks import Neighbours
+
+# These contexts are not nodes of the graph, and naming one would give a person away.
+_UNNAMED = {
+    "user": "liked by the same people as",
+    "session": "seen in the same sessions as",
+    "pairs": "known to be related to",
+}
+
+
+@dataclass(frozen=True)
+class Ties:
+    """`names`, `types` and `neighbours` have an entry for each context type."""
+
+    features: ItemFeatures
+    names: Sequence[str]
+    types: Sequence[ContextType]
+    neighbours: Sequence[Neighbours]
+
+    def shares(self, item: int, nodes: Ints) -> Floats:
+        """How much of the item's walks went through each of these nodes."""
+        shares = np.zeros(len(nodes))
+        for name, own in zip(self.names, self.neighbours, strict=True):
+            if name not in _UNNAMED:
+                shares += (nodes[:, None] == own.contexts[item]) @ own.shares[item]
+        return shares
+
+    def reasons(self, sources: Ints, weights: Floats, item: int, asked: int) -> list[Evidence]:
+        """One tie for each of the weightiest sources, or several if there is only one source."""
+        ties = [self._between(int(sources[at]), item, float(weights[at]), asked) for at in strongest(weights)]
+        return ties[0][:MOST_REASONS] if len(ties) == 1 else [each[0] for each in ties]
+
+    def _between(self, source: int, item: int, weight: float, asked: int) -> list[Evidence]:
+        """The context asked about comes first, then those that the walks used, and then the rarest."""
+        edges = self.features.catalogue.graph.edges
+        shared = np.intersect1d(edges.neighbours[source], edges.neighbours[item])
+        order = np.lexsort((edges.degrees[shared], -self.shares(source, shared), shared != asked))
+        nodes = shared[order[:MOST_REASONS]].tolist()
+        ties = [Evidence(source, weight, edges.steps([source, node, item])) for node in nodes]
+        for name, own in zip(self.names, self.types, strict=True):
+            if name in _UNNAMED and len(np.intersect1d(own.held_by[source], own.held_by[item])):
+                ties.append(Evidence(source, weight, link=_UNNAMED[name]))
+        return ties or [self.features.evidence(source, item, weight)]

@@ -1,0 +1,109 @@
+"""Catalogues large enough to be rounded to bytes, screened, and indexed."""
+
+import functools
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+
+import hoplight
+from hoplight.cli import main
+from hoplight.models.item_index import ItemIndex
+from hoplight.models.item_table import ItemTable
+from hoplight.workflows.update import copy_of
+from tests import planted
+
+ITEMS, TOPICS = 21_000, 70
+SETTINGS = {
+    "srgnn": hoplight.SRGNN(dim=96, epochs=1, negatives=64),
+    "multisage": hoplight.MultiSage(dim=96, epochs=1, contexts=("topic",), neighbours=2, walks=4, popularity=0.02),
+}
+
+
+@functools.cache
+def fitted(name):
+    rng, numbers = np.random.default_rng(0), np.arange(ITEMS)
+    users = numbers // 3
+    log = pl.DataFrame(
+        {"user": users, "session": users, "item": rng.integers(300, size=ITEMS) * TOPICS + users % TOPICS}
+    )
+    items = pl.DataFrame({"item": numbers, "topic": [f"t{item % TOPICS}" for item in numbers]})
+    items = items.with_columns(
+        title=pl.Series([f"a{first} b{second}" for first, second in rng.integers(99, size=(ITEMS, 2))])
+    )
+    return hoplight.fit(hoplight.Dataset(log, items=items), SETTINGS[name], quiet=True)
+
+
+@pytest.fixture(params=SETTINGS)
+def folder(request, tmp_path):
+    fitted(request.param).save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def questions(model, count):
+    liked = model.data.catalogue.items.decode(model.data.events.histories.values[: 2 * count]).to_list()
+    return [{"session": [item]} for item in liked[:count]] + [{"history": [item]} for item in liked[count:]]
+
+
+@pytest.mark.parametrize("count", [2, 9])
+@pytest.mark.parametrize("step", [1, 2, 500])
+def test_every_route_through_a_table_gives_the_same_scores(count, step):
+    torch.manual_seed(0)
+    vectors, offsets, queries = torch.randn(40_000, 64) / 4, torch.randn(40_000), torch.randn(count, 64) / 4
+    everything = np.arange(40_000)[None]
+    table, wanted = ItemTable(vectors, offsets, everything), everything if step == 1 else everything[:, ::step]
+    scores = table.scores(queries, wanted)
+    torch.testing.assert_close(scores, table.scores(queries, wanted.repeat(count, 0)), rtol=1e-5, atol=1e-5)
+    torch.testing.assert_close(scores, (queries @ vectors.T + offsets)[:, ::step], rtol=0, atol=0.03)
+    if table.can_estimate(wanted):
+        torch.testing.assert_close(table.scores(queries, wanted, roughly=True), scores, rtol=0, atol=0.05)
+
+
+@pytest.mark.parametrize("dim", [31, 64])
+def test_the_index_finds_the_best_items_whatever_their_offsets(dim):
+    rng = np.random.default_rng(0)
+    vectors, queries = (rng.standard_normal((count, dim), np.float32) / dim**0.25 for count in (30_000, 40))
+    offsets = np.where(rng.random(30_000) < 0.2, -100, rng.exponential(0.5, 30_000)).astype(np.float32)
+    best = np.argsort(-(queries @ vectors.T + offsets))[:, :10]
+    found = ItemIndex(vectors, offsets).nearest(queries, 200)
+    assert np.mean([np.isin(own, near) for own, near in zip(best, found, strict=True)]) > 0.97
+
+
+def test_a_screened_batch_gives_the_lists_of_single_queries(folder):
+    model = hoplight.load(folder)
+    asked = questions(model, 250)
+    for hidden in ([], model.recommend(**asked[0])["item"][:2]):
+        model.hide_items(hidden)
+        together = model.recommend(asked)
+        assert not together["item"].is_in(list(hidden)).any()
+        for row in range(0, len(asked), 25):
+            planted.assert_same_lists(model.recommend(**asked[row]), together.filter(query=row))
+
+
+def test_approximate_lists_are_nearly_the_exact_ones_and_keep_every_filter(folder):
+    exact, model = hoplight.load(folder), hoplight.load(folder, approximate=True)
+    asked = questions(model, 30)
+    for own in (exact, model):
+        own.hide_items(str(item) for item in range(0, ITEMS, 7))
+    lists = model.recommend(asked, where="topic!=t1")
+    both = lists.join(exact.recommend(asked, where="topic!=t1"), on=["query", "item"])
+    assert len(lists) == 600
+    assert len(both) >= 570
+    np.testing.assert_allclose(both["score"], both["score_right"], rtol=1e-4, atol=1e-4)
+    numbers = lists["item"].cast(int)
+    assert ((numbers % 7 != 0) & (numbers % TOPICS != 1)).all()
+    planted.assert_same_lists(model.recommend(**asked[3], where="topic!=t1"), lists.filter(query=3))
+    assert copy_of(model).ranker.approximate
+
+    nearest = exact.recommend(**asked[0], k=2000)["item"]
+    planted.assert_same_lists(*(own.recommend(**asked[0], exclude=nearest) for own in (model, exact)))
+
+
+def test_approximate_search_names_the_extra_that_it_needs(folder, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    asking = ["recommend", str(folder), "--item", questions(hoplight.load(folder), 1)[0]["session"][0]]
+    assert main(asking) == 0
+    assert main([*asking, "--approximate"]) == 2
+    assert "`ann` extra" in capsys.readouterr().err
