@@ -55,3 +55,13 @@ class Reporter:
         with Progress(*columns, console=self._console, transient=True, redirect_stdout=False) as bar:
             task = bar.add_task(title, total=total)
             yield lambda done: bar.advance(task, done)
+
+
+class BarsOnly(Reporter):
+    """For a fit among many, whose own validation figures would be mistaken for the result."""
+
+    def say(self, text: str) -> None:
+        pass
+
+    def show(self, frame: pl.DataFrame) -> None:
+        pass

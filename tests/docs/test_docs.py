@@ -1,5 +1,8 @@
+import json
 import re
 import shlex
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -8,17 +11,16 @@ import pytest
 import hoplight
 from hoplight.cli import main
 from hoplight.models.registry import MODELS
+from hoplight.server.options import Options
+from hoplight.store import open_store
 from tests import planted
 from tests.docs import settings_page
+from tests.server.site import in_thread
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-GUIDE = [
-    "recommending",
-    "fitting",
-    "tutorial",
-    *(f"models/{name}" for name in ("ripplenet", "srgnn", "glocalk", "dkn", "multisage", "auto")),
-]
+BLOCKS = re.compile(r"```(sh|python)\n(.*?)```", re.DOTALL)
+GUIDE = [page for page in PAGES if BLOCKS.search(page.read_text("utf-8"))]
 
 
 def write_export(path):
@@ -35,25 +37,43 @@ def write_export(path):
     ).write_csv(path)
 
 
-@pytest.mark.parametrize("name", GUIDE)
-def test_the_examples_run(name, tmp_path, monkeypatch, capfd):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "shop").mkdir()
-    for table, rows in planted.tables(users=36).items():
+def write_files():
+    """All that the pages take for granted."""
+    given = planted.tables(users=36)
+    log = given["interactions"].with_columns(pl.col("user").replace("u2", "42"))
+    Path("shop").mkdir()
+    for table, rows in (given | {"interactions": log}).items():
         rows.write_csv(f"shop/{table}.csv")
     write_export("online_retail.csv")
-    planted.fit("content").save("model")
-    blocks, names = (
-        re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / f"{name}.md").read_text("utf-8"), re.DOTALL),
-        {},
-    )
-    assert blocks
-    for language, code in blocks:
-        if language == "python":
-            exec(code, names)
-        for line in code.splitlines() if language == "sh" else ():
-            assert main(shlex.split(line, comments=True)[1:]) == 0, capfd.readouterr().err
-            assert "fallback:" not in capfd.readouterr().out
+    for name in ("today.csv", "later.csv"):
+        log.tail(100).select("user", item=pl.col("item").reverse(), time=1_800_000_000).write_csv(name)
+    pl.DataFrame({"item": ["fresh"], "title": "rocket comet"}).write_csv("new-items.csv")
+    hoplight.fit(hoplight.Dataset.read("shop"), planted.quick("content"), quiet=True, out="model")
+    with open_store("model.events.sqlite", create=True):
+        pass
+
+
+@pytest.mark.parametrize("page", GUIDE, ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    write_files()
+    names, site = {}, None
+    text = page.read_text("utf-8").replace("--time-budget 10m", "--trials 2").replace('time_budget="10m"', "trials=2")
+    with ExitStack() as running:
+        for language, code in BLOCKS.findall(text):
+            if language == "python":
+                exec(code, names)
+            for program, *words in map(partial(shlex.split, comments=True), code.splitlines() * (language == "sh")):
+                if (program, words[0]) == ("hoplight", "serve"):
+                    site = running.enter_context(in_thread(Options(Path(words[1]), port=0)))
+                elif program == "hoplight":
+                    assert main(words) == 0, capfd.readouterr().err
+                    assert "fallback:" not in capfd.readouterr().out
+                elif program == "curl":
+                    route = next(word for word in words if "/v1/" in word).partition("/v1/")[2]
+                    assert site.call(route, **json.loads(words[words.index("-d") + 1]))["skipped"] == []
+                else:
+                    assert program in ("make", "pip")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

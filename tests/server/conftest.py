@@ -2,37 +2,13 @@ import re
 import shutil
 import subprocess
 import sys
-import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
-import httpx
 import pytest
 
 from hoplight.server.options import Options
-from hoplight.server.run import prepared
+from tests.server.site import Site, in_thread
 from tests.store.shop import fit_shop, wait_for
-
-
-class Site(httpx.Client):
-    def __init__(self, port, **options):
-        super().__init__(base_url=f"http://127.0.0.1:{port}", trust_env=False, verify=False, timeout=60, **options)
-
-    def call(self, route, **body):
-        response = self.post(f"/v1/{route}", json=body)
-        assert response.status_code == 200, response.text
-        return response.json()
-
-    def items(self, **query):
-        return [entry["item"] for entry in self.call("recommend", **query)["items"]]
-
-    def tell(self, user, *items, **fields):
-        return self.call("events", events=[{"user": user, "item": item, **fields} for item in items])
-
-    def history(self, user):
-        return [card["item"] for card in self.get("/v1/history", params={"user": user}).json()["items"]]
-
-    def health(self):
-        return self.get("/health").json()
 
 
 @pytest.fixture(scope="session")
@@ -47,24 +23,11 @@ def folder(saved_shop, tmp_path):
     return shutil.copytree(saved_shop, tmp_path / "model")
 
 
-@contextmanager
-def _in_thread(options):
-    with prepared(options) as (server, listener), Site(listener.getsockname()[1]) as site:
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        thread.start()
-        try:
-            wait_for(lambda: server.started)
-            yield site
-        finally:
-            server.should_exit = True
-            thread.join()
-
-
 @pytest.fixture
 def serve(folder):
     """Starts uvicorn on a thread, which spares each test the import of PyTorch."""
     with ExitStack() as running:
-        yield lambda **options: running.enter_context(_in_thread(Options(folder, port=0, **options)))
+        yield lambda **options: running.enter_context(in_thread(Options(folder, port=0, **options)))
 
 
 @pytest.fixture

@@ -1,15 +1,14 @@
-from dataclasses import asdict
 from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
 from cyclopts import App
 
-from hoplight.cli.prepare import Steps
 from hoplight.cli.prepare import prepare as command
 from hoplight.errors import HoplightError
 from hoplight.tables import find_sources, read_tables
-from hoplight.workflows.prepare import Recipe, prepare
+from hoplight.workflows.prepare import prepare
+from hoplight.workflows.recipe import Recipe
 
 START = datetime(2024, 1, 1)
 RATINGS = pl.DataFrame(
@@ -147,7 +146,6 @@ def test_the_command_writes_once_and_replaces_nothing(tmp_path, capsys):
         with pytest.raises(HoplightError, match="replaces nothing"):
             app([*arguments, str(tmp_path / taken)])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["split", "u.data"]
-    assert asdict(Steps()) == asdict(Recipe())
 
 
 def lines(template, header=""):

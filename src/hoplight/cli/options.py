@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from hoplight.errors import HoplightError
+from hoplight.errors import HoplightError, cause_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -98,7 +98,7 @@ def settings_of(
     try:
         options: dict[str, Any] = {} if file is None else tomllib.loads(file.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise HoplightError(f"Cannot read the settings in {file}: {getattr(error, 'strerror', error)}.") from None
+        raise HoplightError(f"Cannot read the settings in {file}: {cause_of(error)}.") from None
     name = str(options.pop("model", next(iter(MODELS))))
     options |= {key.replace("-", "_"): value for key, value in pairs_of("--set", changes).items()}
     options = {key: None if str(value).lower() == "none" else value for key, value in options.items()}

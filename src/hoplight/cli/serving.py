@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from hoplight.cli.updating import StorePlace
-from hoplight.errors import HoplightError
+from hoplight.errors import missing_extra
 
 Port = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))]
 Positive = Parameter(validator=validators.Number(gt=0))
@@ -50,4 +50,4 @@ def serve(
 
 def check_extra() -> None:
     if not all(importlib.util.find_spec(name) for name in ("fastapi", "uvicorn", "prometheus_client")):
-        raise HoplightError("The server needs the `serve` extra. In Hoplight's folder, run: pip install '.[serve]'")
+        raise missing_extra("The server", "serve")

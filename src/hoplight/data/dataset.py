@@ -1,5 +1,6 @@
 """A team's tables, read and numbered."""
 
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -87,6 +88,15 @@ class Dataset:
         events, fresh = self.events.extended(later.events, items, users.encode(later.users.ids))
         pairs = pl.concat([self.pairs, pl.DataFrame({side.name: items[side.to_numpy()] for side in later.pairs})])
         return self.from_parts(catalogue, users, events, pairs.unique(maintain_order=True)), fresh
+
+    def fingerprint(self, *facts: object) -> str:
+        """Tells this data, with these facts about a job, from any other. Polars' own hashes change between versions."""
+        digest = hashlib.sha256(repr(facts).encode())
+        digest.update(self.catalogue.texts.str.join("\n").item().encode())
+        for frame in (self.events.rows, self.pairs, self.catalogue.graph.triples):
+            for column in frame:
+                digest.update(column.to_physical().cast(pl.Float64).fill_null(-1).to_numpy().tobytes())
+        return digest.hexdigest()
 
     def __repr__(self) -> str:
         return (

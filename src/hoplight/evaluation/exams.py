@@ -136,9 +136,7 @@ class PairExam(Exam):
         return Marks(predictions, values, summary, int(fell_back.sum()))
 
     def grade(self, model: Recommender) -> float:
-        """Before calibration, the fallback's scores and the model's lie on different scales, so
-        only the model's count.
-        """
+        """Only the model's own scores count, since before calibration the fallback's lie on another scale."""
         if self.task == "rating":
             return super().grade(model)
         scores, fell_back = model.ranker.score_pairs(self.pairs)

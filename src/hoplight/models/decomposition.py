@@ -40,9 +40,7 @@ def _orthonormal(columns: Tensor) -> Tensor:
 
 
 def ridge(features: csr_array, targets: Tensor, penalty: float) -> Tensor:
-    """The weights `W` that minimise `‖features @ W - targets‖² + penalty · ‖W‖²`, by conjugate
-    gradients on the dual.
-    """
+    """The `W` that minimises `‖features @ W - targets‖² + penalty · ‖W‖²`, by conjugate gradients on the dual."""
     by_column, duals = features.T.tocsr(), torch.zeros_like(targets)
     residuals, directions = targets.clone(), targets.clone()
     for _ in range(_RIDGE_STEPS):

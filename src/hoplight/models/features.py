@@ -1,6 +1,4 @@
-"""What items are, as vectors: TF-IDF over their graph neighbours and their words, and any vectors
-that they came with.
-"""
+"""What items are, as vectors: TF-IDF over their graph neighbours and their words, and any that they came with."""
 
 from collections.abc import Sequence
 from functools import cached_property

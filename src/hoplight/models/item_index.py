@@ -3,7 +3,7 @@
 import numpy as np
 
 from hoplight.data.arrays import Floats, Ints
-from hoplight.errors import HoplightError
+from hoplight.errors import missing_extra
 
 _LEVELS = 16
 _TRAINING_ROWS = 4096
@@ -22,9 +22,7 @@ class ItemIndex:
         try:
             import faiss
         except ImportError:
-            raise HoplightError(
-                "Approximate search needs the `ann` extra. In Hoplight's folder, run: pip install '.[ann]'"
-            ) from None
+            raise missing_extra("Approximate search", "ann") from None
         rng, dim = np.random.default_rng(0), vectors.shape[1]
         # A rotation gives every code an equal share of the variance, and makes the width even.
         self._rotation = np.linalg.qr(rng.standard_normal((dim + dim % 2, dim)))[0].T.astype(np.float32)

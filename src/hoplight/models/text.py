@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from hoplight.errors import HoplightError
+from hoplight.errors import HoplightError, cause_of, missing_extra
 
 COLUMN = "text encoder"
 _BATCH = 128
@@ -39,14 +39,11 @@ def _open(encoder: str) -> Any:
         from sentence_transformers import SentenceTransformer
         from transformers.utils.logging import disable_progress_bar
     except ImportError:
-        raise HoplightError(
-            "A text encoder needs the `text` extra. In Hoplight's folder, run: pip install '.[text]'"
-        ) from None
+        raise missing_extra("A text encoder", "text") from None
     disable_progress_bar()
     try:
         return SentenceTransformer(encoder, device="cpu")
     except (OSError, ValueError) as error:
-        cause = str(error).partition("\n")[0]
         raise HoplightError(
-            f"Cannot open the text encoder {encoder!r}: {cause} Give a model's name or folder."
+            f"Cannot open the text encoder {encoder!r}: {cause_of(error)} Give a model's name or folder."
         ) from None

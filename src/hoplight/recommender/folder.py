@@ -19,7 +19,7 @@ from filelock import FileLock
 from polars.exceptions import PolarsError
 from safetensors import SafetensorError
 
-from hoplight.errors import HoplightError
+from hoplight.errors import HoplightError, cause_of
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -69,9 +69,8 @@ def write_folder(folder: Path, description: Mapping[str, Any], fill: Callable[[P
                     if _VERSION.fullmatch(entry.name) and entry.name != current and (current or entry == place):
                         shutil.rmtree(entry, ignore_errors=True)
     except (OSError, SafetensorError, PolarsError) as error:
-        cause = getattr(error, "strerror", None) or error
         raise HoplightError(
-            f"Cannot write the model to {folder}: {cause}. An earlier model there is unchanged."
+            f"Cannot write the model to {folder}: {cause_of(error)}. An earlier model there is unchanged."
         ) from error
     return version
 

@@ -64,9 +64,7 @@ def _field(name: str, value: Any) -> Any:
 
 
 def encode(columns: Columns, size: int, data: Dataset, include_seen: bool | None = None) -> Requests:
-    """A row with an `item` asks for related items, one with a `session` for the next click, and any
-    other for a feed.
-    """
+    """A row with an `item` asks for related items, one with a `session` for the next click, any other for a feed."""
     reader = _Reader(columns, size)
     items, events = data.catalogue.items, data.events
     users = reader.singles("user", data.users)

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from hoplight.errors import HoplightError
+from hoplight.errors import HoplightError, missing_extra
 from hoplight.store.contract import Change, Event, Store
 from hoplight.store.sqlite import SQLiteStore
 
@@ -31,9 +31,7 @@ def open_store(place: str | os.PathLike[str], create: bool = False) -> Store:
         try:
             from hoplight.store.redis import RedisStore
         except ImportError:
-            raise HoplightError(
-                "A Redis store needs the `redis` extra. In Hoplight's folder, run: pip install '.[redis]'"
-            ) from None
+            raise missing_extra("A Redis store", "redis") from None
         return RedisStore(text, create)
     if scheme := re.match(r"\w{2,}://", text):
         raise HoplightError(f"A store cannot be at {scheme[0]}. Give a file, or a URL that starts with redis://.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import polars as pl
 
-from hoplight.errors import HoplightError, unknown_name
+from hoplight.errors import HoplightError, cause_of, unknown_name
 from hoplight.tables.cells import to_ids, to_labels, to_lists, to_number_lists, to_numbers, to_offsets, to_text
 from hoplight.tables.events import in_time_order, settle_interactions
 from hoplight.tables.exports import EXPORTED_ROLES, item_columns, items_of
@@ -93,8 +93,9 @@ def _clean(raw: RawTable, may_hold_items: bool = False) -> tuple[pl.DataFrame, T
     try:
         frame = _clean_rows(raw, assign_roles(raw), may_hold_items)
     except pl.exceptions.PolarsError as error:
-        cause = str(error).partition("\n")[0]
-        raise raw.error(f"cannot read a column ({cause}). Store it as text, numbers, times or lists.") from error
+        raise raw.error(
+            f"cannot read a column ({cause_of(error)}). Store it as text, numbers, times or lists."
+        ) from error
     return frame, TableReport(raw.table, raw.source, rows_read, frame.height, tuple(raw.notes))
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from hoplight.errors import HoplightError
+from hoplight.errors import HoplightError, cause_of
 from hoplight.tables.delimited import HEADER_SEARCH_ROWS, fill_from_grid, fill_from_text, find_header, unique_names
 from hoplight.tables.formats import Format, recognise
 from hoplight.tables.formats.clicks import is_diginetica, settle_diginetica
@@ -44,8 +44,9 @@ def _open(table: str, source: Source, options: ReadOptions) -> RawTable:
         try:
             _fill_from_file(raw, Path(source))
         except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
-            cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-            raise raw.error(f"cannot read the file ({cause}). Check its path, and that its extension fits.") from None
+            raise raw.error(
+                f"cannot read the file ({cause_of(error)}). Check its path, and that its extension fits."
+            ) from None
         return _table_asked_for(raw)
     raw = RawTable(table, f"the {table} frame", options)
     if isinstance(source, pl.DataFrame | pl.LazyFrame):

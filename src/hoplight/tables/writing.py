@@ -7,7 +7,7 @@ from typing import IO
 
 import polars as pl
 
-from hoplight.errors import HoplightError
+from hoplight.errors import HoplightError, cause_of
 
 _EXTENSIONS = (".csv", ".tsv", ".parquet", ".jsonl")
 _FORMULA_START = r"'*[=+\-@\t\r]"  # Apostrophes are included so that escaping can be undone exactly.
@@ -46,8 +46,7 @@ def write_table(frame: pl.DataFrame, out: str | os.PathLike[str] | IO[bytes]) ->
                 _write_separated(_for_spreadsheets(frame), file, "\t" if extension == ".tsv" else ",")
         draft.replace(path)
     except (OSError, pl.exceptions.PolarsError) as error:
-        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise HoplightError(f"Cannot write {out}: {cause}. Choose another place or format.") from None
+        raise HoplightError(f"Cannot write {out}: {cause_of(error)}. Choose another place or format.") from None
     finally:
         draft.unlink(missing_ok=True)
 

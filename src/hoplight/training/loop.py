@@ -209,9 +209,7 @@ def rise_and_fall(progress: float) -> float:
 
 
 def in_batches(order: np.ndarray, size: int) -> list[np.ndarray]:
-    """`order` cut into batches of nearly equal length, so that one step of all processes together
-    takes at most `size`.
-    """
+    """Nearly equal batches, of which one for each process add up to at most `size`."""
     return np.array_split(order, -(-len(order) // max(1, size // team.size()))) if len(order) else []
 
 

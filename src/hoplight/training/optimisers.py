@@ -14,9 +14,7 @@ from hoplight.training.team import average_gradients
 
 class Optimiser(Protocol):
     def step(self, loss: Callable[[], Tensor], pace: float) -> float:
-        """Takes one step at `pace` times the learning rate, and gives the loss, which a line search
-        calls many times.
-        """
+        """Takes one step at `pace` times the learning rate, and gives the loss. A line search calls it often."""
         ...
 
     def state(self) -> dict[str, Tensor]:

@@ -18,6 +18,11 @@ _LARGE_EVENTS = 5_000_000
 _LARGE_CATALOGUE = 250_000
 
 
+def check_dataset(data: object) -> None:
+    if not isinstance(data, Dataset):
+        raise HoplightError("Give the data as a Dataset: hoplight.Dataset.read(path), or hoplight.Dataset(frame).")
+
+
 def choose(data: Dataset, model: Settings | str | None, task: str | None) -> tuple[Settings, Task]:
     if task is not None and task not in TASKS:
         raise unknown_name("task", task, TASKS)

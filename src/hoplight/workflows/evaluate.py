@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from hoplight.console import Reporter
+from hoplight.console import BarsOnly, Reporter
 from hoplight.data.dataset import Dataset
 from hoplight.data.holdouts import default_method, hold_out
 from hoplight.data.tasks import Task, supported_tasks
@@ -23,7 +23,7 @@ from hoplight.models.settings import Settings
 from hoplight.recommender.recommender import Recommender
 from hoplight.tables import Source, read_table
 from hoplight.training.run import Run
-from hoplight.workflows.choices import baselines_for, choose, seconds_of
+from hoplight.workflows.choices import baselines_for, check_dataset, choose, seconds_of
 from hoplight.workflows.fit import learn, random_source, with_encoded_text
 from hoplight.workflows.inspect import reading_lines
 
@@ -31,16 +31,6 @@ Models = Settings | str | Iterable[Settings | str] | Mapping[str, Settings | str
 
 _TEST_SHARE = 0.2
 _SPLITS = {"time": "the last {:.0%} in time", "latest": "each user's latest {:.0%}", "random": "a random {:.0%}"}
-
-
-class BarsOnly(Reporter):
-    """For a fit among many, whose own validation figures would be mistaken for the result."""
-
-    def say(self, text: str) -> None:
-        pass
-
-    def show(self, frame: pl.DataFrame) -> None:
-        pass
 
 
 @dataclass
@@ -79,8 +69,7 @@ def evaluate(
     Lists rank the whole catalogue, the `candidates`, or only the `new_items`. `check_graph` fits each named model again
     with the graph shuffled, `shuffles` times. `time_budget` is for each fit.
     """
-    if not isinstance(data, Dataset):
-        raise HoplightError("`evaluate` takes a Dataset. Make one with hoplight.Dataset.read(path).")
+    check_dataset(data)
     if test is not None and (split is not None or test_share is not None):
         raise HoplightError("A test file is used whole. Give either --test, or --split and --test-share.")
     if k is not None and (not isinstance(k, int) or k < 1):

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from hoplight.console import Reporter
-from hoplight.errors import HoplightError
+from hoplight.errors import HoplightError, cause_of
 from hoplight.recommender.recommender import Recommender
 
 _RESULTS_AT_ONCE = 200_000
@@ -49,7 +49,7 @@ def export(
                     _write_lists(model, askers, k, where, drafts / f"{name}.parquet", reporter)
             written = [draft.replace(out / draft.name) for draft in sorted(drafts.glob("*.parquet"))]
     except OSError as error:
-        raise HoplightError(f"Cannot write to {out}: {error.strerror or error}. Choose another folder.") from None
+        raise HoplightError(f"Cannot write to {out}: {cause_of(error)}. Choose another folder.") from None
     reporter.say(f"Wrote {', '.join(file.name for file in written)} in {out}.")
     return written
 

@@ -1,6 +1,5 @@
 """Fitting: hold out the latest data, choose on it, compare with the baselines, and then learn it too."""
 
-import hashlib
 import os
 import time
 from dataclasses import asdict, replace
@@ -13,7 +12,7 @@ import polars as pl
 from hoplight.console import Reporter
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import SESSION_GAP
-from hoplight.data.splits import split
+from hoplight.data.splits import Split, split
 from hoplight.data.tasks import Task
 from hoplight.errors import HoplightError
 from hoplight.evaluation.exams import Exam, PairExam, RankingExam, exam_for
@@ -28,7 +27,7 @@ from hoplight.recommender.storage import Facts
 from hoplight.training import team
 from hoplight.training.checkpoints import Checkpoints, discard_checkpoints, has_checkpoints
 from hoplight.training.run import Run
-from hoplight.workflows.choices import baselines_for, choose, seconds_of
+from hoplight.workflows.choices import baselines_for, check_dataset, choose, seconds_of
 from hoplight.workflows.drift import update_calibrated
 
 VALIDATION_QUERIES = {"feed": 2000, "click": 2000, "rating": 2000, "related": 2000, "next": 6000}
@@ -53,10 +52,7 @@ def fit(
     `time_budget` is in seconds, or text such as `"5m"`. `text_encoder` is a sentence-transformers model's name or
     folder. With `out`, the model is saved there. Until then that folder holds checkpoints, from which `resume` goes on.
     """
-    if not isinstance(data, Dataset):
-        raise HoplightError(
-            "`fit` takes a Dataset. Make one with hoplight.Dataset.read(path) or hoplight.Dataset(frame)."
-        )
+    check_dataset(data)
     budget, reporter = seconds_of(time_budget), Reporter(quiet or not team.is_first())
     settings, chosen_task = choose(data, model, task)
     _check_teamwork(settings, time_budget)
@@ -70,14 +66,8 @@ def fit(
     if task is not None:
         settings = settings.for_task(chosen_task)
     run = Run(random_source(seed), reporter, time.monotonic() + budget, checkpoints=checkpoints)
-    recommender = learn(
-        data,
-        settings,
-        chosen_task,
-        run,
-        device,
-        [] if quiet or not team.is_first() else baselines_for(data, chosen_task),
-    )
+    baselines = [] if quiet or not team.is_first() else baselines_for(data, chosen_task)
+    recommender = learn(data, settings, chosen_task, run, device, baselines)
     recommender.facts = replace(recommender.facts, text_encoder=text_encoder)
     if out is not None and team.is_first():
         recommender.save(out)
@@ -107,10 +97,7 @@ def _checkpoints(
         check_destination(Path(out))
     if resume and not has_checkpoints(Path(out)):
         reporter.say(f"There is no checkpoint in {out}, so the fit starts from the beginning.")
-    tables = data.events.rows, data.pairs, data.catalogue.graph.triples, data.catalogue.table.select("item", "title")
-    contents = [(table.shape, len(table) and table.hash_rows().sum()) for table in tables]
-    fingerprint = hashlib.sha256(repr((contents, choices, team.size())).encode()).hexdigest()
-    return Checkpoints(Path(out), fingerprint, resume, claim)
+    return Checkpoints(Path(out), data.fingerprint(choices, team.size()), resume, claim)
 
 
 def random_source(seed: int) -> np.random.Generator:
@@ -138,15 +125,8 @@ def learn(
     device: str = "cpu",
     baselines: list[Settings] | None = None,
 ) -> Recommender:
-    held = split(
-        data,
-        task,
-        int(run.rng.integers(2**32)),
-        VALIDATION_QUERIES[task],
-        getattr(settings, "session_gap", SESSION_GAP),
-    )
-    exam = exam_for(task, held.train, held.test)
-    if not len(exam) or not held.train.events.liked.any():
+    held, exam = validation_for(data, settings, task, run.rng)
+    if exam is None:
         run.reporter.say("There is too little data to hold any out, so nothing was validated.")
         return fitted(data, settings, task, None, run, device)
     recommender = fitted(held.train, settings, task, exam, run.within(0.75), device)
@@ -162,6 +142,16 @@ def learn(
     calibrations = update_calibrated(recommender.ranker, recommender.facts.calibrations, data, held.held_out, run)
     facts = replace(recommender.facts, calibrations=calibrations, validation=rows, curve=[*map(asdict, run.curve)])
     return Recommender(recommender.ranker, facts)
+
+
+def validation_for(
+    data: Dataset, settings: Settings, task: Task, rng: np.random.Generator, queries: int | None = None
+) -> tuple[Split, Exam | None]:
+    """The part to train on, and an exam on the rest; or no exam, if either would be empty."""
+    gap = getattr(settings, "session_gap", SESSION_GAP)
+    held = split(data, task, int(rng.integers(2**32)), queries or VALIDATION_QUERIES[task], gap)
+    exam = exam_for(task, held.train, held.test)
+    return held, exam if len(exam) and held.train.events.liked.any() else None
 
 
 def fitted(

@@ -4,7 +4,7 @@ import math
 import os
 import shutil
 import uuid
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -13,52 +13,9 @@ import polars as pl
 
 from hoplight.errors import HoplightError
 from hoplight.tables import TABLES, Tables, write_table
+from hoplight.workflows.recipe import Recipe
 
-_MAX_NEGATIVES = 1000
-_MAX_DAYS = 36_500
 _ITEM_FACTS = {"items": "item", "entities": "entity", "mentions": None}  # Each with the column that must be unique.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """The steps, in the order in which they run. Each is the `hoplight prepare` option of the same name."""
-
-    sessions: bool = False
-    linked_only: bool = False
-    min_rating: float | None = None
-    min_item_count: int = 1
-    min_length: int = 1
-    negatives: int = 0
-    test_days: float | None = None
-    whole_days: bool = False
-    test_latest: float | None = None
-    test_share: float | None = None
-    validation_share: float | None = None
-    known_users_only: bool = False
-    last_fraction: float | None = None
-    seed: int = 0
-
-    def check(self, has_test: bool) -> None:
-        splits = has_test + sum(split is not None for split in (self.test_days, self.test_latest, self.test_share))
-        shares = (self.test_latest, self.test_share, self.validation_share, self.last_fraction)
-        rules = {
-            "Give one of --test, --test-days, --test-latest and --test-share.": splits == 1,
-            "Give shares and fractions between 0 and 1, such as 0.2.": all(s is None or 0 < s < 1 for s in shares),
-            f"Give --test-days between 0 and {_MAX_DAYS:,}.": self.test_days is None or 0 < self.test_days <= _MAX_DAYS,
-            f"Give --negatives from 0 to {_MAX_NEGATIVES:,}.": 0 <= self.negatives <= _MAX_NEGATIVES,
-            "Give --min-item-count and --min-length of 1 or more.": min(self.min_item_count, self.min_length) >= 1,
-            "Give a --seed from 0 to 4294967295.": 0 <= self.seed < 2**32,
-            "--whole-days needs a whole number of --test-days.": not self.whole_days
-            or (self.test_days or 0.5) % 1 == 0,
-            "--validation-share needs --test-share.": not self.validation_share or self.test_share,
-            "--negatives needs --test-share, since sampled rows have no time.": not self.negatives or self.test_share,
-            "--last-fraction needs --sessions.": not self.last_fraction or self.sessions,
-            "--sessions needs --test-days or --test.": not self.sessions or self.test_days or has_test,
-            "--known-users-only does not go with --sessions.": not (self.sessions and self.known_users_only),
-        }
-        for message, holds in rules.items():
-            if not holds:
-                raise HoplightError(message)
 
 
 def check_destination(out: str | os.PathLike[str]) -> None:

@@ -1,7 +1,5 @@
 """Searching a model's settings on `fit`'s own validation split."""
 
-import hashlib
-import json
 import math
 import os
 import pkgutil
@@ -11,21 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from hoplight.console import Reporter
+from hoplight.console import BarsOnly, Reporter
 from hoplight.data.dataset import Dataset
-from hoplight.data.events import SESSION_GAP
-from hoplight.data.splits import split
 from hoplight.data.tasks import Task
-from hoplight.errors import HoplightError
-from hoplight.evaluation.exams import exam_for
+from hoplight.errors import HoplightError, missing_extra
 from hoplight.evaluation.files import check_destination, write_text
 from hoplight.evaluation.metrics import LOWER_IS_BETTER
 from hoplight.models.registry import MODELS
 from hoplight.models.settings import Settings
 from hoplight.training.run import Run
-from hoplight.workflows.choices import choose, seconds_of
-from hoplight.workflows.evaluate import BarsOnly
-from hoplight.workflows.fit import VALIDATION_QUERIES, fitted, random_source, with_encoded_text
+from hoplight.workflows.choices import check_dataset, choose, seconds_of
+from hoplight.workflows.fit import fitted, random_source, validation_for, with_encoded_text
 
 if TYPE_CHECKING:
     from hoplight.workflows.search import Search
@@ -73,18 +67,13 @@ def tune(
     The first trial is `model` as given, and the options that were set on it stay fixed. With a `study` file, the same
     search carries on where it stopped.
     """
-    if not isinstance(data, Dataset):
-        raise HoplightError("`tune` takes a Dataset. Make one with hoplight.Dataset.read(path).")
+    check_dataset(data)
     if (time_budget is None and trials is None) or (trials is not None and trials < 1):
         raise HoplightError("Say when to stop: give a --time-budget such as 10m, or 1 or more --trials.")
     budget, reporter = seconds_of(time_budget), Reporter(quiet)
     base, chosen_task = choose(data, model, task)
-    held = split(
-        with_encoded_text(data, text_encoder, reporter), chosen_task, int(random_source(seed).integers(2**32)),
-        VALIDATION_QUERIES[chosen_task], getattr(base, "session_gap", SESSION_GAP),
-    )  # fmt: skip
-    exam = exam_for(chosen_task, held.train, held.test)
-    if not len(exam) or not held.train.events.liked.any():
+    held, exam = validation_for(with_encoded_text(data, text_encoder, reporter), base, chosen_task, random_source(seed))
+    if exam is None:
         raise HoplightError("There is too little data to hold any out, so there is nothing to tune on.")
     name = _fingerprint(data, base, chosen_task, seed, text_encoder)
     search = _search(base, study, name, exam.headline in LOWER_IS_BETTER, seed)
@@ -128,7 +117,7 @@ def _search(
     try:
         from hoplight.workflows.search import Search
     except ModuleNotFoundError:
-        raise HoplightError("`tune` needs the `tune` extra. In Hoplight's folder, run: pip install '.[tune]'") from None
+        raise missing_extra("`tune`", "tune") from None
     return Search(space, file, name, is_lower_better, seed)
 
 
@@ -144,9 +133,5 @@ def _listed(options: dict[str, Any]) -> str:
 
 def _fingerprint(data: Dataset, base: Settings, *facts: object) -> str:
     """Scores compare only on the same data and split, so any change starts a search of its own."""
-    described = [base.model_dump(), sorted(base.model_fields_set), base.search_space, data.catalogue.texts.to_list()]
-    digest = hashlib.sha256(json.dumps([*described, *facts], default=repr).encode())
-    for frame in (data.events.rows, data.pairs, data.catalogue.graph.triples):
-        for column in frame:
-            digest.update(column.to_physical().cast(pl.Float64).fill_null(-1).to_numpy().tobytes())
-    return f"{base.name}-{digest.hexdigest()[:16]}"
+    described = base.model_dump(), sorted(base.model_fields_set), base.search_space
+    return f"{base.name}-{data.fingerprint(*described, *facts)[:16]}"

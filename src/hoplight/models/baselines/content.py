@@ -12,8 +12,7 @@ from hoplight.models.features import ItemFeatures, dense_profile_dots, profile_d
 
 
 class ContentModel(HistoryModel[Content]):
-    """`similarity` sums three cosines: of TF-IDF over graph neighbours, of TF-IDF over words, and of the items'
-    vectors.
+    """`similarity` sums three cosines: of TF-IDF over graph neighbours, of TF-IDF over words, and of vectors.
 
     Under a context, the items that have it gain 1, and so come first.
     """

@@ -16,9 +16,7 @@ _BLOCK_ROWS = 1024
 
 
 class EASEModel(HistoryModel[EASE]):
-    """`similarity = -P / diag(P)` with a zero diagonal, where `P = (XᵀX + l2 · I)⁻¹`, over the
-    items that have likes.
-    """
+    """`similarity = -P / diag(P)` with a zero diagonal, where `P = (XᵀX + l2 · I)⁻¹` over the liked items."""
 
     _gram: Floats | None = None
 

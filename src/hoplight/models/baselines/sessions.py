@@ -21,9 +21,7 @@ class SessionPopularModel(NeighbourModel[SessionPopular]):
 
 
 class RulesModel(NeighbourModel[Rules]):
-    """`similarity(j, c) = Σ 1 / distance` over the times that `c` followed `j` in a session, as a
-    share of `j`'s total.
-    """
+    """`similarity(j, c) = Σ 1 / distance` over the times that `c` followed `j`, as a share of `j`'s total."""
 
     def compute(self) -> None:
         events, size = self.data.events, len(self.data.catalogue)

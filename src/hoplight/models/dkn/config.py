@@ -86,9 +86,7 @@ class DKN(NetworkSettings):
     negatives: int = Field(default=15, ge=1, le=1000)
     """The items that stand against a click."""
     residual: bool = True
-    """Adds the mean of an item's words, attributes, entities and own vectors to the convolution, and cosines to both
-    networks.
-    """
+    """Adds the mean of an item's words, nodes and vectors to the convolution, and cosines to both networks."""
     matches: bool = True
     """Adds the plain similarity of the candidate and the history, in words, in attributes and in vectors."""
     item_bias: bool = True

@@ -59,9 +59,7 @@ class Titles:
         return np.searchsorted(self.linked, nodes)
 
     def contexts(self) -> csr_array:
-        """Takes each linked entity to the mean of its neighbours, each counted once for every
-        triple that joins them.
-        """
+        """Takes each linked entity to the mean of its neighbours, counted once for each triple that joins them."""
         return averages(
             Ragged(self.knowledge.offsets, self.knowledge.tails).take(self.linked), len(self.knowledge.degrees)
         )

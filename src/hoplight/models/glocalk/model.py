@@ -52,13 +52,8 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
             np.append(np.argsort(before), np.full(len(now) - len(before), -1))[now]
             for before, now in zip(_orders(earlier, self.settings.order), (self._users, self._items), strict=True)
         )
-        by_column = [
-            "encoder.weights",
-            "encoder.row_positions",
-            "decoder.weights",
-            "decoder.row_positions",
-            "decoder.bias",
-        ]
+        by_column = [f"{layer}.{part}" for layer in ("encoder", "decoder") for part in ("weights", "row_positions")]
+        by_column.append("decoder.bias")
         return {
             f"sides.{number}.{name}": origins
             for number, (rows, columns) in enumerate([(items, users), (users, items)])
@@ -90,10 +85,8 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
 
     def _fine_tune(self, side: Side, name: str, run: Run) -> int:
         network = side.network
-        before, score = (
-            {key: value.clone() for key, value in network.state_dict().items()},
-            run.validate and run.validate(),
-        )
+        before = {key: value.clone() for key, value in network.state_dict().items()}
+        score = run.validate and run.validate()
         side.pool()
         network.convolves.fill_(1)
         # A kernel whose taps are all negative blanks the matrix, and then gets no gradient.
@@ -123,16 +116,8 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
             return [batch for _ in range(_PASSES_PER_EPOCH) for batch in in_batches(rng.permutation(rows), size)]
 
         averaging = 0.0 if is_authors else _AVERAGING
-        stage = Stage(
-            name,
-            batches,
-            partial(side.loss, run.rng),
-            optimiser,
-            epochs,
-            patience,
-            averaging,
-            noticeable_gain=_NOTICEABLE_GAIN,
-        )
+        loss = partial(side.loss, run.rng)
+        stage = Stage(name, batches, loss, optimiser, epochs, patience, averaging, noticeable_gain=_NOTICEABLE_GAIN)
         return train(network, stage, run)
 
     def _reading(self, number: int) -> tuple[list[Tensor], Factors]:
@@ -195,9 +180,7 @@ def _factors(users: Floats, items: Floats, matrix: csr_array) -> Factors:
 
 
 def _orders(data: Dataset, order: str) -> tuple[Ints, Ints]:
-    """The users and the items as the matrix has them: by id, numbers first; or by activity, and
-    then by first rating.
-    """
+    """The users and the items in the matrix's order: by id, numbers first; or by activity, then by first rating."""
     orders = []
     for name, ids in (("user", data.users.ids), ("item", data.catalogue.items.ids)):
         if order == "id":

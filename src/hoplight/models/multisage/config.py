@@ -81,9 +81,7 @@ class MultiSage(NetworkSettings):
     margin: float = Field(default=0.3, gt=0)
     """The margin δ."""
     residual: bool = True
-    """Starts the target tower at the identity, the masks at one and the attention at the walks' counts, and weighs each
-    type.
-    """
+    """Starts the tower at the identity, the masks at one and the attention at the walks' counts; weighs each type."""
     popularity: float | None = Field(default=None, ge=0)
     """The weight of an item's log count of pairs in its score. Chosen on validation by default."""
     context_bonus: float = Field(default=0.3, ge=0)

@@ -15,9 +15,7 @@ _REACH = 3
 
 
 def draw_pairs(data: Dataset, fresh: Bools | None, fresh_pairs: Bools | None, rng: np.random.Generator) -> Ints:
-    """One epoch, `P × 2`: the known pairs, or else items that one owner liked, close together where
-    there is an order.
-    """
+    """One epoch, `P × 2`: the known pairs, or else items that one owner liked, close together if there is an order."""
     if len(data.pairs):
         pairs = data.pairs.to_numpy().astype(np.int64)
         pairs = pairs[rng.permutation(len(pairs)) if fresh_pairs is None else with_replay(fresh_pairs, REPLAY, rng)]

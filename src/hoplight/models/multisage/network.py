@@ -145,8 +145,6 @@ class ContextNetwork(nn.Module):
         return unit(total.to(self.steering.dtype))
 
     def under(self, vectors: Tensor, context_features: Tensor) -> Tensor:
-        """`h(v | o) = unit(unit(φ(h(v), o)) + γ · unit(f_t(x_o)))`: the item as that context sees it, and drawn towards
-        it.
-        """
+        """`h(v | o) = unit(unit(φ(h(v), o)) + γ · unit(f_t(x_o)))`: masked by the context, and drawn towards it."""
         seen = unit(self.query_view.meet(vectors, self.query_view.contexts(context_features)))
         return unit(seen + self.steering * unit(self.targets(context_features)))

@@ -130,10 +130,6 @@ class RippleNet(NetworkSettings):
     def memory(self, data: "Dataset") -> tuple[float, str]:
         graph = data.catalogue.graph
         weights = (len(graph.nodes) + 2 * len(graph.relations) * self.dim) * self.dim
-        step = (
-            (self.batch_size or 1024)
-            * self.hops
-            * self.memories
-            * (self.dim + self.negatives * (self.loss == "softmax"))
-        )
+        width = self.dim + self.negatives * (self.loss == "softmax")
+        step = (self.batch_size or 1024) * self.hops * self.memories * width
         return 24.0 * (weights + step), "`dim`, `batch_size`, `memories` or `negatives`"

@@ -86,11 +86,8 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         else:
             epochs = -(-self.epochs_kept // 3)
             averaging = settings.averaging and float(epochs)
-            train(
-                network,
-                Stage("RippleNet update", batches, loss, optimiser, epochs, None, averaging, lambda _: 0.5),
-                run,
-            )
+            stage = Stage("RippleNet update", batches, loss, optimiser, epochs, None, averaging, lambda _: 0.5)
+            train(network, stage, run)
 
     def _cold_share(self) -> float:
         """The extra training that goes to ranking new items: a little always, and more where there are many."""

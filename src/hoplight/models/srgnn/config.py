@@ -55,9 +55,7 @@ class SRGNN(NetworkSettings):
     dropout: float = Field(default=0.2, ge=0, lt=1)
 
     edges: Literal["binary", "counted", "global", "full"] = "binary"
-    """Edge weights: 0 or 1 as in the code, counts as in the paper, counts over all sessions, or links to every later
-    item too.
-    """
+    """Edges weigh 0 or 1 as in the code, counts as in the paper, or counts over all sessions; `full` adds long ones."""
     steps: int = Field(default=1, ge=0, le=16)
     """The rounds of gated propagation."""
     readout: Literal["local", "average", "attention", "hybrid"] = "hybrid"

@@ -63,14 +63,8 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             return self._loss(prefixes, sequences.values[batch], negatives, run.rng)
 
         is_authors = settings.optimiser == "adam"
-        scalars = (network.return_by_age, network.return_by_size)
-        optimiser = Adam(
-            network.parameters(),
-            settings.learning_rate,
-            settings.l2,
-            not is_authors,
-            dict.fromkeys(scalars, _SCALAR_PACE),
-        )
+        paces: dict[Tensor, float] = dict.fromkeys((network.return_by_age, network.return_by_size), _SCALAR_PACE)
+        optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, not is_authors, paces)
 
         def batches(order: Callable[[np.random.Generator], Ints]) -> Callable[[np.random.Generator], list[Ints]]:
             return lambda rng: in_batches(targets[order(rng)], size)

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from hoplight.errors import missing_extra
 from hoplight.tables.raw import RawTable
 
 # Vocabulary terms, not addresses to fetch: rdfs:label, skos:prefLabel, schema:name, foaf:name and Freebase's name.
@@ -50,7 +51,7 @@ def _statements(raw: RawTable, text: str, extension: str) -> pl.DataFrame:
     try:
         import pyoxigraph as ox
     except ImportError:
-        raise raw.error("reading RDF needs an extra. In Hoplight's folder, run: pip install '.[rdf]'") from None
+        raise missing_extra(f"Reading {raw.source} as RDF", "rdf") from None
     blanks: dict[str, int] = {}
 
     def name(term: object) -> str:

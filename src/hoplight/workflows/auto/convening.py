@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from hoplight.data.arrays import Floats
 from hoplight.data.dataset import Dataset
-from hoplight.data.splits import Split, split
+from hoplight.data.splits import Split
 from hoplight.data.tasks import Task
 from hoplight.evaluation.exams import Exam, PairExam, exam_for
 from hoplight.models.auto import Auto
@@ -21,7 +21,7 @@ from hoplight.workflows.auto.members import members_for
 from hoplight.workflows.auto.panel import Panel
 from hoplight.workflows.auto.signals import Signals
 from hoplight.workflows.choices import is_large
-from hoplight.workflows.fit import VALIDATION_QUERIES, fitted
+from hoplight.workflows.fit import VALIDATION_QUERIES, fitted, validation_for
 
 _RANKER_QUERIES = {"feed": 5000, "click": 5000, "rating": 20_000, "related": 10_000, "next": 50_000}
 _AMPLE_PAIRS = 20_000
@@ -30,10 +30,8 @@ _MOST_ROUNDS = 4
 
 def convene(settings: Auto, data: Dataset, task: Task, device: str, run: Run) -> Panel:
     choices = members_for(settings, data, task)
-    queries = VALIDATION_QUERIES if is_large(data) else _RANKER_QUERIES
-    held = split(data, task, int(run.rng.integers(2**32)), queries[task])
-    exam = exam_for(task, held.train, held.test)
-    if not len(exam) or not held.train.events.liked.any():
+    held, exam = validation_for(data, settings, task, run.rng, None if is_large(data) else _RANKER_QUERIES[task])
+    if exam is None:
         run.reporter.say(
             f"`{task}`: there is too little data to compare models on, so {choices[0].name} answers alone."
         )
@@ -55,7 +53,7 @@ def convene(settings: Auto, data: Dataset, task: Task, device: str, run: Run) ->
         panel = Panel(task, members, Signals.compute(held.train, task))
         sheets = sheets_of(panel, exam, settings.pool, run.within(0.4))
         for left in range(rounds - 1, 0, -1):
-            sheets += _another_round(panel, data, settings.pool, device, run.within(0.5 / left))
+            sheets += _another_round(settings, panel, data, device, run.within(0.5 / left))
         sheets = [sheet for sheet in sheets if len(sheet.sizes)]
         panel = with_ranker(panel, sheets, is_pooled, run.within(0.5))
     panel.update(data, held.held_out, run)
@@ -87,11 +85,13 @@ def _first_queries(test: pl.DataFrame, task: Task) -> pl.DataFrame:
     return test.filter(asker.is_in(asker.unique(maintain_order=True).head(VALIDATION_QUERIES[task]).implode()))
 
 
-def _another_round(panel: Panel, data: Dataset, pool: int, device: str, run: Run) -> list[Sheet]:
-    held = split(data, panel.task, int(run.rng.integers(2**32)), _RANKER_QUERIES[panel.task])
-    exam, quiet = exam_for(panel.task, held.train, held.test), Run(run.rng, deadline=run.deadline)
-    members = _fit_members([member.settings for member in panel.members], held, exam, device, quiet, in_order=True)[0]
-    return sheets_of(Panel(panel.task, members, Signals.compute(held.train, panel.task)), exam, pool, run)
+def _another_round(settings: Auto, panel: Panel, data: Dataset, device: str, run: Run) -> list[Sheet]:
+    held, exam = validation_for(data, settings, panel.task, run.rng, _RANKER_QUERIES[panel.task])
+    if exam is None:
+        return []
+    choices, quiet = [member.settings for member in panel.members], Run(run.rng, deadline=run.deadline)
+    members = _fit_members(choices, held, exam, device, quiet, in_order=True)[0]
+    return sheets_of(Panel(panel.task, members, Signals.compute(held.train, panel.task)), exam, settings.pool, run)
 
 
 def _blended(members: list[Model[Any]], predictions: list[Floats], truth: Floats, run: Run) -> Panel:

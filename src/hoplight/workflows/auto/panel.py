@@ -59,9 +59,7 @@ class Panel:
         return scores
 
     def features(self, queries: Queries, candidates: Ints, signals: Signals) -> Floats:
-        """`B × C × F`: the members' scores; each one's score for the query's latest item, as a
-        yardstick; the signals.
-        """
+        """`B × C × F`: the members' scores; as a yardstick, theirs for the query's latest item; the signals."""
         latest = np.append(queries.items.values, 0)[queries.items.offsets[1:] - 1] * (queries.items.lengths > 0)
         own = np.broadcast_to(candidates, (len(queries), candidates.shape[1]))
         scores = self.member_scores(queries, np.column_stack([own, latest]))
