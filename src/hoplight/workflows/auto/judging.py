@@ -7,6 +7,7 @@ from hoplight.data.arrays import Bools
 from hoplight.data.tasks import Task
 from hoplight.evaluation.metrics import group_aucs
 from hoplight.training.devices import seeded
+from hoplight.training.loop import in_batches
 from hoplight.training.run import Run
 from hoplight.workflows.auto.lessons import Sheet, joined
 from hoplight.workflows.auto.panel import Panel, blank_ranker
@@ -63,10 +64,10 @@ def _verdict(ranker: Reranker, lessons: Lessons, sheet: Sheet, fold: int, task: 
     """The task's metric on one fold, for the ranker and for the best member."""
     is_judged = (sheet.folds == fold) & ~sheet.pretended
     rows = lessons.groups.take(np.flatnonzero(is_judged))
-    features, labels, owners = lessons.features[rows.values], lessons.labels[rows.values], rows.rows
+    best, labels, owners = sheet.features[rows.values, 0], lessons.labels[rows.values], rows.rows
     with torch.inference_mode():
-        ranked = torch.cat([ranker(block) for block in torch.from_numpy(features).split(65_536)]).numpy()
-    rivals, known = (ranked, features[:, 0]), ~np.isnan(features[:, 0])
+        ranked = torch.cat([lessons.scores(ranker, block) for block in in_batches(rows.values, 65_536)]).numpy()
+    rivals, known = (ranked, best), ~np.isnan(best)
     if task == "click":
         aucs = [group_aucs(scores[known], labels[known], owners[known] * (not lessons.pooled)) for scores in rivals]
         return [0.5 if np.isnan(each).all() else float(np.nanmean(each)) for each in aucs]

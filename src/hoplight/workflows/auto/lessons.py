@@ -1,9 +1,10 @@
 """What a ranker learns from: its panel's view of held-out data, which no member was trained on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
+import torch
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
@@ -13,13 +14,14 @@ from hoplight.models.contract import Queries
 from hoplight.recommender.ranking import blocks_of, shortlist
 from hoplight.training.loop import in_batches
 from hoplight.training.run import Run
-from hoplight.workflows.auto.panel import Panel
+from hoplight.workflows.auto.panel import Panel, blank_ranker
 from hoplight.workflows.auto.ranker import Lessons
 from hoplight.workflows.auto.signals import Signals
 
 _QUERIES_AT_ONCE = 512
 FOLDS = 5
 _MOST_ROWS = 3_500_000
+_MEASURED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,20 @@ class Sheet:
 
 
 def joined(sheets: list[Sheet], pooled: bool) -> tuple[Lessons, Sheet]:
-    """Empties `sheets` as it goes, so that the features are never held twice."""
+    """Empties `sheets`. The one that it gives has, of the features, only the best member's score."""
     parts = {
-        name: np.concatenate([getattr(sheet, name) for sheet in sheets]) for name in list(Sheet.__annotations__)[1:]
+        field.name: np.concatenate([getattr(sheet, field.name) for sheet in sheets]) for field in fields(Sheet)[1:]
     }
-    features, end = np.empty((len(parts["labels"]), sheets[0].features.shape[1]), np.float32), len(parts["labels"])
+    whole = Sheet(np.concatenate([sheet.features[:, :1] for sheet in sheets]), **parts)
+    end, start = len(whole.labels), blank_ranker(sheets[0].features.shape[1])
+    start.measure(np.concatenate([sheet.features[:: 1 + end // _MEASURED_ROWS] for sheet in sheets]))
+    # This is the largest array of a fit, and within ±8 half precision loses nothing that matters.
+    standard = torch.empty(end, sheets[0].features.shape[1], dtype=torch.float16)
     while sheets:
-        own = sheets.pop().features
-        features[end - len(own) : end], end = own, end - len(own)
-    whole = Sheet(features, **parts)
-    return Lessons(features, whole.labels, Ragged.from_lengths(whole.sizes, np.arange(len(features))), pooled), whole
+        own = torch.from_numpy(sheets.pop().features)
+        standard[end - len(own) : end], end = start.standardised(own), end - len(own)
+    groups = Ragged.from_lengths(whole.sizes, np.arange(len(standard)))
+    return Lessons(start, standard, whole.labels, groups, pooled), whole
 
 
 def sheets_of(panel: Panel, exam: Exam, pool: int, run: Run) -> list[Sheet]:

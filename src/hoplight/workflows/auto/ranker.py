@@ -27,15 +27,20 @@ _POINTWISE_WEIGHT = 0.1
 
 @dataclass(frozen=True)
 class Lessons:
-    """`rows × F` features and their labels.
+    """`rows × F` features, standardised by the untrained ranker `start`, and their labels.
 
     `groups` holds the rows that compete; with `pooled`, each row stands alone.
     """
 
-    features: Floats
+    start: "Reranker"
+    standard: Tensor
     labels: Bools
     groups: Ragged
     pooled: bool
+
+    def scores(self, ranker: "Reranker", rows: Ints) -> Tensor:
+        is_used = ranker.scaling[3] != 0
+        return ranker.judge(rough(pick(self.standard, rows).float().mul_(is_used), ranker.training))
 
 
 class Reranker(nn.Module):
@@ -58,13 +63,12 @@ class Reranker(nn.Module):
         self.direct.weight.data.copy_(self.start)
         nn.init.zeros_(self.deep.get_parameter("4.weight"))
 
-    def measure(self, features: Floats, used: Bools) -> None:
-        sample = features[:: 1 + len(features) // 100_000].astype(np.float64)
-        for column, values in enumerate(sample.T):
+    def measure(self, sample: Floats) -> None:
+        for column, values in enumerate(sample.astype(np.float64).T):
             values = values[~np.isnan(values)]
             centre = np.median(values) if len(values) else 0.0
             gaps = np.abs(values - centre)
-            if not used[column] or not (gaps > 1e-9).any():
+            if not (gaps > 1e-9).any():
                 self.scaling[:, column] = torch.tensor([0.0, 1.0, 0.0, 0.0])
                 continue
             spread = 2 * np.median(gaps[gaps > 1e-9])
@@ -92,12 +96,6 @@ class Tutor:
     def __init__(self, lessons: Lessons, held: Bools) -> None:
         self._lessons, self._l2 = lessons, _L2_GROUPS[0]
         self.hold(held)
-        self._scaler = Reranker(lessons.features.shape[1])
-        self._scaler.measure(lessons.features, np.ones(lessons.features.shape[1], np.bool_))
-        features = torch.from_numpy(lessons.features)
-        self._standard = torch.empty_like(features, dtype=rough(features[:1]).dtype)
-        for block, standard in zip(features.split(65_536), self._standard.split(65_536), strict=True):
-            standard.copy_(self._scaler.standardised(block))
 
     def hold(self, held: Bools) -> None:
         self._taught, self._held = np.flatnonzero(~held), np.flatnonzero(held)
@@ -107,39 +105,33 @@ class Tutor:
         tries = []
         for l2 in _L2_GROUPS[: 1 if len(self._taught) > _AMPLE_GROUPS and not self._lessons.pooled else None]:
             self._l2 = l2
-            tries.append((*self.teach(np.ones(self._standard.shape[1], np.bool_), run), self._l2))
+            tries.append((*self.teach(np.ones(self._lessons.standard.shape[1], np.bool_), run), self._l2))
         network, loss, self._l2 = min(tries, key=lambda each: each[1])
         return network, loss
 
     def teach(self, used: Bools, run: Run, start: Reranker | None = None) -> tuple[Reranker, float]:
         """A ranker of the `used` features, and its held-out loss. From a `start`, it trains briefly."""
         lessons, network = self._lessons, Reranker(len(used))
-        network.load_state_dict((start or self._scaler).state_dict())
+        network.load_state_dict((start or lessons.start).state_dict())
         network.scaling[3] *= torch.from_numpy(used)
         rows_per_group = len(lessons.labels) / len(lessons.groups)
         size = int(np.clip(len(self._taught) // 10, 8, _ROWS_PER_STEP // rows_per_group + 1))
-        penalty, mask = self._l2 / len(self._taught), torch.from_numpy(used).to(self._standard.dtype)
+        penalty = self._l2 / len(self._taught)
 
         def batches(rng: np.random.Generator) -> list[Ints]:
             passes = -(-_STEPS_PER_EPOCH * size // len(self._taught))
-            return [batch for _ in range(passes) for batch in in_batches(rng.permutation(self._taught), size)][
-                :_STEPS_PER_EPOCH
-            ]
+            ample = [batch for _ in range(passes) for batch in in_batches(rng.permutation(self._taught), size)]
+            return ample[:_STEPS_PER_EPOCH]
 
         def loss(groups: Ints) -> Tensor:
-            squares = torch.stack(
-                [weights.square().sum() for weights in network.deep.parameters() if weights.dim() > 1]
-            ).sum()
-            return torch.add(
-                self._loss(network, mask, groups),
-                squares + (network.direct.weight * (1 - network.start)).square().sum(),
-                alpha=penalty,
-            )
+            squares = [weights.square().sum() for weights in network.deep.parameters() if weights.dim() > 1]
+            squares.append((network.direct.weight * (1 - network.start)).square().sum())
+            return self._loss(network, groups) + penalty * torch.stack(squares).sum()
 
         @torch.no_grad()
         def validate() -> float:
             blocks = in_batches(self._held, max(1, int(65_536 // rows_per_group)))
-            return -sum(float(self._loss(network, mask, block)) * len(block) for block in blocks) / len(self._held)
+            return -sum(float(self._loss(network, block)) * len(block) for block in blocks) / len(self._held)
 
         epochs = _MOST_EPOCHS if start is None else 3
         stage = Stage(
@@ -148,10 +140,10 @@ class Tutor:
         train(network, stage, Run(run.rng, deadline=run.deadline, validate=validate))
         return network, -validate()
 
-    def _loss(self, network: Reranker, mask: Tensor, groups: Ints) -> Tensor:
+    def _loss(self, network: Reranker, groups: Ints) -> Tensor:
         """Each positive against its group's negatives. A little of the pointwise loss puts all groups on one scale."""
         rows = self._lessons.groups.take(groups)
-        scores = network.judge(pick(self._standard, rows.values) * mask)
+        scores = self._lessons.scores(network, rows.values)
         labels = tensor(self._lessons.labels[rows.values].astype(np.float32), scores)
         pointwise = functional.binary_cross_entropy_with_logits(scores, labels, reduction="sum")
         if self._lessons.pooled:
