@@ -17,23 +17,23 @@ model = functools.cache(lambda: planted.fit("itemknn"))
 
 
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
-@given(st.integers(0, 2**32), st.integers(1, 300), st.integers(1, 40), st.integers(1, 1000))
-def test_selection_is_a_filtered_sort(seed, width, k, levels):
+@given(st.integers(0, 2**32), st.integers(1, 4000), st.integers(1, 40), st.integers(1, 5000), st.booleans())
+def test_selection_is_a_filtered_sort(seed, width, k, levels, is_padded):
     rng = np.random.default_rng(seed)
-    scores, candidates = rng.integers(levels, size=(3, width)).astype(np.float32), rng.permutation(400)[None, :width]
-    banned = Ragged.from_lengths(np.array([0, 50, 400]), np.append(rng.integers(400, size=50), np.arange(400)))
-    items, best = select(scores, candidates, banned, 400, k)
+    scores, candidates = rng.integers(levels, size=(3, width)).astype(np.float32), rng.permutation(4000)[None, :width]
+    candidates[(rng.random((1, width)) < 0.7) & is_padded] = -1
+    banned = Ragged.from_lengths(np.array([0, 50, 4000]), np.append(rng.integers(4000, size=50), np.arange(4000)))
+    items, best = select(scores, candidates, banned, 4000, k)
     for row in range(3):
-        allowed = {
-            item: score for item, score in zip(candidates[0], scores[row], strict=True) if item not in banned[row]
-        }
+        barred = {-1, *banned[row]}
+        allowed = {item: score for item, score in zip(candidates[0], scores[row], strict=True) if item not in barred}
         chosen = items[row][items[row] >= 0]
         assert (
             [allowed[item] for item in chosen]
             == best[row, : len(chosen)].tolist()
             == sorted(allowed.values(), reverse=True)[:k]
         )
-    assert np.array_equal(select(scores[:, ::-1], candidates[:, ::-1], banned, 400, k)[0], items)
+    assert np.array_equal(select(scores[:, ::-1], candidates[:, ::-1], banned, 4000, k)[0], items)
 
 
 @pytest.mark.parametrize(

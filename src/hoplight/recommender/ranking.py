@@ -14,7 +14,7 @@ from hoplight.recommender.filters import within_cap
 from hoplight.recommender.requests import Requests
 from hoplight.recommender.selection import select
 
-_SCORES_AT_ONCE = 4_000_000
+_SCORES_AT_ONCE = 6_000_000
 _PAIRS_AT_ONCE = 65_536
 _QUERIES_AT_ONCE = 1024
 _SPARE = 10
@@ -153,7 +153,7 @@ def _top_by(
     if len(queries) <= step:
         scores = scorer.score(queries, real) if isinstance(scorer, Model) else scorer(queries, real)
         return select(scores, candidates, banned, count, k)
-    blocks = [np.arange(start, min(start + step, len(queries))) for start in range(0, len(queries), step)]
+    blocks = np.array_split(np.arange(len(queries)), -(-len(queries) // step))
     in_turn = scorer.score_blocks if isinstance(scorer, Model) else partial(scored_in_turn, scorer)
     parts = [
         _best_of(block, candidates if is_shared else candidates[rows], banned.take(rows), count, k)

@@ -1,4 +1,4 @@
-"""Filtering and top-k in one pass over a block of scores."""
+"""Filtering and top-k. One quick pass finds the few lanes of a row that can hold its best, and only those are read."""
 
 import numpy as np
 
@@ -6,7 +6,8 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.ragged import Ragged
 from hoplight.kernels import as_ints, kernel
 
-_STRIDE = 64
+_LEAST_GROUPS = 96
+_LANES_PER_GROUP = 16
 
 
 def select(scores: Floats, candidates: Ints, banned: Ragged, item_count: int, k: int) -> tuple[Ints, Floats]:
@@ -43,24 +44,42 @@ def _sink(items: Ints, scores: Floats, size: int, item: int, score: float) -> No
 
 
 @kernel
+def _lane_peaks(scores: Floats, peaks: Floats) -> None:
+    """The highest of every `len(peaks)`-th score. It runs on vector instructions."""
+    peaks[:] = -np.inf
+    for start in range(0, len(scores), len(peaks)):
+        part = scores[start : start + len(peaks)]
+        for lane in range(len(part)):
+            peaks[lane] = np.fmax(peaks[lane], part[lane])  # `max` compiles to a masked store, which AMD's are slow at.
+
+
+@kernel
 def _select(
     scores: Floats, candidates: Ints, starts: Ints, banned: Ints, is_banned: Bools, chosen: Ints, best: Floats
 ) -> None:
     k, width = chosen.shape[1], scores.shape[1]
+    tops = np.empty(min(width, max(_LEAST_GROUPS, 3 * k)), np.float32)
+    peaks = np.empty(min(width, _LANES_PER_GROUP * len(tops)), np.float32)
     for row in range(len(scores)):
         own, row_scores, items, heap = candidates[row % len(candidates)], scores[row], chosen[row], best[row]
         for at in range(starts[row], starts[row + 1]):
             is_banned[banned[at]] = True
-        for start in range(0, width, _STRIDE):
-            # This count compiles to vector instructions, and nearly every stride ends with it.
-            stride, floor, hopeful = row_scores[start : start + _STRIDE], heap[0], False
-            for at in range(len(stride)):
-                hopeful |= stride[at] >= floor
-            for at in range(len(stride) if hopeful else 0):
-                if stride[at] >= heap[0]:
-                    item = own[start + at]
-                    if item >= 0 and not is_banned[item] and _is_worse(heap[0], items[0], stride[at], item):
-                        _sink(items, heap, k, item, stride[at])
+        _lane_peaks(row_scores, peaks)
+        _lane_peaks(peaks, tops)
+        # Enough scores reach this floor to fill the list, unless they are padding. Only then is a second round needed.
+        spare = len(tops) - k - (starts[row + 1] - starts[row])
+        floor = np.partition(tops, spare)[spare] if spare > 0 else np.float32(-np.inf)
+        for is_first in (True, False):
+            for lane in range(len(peaks) if is_first or heap[0] < floor else 0):
+                least = max(floor, heap[0]) if is_first else heap[0]
+                if peaks[lane] < least:
+                    continue
+                for at in range(lane, width, len(peaks)):
+                    score = row_scores[at]
+                    if score >= least and (is_first or score < floor):
+                        item = own[at]
+                        if item >= 0 and not is_banned[item] and _is_worse(heap[0], items[0], score, item):
+                            _sink(items, heap, k, item, score)
         for size in range(k - 1, 0, -1):
             item, score = items[size], heap[size]
             items[size], heap[size] = items[0], heap[0]

@@ -118,15 +118,18 @@ class Bytes:
         zero = 128 if torch.cpu.get_capabilities().get("avx512_vnni") else 64
         step = float(queries.abs().max().clamp(min=1e-12)) / (zero - 1)
         rounded = (queries / step).round_().add_(zero).to(torch.uint8)
+        # oneDNN would work the zero's share out anew at each call, which takes a third of its time.
+        table, zeros, sums = self._packed
+        offsets = self._offsets - step * zero * sums
         scores: Tensor = torch.ops.onednn.qlinear_pointwise(
-            rounded, step, zero, *self._packed, self._offsets, 1.0, 0, torch.float32, "none", [], ""
+            rounded, step, 0, table, self._steps, zeros, offsets, 1.0, 0, torch.float32, "none", [], ""
         )
         return scores
 
     @cached_property
     def _packed(self) -> tuple[Tensor, Tensor, Tensor]:
-        zeros = torch.zeros(len(self._table), dtype=torch.int64)
-        return torch.ops.onednn.qlinear_prepack(self._table, None), self._steps, zeros
+        zeros, sums = torch.zeros(len(self._table), dtype=torch.int64), self._table.sum(1, dtype=torch.int32)
+        return torch.ops.onednn.qlinear_prepack(self._table, None), zeros, sums * self._steps
 
 
 @float_kernel
