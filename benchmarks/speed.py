@@ -76,7 +76,7 @@ def as_peers_do(folder, name):
 
 
 def main(
-    *, events: tuple[int, ...] = (50_000, 400_000), model: tuple[str, ...] = tuple(MODELS), with_peers: bool = True
+    *, events: tuple[int, ...] = (50_000, 200_000), model: tuple[str, ...] = tuple(MODELS), with_peers: bool = True
 ):
     show(via="command", help_s=min(command("--help") for _ in range(3)))
     for size in events:

@@ -9,6 +9,8 @@ import hoplight
 from hoplight.models.registry import MODELS
 from hoplight.workflows import choices
 from hoplight.workflows.auto import judging, ranker
+from hoplight.workflows.auto.lessons import Sheet, joined
+from hoplight.workflows.auto.panel import Panel
 from tests import planted
 
 
@@ -125,3 +127,12 @@ def test_pure_noise_scores_at_chance(name):
     reported = model.validation.row(0, named=True)
     bounds = {"auc": (0.35, 0.65), "rmse": (1.9, 3), "ndcg@10": (0, 0.12), "ndcg@20": (0, 0.14)}
     assert all(low < reported[metric] < high for metric, (low, high) in bounds.items() if metric in reported)
+
+
+def test_a_member_that_finds_what_the_best_one_misses_is_not_dropped():
+    """The pool is the first member's best 30, and then what only the second and the third put forward."""
+    best, second, third = np.arange(50.0)[::-1], np.isin(np.arange(50), range(30, 40)), np.arange(50) >= 40
+    features = np.tile(np.column_stack([best, second, third]).astype(np.float32), (20, 1))
+    labels, sizes = np.tile(np.isin(np.arange(50), (3, 35)), 20), np.full(20, 50)
+    lessons, sheet = joined([Sheet(features, labels, sizes, sizes, sizes < 0, sizes * 0)], pooled=False)
+    assert judging._finders(Panel("feed", [None] * 3), lessons, sheet, 0, 30) == [False, True, False]

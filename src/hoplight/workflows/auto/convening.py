@@ -55,7 +55,7 @@ def convene(settings: Auto, data: Dataset, task: Task, device: str, run: Run) ->
         for left in range(rounds - 1, 0, -1):
             sheets += _another_round(settings, panel, data, device, run.within(0.5 / left))
         sheets = [sheet for sheet in sheets if len(sheet.sizes)]
-        panel = with_ranker(panel, sheets, is_pooled, run.within(0.5))
+        panel = with_ranker(panel, sheets, is_pooled, settings.pool, run.within(0.5))
     panel.update(data, held.held_out, run)
     return panel
 

@@ -10,15 +10,16 @@ from hoplight.training.devices import seeded
 from hoplight.training.loop import in_batches
 from hoplight.training.run import Run
 from hoplight.workflows.auto.lessons import Sheet, joined
-from hoplight.workflows.auto.panel import Panel, blank_ranker
+from hoplight.workflows.auto.panel import LEAD, Panel, blank_ranker
 from hoplight.workflows.auto.ranker import Lessons, Reranker, Tutor
 
 _LEAST_GROUPS = 200
 _AMPLE_JUDGED = 1000
 _NOTICEABLE_LOSS = 0.0003
+_NOTICEABLE_FINDS = 0.003
 
 
-def with_ranker(panel: Panel, sheets: list[Sheet], pooled: bool, run: Run) -> Panel:
+def with_ranker(panel: Panel, sheets: list[Sheet], pooled: bool, pool: int, run: Run) -> Panel:
     """Teaches the ranker, drops the members that it can do without, and keeps it only if it beats the best of them."""
     task, say, name = panel.task, run.reporter.say, panel.members[0].settings.name
     alone = Panel(task, panel.members[:1])
@@ -30,7 +31,7 @@ def with_ranker(panel: Panel, sheets: list[Sheet], pooled: bool, run: Run) -> Pa
     lessons, sheet = joined(sheets, pooled)
     with seeded(run.rng, torch.device("cpu")):
         tutor = Tutor(lessons, sheet.folds == folds[0])
-        ranker, used = _pruned(tutor, panel, run)
+        ranker, used = _pruned(tutor, panel, _finders(panel, lessons, sheet, folds[0], pool), run)
         verdicts = [_verdict(ranker, lessons, sheet, folds[0], task)]
         # A loss on a few questions is often bad luck, so rankers that each leave out another fold are heard too.
         is_in_doubt = verdicts[0][0] <= verdicts[0][1] and sizes[0] < _AMPLE_JUDGED
@@ -46,18 +47,28 @@ def with_ranker(panel: Panel, sheets: list[Sheet], pooled: bool, run: Run) -> Pa
     return Panel(task, kept, panel.signals, _narrowed(ranker, used)) if own > best else alone
 
 
-def _pruned(tutor: Tutor, panel: Panel, run: Run) -> tuple[Reranker, Bools]:
+def _pruned(tutor: Tutor, panel: Panel, finders: list[bool], run: Run) -> tuple[Reranker, Bools]:
     """A ranker without the members that add nothing, and the features that it uses."""
     (ranker, loss), count = tutor.teach_afresh(run), len(panel.members)
     used = np.ones(ranker.scaling.shape[1], np.bool_)
     for number in range(count - 1, 0, -1):
         fewer = used & ~np.isin(np.arange(len(used)), (number, count + number))
         smaller, smaller_loss = tutor.teach(fewer, run, ranker)
-        if smaller_loss <= loss * (1 + _NOTICEABLE_LOSS):
+        if smaller_loss <= loss * (1 + _NOTICEABLE_LOSS) and not finders[number]:
             name = panel.members[number].settings.name
-            run.reporter.say(f"`{panel.task}`: dropped {name}, which adds nothing to the ranker.")
+            run.reporter.say(f"`{panel.task}`: dropped {name}, which adds nothing to the pool or the ranker.")
             ranker, loss, used = smaller, min(loss, smaller_loss), fewer
     return ranker, used
+
+
+def _finders(panel: Panel, lessons: Lessons, sheet: Sheet, fold: int, pool: int) -> list[bool]:
+    """Which members put forward relevant items that the best one misses. The ranker's loss cannot show that."""
+    rows = lessons.groups.take(np.flatnonzero((sheet.folds == fold) & ~sheet.pretended))
+    labels, owners = lessons.labels[rows.values], rows.rows
+    scores = lessons.standard[:, : len(panel.members)].numpy()[rows.values]
+    ranks = [np.argsort(np.lexsort((-own, owners))) - rows.offsets[owners] for own in scores.T]
+    missed = labels & (ranks[0] >= pool) & (panel.task != "click")
+    return [bool((missed & (own < pool // LEAD)).sum() > _NOTICEABLE_FINDS * labels.sum()) for own in ranks]
 
 
 def _verdict(ranker: Reranker, lessons: Lessons, sheet: Sheet, fold: int, task: Task) -> list[float]:

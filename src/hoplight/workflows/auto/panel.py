@@ -18,6 +18,8 @@ from hoplight.workflows.auto.signals import Signals
 from hoplight.workflows.drift import update_watched
 
 _NEW_ITEMS_SHARE = 0.6
+LEAD = 3
+"""The best member puts forward this many times as many items as each other one."""
 
 
 @dataclass
@@ -95,7 +97,7 @@ class Panel:
         found: list[tuple[Scorer, int]] = []
         for number, member in enumerate(self.members):
             scorers = [scorer for scorer, _ in member.retrievers(self.task)] or [member.score]
-            found.append((_guarded(member, scorers[-1]), pool if number == 0 else pool // 3))
+            found.append((_guarded(member, scorers[-1]), pool if number == 0 else pool // LEAD))
         if self.hides_new_items and signals.data.events.is_new.any():
             found.append((_new_first(signals), int(_NEW_ITEMS_SHARE * pool)))
         return found
