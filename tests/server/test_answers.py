@@ -7,6 +7,7 @@ import hoplight
 from hoplight.server import answers
 from hoplight.server.inputs import Query
 from hoplight.server.live import LiveModel
+from hoplight.server.options import Options
 from hoplight.store import open_store
 from tests.store.shop import MARKUP, ODD_ID, ODD_USER, fit_shop
 
@@ -88,7 +89,7 @@ def test_bad_input_names_its_field(site):
 def test_a_bad_query_does_not_spoil_its_batch(folder, tmp_path):
     fit_shop("itemknn").save(folder)
     with open_store(tmp_path / "events.sqlite", create=True) as store:
-        served = LiveModel(folder, store, "cpu").served
+        served = LiveModel(Options(folder), store).served
         good, bad = Query(item="tea-1"), Query(item="tea-1", context="aisle=tea")
         first, refused, last = answers.recommend(served, [good, bad, good])
     assert refused.field == "context"
