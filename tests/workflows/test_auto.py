@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import hoplight
 from hoplight.models.registry import MODELS
+from hoplight.training import checkpoints
 from hoplight.workflows import choices
 from hoplight.workflows.auto import judging, ranker
 from hoplight.workflows.auto.lessons import Sheet, joined
@@ -92,6 +93,13 @@ def test_a_ranker_that_loses_on_one_small_fold_is_judged_on_all(others, is_kept,
     monkeypatch.setattr(ranker, "_MOST_EPOCHS", 1)
     model = hoplight.fit(two_signals().data, hoplight.Auto(members="content", pool=40), task="feed", quiet=True)
     assert (model.ranker.model.panels["feed"].ranker is not None) == is_kept
+
+
+def test_a_member_that_runs_out_of_time_is_checkpointed_and_saved(monkeypatch, tmp_path):
+    monkeypatch.setattr(checkpoints, "LEAST_INTERVAL", 0.0)
+    data = hoplight.Dataset(**planted.tables(users=36))
+    hoplight.fit(data, hoplight.Auto(members="ripplenet"), task="feed", time_budget=0.001, out=tmp_path, quiet=True)
+    assert len(hoplight.load(tmp_path).recommend(user="u1")) == 10
 
 
 @functools.cache

@@ -38,7 +38,7 @@ class Run:
 
     @property
     def out_of_time(self) -> bool:
-        return time.monotonic() > self.deadline
+        return bool(time.monotonic() > self.deadline)  # A checkpoint's JSON takes no NumPy truth value.
 
     def choose(self, values: Sequence[float], apply: Callable[[float], None], otherwise: float) -> None:
         """Applies the value that validation prefers."""
