@@ -1,4 +1,4 @@
-"""Generated logs with a realistic skew. No default was chosen on them."""
+"""Generated logs with a realistic skew."""
 
 import numpy as np
 import polars as pl

@@ -13,10 +13,9 @@ import numpy as np
 import hoplight
 from benchmarks.figures import apart, latencies, peak_gb, show, timed
 from benchmarks.logs import generate
-from benchmarks.speed import question_for
+from benchmarks.speed import for_one_epoch, question_for
 from hoplight.cli.process import tune_memory
 from hoplight.console import Reporter
-from hoplight.models.registry import MODELS, settings_for
 from hoplight.recommender.requests import columns_of, encode
 from hoplight.recommender.selection import select
 from hoplight.training.run import Run
@@ -38,8 +37,7 @@ class StepCounter(Reporter):
 def fit(folder, name, budget):
     tune_memory()
     data, read_seconds = timed(hoplight.Dataset.read, folder)
-    options = {"epochs": 1} if "epochs" in MODELS[name].model_fields else {}
-    settings, task = choose(data, settings_for(name, options), None)
+    settings, task = choose(data, for_one_epoch(name), None)
     model, seconds = timed(
         learn, data, settings, task, Run(np.random.default_rng(0), StepCounter(True), time.monotonic() + budget)
     )

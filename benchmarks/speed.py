@@ -30,6 +30,10 @@ def command(*arguments):
     return timed(subprocess.run, words, check=True, capture_output=True)[1]
 
 
+def for_one_epoch(name):
+    return settings_for(name, {"epochs": 1} if "epochs" in MODELS[name].model_fields else {})
+
+
 def question_for(model, user):
     """What the model is for: a feed, or a next click or related items from the user's likes."""
     likes = model.data.events.histories[model.data.users.look_up([user])[0]][-5:]
@@ -86,7 +90,7 @@ def main(
             evaluation = command("evaluate", folder, "--model", "itemknn", "--report", folder / "report.html")
             show(events=size, via="command", inspect_s=command("inspect", folder), evaluate_s=evaluation)
             for name in model:
-                settings = settings_for(name, {"epochs": 1} if "epochs" in MODELS[name].model_fields else {})
+                settings = for_one_epoch(name)
                 if obstacle := obstacle_to(settings, data):
                     show(model=name, refused=obstacle)
                     continue

@@ -56,7 +56,7 @@ def test_every_route_through_a_table_gives_the_same_scores(count, step):
     table, wanted = ItemTable(vectors, offsets, everything), everything if step == 1 else everything[:, ::step]
     scores = table.scores(queries, wanted)
     torch.testing.assert_close(scores, table.scores(queries, wanted.repeat(count, 0)), rtol=1e-5, atol=1e-5)
-    torch.testing.assert_close(scores, (queries @ vectors.T + offsets)[:, ::step], rtol=0, atol=0.03)
+    torch.testing.assert_close(scores, (queries @ vectors.T + offsets)[:, ::step], rtol=0, atol=0.02)
     if table.can_estimate(wanted):
         torch.testing.assert_close(table.scores(queries, wanted, roughly=True), scores, rtol=0, atol=0.05)
 

@@ -33,6 +33,10 @@ class Ragged:
         return cls.from_lengths(np.bincount(rows, minlength=size), values[np.argsort(rows, kind="stable")])
 
     @classmethod
+    def from_rectangle(cls, rectangle: Ints) -> Self:
+        return cls(np.arange(len(rectangle) + 1) * rectangle.shape[1], rectangle.ravel())
+
+    @classmethod
     def empty(cls, size: int) -> Self:
         return cls(np.zeros(size + 1, np.int64), np.zeros(0, np.int64))
 
@@ -105,10 +109,14 @@ class Ragged:
         found[self.filter(np.isin(self.values, values)).places_in(values)] = True
         return found[:, columns]
 
+    def among(self, others: "Ragged") -> Bools:
+        """For each value, whether the same row of `others` has it. -1 is never there."""
+        width = max(self.values.max(initial=0), others.values.max(initial=0)) + 2
+        return np.isin(self.rows * width + self.values, others.rows * width + others.values) & (self.values >= 0)
+
     def holds(self, wanted: Ints) -> Bools:
-        """Whether each row holds each value in its own row of `wanted`. -1 is never held."""
-        width = max(self.values.max(initial=0), wanted.max(initial=0)) + 2
-        return np.isin(np.arange(len(self))[:, None] * width + wanted, self.rows * width + self.values) & (wanted >= 0)
+        """Whether each row holds each value in its own row of the rectangle `wanted`."""
+        return self.from_rectangle(wanted).among(self).reshape(wanted.shape)
 
     def has_any(self, flags: Bools) -> Bools:
         """Whether each row holds a value whose flag is set."""

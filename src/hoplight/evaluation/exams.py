@@ -74,7 +74,7 @@ class RankingExam(Exam):
             "queries": len(self),
             "queries with an unknown user or item": len(self.requests.skipped),
             "relevant items that are unknown": int((codes < 0).sum()),
-            "relevant items that are barred as seen": int(_is_among(self.relevant, self.requests.banned).sum()),
+            "relevant items that are barred as seen": int(self.relevant.among(self.requests.banned).sum()),
             "relevant items left out as no candidates": int(asked["relevant"].list.len().sum()) - len(codes),
         }
 
@@ -87,7 +87,7 @@ class RankingExam(Exam):
 
     def found(self, lists: Ints) -> Bools:
         """Which of the relevant items are in their list."""
-        return _is_among(self.relevant, _as_ragged(lists))
+        return self.relevant.among(Ragged.from_rectangle(lists))
 
     def mark(self, model: Recommender) -> Marks:
         permitted = model.permitted(self.candidates)
@@ -159,16 +159,6 @@ def exam_for(
     if task in ("click", "rating"):
         return PairExam(task, train, test)
     return RankingExam(task, train, test, k, candidates, include_seen)
-
-
-def _as_ragged(lists: Ints) -> Ragged:
-    return Ragged(np.arange(len(lists) + 1) * lists.shape[1], lists.ravel())
-
-
-def _is_among(lists: Ragged, others: Ragged) -> Bools:
-    """For each value, whether the same row of `others` has it. -1 is never there."""
-    width = max(lists.values.max(initial=0), others.values.max(initial=0)) + 2
-    return np.isin(lists.rows * width + lists.values, others.rows * width + others.values) & (lists.values >= 0)
 
 
 def _among(questions: pl.DataFrame, candidates: pl.Series) -> pl.DataFrame:

@@ -19,7 +19,7 @@ from hoplight.workflows.auto.ranker import Lessons
 from hoplight.workflows.auto.signals import Signals
 
 _QUERIES_AT_ONCE = 512
-FOLDS = 5
+_FOLDS = 5
 _MOST_ROWS = 3_500_000
 _MEASURED_ROWS = 100_000
 
@@ -61,12 +61,12 @@ def sheets_of(panel: Panel, exam: Exam, pool: int, run: Run) -> list[Sheet]:
         return [_from_pairs(panel, panel.signals, exam)]
     assert isinstance(exam, RankingExam)
     queries, data = replace(exam.requests.queries, task=panel.task), panel.signals.data
-    questions = _Questions(queries, exam.requests.banned, exam.relevant, rng.permutation(len(queries)) % FOLDS)
+    questions = _Questions(queries, exam.requests.banned, exam.relevant, rng.permutation(len(queries)) % _FOLDS)
     questions = questions.take(rng.permutation(len(queries)))
     sheets = list(_from_lists(panel, panel.signals, pool, questions, data.catalogue.everything))
     # Each fold hides its own items, or the ranker would learn those items by heart and still seem right.
-    lots = rng.integers(2 * FOLDS, size=len(data.catalogue))
-    for fold in range(FOLDS * panel.hides_new_items):
+    lots = rng.integers(2 * _FOLDS, size=len(data.catalogue))
+    for fold in range(_FOLDS * panel.hides_new_items):
         if not run.out_of_time:
             own = questions.take(np.flatnonzero(questions.folds == fold))
             sheets += _with_hidden_items(panel, data, pool, own, (lots == fold) & ~data.events.is_new)
@@ -83,7 +83,7 @@ def _from_pairs(panel: Panel, signals: Signals, exam: PairExam) -> Sheet:
         places.append(layout[layout >= 0])
     features = np.vstack(parts or [np.zeros((0, 1), np.float32)])[np.argsort(np.concatenate(places))]
     # A row that comes up in two rounds falls on the same side in both.
-    folds = (pairs.queries.users[pairs.rows[usable]] + pairs.items[usable]) % FOLDS
+    folds = (pairs.queries.users[pairs.rows[usable]] + pairs.items[usable]) % _FOLDS
     sizes = np.ones(len(usable), np.int64) if exam.is_pooled else np.unique(exam.groups[usable], return_counts=True)[1]
     labels = exam.truth[usable].astype(np.bool_)
     return Sheet(features, labels, sizes, sizes, np.zeros(len(sizes), np.bool_), folds[np.cumsum(sizes) - sizes])
