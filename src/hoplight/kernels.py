@@ -23,4 +23,5 @@ def float_kernel(function: Function) -> Function:
 
 def as_ints(values: Ints) -> Ints:
     """In the one layout that kernels are compiled for. Each other layout would be compiled anew."""
-    return np.require(values, np.int64, ["C", "W"])
+    values = np.ascontiguousarray(values, np.int64)
+    return values if values.flags.writeable else values.copy()

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hoplight import Dataset
-from hoplight.data.ragged import Ragged
+from hoplight.data.ragged import Ragged, stable_order
 from hoplight.data.splits import split
 from tests import planted
 
@@ -26,6 +26,8 @@ def test_ragged_rows_behave_as_lists(lists, size):
     packed = ragged(lists)
     assert lists_of(packed.latest(size)) == [row[-size:] for row in lists]
     assert lists_of(packed.distinct()) == [list(dict.fromkeys(row[::-1]))[::-1] for row in lists]
+    assert lists_of(packed.filter(packed.values > size)) == [[one for one in row if one > size] for row in lists]
+    assert lists_of(Ragged.empty(len(lists)).followed_by(packed)) == lists
     assert lists_of(packed.take(np.array([-1, 0, 0]))) == [[], lists[0], lists[0]]
     assert lists_of(packed.followed_by(ragged(lists[::-1]))) == [
         row + other for row, other in zip(lists, lists[::-1], strict=True)
@@ -34,6 +36,12 @@ def test_ragged_rows_behave_as_lists(lists, size):
         row[at : at + size] for row in lists for at in range(0, len(row), size)
     ]
     assert packed.contains(np.array([3, 1, 3])).tolist() == [[3 in row, 1 in row, 3 in row] for row in lists]
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(st.sampled_from([-(2**31), -1, 0, 1, 7, 2**31 - 1])))
+def test_equal_keys_keep_their_order(keys):
+    assert stable_order(np.array(keys, np.int64)).tolist() == sorted(range(len(keys)), key=keys.__getitem__)
 
 
 def names(data, lists):

@@ -130,15 +130,20 @@ class Events:
     @cached_property
     def likes(self) -> Ragged:
         """For each owner, the row of the latest like of each item, oldest first."""
-        likes = self.rows.select("owner", "item").with_row_index("row").filter(self.liked)
-        likes = likes.filter((pl.col("owner").cast(pl.Int64) * self.item_count + pl.col("item")).is_last_distinct())
-        lengths = np.bincount(likes["owner"].to_numpy(), minlength=self.owner_count)
-        return Ragged.from_lengths(lengths, likes.sort("owner", "row")["row"].cast(pl.Int64).to_numpy(writable=True))
+        rows = self._by_owner(self.liked)
+        return rows.filter(self._items_of(rows).lasts())
 
     @cached_property
     def histories(self) -> Ragged:
         """For each owner, the distinct items liked, oldest first."""
-        return Ragged(self.likes.offsets, self.ints("item")[self.likes.values])
+        return self._items_of(self.likes)
+
+    def _by_owner(self, chosen: Bools) -> Ragged:
+        rows = np.flatnonzero(chosen)
+        return Ragged.from_rows(self.rows["owner"].to_numpy()[rows], rows, self.owner_count)
+
+    def _items_of(self, rows: Ragged) -> Ragged:
+        return Ragged(rows.offsets, self.rows["item"].to_numpy()[rows.values].astype(np.int64))
 
     def session_numbers(self, gap: float = SESSION_GAP) -> Ints:
         """Each row's session, or -1. With no `session` column, `gap` minutes without a row end one of a user's."""
@@ -170,9 +175,8 @@ class Events:
     @cached_property
     def seen(self) -> Ragged:
         """For each owner, the items liked, rated or refused. Passing over an item in an impression is not seeing it."""
-        seen = self.rows.filter((pl.col("impression") < 0) | pl.col("label")).select("owner", "item").sort("owner")
-        lengths = np.bincount(seen["owner"].to_numpy(), minlength=self.owner_count)
-        return Ragged.from_lengths(lengths, seen["item"].to_numpy())
+        is_seen = self.rows.select((pl.col("impression") < 0) | pl.col("label").fill_null(False))
+        return self._items_of(self._by_owner(is_seen.to_series().to_numpy()))
 
     @cached_property
     def like_counts(self) -> Ints:

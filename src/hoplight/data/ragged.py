@@ -11,7 +11,16 @@ from hoplight.data.arrays import Bools, Ints
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """The ranges `start .. start + length`, one after another."""
-    return np.asarray(np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum()))
+    shifts = (starts + lengths - lengths.cumsum()).repeat(lengths)
+    return np.asarray(shifts + np.arange(len(shifts)))
+
+
+def stable_order(keys: Ints) -> Ints:
+    """A stable `argsort` of 32-bit keys. NumPy sorts plain numbers many times faster, so each key carries its place."""
+    packed = keys.astype(np.int64) << 32 | np.arange(len(keys))
+    packed.sort()
+    packed &= 0xFFFFFFFF
+    return packed
 
 
 @dataclass(frozen=True)
@@ -24,13 +33,13 @@ class Ragged:
     @classmethod
     def from_lengths(cls, lengths: Ints, values: Ints) -> Self:
         offsets = np.zeros(len(lengths) + 1, np.int64)
-        np.cumsum(lengths, out=offsets[1:])
+        lengths.cumsum(out=offsets[1:])
         return cls(offsets, values.astype(np.int64, copy=False))
 
     @classmethod
     def from_rows(cls, rows: Ints, values: Ints, size: int) -> Self:
         """Groups `values` by `rows`. Values keep their order within a row."""
-        return cls.from_lengths(np.bincount(rows, minlength=size), values[np.argsort(rows, kind="stable")])
+        return cls.from_lengths(np.bincount(rows, minlength=size), values[stable_order(rows)])
 
     @classmethod
     def from_rectangle(cls, rectangle: Ints) -> Self:
@@ -63,12 +72,13 @@ class Ragged:
     def take(self, rows: Ints, latest: int | None = None) -> Self:
         """The given rows, or the `latest` few values of each. Row -1 is empty."""
         ends = self.offsets[rows + 1]
-        lengths = np.where(rows < 0, 0, ends - self.offsets[rows])
+        lengths = (ends - self.offsets[rows]) * (rows >= 0)
         lengths = lengths if latest is None else np.minimum(lengths, latest)
         return self.from_lengths(lengths, self.values[spans(ends - lengths, lengths)])
 
     def filter(self, keep: Bools) -> Self:
-        return self.from_lengths(np.bincount(self.rows[keep], minlength=len(self)), self.values[keep])
+        kept = keep.nonzero()[0]
+        return type(self)(kept.searchsorted(self.offsets), self.values[kept].astype(np.int64, copy=False))
 
     def latest(self, count: int) -> Self:
         if len(self.values) <= count:
@@ -78,9 +88,9 @@ class Ragged:
 
     def lasts(self) -> Bools:
         """Marks the last occurrence of each value in each row."""
-        keys = self.rows * (self.values.max(initial=0) + 1) + self.values
-        keep = np.zeros(len(keys), np.bool_)
-        keep[len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]] = True
+        order = stable_order(self.values)
+        values, rows, keep = self.values[order], self.rows[order], np.ones(len(order), np.bool_)
+        keep[order[:-1][(values[1:] == values[:-1]) & (rows[1:] == rows[:-1])]] = False
         return keep
 
     def distinct(self) -> Self:
@@ -90,6 +100,8 @@ class Ragged:
         """Each row with the same row of `other` appended."""
         if not len(other.values):
             return self
+        if not len(self.values):
+            return type(self)(other.offsets, other.values.astype(np.int64, copy=False))
         values = np.empty(len(self.values) + len(other.values), np.int64)
         offsets = self.offsets + other.offsets
         values[spans(offsets[:-1], self.lengths)] = self.values

@@ -23,7 +23,7 @@ class PopularModel(Baseline[Popular]):
     def compute(self) -> None:
         events = self.data.events
         ages = (1 - events.likes.values / max(1, len(events))) * (events.ordered or events.has("time"))
-        weights = events.strengths * 0.5 ** (ages / self.option("half_life"))
+        weights = events.strengths * np.exp2(ages / -self.option("half_life"))
         self._scores = np.log1p(np.bincount(events.histories.values, weights, events.item_count + 1)).astype(np.float32)
 
     def can_answer(self, queries: Queries) -> Bools:
