@@ -1,8 +1,7 @@
-"""Requests, joined with their live events and put to the model in batches."""
+"""Requests, put to the model in batches."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import polars as pl
@@ -12,44 +11,16 @@ from hoplight.recommender.filters import read_cap
 from hoplight.recommender.recommender import Recommender, encode_pairs
 from hoplight.recommender.requests import columns_of, encode
 from hoplight.server.batching import attempt
-from hoplight.server.inputs import Asker, Pair, Query
+from hoplight.server.inputs import Pair, Query
 from hoplight.server.live import Served
 from hoplight.server.outputs import Answer, Predictions
 from hoplight.server.problems import FieldError, blaming
-from hoplight.store.contract import StoreError, Trail, in_time_order
+from hoplight.server.resolving import resolve, resolve_queries
+from hoplight.store.contract import StoreError
 
-_NO_TRAIL = Trail([], deleted=False)
 _PAIR_SCHEMA = pl.Schema(
     {"item": pl.String(), "user": pl.String(), "history": pl.List(pl.String), "ratings": pl.List(pl.Float64)}
 )
-
-
-@dataclass
-class Resolved:
-    """A query's fields for the model, and the ids that were left out of them as unknown."""
-
-    fields: dict[str, Any]
-    refused: list[str]
-    skipped: list[str]
-
-
-def resolve(served: Served, askers: Sequence[Asker]) -> list[Resolved]:
-    users = list({asker.user for asker in askers if asker.user is not None})
-    trails = dict(zip(users, served.store.trails(users, served.mark), strict=True)) if users else {}
-    return [_resolved(served.model, asker, trails.get(asker.user or "", _NO_TRAIL)) for asker in askers]
-
-
-def _resolved(model: Recommender, asker: Asker, trail: Trail) -> Resolved:
-    fields: dict[str, Any] = {"user": asker.user, "history": asker.history, "ratings": asker.ratings}
-    if not (trail.events or trail.deleted):
-        return Resolved(fields, [], [])
-    if trail.deleted or model.data.users.look_up([asker.user])[0] < 0:
-        fields["user"] = None
-    likes, history = [event for event in in_time_order(trail.events) if not event.is_refusal], asker.history or []
-    fields["history"] = [event.item for event in likes] + history
-    fields["ratings"] = [event.rating for event in likes] + (asker.ratings or [None] * len(history))
-    refused = [event.item for event in trail.events if event.is_refusal]
-    return Resolved(fields, refused, [] if trail.events else [str(asker.user)])
 
 
 def recommend(served: Served, queries: Sequence[Query]) -> list[Answer | Exception]:
@@ -83,7 +54,7 @@ def answer_alike(served: Served, queries: Sequence[Query]) -> list[Answer]:
     """For queries that have the same options."""
     model, options = served.model, queries[0]
     _check(model, queries)
-    resolved = _with_query_fields(served, queries)
+    resolved = resolve_queries(served, queries)
     lists = model.recommend(
         [one.fields for one in resolved], k=options.k, candidates=options.candidates, where=options.where or (),
         at_most=options.at_most, include_seen=options.include_seen, explain=options.explain,
@@ -103,23 +74,6 @@ def answer_alike(served: Served, queries: Sequence[Query]) -> list[Answer]:
             # An empty list has no row to carry them.
             answer["skipped"] += dict.fromkeys(encode(columns_of([one.fields]), 1, model.data).skipped.get(0, ()))
     return answers
-
-
-def _with_query_fields(served: Served, queries: Sequence[Query]) -> list[Resolved]:
-    sessions = list({query.session_id for query in queries if query.session_id is not None})
-    stored = dict(zip(sessions, served.store.clicks(sessions), strict=True)) if sessions else {}
-    resolved = resolve(served, queries)
-    for query, one in zip(queries, resolved, strict=True):
-        session, exclude = query.session, query.exclude
-        if query.session_id is not None:
-            clicks = [event.item for event in in_time_order(stored[query.session_id]) if not event.is_refusal]
-            session = clicks + (session or [])
-            one.skipped += [] if stored[query.session_id] else [query.session_id]
-        is_feed = not (session or query.item)
-        if one.refused and (query.include_seen is False or (query.include_seen is None and is_feed)):
-            exclude = one.refused + (exclude or [])
-        one.fields |= {"session": session, "item": query.item, "context": query.context, "exclude": exclude}
-    return resolved
 
 
 def _check(model: Recommender, queries: Sequence[Query]) -> None:

@@ -60,10 +60,8 @@ class Batcher(Generic[Job]):
                 return
 
     def _results(self, batch: list[Job]) -> Sequence[Any]:
-        try:
-            return self._work(batch)
-        except Exception as error:
-            return [error] * len(batch)
+        results = attempt(self._work, batch)
+        return [results] * len(batch) if isinstance(results, Exception) else results
 
     def _settle(self, results: Sequence[Any]) -> None:
         for result in results:

@@ -11,11 +11,12 @@ from hoplight.data.arrays import Ints
 from hoplight.data.attributes import attribute_names
 from hoplight.data.catalogue import Catalogue
 from hoplight.recommender.requests import columns_of, encode
-from hoplight.server.answers import answer_alike, predict, resolve
+from hoplight.server.answers import answer_alike, predict
 from hoplight.server.inputs import Asker, Pair, Preview, Query
 from hoplight.server.live import Served
 from hoplight.server.outputs import About, Answer, Card, Cards, Context, Contexts, History, Recommended, Verdict
 from hoplight.server.problems import blaming
+from hoplight.server.resolving import resolve
 from hoplight.store.replay import apply_change
 
 _EXAMPLE_USERS = 5

@@ -37,12 +37,9 @@ class _Connection:
 
     @contextmanager
     def transaction(self, kind: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
-        try:
-            with self.lock, self.raw:
-                self.raw.execute(f"BEGIN {kind}")
-                yield self.raw
-        except sqlite3.Error as error:
-            raise StoreError(f"The event store failed: {error}.") from error
+        with _reaching(), self.lock, self.raw:
+            self.raw.execute(f"BEGIN {kind}")
+            yield self.raw
 
 
 class SQLiteStore(Store):
@@ -104,7 +101,7 @@ class SQLiteStore(Store):
             database.execute("INSERT OR IGNORE INTO deleted VALUES (?)", [user])
             count = database.execute("DELETE FROM events WHERE user = ?", [user]).rowcount
         # The write-ahead log still holds the pages as they were.
-        with self._writer.lock:
+        with self._writer.lock, _reaching():
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return count
 
@@ -149,3 +146,11 @@ class SQLiteStore(Store):
 def _latest(database: sqlite3.Connection, column: str, owner: str, after: int) -> list[Event]:
     query = f"SELECT event FROM events WHERE {column} = ? AND position > ? ORDER BY position DESC LIMIT ?"
     return [Event.decoded(text) for (text,) in database.execute(query, [owner, after, MOST_LIVE_EVENTS])][::-1]
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise StoreError(f"The event store failed: {error}.") from error
