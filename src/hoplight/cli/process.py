@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
@@ -13,6 +14,8 @@ def tune_memory() -> None:
     # and once more on the way out.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # With huge pages for large tensors, rows scattered over a big table are found sooner.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # glibc hands large freed blocks back to the system, so each step pays to fault them in again: up to half its time.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

@@ -16,6 +16,7 @@ from hoplight.errors import HoplightError
 from hoplight.tables import Tables
 
 GRAPH_TABLES = ("graph", "links", "entities", "mentions")
+_MANY_ITEMS = 250_000
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,11 @@ class Catalogue:
         if not sources and table.equals(self.table):
             return self
         return self.of(table, merged, self.founders)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a table of item vectors takes so much memory that models have to be sparing with them."""
+        return len(self) > _MANY_ITEMS
 
     def node_origins(self, earlier: "Catalogue") -> Ints:
         """For each node, its number in a catalogue that this one extends, or -1."""

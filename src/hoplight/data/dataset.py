@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, Self, TypedDict, Unpack
 
+import numpy as np
 import polars as pl
 
-from hoplight.data.arrays import Bools
+from hoplight.data.arrays import Bools, Ints
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.events import Events
 from hoplight.data.vocabulary import Vocabulary
@@ -73,6 +74,11 @@ class Dataset:
         data.catalogue, data.users, data.events, data.pairs = catalogue, users, events, pairs
         data.report, data.read_options = (), ReadOptions()
         return data
+
+    @property
+    def pair_codes(self) -> Ints:
+        """`pairs` as a `P × 2` array."""
+        return self.pairs.to_numpy().astype(np.int64)
 
     def with_catalogue(self, catalogue: Catalogue) -> Self:
         """The same events over a catalogue that extends this one's."""

@@ -22,7 +22,7 @@ class ItemTable:
 
     def __init__(self, vectors: Tensor, offsets: Tensor, everything: Ints) -> None:
         vectors, self.offsets, self._everything = vectors.detach(), offsets.detach(), everything
-        self._bytes = Bytes(vectors, self.offsets) if Bytes.suits(vectors) else None
+        self._bytes = Bytes(vectors) if Bytes.suits(vectors) else None
         self.vectors = vectors if self._bytes is None else self._bytes.as_floats()
 
     def scores(self, queries: Tensor, candidates: Ints, roughly: bool = False) -> Tensor:
@@ -32,7 +32,7 @@ class ItemTable:
         if not self._is_scanned(candidates):
             return linear(queries, pick(self.vectors, candidates[0]), pick(self.offsets, candidates[0]))
         if self._bytes is not None and (roughly or len(queries) <= _FEW_QUERIES):
-            scores = self._bytes.estimates(queries) if roughly else self._bytes.scores(queries)
+            scores = (self._bytes.estimates if roughly else self._bytes.scores)(queries, self.offsets)
         else:
             scores = linear(queries, self.vectors, self.offsets)
         return scores if candidates is self._everything else scores[:, candidates[0].copy()]

@@ -11,18 +11,27 @@ from hoplight.data.arrays import Ints
 from hoplight.data.ragged import Ragged
 from hoplight.training.products import linear
 
-_RELATION_BLOCK = 32
+_LEAST_BLOCK = 32
 
 
 def tensor(values: np.ndarray, like: Tensor) -> Tensor:
     """`values` on the device of `like`, and in its precision if they are floats."""
     converted = torch.from_numpy(values if values.flags.writeable else values.copy())
-    return converted.to(like.device, like.dtype if converted.is_floating_point() else None)
+    if values.dtype.kind == "f":
+        return converted.to(like)
+    return converted if like.is_cpu else converted.to(like.device)
 
 
 def pick(table: Tensor, rows: Ints) -> Tensor:
     """`table[rows]`, by the kernel with the fastest backward pass."""
-    return table.index_select(0, tensor(rows.ravel(), table)).view(*rows.shape, *table.shape[1:])
+    picked = table.index_select(0, tensor(rows.ravel(), table))
+    return picked if rows.ndim == 1 else picked.view(*rows.shape, *table.shape[1:])
+
+
+def pick_each(table: Tensor, *groups: Ints) -> list[Tensor]:
+    """`pick` for several groups of rows. They share one gradient, where each would fill its own as large as `table`."""
+    parts = pick(table, np.concatenate([rows.ravel() for rows in groups])).split([rows.size for rows in groups])
+    return [part.view(*rows.shape, *table.shape[1:]) for part, rows in zip(parts, groups, strict=True)]
 
 
 def look_up(table: Tensor, rows: Ints, sparse: bool = True) -> Tensor:
@@ -50,8 +59,9 @@ def distinct(*groups: Ints) -> tuple[Ints, list[Ints]]:
 
 def relate(matrices: Tensor, relations: Ints, vectors: Tensor) -> Tensor:
     """`matrices[r] @ v` for each row. Rows of one relation are multiplied in blocks, so none needs its own matrix."""
-    narrow = relations.astype(np.min_scalar_type(len(matrices)))  # NumPy sorts small integers by radix.
-    blocks, owners = Ragged.from_rows(narrow, np.arange(len(relations)), len(matrices)).chunked(_RELATION_BLOCK)
+    groups = Ragged.from_rows(relations, np.arange(len(relations)), len(matrices))
+    # Each block copies its matrix, and each relation's last block is padded. This size keeps both costs small.
+    blocks, owners = groups.chunked(max(_LEAST_BLOCK, len(relations) // (8 * np.count_nonzero(groups.lengths) + 1)))
     layout = blocks.padded()
     places = np.empty(len(relations), np.int64)
     places[blocks.values] = np.flatnonzero(layout >= 0)

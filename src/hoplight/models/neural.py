@@ -116,6 +116,10 @@ class EncodingModel(NeuralModel[S, N]):
     def table(self) -> ItemTable:
         return self.remembered(self._table)
 
+    def forget(self) -> None:
+        super().forget()
+        self._stored_vectors: Floats | None = None
+
     def item_vectors(self) -> Floats:
         return self.table.vectors.cpu().numpy()
 
@@ -124,12 +128,12 @@ class EncodingModel(NeuralModel[S, N]):
 
     def restore(self, state: Arrays) -> None:
         super().restore(state)
-        with torch.no_grad():
-            self._memory[self._table.__name__,] = self._table(state["item_vectors"])
+        self._stored_vectors = state["item_vectors"]
 
-    def _table(self, stored: Floats | None = None) -> ItemTable:
+    def _table(self) -> ItemTable:
         everything, offsets = self.data.catalogue.everything, self.offsets()
-        if stored is not None:
+        if (stored := self._stored_vectors) is not None:
+            self._stored_vectors = None  # The table may keep a rounded copy in their place.
             return ItemTable(tensor(stored, offsets), offsets, everything)
         vectors = offsets.new_empty(everything.size, self.encode(everything[0, :1]).shape[1])
         for block in np.array_split(everything[0], 1 + everything.size // self.items_at_once):

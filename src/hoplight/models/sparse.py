@@ -1,18 +1,27 @@
 """Products of a sparse pattern and a table of vectors, with fast gradients."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 from torch import Tensor
 from torch.nn import functional
 
+from hoplight.data.arrays import Floats, Ints
 from hoplight.data.ragged import Ragged
 from hoplight.models.layers import tensor
 
 
-def mix(matrix: csr_array, table: Tensor) -> Tensor:
+class Sparse(NamedTuple):
+    """The arrays of a `csr_array`, without its checks, which take longer than one query's product."""
+
+    data: Floats
+    indices: Ints
+    indptr: Ints
+
+
+def mix(matrix: csr_array | Sparse, table: Tensor) -> Tensor:
     """`matrix @ table`, for a fixed sparse matrix."""
     if not table.requires_grad or not torch.is_grad_enabled():
         return _bags(matrix, table)
@@ -20,7 +29,7 @@ def mix(matrix: csr_array, table: Tensor) -> Tensor:
     return mixed
 
 
-def _bags(matrix: csr_array, table: Tensor) -> Tensor:
+def _bags(matrix: csr_array | Sparse, table: Tensor) -> Tensor:
     indices, offsets = (tensor(part.astype(np.int64, copy=False), table) for part in (matrix.indices, matrix.indptr))
     weights = tensor(matrix.data, table)
     return functional.embedding_bag(
@@ -28,17 +37,22 @@ def _bags(matrix: csr_array, table: Tensor) -> Tensor:
     )
 
 
+def _transposed_bags(matrix: csr_array | Sparse, width: int, table: Tensor) -> Tensor:
+    transposed = csc_array((matrix.data, matrix.indices, matrix.indptr), (width, len(table)))
+    return _bags(transposed.tocsr(), table.contiguous())
+
+
 class _Mix(torch.autograd.Function):
     """The gradient is a second pass of the forward kernel, which is several times faster than PyTorch's own."""
 
     @staticmethod
-    def forward(ctx: Any, matrix: csr_array, table: Tensor) -> Tensor:
-        ctx.matrix = matrix
+    def forward(ctx: Any, matrix: csr_array | Sparse, table: Tensor) -> Tensor:
+        ctx.matrix, ctx.width = matrix, len(table)
         return _bags(matrix, table)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        return None, _bags(ctx.matrix.T.tocsr(), gradient.contiguous())
+        return None, _transposed_bags(ctx.matrix, ctx.width, gradient)
 
 
 def pooled(table: Tensor, groups: Ragged, weights: Tensor) -> Tensor:
@@ -50,7 +64,7 @@ def pooled(table: Tensor, groups: Ragged, weights: Tensor) -> Tensor:
 class _Pool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, groups: Ragged, table: Tensor, weights: Tensor) -> Tensor:
-        ctx.groups, ctx.matrix = groups, _weighted(groups, weights, len(table))
+        ctx.groups, ctx.matrix = groups, _weighted(groups, weights)
         ctx.save_for_backward(table)
         return _bags(ctx.matrix, table)
 
@@ -59,7 +73,7 @@ class _Pool(torch.autograd.Function):
         (table,), groups, for_weights = ctx.saved_tensors, ctx.groups, None
         if ctx.needs_input_grad[2]:
             for_weights = _dots(groups, gradient, table)
-        return None, _bags(ctx.matrix.T.tocsr(), gradient.contiguous()), for_weights
+        return None, _transposed_bags(ctx.matrix, len(table), gradient), for_weights
 
 
 def dots(groups: Ragged, vectors: Tensor, table: Tensor) -> Tensor:
@@ -78,8 +92,8 @@ class _Dots(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
         vectors, table = ctx.saved_tensors
-        matrix = _weighted(ctx.groups, gradient, len(table))
-        return None, _bags(matrix, table), _bags(matrix.T.tocsr(), vectors)
+        matrix = _weighted(ctx.groups, gradient)
+        return None, _bags(matrix, table), _transposed_bags(matrix, len(table), vectors)
 
 
 def _dots(groups: Ragged, vectors: Tensor, table: Tensor) -> Tensor:
@@ -90,5 +104,5 @@ def _dots(groups: Ragged, vectors: Tensor, table: Tensor) -> Tensor:
     return products
 
 
-def _weighted(groups: Ragged, weights: Tensor, width: int) -> csr_array:
-    return csr_array((weights.detach().cpu().numpy(), groups.values, groups.offsets), (len(groups), width))
+def _weighted(groups: Ragged, weights: Tensor) -> Sparse:
+    return Sparse(weights.detach().cpu().numpy(), groups.values, groups.offsets)

@@ -1,6 +1,7 @@
 """Ranked lists as the frame that users get."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -12,8 +13,13 @@ from hoplight.recommender.requests import Requests
 
 
 def sources(ranker: Ranker, fell_back: np.ndarray) -> pl.Series:
-    names = pl.Series("source", [ranker.model.settings.name, f"fallback:{ranker.fallback.settings.name}"])
-    return names[pl.Series(fell_back.astype(np.uint32))]
+    names = _source_names(ranker.model.settings.name, ranker.fallback.settings.name)
+    return names[pl.Series(fell_back.astype(np.uint32))] if fell_back.any() else names.new_from_index(0, len(fell_back))
+
+
+@cache
+def _source_names(model: str, fallback: str) -> pl.Series:
+    return pl.Series("source", [model, f"fallback:{fallback}"])
 
 
 def as_frame(ranker: Ranker, requests: Requests, lists: Lists, explain: bool) -> pl.DataFrame:

@@ -155,10 +155,12 @@ class _Reader:
 
     def ratings(self) -> Floats:
         """One for each item of each history."""
-        histories = self._columns.get("history", [None] * self._size * ("ratings" in self._columns))
+        if "ratings" not in self._columns:
+            return np.full(sum(len(history or ()) for history in self._columns.get("history", ())), np.nan)
+        histories = self._columns.get("history", [None] * self._size)
         values: list[Any] = []
         for row, history in enumerate(histories):
-            count, given = len(history or ()), self._columns["ratings"][row] if "ratings" in self._columns else None
+            count, given = len(history or ()), self._columns["ratings"][row]
             if given and len(given) != count:
                 raise HoplightError(
                     f"Query {row} has {len(given)} ratings for {count} history items. Give one for each."

@@ -1,5 +1,6 @@
 """Losses that more than one model can use."""
 
+import math
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from hoplight.data.arrays import Ints
 from hoplight.training.products import linear, rough
 
 _EXCLUDED = -1e4
+_BITS = math.log2(math.e)
 
 
 def sampled_softmax(positives: Tensor, negatives: Tensor, allowed: Tensor) -> Tensor:
@@ -38,13 +40,14 @@ class _LogPartition(torch.autograd.Function):
     def forward(
         ctx: Any, queries: Tensor, items: Tensor, offsets: Tensor, excluded: tuple[Ints, Ints], low: bool
     ) -> Tensor:
-        precision, queries, items = queries.dtype, rough(queries, low), rough(items, low)
-        weights = linear(queries, items, offsets - offsets.mean())
+        precision, items, centre = queries.dtype, rough(items, low), offsets.mean()
+        # In bits, since PyTorch's `exp2` is twice as fast as its `exp`.
+        weights = linear(rough(queries * _BITS, low), items, (offsets - centre) * _BITS)
         weights[excluded] = _EXCLUDED
         peaks = weights.amax(1, keepdim=True)
-        sums = weights.sub_(peaks).exp_().sum(1).to(precision)
+        sums = weights.sub_(peaks).exp2_().sum(1).to(precision)
         ctx.save_for_backward(queries, items, weights, sums)
-        return sums.log() + peaks[:, 0] + offsets.mean()
+        return sums.log() + peaks[:, 0].to(precision) / _BITS + centre
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None, None]:

@@ -35,27 +35,30 @@ def rough(values: Tensor, allowed: bool = True) -> Tensor:
 
 def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     """`inputs @ weights.T + bias`, in the precision of `inputs`."""
-    weights, bias = weights.to(inputs.dtype), None if bias is None else bias.to(inputs.dtype)
+    if weights.dtype != inputs.dtype:
+        weights, bias = weights.to(inputs.dtype), None if bias is None else bias.to(inputs.dtype)
     is_rough = inputs.dtype == torch.bfloat16
-    if not inputs.is_cpu or (inputs.numel() * len(weights) < _LARGE and not is_rough):
+    if not inputs.is_cpu or (inputs.numel() * weights.shape[0] < _LARGE and not is_rough):
         return functional.linear(inputs, weights, bias)
     if len(weights) == 1:
         sums = (inputs * weights[0]).sum(-1, keepdim=True)
         return sums if bias is None else sums + bias
-    if inputs.dim() == 2 and len(inputs) > 4 * _ROW_STEP and (spare := -len(inputs) % _row_step(len(inputs))):
-        # oneDNN compiles and keeps a kernel for each shape, and packed batches would bring a new one at every step.
+    if inputs.dim() == 2 and (spare := spare_rows(len(inputs))):
         return linear(torch.cat([inputs, inputs.new_zeros(spare, inputs.shape[1])]), weights, bias)[:-spare]
     if inputs.dtype != torch.float32 or not has_onednn():
         return functional.linear(inputs, weights, bias)
     if not torch.is_grad_enabled():
         return _onednn(inputs, weights, bias)
-    product: Tensor = _Product.apply(inputs.flatten(0, -2), weights)  # type: ignore[no-untyped-call]
-    product = product.unflatten(0, inputs.shape[:-1])
-    return product if bias is None else product + bias
+    product: Tensor = _Product.apply(inputs.flatten(0, -2), weights, bias)  # type: ignore[no-untyped-call]
+    return product.unflatten(0, inputs.shape[:-1])
 
 
-def _row_step(rows: int) -> int:
-    return max(_ROW_STEP, 1 << (rows.bit_length() - 5))
+def spare_rows(rows: int) -> int:
+    """How many rows bring a batch up to one of a few sizes.
+
+    oneDNN compiles and keeps a kernel for each shape, and packed batches would bring a new one at every step.
+    """
+    return -rows % max(_ROW_STEP, 1 << (rows.bit_length() - 5)) if rows > 4 * _ROW_STEP else 0
 
 
 @cache
@@ -73,30 +76,31 @@ def _onednn(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tens
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weights: Tensor) -> Tensor:
+    def forward(ctx: Any, inputs: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(inputs, weights)
-        return _onednn(inputs, weights)
+        return _onednn(inputs, weights, bias)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
         inputs, weights = ctx.saved_tensors
         for_inputs = _onednn(gradient, weights.T) if ctx.needs_input_grad[0] else None
+        for_bias = gradient.sum(0) if ctx.needs_input_grad[2] else None
         if not ctx.needs_input_grad[1]:
-            return for_inputs, None
+            return for_inputs, None, for_bias
         # oneDNN copies a transposed first operand, so that is the smaller one.
         is_narrow = gradient.shape[1] <= inputs.shape[1]
-        return for_inputs, _onednn(gradient.T, inputs.T) if is_narrow else _onednn(inputs.T, gradient.T).T
+        return for_inputs, _onednn(gradient.T, inputs.T) if is_narrow else _onednn(inputs.T, gradient.T).T, for_bias
 
 
 class Bytes:
-    """A table of vectors rounded to 8 bits for each number, and its offsets.
+    """A table of vectors rounded to 8 bits for each number.
 
     One query's time is the time to read the table from memory, so a quarter of the size is four times the speed.
     """
 
-    def __init__(self, vectors: Tensor, offsets: Tensor) -> None:
+    def __init__(self, vectors: Tensor) -> None:
         self._steps = torch.maximum(vectors.amax(1), -vectors.amin(1)).clamp(min=1e-12) / 127
-        self._table, self._offsets = (vectors / self._steps[:, None]).round_().to(torch.int8), offsets.contiguous()
+        self._table = (vectors / self._steps[:, None]).round_().to(torch.int8)
 
     @staticmethod
     def suits(vectors: Tensor) -> bool:
@@ -105,14 +109,12 @@ class Bytes:
     def as_floats(self) -> Tensor:
         return self._table.float().mul_(self._steps[:, None])
 
-    def scores(self, queries: Tensor) -> Tensor:
+    def scores(self, queries: Tensor, offsets: Tensor) -> Tensor:
         scores = torch.empty(len(queries), len(self._table))
-        _score_bytes(
-            *(part.numpy() for part in (self._table, self._steps, self._offsets, queries.contiguous(), scores))
-        )
+        _score_bytes(*(part.contiguous().numpy() for part in (self._table, self._steps, offsets, queries, scores)))
         return scores
 
-    def estimates(self, queries: Tensor) -> Tensor:
+    def estimates(self, queries: Tensor, offsets: Tensor) -> Tensor:
         """`scores` to a few thousandths of their range, for a batch: the queries are rounded to bytes too."""
         # Without VNNI, oneDNN adds two products in 16 bits, which leaves a query only 7.
         zero = 128 if torch.cpu.get_capabilities().get("avx512_vnni") else 64
@@ -120,7 +122,7 @@ class Bytes:
         rounded = (queries / step).round_().add_(zero).to(torch.uint8)
         # oneDNN would work the zero's share out anew at each call, which takes a third of its time.
         table, zeros, sums = self._packed
-        offsets = self._offsets - step * zero * sums
+        offsets = offsets - step * zero * sums
         scores: Tensor = torch.ops.onednn.qlinear_pointwise(
             rounded, step, 0, table, self._steps, zeros, offsets, 1.0, 0, torch.float32, "none", [], ""
         )

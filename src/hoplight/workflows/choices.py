@@ -15,7 +15,6 @@ _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 # Above this, EASE would take longer than the model that it stands beside.
 _QUICK_EASE_ITEMS = 4000
 _LARGE_EVENTS = 5_000_000
-_LARGE_CATALOGUE = 250_000
 
 
 def check_dataset(data: object) -> None:
@@ -42,7 +41,7 @@ def choose(data: Dataset, model: Settings | str | None, task: str | None) -> tup
 
 def is_large(data: Dataset) -> bool:
     """Whether an epoch takes so long, and a model so much memory, that each one fitted has to earn its place."""
-    return len(data.events) > _LARGE_EVENTS or len(data.catalogue) > _LARGE_CATALOGUE
+    return len(data.events) > _LARGE_EVENTS or data.catalogue.is_large
 
 
 def obstacle_to(settings: Settings, data: Dataset) -> str | None:

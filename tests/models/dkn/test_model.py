@@ -63,7 +63,8 @@ def test_probabilities_are_calibrated():
         predicted()[0].predict(later.drop("label"))["prediction"].to_numpy(),
     )
     for chosen in (probabilities < 0.25, probabilities >= 0.25):
-        assert probabilities[chosen].mean() == pytest.approx(labels[chosen].mean(), abs=0.07)
+        # The calibration rests on about 200 held-out rows of the likelier kind, so this is three standard errors.
+        assert probabilities[chosen].mean() == pytest.approx(labels[chosen].mean(), abs=0.1)
 
 
 def test_an_added_headline_is_linked_and_scored_at_once(tmp_path):

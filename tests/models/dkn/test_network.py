@@ -6,8 +6,9 @@ import torch
 
 import hoplight
 from hoplight.data.ragged import Ragged
+from hoplight.models.dkn import reading
 from hoplight.models.dkn.embedding import Translation, embed
-from hoplight.models.dkn.reading import attend, encode
+from hoplight.models.dkn.reading import encode, logits_of
 from hoplight.models.registry import create
 from hoplight.training.run import Run
 from tests import planted
@@ -65,11 +66,13 @@ def literal_logit(network, clicks, candidate):
         {"knowledge": "none", "attention": "mean"},
         {"knowledge": "entity", "mapping": "linear", "attention": "dot", "scoring": "dot"},
         {"knowledge": "context", "mapping": "none"},
+        {"title_length": 20},
     ],
 )
-def test_values_and_gradients_match_the_equations(options):
+def test_values_and_gradients_match_the_equations(options, monkeypatch):
+    monkeypatch.setattr(reading, "_CELLS_PER_CALL", 1)
     torch.manual_seed(0)
-    settings = hoplight.DKN(preset="paper", dim=3, entity_dim=3, filters=2, hidden=4, title_length=5, **options)
+    settings = hoplight.DKN(preset="paper", dim=3, entity_dim=3, filters=2, hidden=4, **{"title_length": 5} | options)
     given = planted.tables(users=6)
     given["graph"] = given["graph"][3:]
     model = create(settings, hoplight.Dataset(**given), "feed")
@@ -81,7 +84,7 @@ def test_values_and_gradients_match_the_equations(options):
         Ragged(np.array([0, 3, 4]), np.array([0, 30, 50, 70])),
         np.array([[1, 20], [60, 2]]),
     )
-    fast = attend(network, encode(network, model.titles, contexts, np.arange(96)), histories, candidates)[0]
+    fast = logits_of(network, encode(network, model.titles, contexts, np.arange(96)), histories, candidates)
     title = lambda item: literal_title(network, model.titles, contexts, item)  # noqa: E731
     slow = torch.stack(
         [

@@ -93,9 +93,7 @@ def test_values_and_gradients_match_the_equations(variant):
         weights.data = torch.randn_like(weights) * 0.4 + 0.5 * ("bias" in name)
     features, contexts, egos = torch.randn(7, 4).double(), torch.randn(3, 4).double(), np.array([4, 0, 6])
     edges = [np.array([[0, 1, 0], [0, 2, 1], [0, 3, 1], [1, 5, 2]]), np.array([[1, 2, 0], [1, 3, 2]])]
-    fast = network(
-        features, egos, [Triples(e[:, 0], egos[e[:, 0]], e[:, 1], e[:, 2], contexts, np.ones(len(e))) for e in edges]
-    )
+    fast = network(features, egos, [Triples(e[:, 0], e[:, 1], e[:, 2], contexts, np.ones(len(e))) for e in edges])
     slow = torch.stack(
         [
             literal_vector(

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from scipy.sparse import csr_array
 
 import hoplight
 from hoplight.data.ragged import Ragged
@@ -23,7 +24,8 @@ def ragged(lists):
 
 
 def matrices(session, edges, transitions=None):
-    whole, count = session_graphs(ragged([session]), edges, transitions).connections.toarray(), matrix_count(edges)
+    connections, count = session_graphs(ragged([session]), edges, transitions).connections, matrix_count(edges)
+    whole = csr_array(tuple(connections), (len(set(session)) * count,) * 2).toarray()
     return [whole[at::count, at::count] for at in range(count)]
 
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
 
 Embedding = Literal["transe", "transh", "transr", "transd"]
+LARGEST_BATCH = 1024
 
 
 class DKN(NetworkSettings):
@@ -50,8 +51,8 @@ class DKN(NetworkSettings):
 
     dim: int = Field(default=64, ge=1, le=1024)
     epochs: int = Field(default=10, ge=1)
-    batch_size: int = Field(default=256, ge=1)
-    """The histories in a step, each with its candidates."""
+    batch_size: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
+    """The histories in a step, each with its candidates. By default 256, or up to 1,024 for large data."""
     learning_rate: float = Field(default=0.005, gt=0)
     l2: float = Field(default=0.0, ge=0)
     dropout: float = Field(default=0.2, ge=0, lt=1)
@@ -104,5 +105,9 @@ class DKN(NetworkSettings):
         return None if data.catalogue.has_features else "it needs titles or attributes in `items`"
 
     def memory(self, data: "Dataset") -> tuple[float, str]:
-        titles = min(len(data.catalogue), self.batch_size * self.history) * self.title_length * sum(self.windows)
+        titles = (
+            min(len(data.catalogue), (self.batch_size or LARGEST_BATCH) * self.history)
+            * self.title_length
+            * sum(self.windows)
+        )
         return 24.0 * (len(data.catalogue.graph.nodes) + titles / 2) * self.dim, "`dim`, `batch_size` or `title_length`"

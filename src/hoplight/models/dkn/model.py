@@ -15,11 +15,11 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import Task
 from hoplight.models.contract import Evidence, Queries, Scorer
-from hoplight.models.dkn.config import DKN
+from hoplight.models.dkn.config import DKN, LARGEST_BATCH
 from hoplight.models.dkn.embedding import Translation, around, embed
 from hoplight.models.dkn.examples import Examples, Impressions
 from hoplight.models.dkn.network import KnowledgeNetwork
-from hoplight.models.dkn.reading import attend, encode, matches
+from hoplight.models.dkn.reading import attend, encode, logits_of, matches
 from hoplight.models.dkn.reasons import reasons
 from hoplight.models.dkn.titles import Titles
 from hoplight.models.examples import LikeBatch, Likes
@@ -35,7 +35,9 @@ from hoplight.training.samplers import Negatives
 
 _CELLS_AT_ONCE = 4_000_000
 _SHORTLIST = 200
+_POOLED_NEGATIVES = 512
 _LEAST_STEPS_PER_EPOCH = 30
+_AMPLE_STEPS_PER_EPOCH = 400
 _SPREAD = 0.1
 _BIAS_PRECISION = 8.0
 _FINE_PACE = 0.3
@@ -121,7 +123,9 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         return partial(shown.contests, settings.negatives, size), self._loss
 
     def _batch_size(self, examples: int) -> int:
-        return min(self.settings.batch_size, max(16, examples // _LEAST_STEPS_PER_EPOCH))
+        # Histories that share a step share their words and items, so a large step is cheaper for each of them.
+        size = self.settings.batch_size or int(np.clip(examples // _AMPLE_STEPS_PER_EPOCH, 256, LARGEST_BATCH))
+        return min(size, max(16, examples // _LEAST_STEPS_PER_EPOCH))
 
     def _start(self, run: Run) -> None:
         """Gives the words their first vectors, and embeds the graph."""
@@ -141,7 +145,9 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
     def _from_likes(self, likes: Likes, negatives: Negatives, batch: LikeBatch, rng: np.random.Generator) -> Examples:
         histories, layout = likes.histories(batch, rng), batch.targets.padded()
         targets = self.data.events.histories.values[layout]
-        drawn = negatives.draw(len(layout) * self.settings.negatives, rng).reshape(len(layout), -1)
+        # Each distinct item costs a pass of the convolution, so the histories take their negatives from one pool.
+        pool = negatives.draw(max(_POOLED_NEGATIVES, 2 * self.settings.negatives), rng)
+        drawn = rng.choice(pool, (len(layout), self.settings.negatives))
         own = histories.followed_by(Ragged(batch.targets.offsets, targets[layout >= 0])).padded()
         items, nothing = np.hstack([targets, drawn]), np.zeros_like(drawn, np.bool_)
         refused = np.hstack([np.zeros_like(targets, np.bool_), (drawn[..., None] != own[:, None]).all(2)])
@@ -151,7 +157,7 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         settings, network, histories = self.settings, self.network, examples.histories
         ids, (past, own) = distinct(histories.values, examples.items)
         vectors = self.encode(ids)
-        logits, penalty = attend(network, vectors, replace(histories, values=past), own)[0], vectors.new_zeros(())
+        logits, penalty = logits_of(network, vectors, replace(histories, values=past), own), vectors.new_zeros(())
         if settings.matches and is_final:
             logits = logits + matches(network, self.titles, histories, examples.items)
         if settings.item_bias and is_final:
@@ -194,7 +200,7 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
             own = histories.take(np.arange(top, min(top + height, len(queries))))
             for left in range(0, candidates.shape[1], pairs):
                 cells = slice(top, top + height), slice(left, left + pairs)
-                scores[cells] += attend(self.network, vectors, own, candidates[cells])[0]
+                scores[cells] += logits_of(self.network, vectors, own, candidates[cells])
                 if settings.matches:
                     scores[cells] += matches(self.network, self.titles, own, candidates[cells])
         return scores

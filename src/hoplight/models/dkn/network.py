@@ -6,14 +6,13 @@ from typing import cast
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
 from hoplight.data.arrays import Ints
 from hoplight.models.dkn.config import DKN
 from hoplight.models.layers import Dense, dropout, unit
-from hoplight.models.sparse import mix
+from hoplight.models.sparse import Sparse, mix
 from hoplight.training.products import linear
 
 MATCHES = 4
@@ -90,11 +89,10 @@ class KnowledgeNetwork(nn.Module):
         for size, layer in layers:
             spans = sliding_window_view(rows, size, axis=1) + first_tap + np.arange(size)
             offsets = np.arange(0, spans.size + 1, size * len(channels))
-            sums = csr_array(
-                (np.ones(spans.size, np.float32), spans.ravel(), offsets), (len(offsets) - 1, len(terms) * len(taps))
-            )
-            responses = mix(sums, terms.view(-1, filters)).view(*spans.shape[:2], filters)
-            features.append(max_pool2d(responses.mT[..., None], (spans.shape[1], 1)).flatten(1) + layer.bias)
+            sums = Sparse(np.ones(spans.size, np.float32), spans.ravel(), offsets)
+            # As one row of an image with its channels last, which is the layout that PyTorch pools fastest by far.
+            responses = mix(sums, terms.view(-1, filters)).view(len(spans), 1, -1, filters).permute(0, 3, 1, 2)
+            features.append(max_pool2d(responses, (1, spans.shape[1])).flatten(1) + layer.bias)
             first_tap += size
         return torch.cat(features, 1).relu()
 

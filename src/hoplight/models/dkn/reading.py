@@ -10,18 +10,22 @@ from hoplight.data.ragged import Ragged
 from hoplight.models.dkn.network import KnowledgeNetwork
 from hoplight.models.dkn.titles import Titles
 from hoplight.models.features import averages, profile_dots
-from hoplight.models.layers import distinct, dropout, look_up, pick, tensor
-from hoplight.models.sparse import mix
+from hoplight.models.layers import distinct, dropout, look_up, pick, pick_each, tensor
+from hoplight.models.sparse import Sparse, mix
 
 # Each similarity is brought to a like size, so that one learning rate suits all their weights.
 _TYPICAL_INVERSES = (10.0, 1.0, 4.0, 1.0)
+# One more pass of the network costs about as much as this many pairs of a click and a candidate.
+_CELLS_PER_CALL = 30_000
 
 
 def encode(network: KnowledgeNetwork, titles: Titles, contexts: Tensor, items: Ints) -> Tensor:
     """The vectors of some items. Each distinct word and entity is looked up, and mapped, once."""
     settings, word_bags, entity_bags = network.settings, titles.word_bags[items], titles.entity_bags[items]
-    words, (word_places, in_word_bags) = distinct(titles.words[items], word_bags.indices)
-    entities, (entity_places, in_entity_bags) = distinct(titles.entities[items], entity_bags.indices)
+    # Windows that hold only padding all give the same response, so one of them is enough.
+    length = np.count_nonzero(titles.words[items].any(axis=0)) + max(settings.windows)
+    words, (word_places, in_word_bags) = distinct(titles.words[items, :length], word_bags.indices)
+    entities, (entity_places, in_entity_bags) = distinct(titles.entities[items, :length], entity_bags.indices)
     word_vectors = look_up(network.words, words) * tensor(words > 0, network.words)[:, None]
     knowledge = word_vectors.new_zeros(len(entities), 0)
     if settings.knowledge != "none":
@@ -42,7 +46,7 @@ def encode(network: KnowledgeNetwork, titles: Titles, contexts: Tensor, items: I
 def _pooled(bags: csr_array, places: Ints, table: Tensor) -> Tensor:
     if not bags.nnz or not table.shape[1]:
         return table.new_zeros(bags.shape[0], table.shape[1])
-    return mix(csr_array((bags.data, places, bags.indptr), shape=(bags.shape[0], len(table))), table)
+    return mix(Sparse(bags.data, places, bags.indptr), table)
 
 
 def matches(network: KnowledgeNetwork, titles: Titles, histories: Ragged, candidates: Ints) -> Tensor:
@@ -65,5 +69,19 @@ def matches(network: KnowledgeNetwork, titles: Titles, histories: Ragged, candid
 def attend(network: KnowledgeNetwork, vectors: Tensor, histories: Ragged, candidates: Ints) -> tuple[Tensor, Tensor]:
     """The network's logits and attention. `histories` and the `B × C` candidates are places in `vectors`."""
     layout = histories.padded() if len(histories.values) else np.full((len(histories), 1), -1)
-    logits, attention = network(pick(vectors, layout.clip(0)), tensor(layout >= 0, vectors), pick(vectors, candidates))
+    clicks, own = pick_each(vectors, layout.clip(0), candidates)
+    logits, attention = network(clicks, tensor(layout >= 0, vectors), own)
     return logits, attention
+
+
+def logits_of(network: KnowledgeNetwork, vectors: Tensor, histories: Ragged, candidates: Ints) -> Tensor:
+    """The logits alone. Where it spares much padding, short histories are read apart from long ones."""
+    order = np.argsort(histories.lengths, kind="stable")
+    spared = (histories.lengths[order[-1]] - histories.lengths[order]) * np.arange(1, len(order) + 1)
+    if spared.max() * candidates.shape[1] < _CELLS_PER_CALL:
+        return attend(network, vectors, histories, candidates)[0]
+    parts = [
+        logits_of(network, vectors, histories.take(rows), candidates[rows])
+        for rows in np.split(order, [spared.argmax() + 1])
+    ]
+    return pick(torch.cat(parts), np.argsort(order))

@@ -9,8 +9,6 @@ from hoplight.models.settings import Names, NetworkSettings, Range
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
 
-_LARGE_CATALOGUE = 250_000
-
 
 class MultiSage(NetworkSettings):
     """Related items, through the users, sessions, attributes and entities that they share."""
@@ -43,8 +41,8 @@ class MultiSage(NetworkSettings):
         "scale": Range(10.0, 30.0),
     }
 
-    dim: int = Field(default=0, ge=0, le=2048)
-    """The width of the vectors. 0 takes 256, or 128 for a catalogue of more than 250,000 items."""
+    dim: int | None = Field(default=None, ge=1, le=2048)  # type: ignore[assignment]
+    """The width of the vectors. By default 256, or 128 for a catalogue of more than 250,000 items."""
     epochs: int = Field(default=4, ge=1)
     batch_size: int = Field(default=512, ge=2)
     """The pairs in a step."""
@@ -88,7 +86,7 @@ class MultiSage(NetworkSettings):
     """Under a context, what an item that has it gains in cosine."""
 
     def dim_for(self, data: "Dataset") -> int:
-        return self.dim or (256 if len(data.catalogue) <= _LARGE_CATALOGUE else 128)
+        return self.dim or (128 if data.catalogue.is_large else 256)
 
     def memory(self, data: "Dataset") -> tuple[float, str]:
         step = 16 * self.batch_size * self.neighbours

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hoplight.data.arrays import Ints
+from hoplight.data.arrays import Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
 from hoplight.errors import unknown_name
@@ -36,7 +36,7 @@ def context_type(data: Dataset, name: str) -> ContextType:
         rows = events.session_rows()
         members = Ragged(rows.offsets, events.ints("item")[rows.values])
     elif name == "pairs":
-        pairs = np.unique(np.sort(data.pairs.to_numpy().astype(np.int64), axis=1), axis=0)
+        pairs = np.unique(np.sort(data.pair_codes, axis=1), axis=0)
         members = Ragged(2 * np.arange(len(pairs) + 1), pairs.ravel())
     else:
         relation = graph.relations.look_up([name, name.lower()]).max()
@@ -69,3 +69,12 @@ def holders(data: Dataset, nodes: Ints) -> Ragged:
     count, linked = len(data.catalogue), data.catalogue.graph.edges.neighbours.take(nodes)
     linked = Ragged(np.arange(len(nodes) + 1), nodes).followed_by(linked)
     return linked.filter((linked.values >= 0) & (linked.values < count))
+
+
+def with_context_bonus(scores: Floats, data: Dataset, contexts: Ints, candidates: Ints, bonus: float) -> Floats:
+    """`scores`, in which each candidate that has its query's context gains `bonus`."""
+    rows = np.flatnonzero(contexts >= 0)
+    scores = scores.copy() if len(rows) else scores
+    for row in rows:
+        scores[row] += bonus * np.isin(candidates[row % len(candidates)], holders(data, contexts[row : row + 1]).values)
+    return scores

@@ -5,7 +5,6 @@ import numpy as np
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.graph import Edges
-from hoplight.data.ragged import Ragged
 from hoplight.models.examples import REPLAY
 from hoplight.training.samplers import with_replay
 
@@ -17,7 +16,7 @@ _REACH = 3
 def draw_pairs(data: Dataset, fresh: Bools | None, fresh_pairs: Bools | None, rng: np.random.Generator) -> Ints:
     """One epoch, `P × 2`: the known pairs, or else items that one owner liked, close together if there is an order."""
     if len(data.pairs):
-        pairs = data.pairs.to_numpy().astype(np.int64)
+        pairs = data.pair_codes
         pairs = pairs[rng.permutation(len(pairs)) if fresh_pairs is None else with_replay(fresh_pairs, REPLAY, rng)]
         return np.asarray(rng.permuted(pairs[pairs[:, 0] != pairs[:, 1]], axis=1))
     likes, owners = data.events.histories, data.events.histories.rows
@@ -35,7 +34,6 @@ def draw_pairs(data: Dataset, fresh: Bools | None, fresh_pairs: Bools | None, rn
 def shared_contexts(edges: Edges, pairs: Ints, rng: np.random.Generator) -> Ints:
     """For each pair, a random node that both items are linked to, or -1."""
     first, second = (edges.neighbours.take(side) for side in pairs.T)
-    size = len(edges.degrees)
-    shared: Ragged = first.filter(np.isin(first.rows * size + first.values, second.rows * size + second.values))
+    shared = first.filter(first.among(second))
     chosen = shared.offsets[:-1] + (rng.random(len(pairs)) * shared.lengths).astype(np.int64)
     return np.where(shared.lengths > 0, np.append(shared.values, -1)[chosen], -1)

@@ -16,7 +16,7 @@ from hoplight.models.contract import Evidence, Queries
 from hoplight.models.features import averages
 from hoplight.models.layers import distinct, pick, tensor, unit
 from hoplight.models.multisage.config import MultiSage
-from hoplight.models.multisage.contexts import context_type, default_types, holders
+from hoplight.models.multisage.contexts import context_type, default_types, holders, with_context_bonus
 from hoplight.models.multisage.examples import draw_pairs, shared_contexts
 from hoplight.models.multisage.features import Content, item_features, principal_axes
 from hoplight.models.multisage.network import ContextNetwork, Triples
@@ -26,7 +26,7 @@ from hoplight.models.neural import EncodingModel
 from hoplight.models.sparse import mix
 from hoplight.training.loop import Stage, in_batches, train
 from hoplight.training.optimisers import Adam
-from hoplight.training.products import rough
+from hoplight.training.products import rough, spare_rows
 from hoplight.training.run import Run
 
 _MEMBERS_READ = 32
@@ -47,7 +47,7 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         self._types = [context_type(self.data, name) for name in self.settings.contexts or ()]
         self._neighbours: list[Neighbours] | None = None
         self._features: Tensor | None = None
-        pairs = self.data.pairs.to_numpy().astype(np.int64).ravel()
+        pairs = self.data.pair_codes.ravel()
         self._counts = (
             np.bincount(pairs, minlength=len(self.data.catalogue)) if len(pairs) else self.data.events.like_counts
         )
@@ -84,14 +84,14 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         ]
 
     def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
-        now, before = (each.pairs.to_numpy().astype(np.int64) @ [len(data.catalogue), 1] for each in (data, self.data))
+        now, before = (each.pair_codes @ [len(data.catalogue), 1] for each in (data, self.data))
         self._fresh_pairs = ~np.isin(now, before)
         super().update(data, fresh, run)
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
         settings, network = self.settings, self.network
         if fresh is None:
-            axes = principal_axes(self.data, self._content.matrix, settings.dim)
+            axes = principal_axes(self.data, self._content.matrix, network.projection.shape[1])
             for buffer, values in zip((network.projection, network.from_admirers), axes, strict=True):
                 buffer.copy_(values)
 
@@ -113,7 +113,7 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
 
     def _weigh_popularity(self, weight: float) -> None:
         self.settings = self.settings.model_copy(update={"popularity": weight})
-        self.table.offsets[:] = self.offsets()
+        self.table.offsets = self.offsets()
 
     def _loss(self, rng: np.random.Generator, pairs: Ints) -> Tensor:
         settings, size = self.settings, len(pairs)
@@ -169,9 +169,9 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
             owners = np.nonzero(kept)[0]
             contexts, (through,) = distinct(own.contexts[egos][kept])
             # A context's features are the mean of a few of its items', so that a hub costs no more than any other.
-            features = rough(self._mean_features(kind.members.take(contexts, _MEMBERS_READ)), network.training)
-            triples.append(Triples(owners, places[owners], near, through, features, own.shares[egos][kept]))
-        vectors: Tensor = network(rough(pick(self.features, ids), network.training), places, triples)
+            features = rough(self._mean_features(kind.members.take(_filled(contexts), _MEMBERS_READ)), network.training)
+            triples.append(Triples(owners, near, through, features, own.shares[egos][kept]))
+        vectors: Tensor = network(rough(pick(self.features, _filled(ids)), network.training), places, triples)
         return vectors
 
     def _under(self, vectors: Tensor, nodes: Ints) -> Tensor:
@@ -202,12 +202,11 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         return np.where(queries.contexts[:, None] < 0, near, -1)
 
     def scores(self, queries: Queries, candidates: Ints) -> Tensor:
-        scores = self.table.scores(self._asked(queries), candidates)
-        for row in np.flatnonzero(queries.contexts >= 0):
-            linked = holders(self.data, queries.contexts[row : row + 1]).values
-            has_context = np.isin(candidates[row % len(candidates)], linked)
-            scores[row] += self.settings.context_bonus * tensor(has_context, scores)
-        return scores
+        return self.table.scores(self._asked(queries), candidates)
+
+    def score(self, queries: Queries, candidates: Ints) -> Floats:
+        scores = super().score(queries, candidates)
+        return with_context_bonus(scores, self.data, queries.contexts, candidates, self.settings.context_bonus)
 
     def can_answer(self, queries: Queries) -> Bools:
         return queries.items.has_any(self._is_informative)
@@ -229,3 +228,8 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     @property
     def _ties(self) -> Ties:
         return Ties(self._content.features, self.settings.contexts or (), self._types, self.neighbours)
+
+
+def _filled(ids: Ints) -> Ints:
+    """With repeats at the end. Otherwise each product would copy the batch to fill it up."""
+    return np.append(ids, ids[: spare_rows(len(ids))])

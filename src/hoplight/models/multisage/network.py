@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.ragged import Ragged
-from hoplight.models.layers import Dense, dropout, pick, tensor, unit
+from hoplight.models.layers import Dense, dropout, pick, pick_each, tensor, unit
 from hoplight.models.multisage.config import MultiSage
 from hoplight.models.sparse import pooled
 from hoplight.training.products import linear
@@ -20,11 +20,10 @@ _SLOPE = 0.2
 
 @dataclass(frozen=True)
 class Triples:
-    """One context type's `E` triples (v, o, u), packed. `owners` are places in the batch, and `egos` and `neighbours`
+    """One context type's `E` triples (v, o, u), packed. `owners` are places in the batch, and `neighbours`
     in the targets' vectors. `features` are the distinct contexts', and `contexts` places in them."""
 
     owners: Ints
-    egos: Ints
     neighbours: Ints
     contexts: Ints
     features: Tensor
@@ -34,15 +33,17 @@ class Triples:
 class Tower(nn.Module):
     """Dense layers with ReLU. A residual one has no last ReLU, and starts at zero."""
 
-    def __init__(self, settings: MultiSage) -> None:
+    def __init__(self, settings: MultiSage, dim: int) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(Dense(settings.dim, settings.dim) for _ in range(settings.layers))
+        self.layers = nn.ModuleList(Dense(dim, dim) for _ in range(settings.layers))
         self.is_residual = settings.residual
         if settings.residual:
             for weights in self.layers[-1].parameters():
                 nn.init.zeros_(weights)
 
     def forward(self, features: Tensor) -> Tensor:
+        # A plain tower's first weights suit features of variance 1, and these have length 1.
+        features = features if self.is_residual else features * math.sqrt(features.shape[1])
         for number, layer in enumerate(self.layers, 1):
             features = layer(features)
             features = features if self.is_residual and number == len(self.layers) else features.relu()
@@ -52,10 +53,10 @@ class Tower(nn.Module):
 class View(nn.Module):
     """What belongs to one context type: its tower, how a context meets a target, and the attention."""
 
-    def __init__(self, settings: MultiSage) -> None:
+    def __init__(self, settings: MultiSage, dim: int) -> None:
         super().__init__()
-        self.settings, dim, heads = settings, settings.dim, settings.heads
-        self.tower = Tower(settings)
+        self.settings, heads = settings, settings.heads
+        self.tower = Tower(settings, dim)
         self.join = Dense(2 * dim, dim) if settings.variant == "concat" else nn.Identity()
         self.for_targets, self.for_contexts = (
             nn.Parameter(torch.randn(heads, _ATTENTION_DIM, dim) / math.sqrt(dim)) for _ in range(2)
@@ -65,7 +66,7 @@ class View(nn.Module):
         self.walk_power = nn.Parameter(torch.ones(()))
 
     def contexts(self, features: Tensor) -> Tensor:
-        codes: Tensor = self.tower(features * math.sqrt(self.settings.dim) if not self.settings.residual else features)
+        codes: Tensor = self.tower(features)
         return (1 + codes).relu() if self.settings.residual and self.settings.variant.startswith("mask") else codes
 
     def meet(self, targets: Tensor, contexts: Tensor) -> Tensor:
@@ -76,23 +77,21 @@ class View(nn.Module):
             return joined + targets if self.settings.residual else joined
         return targets if variant == "plain" else targets + contexts if variant == "trans" else targets * contexts
 
-    def forward(self, targets: Tensor, triples: Triples, size: int) -> Tensor:
-        """`Σ_u ᾱ_u (φ(v, o) + φ(u, o))` for each of the `size` egos."""
-        settings, codes = self.settings, self.contexts(triples.features)
-        other, context = pick(targets, triples.neighbours), pick(codes, triples.contexts)
-        precise = self.attend.dtype
+    def forward(self, egos: Tensor, other: Tensor, triples: Triples) -> Tensor:
+        """`Σ_u ᾱ_u (φ(v, o) + φ(u, o))` for each of the `B × d` egos. `other` holds each triple's `z_t(u)`."""
+        settings, context = self.settings, pick(self.contexts(triples.features), triples.contexts)
+        size, precise = len(egos), self.attend.dtype
         if settings.variant == "mask-atn":
             # `aᵀ [W z_v ; W' z_o ; W z_u]` is a sum of three numbers, each of which depends on one node.
             probes = torch.einsum(
                 "phk,phkd->pdh", self.attend, torch.stack([self.for_targets, self.for_contexts, self.for_targets])
             )
-            parts = zip(
-                (targets, codes, targets), probes, (triples.egos, triples.contexts, triples.neighbours), strict=True
+            own, through, near = (
+                linear(nodes, probe.T).to(precise) for nodes, probe in zip((egos, context, other), probes, strict=True)
             )
-            terms = [pick((linear(nodes, probe.T)).to(precise), places) for nodes, probe, places in parts]
-            logits = nn.functional.leaky_relu(terms[0] + terms[1] + terms[2], _SLOPE)
+            logits = nn.functional.leaky_relu(pick(own, triples.owners) + through + near, _SLOPE)
         elif settings.variant == "mask-diff":
-            gaps = (pick(targets, triples.egos) - other) * context
+            gaps = (pick(egos, triples.owners) - other) * context
             logits = -(gaps.square().sum(1, keepdim=True).to(precise) + 1e-12).sqrt()
         else:
             logits = self.attend.new_zeros(len(other), 1)
@@ -105,7 +104,7 @@ class View(nn.Module):
         if settings.residual:
             messages, weights = self.meet(other, context), weights * self.log_weight.exp()
         else:
-            messages = self.meet(pick(targets, triples.egos), context) + self.meet(other, context)
+            messages = self.meet(pick(egos, triples.owners), context) + self.meet(other, context)
         by_ego = Ragged.from_lengths(np.bincount(triples.owners, minlength=size), np.arange(len(messages)))
         return pooled(messages.to(precise), by_ego, weights[:, 0])
 
@@ -123,25 +122,27 @@ class ContextNetwork(nn.Module):
 
     def __init__(self, settings: MultiSage, columns: int, items: int) -> None:
         super().__init__()
-        self.settings = settings
-        self.projection = nn.Buffer(torch.zeros(columns, settings.dim))
-        self.from_admirers = nn.Buffer(torch.zeros(items, settings.dim))
-        self.tower = Tower(settings)
-        self.views = nn.ModuleList(View(settings) for _ in settings.contexts or ())
-        self.query_view, self.steering = View(settings), nn.Parameter(torch.tensor(0.5))
+        assert settings.dim is not None
+        self.settings, dim = settings, settings.dim
+        self.projection = nn.Buffer(torch.zeros(columns, dim))
+        self.from_admirers = nn.Buffer(torch.zeros(items, dim))
+        self.tower = Tower(settings, dim)
+        self.views = nn.ModuleList(View(settings, dim) for _ in settings.contexts or ())
+        self.query_view, self.steering = View(settings, dim), nn.Parameter(torch.tensor(0.5))
 
     def targets(self, features: Tensor) -> Tensor:
         features = dropout(features, self.settings.dropout, self.training)
-        codes: Tensor = self.tower(features if self.settings.residual else features * math.sqrt(self.settings.dim))
+        codes: Tensor = self.tower(features)
         return features + codes if self.settings.residual else codes
 
     def forward(self, features: Tensor, egos: Ints, triples: list[Triples]) -> Tensor:
-        targets, alone = self.targets(features), torch.ones(len(egos), 1, device=features.device, dtype=features.dtype)
-        for own in triples if not self.settings.residual else ():
-            alone[own.owners] = 0
-        total = pick(targets, egos) * alone
-        for view, own in zip(self.views, triples, strict=True):
-            total = total + view(targets, own, len(egos)) if len(own.owners) else total
+        own, *others = pick_each(self.targets(features), egos, *(each.neighbours for each in triples))
+        alone = own.new_ones(len(egos), 1)
+        for each in triples if not self.settings.residual else ():
+            alone[each.owners] = 0
+        total = own * alone
+        for view, other, each in zip(self.views, others, triples, strict=True):
+            total = total + view(own, other, each) if len(each.owners) else total
         return unit(total.to(self.steering.dtype))
 
     def under(self, vectors: Tensor, context_features: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor
 
 from hoplight.data.arrays import Bools, Ints
@@ -13,11 +12,11 @@ from hoplight.data.graph import Edges
 from hoplight.data.ragged import Ragged
 from hoplight.errors import unknown_name
 from hoplight.models.features import tf_idf
-from hoplight.models.layers import Candidates, distinct, look_up, pick, tensor
+from hoplight.models.layers import Candidates, distinct, look_up, pick, pick_each, tensor
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.ripplenet.network import Memories, RippleNetwork
 from hoplight.models.ripplenet.ripples import RippleSets, draw_ripples
-from hoplight.models.sparse import mix, pooled
+from hoplight.models.sparse import Sparse, mix, pooled
 
 _ORDERED_SEEDS = 30
 _PRIOR_LIKES = 0.5
@@ -63,22 +62,17 @@ class Encoder:
         rows = self.features[items]
         nodes, (own, neighbours, heads, tails) = distinct(items, rows.indices, sets.heads, sets.tails)
         vectors = look_up(network.entities, nodes, self.settings.sparse_updates)
-        blend = csr_array((rows.data, neighbours, rows.indptr), shape=(len(items), len(nodes)))
+        blend = Sparse(rows.data, neighbours, rows.indptr)
         known = tensor(is_known.astype(np.float32), vectors)
-        own_vectors, head_vectors, tail_vectors = pick(
-            vectors, np.concatenate([own, heads.ravel(), tails.ravel()])
-        ).split([len(own), heads.size, tails.size])
+        own_vectors, head_vectors, tail_vectors = pick_each(vectors, own, heads, tails)
         biases = torch.zeros_like(known)
         if self.settings.item_bias:
             offsets = look_up(network.biases, nodes, self.settings.sparse_updates)
             biases = pick(offsets, own)[:, 0] * known + mix(blend, offsets)[:, 0] * tensor(is_new, known)
             biases = biases + tensor(np.where(is_new, np.log(_PRIOR_LIKES), self._priors[items]), known)
-        from_neighbours = mix(blend, vectors) if blend.nnz else torch.zeros_like(own_vectors)
+        from_neighbours = mix(blend, vectors) if rows.nnz else torch.zeros_like(own_vectors)
         embedded = Items(network.item_vectors(own_vectors, from_neighbours, known), biases, known)
-        shape = (*heads.shape, self.settings.dim)
-        return embedded, network.remember(
-            head_vectors.view(shape), sets.relations, tail_vectors.view(shape), sets.reached
-        )
+        return embedded, network.remember(head_vectors, sets.relations, tail_vectors, sets.reached)
 
     def history_sums(self, network: RippleNetwork, items: Items, histories: Ragged) -> tuple[Tensor, Tensor]:
         """The arguments of `hop_zero`. `histories` holds places in `items`."""

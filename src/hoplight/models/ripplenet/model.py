@@ -17,7 +17,7 @@ from hoplight.data.tasks import Task
 from hoplight.models.contract import Evidence, Queries, Scorer
 from hoplight.models.examples import LikeBatch, Likes
 from hoplight.models.item_table import ItemTable
-from hoplight.models.layers import Candidates, distinct, pick, tensor
+from hoplight.models.layers import Candidates, distinct, pick, pick_each, tensor
 from hoplight.models.neural import NeuralModel
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.ripplenet.encoding import Encoder, Items
@@ -110,7 +110,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
             hidden = (rng.random(len(ids)) < settings.id_dropout) & encoder.has_features[ids]
         sets = encoder.ripples(histories, rng)
         items, memories = encoder.embed(network, ids, ~hidden, hidden & batch.cold, sets)
-        candidates = Candidates(pick(items.vectors, own), pick(items.vectors, shared))
+        candidates = Candidates(*pick_each(items.vectors, own, shared))
         places = np.hstack([own, np.broadcast_to(shared, (len(own), len(shared)))])
         logits = encoder.direct_logits(network, items, Ragged(histories.offsets, past), candidates, places)
         # Side by side, the two kinds of candidate would be copied in each of the hops' large tensors.

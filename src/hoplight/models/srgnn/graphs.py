@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.ragged import Ragged
 from hoplight.kernels import kernel
+from hoplight.models.sparse import Sparse
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class SessionGraphs:
 
     nodes: Ragged
     clicks: Ragged
-    connections: csr_array
+    connections: Sparse
     ages: Ints
     visits: Ints
 
@@ -48,7 +49,7 @@ def session_graphs(sessions: Ragged, edges: str, transitions: csr_array | None =
         is_out, own, other = rows % 2 == 1, items[rows // 2], items[columns // 2]
         totals = np.where(is_out, transitions.sum(axis=1)[own], transitions.sum(axis=0)[own])
         weights = transitions[np.where(is_out, own, other), np.where(is_out, other, own)] / np.maximum(totals, 1)
-    connections = csr_array((weights, columns, starts), shape=(len(items) * count,) * 2)
+    connections = Sparse(weights, columns, starts)
     return SessionGraphs(Ragged(offsets, items), Ragged(sessions.offsets, clicks), connections, ages, visits)
 
 

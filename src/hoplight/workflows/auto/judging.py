@@ -51,10 +51,10 @@ def _pruned(tutor: Tutor, panel: Panel, finders: list[bool], run: Run) -> tuple[
     """A ranker without the members that add nothing, and the features that it uses."""
     (ranker, loss), count = tutor.teach_afresh(run), len(panel.members)
     used = np.ones(ranker.scaling.shape[1], np.bool_)
-    for number in range(count - 1, 0, -1):
+    for number in [number for number in range(count - 1, 0, -1) if not finders[number]]:
         fewer = used & ~np.isin(np.arange(len(used)), (number, count + number))
         smaller, smaller_loss = tutor.teach(fewer, run, ranker)
-        if smaller_loss <= loss * (1 + _NOTICEABLE_LOSS) and not finders[number]:
+        if smaller_loss <= loss * (1 + _NOTICEABLE_LOSS):
             name = panel.members[number].settings.name
             run.reporter.say(f"`{panel.task}`: dropped {name}, which adds nothing to the pool or the ranker.")
             ranker, loss, used = smaller, min(loss, smaller_loss), fewer

@@ -10,7 +10,7 @@ from hoplight.data.tasks import TASKS, Task, supported_tasks
 from hoplight.models.auto import Auto
 from hoplight.models.contract import Evidence, Model, Queries, Scorer, strongest
 from hoplight.models.features import averages, profile_dots
-from hoplight.models.multisage.contexts import holders
+from hoplight.models.multisage.contexts import with_context_bonus
 from hoplight.training.run import Run
 from hoplight.workflows.auto.convening import convene
 from hoplight.workflows.auto.panel import Panel, under
@@ -68,27 +68,16 @@ class AutoModel(Model[Auto]):
     def score(self, queries: Queries, candidates: Ints) -> Floats:
         panel = self._panel(queries.task)
         scores = panel.score(self._asked(queries), candidates)
-        return (
-            scores
-            if panel.ranker is None and panel.members[0].settings.takes_context
-            else self._steered(scores, queries, candidates)
-        )
+        is_steered = panel.ranker is None and panel.members[0].settings.takes_context
+        return scores if is_steered else self._steered(scores, queries, candidates)
 
     def _steered(self, scores: Floats, queries: Queries, candidates: Ints) -> Floats:
         """Under a context, the items that have it come first."""
-        for row in np.flatnonzero(queries.contexts >= 0):
-            scores[row] += _CONTEXT_BONUS * np.isin(
-                candidates[row % len(candidates)], holders(self.data, queries.contexts[row : row + 1]).values
-            )
-        return scores
+        return with_context_bonus(scores, self.data, queries.contexts, candidates, _CONTEXT_BONUS)
 
     def retrievers(self, task: Task) -> list[tuple[Scorer, int]]:
         def steered(score: Scorer) -> Scorer:
-            def scorer(queries: Queries, candidates: Ints) -> Floats:
-                scores = score(self._asked(queries), candidates)
-                return self._steered(scores.copy(), queries, candidates) if (queries.contexts >= 0).any() else scores
-
-            return scorer
+            return lambda queries, among: self._steered(score(self._asked(queries), among), queries, among)
 
         panel = self._panel(task)
         return [(steered(score), depth) for score, depth in panel.retrievers(self.settings.pool, panel.signals)]

@@ -137,7 +137,7 @@ def _item_counts(events: Events) -> Iterator[Floats]:
 def _item_surroundings(data: Dataset, features: ItemFeatures) -> Iterator[Floats]:
     """How connected each item is, and how well liked the others are that share its nodes or its words."""
     yield np.log1p(data.catalogue.graph.edges.degrees[: len(data.catalogue)])
-    yield np.log1p(np.bincount(data.pairs.to_numpy().astype(np.int64).ravel(), minlength=len(data.catalogue)))
+    yield np.log1p(np.bincount(data.pair_codes.ravel(), minlength=len(data.catalogue)))
     is_known, likes = ~data.events.is_new * 1.0, np.log1p(data.events.like_counts)
     mean = likes.sum() / max(1, is_known.sum())
     for bags in (features.nodes, features.words):
@@ -168,7 +168,7 @@ def _matrices(data: Dataset, task: Task) -> Iterator[tuple[str, csr_array]]:
     if task == "next":
         yield "repeats", csr_array(diags_array(np.ones(size, np.float32)))
     if task == "related":
-        first, second = data.pairs.to_numpy().astype(np.int64).reshape(-1, 2).T
+        first, second = data.pair_codes.T
         known = csr_array(
             (np.ones(2 * len(first), np.float32), (np.append(first, second), np.append(second, first))),
             shape=(size, size),
