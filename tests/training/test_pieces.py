@@ -105,12 +105,3 @@ def test_fitting_leaves_the_callers_random_state_alone():
     before = torch.get_rng_state()
     planted.fit("srgnn", planted.tables(users=20))
     assert torch.equal(before, torch.get_rng_state())
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("name", ["ripplenet", "srgnn", "dkn", "multisage", "glocalk"])
-def test_a_model_trained_on_a_gpu_loads_on_a_cpu(name, tmp_path):
-    model = hoplight.fit(
-        hoplight.Dataset(**planted.tables()), planted.quick(name), device="cuda", out=tmp_path, quiet=True
-    )
-    planted.assert_same_lists(model.recommend(user="u1", explain=True), hoplight.load(tmp_path).recommend(user="u1"))

@@ -35,7 +35,7 @@ def rough(values: Tensor, allowed: bool = True) -> Tensor:
 
 def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     """`inputs @ weights.T + bias`, in the precision of `inputs`."""
-    if weights.dtype != inputs.dtype:
+    if weights.dtype != inputs.dtype or (bias is not None and bias.dtype != inputs.dtype):
         weights, bias = weights.to(inputs.dtype), None if bias is None else bias.to(inputs.dtype)
     is_rough = inputs.dtype == torch.bfloat16
     if not inputs.is_cpu or (inputs.numel() * weights.shape[0] < _LARGE and not is_rough):
