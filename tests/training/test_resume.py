@@ -22,6 +22,13 @@ from hoplight.training import checkpoints
 checkpoints.LEAST_INTERVAL = 0
 raise SystemExit(main())
 """
+EACH_ITS_OWN_FILES = """
+import os, sys
+from hoplight.cli import main
+
+sys.argv[1:] = [word.replace("#", os.environ["RANK"]) for word in sys.argv[1:]]
+main()
+"""
 FIT = [
     "fit",
     "data",
@@ -132,6 +139,22 @@ def test_two_processes_match_one_and_recover_from_losing_a_worker(shop):
     lists = pl.read_parquet(shop / "lists.parquet")
     assert lists["query"].equals(together.recommend(queries)["query"])
     planted.assert_same_lists(lists, together.recommend(queries))
+
+
+def test_processes_with_different_files_are_refused(shop):
+    (shop / "each.py").write_text(EACH_ITS_OWN_FILES)
+    clicks = planted.tables()["interactions"]
+    for rank in (0, 1):
+        clicks[rank:].write_csv(shop / f"clicks{rank}.csv")
+        planted.fit("popular").save(shop / f"model{rank}")
+    clicks.select("user").write_csv(shop / "queries.csv")
+    for command, cause in {
+        "fit clicks#.csv --model srgnn --out model": "data or settings",
+        "recommend model# --queries queries.csv": "model or queries",
+    }.items():
+        done = subprocess.run([*TORCHRUN, "each.py", *command.split()], cwd=shop, capture_output=True, text=True)
+        assert f"differ in their {cause}" in done.stderr
+    assert not (shop / "model").exists()
 
 
 def test_a_model_that_cannot_be_distributed_says_so(monkeypatch):

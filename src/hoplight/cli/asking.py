@@ -1,5 +1,6 @@
 """The commands that put questions to a model."""
 
+import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -75,22 +76,25 @@ def recommend(
             explain=explain,
         )  # fmt: skip
 
-    lists = _shared_out(ask, device, asked) if "WORLD_SIZE" in os.environ else ask(device, asked)
+    lists = _shared_out(ask, model, device, asked) if "WORLD_SIZE" in os.environ else ask(device, asked)
     if lists is not None:
         show_lists(lists, out)
 
 
 def _shared_out(
-    ask: "Callable[[str, pl.DataFrame], pl.DataFrame]", device: str, queries: "pl.DataFrame | None"
+    ask: "Callable[[str, pl.DataFrame], pl.DataFrame]", model: Path, device: str, queries: "pl.DataFrame | None"
 ) -> "pl.DataFrame | None":
     """Under `torchrun`, each process answers a slice of the queries, and the first gets all the answers."""
     import polars as pl
 
+    from hoplight.recommender.folder import current_version
     from hoplight.training import team
 
     if queries is None:
         raise HoplightError("Several processes can only share out --queries. Start one for a single query.")
     with team.assembled(device) as own_device:
+        digest = hashlib.sha256(queries.write_json().encode()).hexdigest()
+        team.check_same("model or queries", f"{current_version(model)} {digest}")
         start, end = (len(queries) * at // team.size() for at in (team.rank(), team.rank() + 1))
         own = ask(own_device, queries[start:end]).with_columns(pl.col("query") + start)
         parts = team.from_each(own.write_ipc(None).getvalue())

@@ -73,6 +73,12 @@ def from_first(own: bytes) -> bytes:
     return from_each(own if is_first() else b"")[0]
 
 
+def check_same(what: str, own: str) -> None:
+    """Each host reads its own files, and one stale copy would spoil the result without any other sign."""
+    if len(set(from_each(own.encode()))) > 1:
+        raise HoplightError(f"The processes of this job differ in their {what}. Give every host the same.")
+
+
 def agree_on(tensors: Sequence[Tensor]) -> None:
     """Gives every process the first one's values."""
     with _talking():

@@ -55,8 +55,11 @@ def fit(
     check_dataset(data)
     budget, reporter = seconds_of(time_budget), Reporter(quiet or not team.is_first())
     settings, chosen_task = choose(data, model, task)
-    _check_teamwork(settings, time_budget)
-    checkpoints = _checkpoints(out, resume, data, (settings, task, seed, text_encoder), reporter)
+    choices = settings, task, seed, text_encoder
+    if team.size() > 1:
+        _check_teamwork(settings, time_budget)
+        team.check_same("data or settings", data.fingerprint(choices))
+    checkpoints = _checkpoints(out, resume, data, choices, reporter)
     reporter.say(f"Fitting {settings.name} for `{chosen_task}`.")
     if (share := data.events.repeat_share) > _NOTABLE_REPEATS:
         reporter.say(
@@ -77,12 +80,12 @@ def fit(
 
 
 def _check_teamwork(settings: Settings, time_budget: float | str | None) -> None:
-    if team.size() > 1 and not settings.is_distributable:
+    if not settings.is_distributable:
         able = ", ".join(name for name, model in MODELS.items() if model.is_distributable)
         raise HoplightError(
             f"{settings.name} cannot be trained by several processes. Start one, or choose from: {able}."
         )
-    if team.size() > 1 and time_budget is not None:
+    if time_budget is not None:
         raise HoplightError("Several processes cannot keep to one time budget. Set `epochs` instead.")
 
 
