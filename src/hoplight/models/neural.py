@@ -120,6 +120,12 @@ class EncodingModel(NeuralModel[S, N]):
         super().forget()
         self._stored_vectors: Floats | None = None
 
+    def reweigh(self, setting: str, value: float) -> None:
+        """Changes a setting that bears on the offsets, and keeps the vectors."""
+        self.settings = self.settings.model_copy(update={setting: value})
+        with torch.no_grad():
+            self.table.offsets = self.offsets()
+
     def item_vectors(self) -> Floats:
         return self.table.vectors.cpu().numpy()
 

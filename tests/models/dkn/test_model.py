@@ -56,6 +56,21 @@ def test_learns_a_preference_that_only_the_graph_reveals():
     assert roc_auc_score(*predicted(knowledge="none")[1:]) < 0.55
 
 
+def test_where_titles_say_nothing_the_click_rates_decide():
+    rng, given = np.random.default_rng(0), news()[0]
+    appeals, shown = rng.uniform(0.1, 0.5, 600), given["impressions"]
+    labels = rng.random(len(shown)) < appeals[shown["item"]]
+    given = given | {"impressions": shown.with_columns(label=labels)}
+    pairs = pl.DataFrame({"user": rng.integers(150, size=150), "item": range(300, 450)})
+
+    def agreement(**options):
+        predictions = planted.fit("dkn", given, knowledge="none", **options).predict(pairs)["prediction"]
+        return np.corrcoef(predictions, appeals[300:450])[0, 1]
+
+    assert agreement() > max(0.7, agreement(trust=1))
+    assert predicted()[0].settings.trust > 0.1
+
+
 def test_probabilities_are_calibrated():
     later = news()[2]
     labels, probabilities = (

@@ -38,6 +38,7 @@ class DKN(NetworkSettings):
             "residual": False,
             "matches": False,
             "item_bias": False,
+            "trust": 1.0,
             "pretraining_epochs": 0,
             "averaging": 0.0,
         }
@@ -92,6 +93,11 @@ class DKN(NetworkSettings):
     """Adds the plain similarity of the candidate and the history, in words, in attributes and in vectors."""
     item_bias: bool = True
     """Adds a learned offset for each item that was shown."""
+    trust: float | None = Field(default=None, gt=0, le=1)
+    """The network's share of a score, whose rest is the item's click rate in impressions.
+
+    Chosen on validation by default.
+    """
     pretraining_epochs: int = Field(default=2, ge=0)
     """Where there are impressions, the passes that first learn from the histories alone."""
     averaging: float = Field(default=1.0, ge=0)

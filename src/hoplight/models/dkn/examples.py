@@ -79,3 +79,12 @@ class Impressions:
             if self._fresh is None
             else with_replay(self._fresh[impressions], REPLAY, rng)
         )
+
+
+def click_lifts(events: Events, precision: float) -> Floats:
+    """How far each item's log odds of a click lie above the average, under a normal prior of this precision."""
+    is_shown = events.ints("impression") >= 0
+    items, clicked = events.ints("item")[is_shown], events.liked[is_shown]
+    rate = clicked.sum() / max(1, len(clicked))
+    surplus, showings = (np.bincount(items, weights, events.item_count) for weights in (clicked - rate, None))
+    return np.asarray(surplus / (showings * rate * (1 - rate) + precision))

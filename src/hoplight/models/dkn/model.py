@@ -17,7 +17,7 @@ from hoplight.data.tasks import Task
 from hoplight.models.contract import Evidence, Queries, Scorer
 from hoplight.models.dkn.config import DKN, LARGEST_BATCH
 from hoplight.models.dkn.embedding import Translation, around, embed
-from hoplight.models.dkn.examples import Examples, Impressions
+from hoplight.models.dkn.examples import Examples, Impressions, click_lifts
 from hoplight.models.dkn.network import KnowledgeNetwork
 from hoplight.models.dkn.reading import attend, encode, logits_of, matches
 from hoplight.models.dkn.reasons import reasons
@@ -40,6 +40,7 @@ _LEAST_STEPS_PER_EPOCH = 30
 _AMPLE_STEPS_PER_EPOCH = 400
 _SPREAD = 0.1
 _BIAS_PRECISION = 8.0
+_TRUSTS = (1.0, 0.4, 0.1)
 _FINE_PACE = 0.3
 _BIAS_PACE = 2.0
 _SCALAR_PACE = 10.0
@@ -89,6 +90,8 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
             epochs = settings.epochs if run.validate else min(settings.epochs, 4)
             stage = Stage("DKN", batches, loss, optimiser, epochs, settings.patience, settings.averaging)
             self.epochs_kept = train(network, stage, run)
+            if has_impressions and settings.item_bias and settings.trust is None:
+                run.choose(_TRUSTS, partial(self.reweigh, "trust"), 1.0)
         else:
             epochs = -(-self.epochs_kept // 2)
             train(network, Stage("DKN update", batches, loss, optimiser, epochs, schedule=lambda at: 1 - at), run)
@@ -187,15 +190,21 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
     def encode(self, items: Ints) -> Tensor:
         return encode(self.network, self.titles, self.remembered(self._contexts), items)
 
+    @property
+    def _trust(self) -> float:
+        return self.settings.trust or 1.0
+
     def offsets(self) -> Tensor:
-        return (self.network.biases[:, 0] + self._priors(self.data.catalogue.everything[0])) * self.settings.item_bias
+        biases, rates = self.network.biases[:, 0], click_lifts(self.data.events, _BIAS_PRECISION)
+        own = torch.lerp(tensor(rates, biases), biases, self._trust)
+        return (own + self._priors(self.data.catalogue.everything[0])) * self.settings.item_bias
 
     def scores(self, queries: Queries, candidates: Ints) -> Tensor:
         table, settings = self.table, self.settings
         vectors, histories = table.vectors, queries.items.latest(settings.history)
         candidates = np.broadcast_to(candidates, (len(queries), candidates.shape[1]))
         pairs = max(1, _CELLS_AT_ONCE // max(vectors.shape[1], settings.hidden * histories.lengths.max(initial=1)))
-        height, scores = min(256, max(1, pairs // candidates.shape[1])), pick(table.offsets, candidates)
+        height, scores = min(256, max(1, pairs // candidates.shape[1])), vectors.new_zeros(candidates.shape)
         for top in range(0, len(queries), height):
             own = histories.take(np.arange(top, min(top + height, len(queries))))
             for left in range(0, candidates.shape[1], pairs):
@@ -203,7 +212,7 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
                 scores[cells] += logits_of(self.network, vectors, own, candidates[cells])
                 if settings.matches:
                     scores[cells] += matches(self.network, self.titles, own, candidates[cells])
-        return scores
+        return self._trust * scores + pick(table.offsets, candidates)
 
     def retrievers(self, task: Task) -> list[tuple[Scorer, int]]:
         """The mean of the history, and its latest item, each put forward what is nearest."""
@@ -218,7 +227,7 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
     def _nearness(self, window: int, queries: Queries, candidates: Ints) -> Floats:
         table = self.table
         users = mix(averages(queries.items.latest(window), len(table.vectors)), table.vectors)
-        return table.scores(users * (2 * self.network.scale.abs()), candidates).cpu().numpy()
+        return table.scores(users * (2 * self._trust * self.network.scale.abs()), candidates).cpu().numpy()
 
     def can_answer(self, queries: Queries) -> Bools:
         # With impressions it has learned what draws a click from someone with no history, too.

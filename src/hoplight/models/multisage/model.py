@@ -32,7 +32,7 @@ from hoplight.training.run import Run
 _MEMBERS_READ = 32
 _LEAST_STEPS_PER_EPOCH = 20
 _SCALAR_PACE = 30.0
-_POPULARITIES = (0.0, 0.01, 0.02, 0.04, 0.07)
+_POPULARITIES = (0.0, 0.01, 0.02, 0.03, 0.04, 0.05, 0.065, 0.08)
 _FEED_DECAY = 0.9
 
 
@@ -109,11 +109,7 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         stage = Stage("MultiSage", batches, loss, optimiser, settings.epochs, settings.patience)
         self.epochs_kept = train(network, stage, run)
         if settings.popularity is None:
-            run.choose(_POPULARITIES, self._weigh_popularity, 0.0)
-
-    def _weigh_popularity(self, weight: float) -> None:
-        self.settings = self.settings.model_copy(update={"popularity": weight})
-        self.table.offsets = self.offsets()
+            run.choose(_POPULARITIES, partial(self.reweigh, "popularity"), 0.0)
 
     def _loss(self, rng: np.random.Generator, pairs: Ints) -> Tensor:
         settings, size = self.settings, len(pairs)
