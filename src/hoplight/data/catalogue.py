@@ -75,6 +75,14 @@ class Catalogue:
         """Whether a table of item vectors takes so much memory that models have to be sparing with them."""
         return len(self) > _MANY_ITEMS
 
+    def places_among(self, candidates: Ints) -> Ints:
+        """Each item's column in `1 × C` distinct candidates, or -1."""
+        if candidates is self.everything:
+            return np.asarray(candidates[0])
+        places = np.full(len(self), -1)
+        places[candidates[0]] = np.arange(candidates.size)
+        return places
+
     def node_origins(self, earlier: "Catalogue") -> Ints:
         """For each node, its number in a catalogue that this one extends, or -1."""
         others = Vocabulary(earlier.graph.nodes["id"][len(earlier) :].unique(maintain_order=True))

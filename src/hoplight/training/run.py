@@ -40,13 +40,17 @@ class Run:
     def out_of_time(self) -> bool:
         return bool(time.monotonic() > self.deadline)  # A checkpoint's JSON takes no NumPy truth value.
 
-    def choose(self, values: Sequence[float], apply: Callable[[float], None], otherwise: float) -> None:
-        """Applies the value that validation prefers."""
-        scores = []
-        for value in values if self.validate else ():
+    def choose(
+        self, values: Sequence[float], apply: Callable[[float], None], otherwise: float, tie: float = 0.0
+    ) -> None:
+        """Applies the first value whose validation is within `tie` of the best."""
+        if self.validate is None:
+            return apply(otherwise)
+        scores = np.zeros(len(values))
+        for place, value in enumerate(values):
             apply(value)
-            scores.append(self.validate and self.validate())
-        apply(values[int(np.argmax(np.array(scores)))] if scores else otherwise)
+            scores[place] = self.validate()
+        return apply(values[int(np.argmax(scores >= scores.max() - tie))])
 
     def within(self, share: float) -> "Run":
         """The same run, with this share of the time that is left."""

@@ -3,6 +3,7 @@ import functools
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from sklearn.metrics import roc_auc_score
 
 import hoplight
@@ -69,6 +70,21 @@ def test_where_titles_say_nothing_the_click_rates_decide():
 
     assert agreement() > max(0.7, agreement(trust=1))
     assert predicted()[0].settings.trust > 0.1
+
+
+@pytest.mark.parametrize("where", [(), "shelf=0"])
+def test_the_shortlist_finds_what_only_the_matches_favour(where):
+    rng, count = np.random.default_rng(0), 3000
+    items = pl.DataFrame({"item": range(count), "title": [f"w{at % 500} news" for at in range(count)]})
+    given = {
+        "items": items.with_columns(shelf=(pl.col("item") // 500 % 2).cast(pl.String)),
+        "interactions": pl.DataFrame({"user": rng.integers(50, size=400), "item": rng.integers(count, size=400)}),
+    }
+    model = planted.fit("dkn", given)
+    network = model.ranker.model.network
+    network.load_state_dict(network.state_dict() | {"match_weights": torch.full((4,), 20.0), "scale": torch.zeros(())})
+    namesakes = model.recommend(history=[7], k=2 if where else 5, where=where)["item"].cast(int)
+    assert (namesakes % 500 == 7).all()
 
 
 def test_probabilities_are_calibrated():

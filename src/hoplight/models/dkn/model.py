@@ -19,7 +19,8 @@ from hoplight.models.dkn.config import DKN, LARGEST_BATCH
 from hoplight.models.dkn.embedding import Translation, around, embed
 from hoplight.models.dkn.examples import Examples, Impressions, click_lifts
 from hoplight.models.dkn.network import KnowledgeNetwork
-from hoplight.models.dkn.reading import attend, encode, logits_of, matches
+from hoplight.models.dkn.postings import Postings
+from hoplight.models.dkn.reading import attend, encode, logits_of, match_weights, matches
 from hoplight.models.dkn.reasons import reasons
 from hoplight.models.dkn.titles import Titles
 from hoplight.models.examples import LikeBatch, Likes
@@ -40,7 +41,9 @@ _LEAST_STEPS_PER_EPOCH = 30
 _AMPLE_STEPS_PER_EPOCH = 400
 _SPREAD = 0.1
 _BIAS_PRECISION = 8.0
-_TRUSTS = (1.0, 0.4, 0.1)
+_TRUSTS = (0.1, 1.0)
+_AUC_SPREAD = 0.3
+_HELD_PER_TAUGHT = 1 / 9
 _FINE_PACE = 0.3
 _BIAS_PACE = 2.0
 _SCALAR_PACE = 10.0
@@ -91,7 +94,9 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
             stage = Stage("DKN", batches, loss, optimiser, epochs, settings.patience, settings.averaging)
             self.epochs_kept = train(network, stage, run)
             if has_impressions and settings.item_bias and settings.trust is None:
-                run.choose(_TRUSTS, partial(self.reweigh, "trust"), 1.0)
+                # The epoch was chosen on the same rows, so the network must win by a standard error of their AUC.
+                error = _AUC_SPREAD / np.sqrt(_HELD_PER_TAUGHT * len(np.unique(events.ints("impression"))))
+                run.choose(_TRUSTS, partial(self.reweigh, "trust"), 1.0, float(error))
         else:
             epochs = -(-self.epochs_kept // 2)
             train(network, Stage("DKN update", batches, loss, optimiser, epochs, schedule=lambda at: 1 - at), run)
@@ -225,9 +230,20 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
 
     @torch.inference_mode()
     def _nearness(self, window: int, queries: Queries, candidates: Ints) -> Floats:
-        table = self.table
-        users = mix(averages(queries.items.latest(window), len(table.vectors)), table.vectors)
-        return table.scores(users * (2 * self._trust * self.network.scale.abs()), candidates).cpu().numpy()
+        """The score's terms that are linear in the history. On a large catalogue the matches outweigh the rest."""
+        table, histories = self.table, queries.items.latest(window)
+        users = mix(averages(histories, len(table.vectors)), table.vectors)
+        scores = table.scores(users * (2 * self._trust * self.network.scale.abs()), candidates).cpu().numpy()
+        if self.settings.matches:
+            columns = self.data.catalogue.places_among(candidates)
+            for postings, weight in zip(
+                self.remembered(self._postings), match_weights(self.network).tolist(), strict=False
+            ):
+                postings.add_similarities(scores, self._trust * weight, histories, columns)
+        return scores
+
+    def _postings(self) -> list[Postings]:
+        return [Postings(self.titles.word_bags), Postings(self.titles.node_bags)]
 
     def can_answer(self, queries: Queries) -> Bools:
         # With impressions it has learned what draws a click from someone with no history, too.

@@ -49,12 +49,16 @@ def _pooled(bags: csr_array, places: Ints, table: Tensor) -> Tensor:
     return mix(Sparse(bags.data, places, bags.indptr), table)
 
 
+def match_weights(network: KnowledgeNetwork) -> Tensor:
+    return network.match_weights * network.match_weights.new_tensor(_TYPICAL_INVERSES)
+
+
 def matches(network: KnowledgeNetwork, titles: Titles, histories: Ragged, candidates: Ints) -> Tensor:
     """What plain similarity adds to the logits of `B × C` candidates.
 
     The mean cosine with the history counts in words and in nodes, and the mean and the best one in the items' vectors.
     """
-    weights, vectors = network.match_weights, titles.features.vectors
+    weights, vectors = match_weights(network), titles.features.vectors
     means = averages(histories, len(titles.words))
     similarities = [
         tensor(profile_dots(means, bags, candidates), weights) for bags in (titles.word_bags, titles.node_bags)
@@ -63,7 +67,7 @@ def matches(network: KnowledgeNetwork, titles: Titles, histories: Ragged, candid
         layout, table = histories.padded(), tensor(vectors, weights)
         cosines = (pick(table, candidates) @ pick(table, layout.clip(0)).mT) * tensor(layout >= 0, weights)[:, None]
         similarities += [cosines.sum(2) / tensor(histories.lengths.clip(1), weights)[:, None], cosines.amax(2).relu()]
-    return torch.stack(similarities, 2) @ (weights * weights.new_tensor(_TYPICAL_INVERSES))[: len(similarities)]
+    return torch.stack(similarities, 2) @ weights[: len(similarities)]
 
 
 def attend(network: KnowledgeNetwork, vectors: Tensor, histories: Ragged, candidates: Ints) -> tuple[Tensor, Tensor]:

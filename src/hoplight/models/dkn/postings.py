@@ -1,0 +1,36 @@
+"""The items that share a rare word or node with a history, found without a pass over the catalogue."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hoplight.data.arrays import Floats, Ints
+from hoplight.data.ragged import Ragged
+from hoplight.kernels import as_ints, kernel
+
+# A commoner feature weighs little in a bag, and would take most of the time.
+_MOST_HOLDERS = 1000
+
+
+class Postings:
+    def __init__(self, bags: csr_array) -> None:
+        self._bags, self._holders = bags, bags.T.tocsr()
+
+    def add_similarities(self, scores: Floats, weight: float, histories: Ragged, columns: Ints) -> None:
+        """Adds `weight` times the mean cosine with each history. `columns` has each item's place in `scores`, or -1."""
+        bags, holders = ((own.indptr, own.indices, own.data) for own in (self._bags, self._holders))
+        _add(scores, np.float32(weight), histories.offsets, as_ints(histories.values), columns, *bags, *holders)
+
+
+@kernel
+def _add(
+    scores: Floats, weight: float, starts: Ints, history: Ints, columns: Ints,
+    bag_starts: Ints, features: Ints, strengths: Floats, holder_starts: Ints, holders: Ints, held: Floats,
+) -> None:  # fmt: skip
+    for row in range(len(scores)):
+        for item in history[starts[row] : starts[row + 1]]:
+            for at in range(bag_starts[item], bag_starts[item + 1]):
+                first, end = holder_starts[features[at]], holder_starts[features[at] + 1]
+                share = weight * strengths[at] / (starts[row + 1] - starts[row])
+                for entry in range(first, end if end - first <= _MOST_HOLDERS else first):
+                    if columns[holders[entry]] >= 0:
+                        scores[row, columns[holders[entry]]] += share * held[entry]
