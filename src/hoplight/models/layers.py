@@ -61,7 +61,7 @@ def relate(matrices: Tensor, relations: Ints, vectors: Tensor) -> Tensor:
     """`matrices[r] @ v` for each row. Rows of one relation are multiplied in blocks, so none needs its own matrix."""
     groups = Ragged.from_rows(relations, np.arange(len(relations)), len(matrices))
     # Each block copies its matrix, and each relation's last block is padded. This size keeps both costs small.
-    blocks, owners = groups.chunked(max(_LEAST_BLOCK, len(relations) // (8 * np.count_nonzero(groups.lengths) + 1)))
+    blocks, owners = groups.chunked(max(_LEAST_BLOCK, len(relations) // (8 * int((groups.lengths > 0).sum()) + 1)))
     layout = blocks.padded()
     places = np.empty(len(relations), np.int64)
     places[blocks.values] = np.flatnonzero(layout >= 0)

@@ -50,7 +50,7 @@ def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tenso
     if not torch.is_grad_enabled():
         return _onednn(inputs, weights, bias)
     product: Tensor = _Product.apply(inputs.flatten(0, -2), weights, bias)  # type: ignore[no-untyped-call]
-    return product.unflatten(0, inputs.shape[:-1])
+    return torch.unflatten(product, 0, inputs.shape[:-1])
 
 
 def spare_rows(rows: int) -> int:

@@ -1,6 +1,5 @@
 """The items that share a rare word or node with a history, found without a pass over the catalogue."""
 
-import numpy as np
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Floats, Ints
@@ -18,7 +17,7 @@ class Postings:
     def add_similarities(self, scores: Floats, weight: float, histories: Ragged, columns: Ints) -> None:
         """Adds `weight` times the mean cosine with each history. `columns` has each item's place in `scores`, or -1."""
         bags, holders = ((own.indptr, own.indices, own.data) for own in (self._bags, self._holders))
-        _add(scores, np.float32(weight), histories.offsets, as_ints(histories.values), columns, *bags, *holders)
+        _add(scores, weight, histories.offsets, as_ints(histories.values), columns, *bags, *holders)
 
 
 @kernel
