@@ -24,11 +24,11 @@ if TYPE_CHECKING:
     from hoplight.models.ripplenet.config import RippleNet as RippleNet
     from hoplight.models.srgnn.config import SRGNN as SRGNN
     from hoplight.recommender.recommender import Recommender as Recommender
-    from hoplight.recommender.recommender import load as load
     from hoplight.workflows.evaluate import evaluate as evaluate
     from hoplight.workflows.export import export as export
     from hoplight.workflows.fit import fit as fit
     from hoplight.workflows.inspect import inspect as inspect
+    from hoplight.workflows.load import load as load
     from hoplight.workflows.tune import tune as tune
     from hoplight.workflows.update import update as update
 
@@ -51,7 +51,8 @@ _HOMES = {
     "models.multisage.config": ("MultiSage",),
     "models.srgnn.config": ("SRGNN",),
     "models.ripplenet.config": ("RippleNet",),
-    "recommender.recommender": ("Recommender", "load"),
+    "recommender.recommender": ("Recommender",),
+    "workflows.load": ("load",),
     "workflows.evaluate": ("evaluate",),
     "workflows.export": ("export",),
     "workflows.fit": ("fit",),

@@ -5,6 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hoplight import Dataset
+from hoplight.data.catalogue import times_of
+from hoplight.data.merging import merged
 from hoplight.data.ragged import Ragged, stable_order
 from hoplight.data.splits import split
 from tests import planted
@@ -85,9 +87,8 @@ def test_the_latest_part_is_held_out(task, group):
 
 def test_added_items_leave_the_bands_and_the_numbers_as_they_were():
     before = Dataset(**planted.tables()).catalogue
-    after = before.extended(
-        pl.DataFrame({"item": ["new", "odd", "i0"], "year": [1993.0, 2050.0, None], "title": ["A", "B", "C"]}), {}
-    )
+    items = pl.DataFrame({"item": ["new", "odd", "i0"], "year": [1993.0, 2050.0, None], "title": ["A", "B", "C"]})
+    after = before.extended(items, times_of(items, 0), {})
     origins, ids = after.node_origins(before), after.graph.nodes["id"]
     assert ids.filter(origins < 0).to_list() == ["new", "odd", "year=2050"]
     assert ids.filter(origins >= 0).equals(before.graph.nodes["id"].gather(origins[origins >= 0]))
@@ -99,7 +100,16 @@ def test_later_events_join_in_time_order_and_only_once():
     later = Dataset(
         pl.DataFrame({"user": list("uuvw"), "item": list("bcba"), "rating": [5, 4, 1, 5], "time": [30, 15, 40, 50]})
     )
-    both, fresh = first.extended(later)
+    both, fresh = merged(first, later)
     assert names(both, both.events.histories) == ["acb", "", "a"]
     assert fresh.tolist() == [False, True, False, True, True]
-    assert not both.extended(later)[1].any()
+    assert not merged(both, later)[1].any()
+
+
+def test_the_fingerprint_tells_item_vectors_and_ids_apart():
+    def fingerprint(vector, user):
+        items = pl.DataFrame({"item": ["a", "b"], "look": [[0.5, 0.25], vector]})
+        return Dataset(pl.DataFrame({"user": user, "item": ["a", "b"]}), items=items).fingerprint()
+
+    assert fingerprint([0.1, 0.2], "u") == fingerprint([0.1, 0.2], "u")
+    assert len({fingerprint([0.1, 0.2], "u"), fingerprint([0.1, 0.3], "u"), fingerprint([0.1, 0.2], "v")}) == 3

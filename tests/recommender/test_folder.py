@@ -1,3 +1,4 @@
+import errno
 import json
 import multiprocessing
 import os
@@ -15,6 +16,7 @@ import hoplight
 from hoplight.models.registry import MODELS
 from hoplight.recommender import folder
 from tests import planted
+from tests.store.shop import liked
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 
@@ -101,8 +103,8 @@ def test_any_cut_or_changed_file_is_refused(saved):
 
 
 def test_a_newer_format_is_refused(saved):
-    (saved / "manifest.json").write_text(json.dumps(json.loads((saved / "manifest.json").read_text()) | {"format": 2}))
-    with pytest.raises(hoplight.HoplightError, match=r"has format 2.*Upgrade"):
+    (saved / "manifest.json").write_text(json.dumps(json.loads((saved / "manifest.json").read_text()) | {"format": 3}))
+    with pytest.raises(hoplight.HoplightError, match=r"has format 3.*Upgrade"):
         hoplight.load(saved)
 
 
@@ -132,3 +134,55 @@ def test_folders_of_format_1_open_and_answer_as_they_did(tmp_path):
         planted.assert_same_lists(
             hoplight.load(tmp_path / name).recommend(pl.read_ndjson(FORMAT_1 / "queries.jsonl"), k=5), expected
         )
+
+
+def test_rankers_of_format_1_answer_as_they_did_and_again_once_saved(tmp_path):
+    shutil.unpack_archive(FORMAT_1 / "rankers-and-store.tar.xz", tmp_path, filter="data")
+    queries, predictions = pl.read_ndjson(FORMAT_1 / "queries.jsonl"), pl.read_parquet(tmp_path / "predictions.parquet")
+    for (name,), expected in pl.read_parquet(tmp_path / "answers.parquet").group_by("model"):
+        pairs = predictions.filter(model=name)
+        for _ in range(2):
+            model = hoplight.load(tmp_path / name)
+            planted.assert_same_lists(model.recommend(queries, k=5), expected)
+            np.testing.assert_allclose(model.predict(pairs["user", "item"])["prediction"], pairs["prediction"], 1e-4)
+            model.save(tmp_path / name)
+        news = pl.DataFrame({"user": "u1", "item": ["i1", "i2"], "session": "new", "time": 1_800_000_000})
+        assert len(hoplight.update(model, hoplight.Dataset(news), quiet=True).recommend(queries, k=5)) == len(expected)
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    shutil.unpack_archive(FORMAT_1 / "rankers-and-store.tar.xz", tmp_path, filter="data")
+    model = hoplight.update(hoplight.load(tmp_path / "shop"), store=tmp_path / "shop.events.sqlite", quiet=True)
+    histories = [liked(model, user) for user in ("learned", "tea-fan-0", "jam-fan-0")]
+    assert histories == [["oil-1", "oil-2"], ["jam-1"], []]
+    assert len(model.data.events) == 97 - 4 - 4 + 4
+    assert (model.data.catalogue.items.ids[26:].to_list(), model.metadata.hidden) == (
+        ["early", "late"],
+        ["sum", "tea-1"],
+    )
+
+
+@pytest.mark.parametrize("umask", [0o022, 0o077])
+def test_every_file_follows_the_umask(tmp_path, umask):
+    before = os.umask(umask)
+    try:
+        planted.fit("popular").save(tmp_path / "model")
+    finally:
+        os.umask(before)
+    files = [file for file in (tmp_path / "model").rglob("[!.]*") if file.is_file()]
+    assert {file.stat().st_mode & 0o777 for file in files} == {0o666 & ~umask}
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "events.parquet"])
+@pytest.mark.parametrize("code", [errno.EACCES, errno.EMFILE])
+def test_a_file_that_cannot_be_opened_is_not_called_damaged_or_missing(saved, monkeypatch, name, code):
+    read_bytes = Path.read_bytes
+
+    def failing(path):
+        if path.name == name:
+            raise OSError(code, os.strerror(code), str(path))
+        return read_bytes(path)
+
+    monkeypatch.setattr(Path, "read_bytes", failing)
+    with pytest.raises(hoplight.HoplightError, match=f"^Cannot open the model at .*{os.strerror(code)}"):
+        hoplight.load(saved)

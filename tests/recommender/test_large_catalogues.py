@@ -12,7 +12,6 @@ import hoplight
 from hoplight.cli import main
 from hoplight.models.item_index import ItemIndex
 from hoplight.models.item_table import ItemTable
-from hoplight.workflows.update import copy_of
 from tests import planted
 
 ITEMS, TOPICS = 21_000, 70
@@ -95,7 +94,7 @@ def test_approximate_lists_are_nearly_the_exact_ones_and_keep_every_filter(folde
     numbers = lists["item"].cast(int)
     assert ((numbers % 7 != 0) & (numbers % TOPICS != 1)).all()
     planted.assert_same_lists(model.recommend(**asked[3], where="topic!=t1"), lists.filter(query=3))
-    assert copy_of(model).ranker.approximate
+    assert model.copy().ranker.approximate
 
     nearest = exact.recommend(**asked[0], k=2000)["item"]
     planted.assert_same_lists(*(own.recommend(**asked[0], exclude=nearest) for own in (model, exact)))
@@ -107,3 +106,13 @@ def test_approximate_search_names_the_extra_that_it_needs(folder, monkeypatch, c
     assert main(asking) == 0
     assert main([*asking, "--approximate"]) == 2
     assert "`ann` extra" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("spread", [0, 1e-6, 0.01, 0.1])
+def test_the_index_finds_the_best_wide_unit_vectors_under_slight_offsets(spread):
+    rng = np.random.default_rng(0)
+    vectors, queries = (rng.standard_normal((count, 768), np.float32) / 768**0.5 for count in (5000, 20))
+    offsets = (3 + spread * rng.random(5000)).astype(np.float32)
+    best = np.argsort(-(queries @ vectors.T + offsets))[:, :10]
+    found = ItemIndex(vectors, offsets).nearest(queries, 200)
+    assert np.mean([np.isin(top, near) for top, near in zip(best, found, strict=True)]) > 0.97

@@ -5,10 +5,9 @@ import pytest
 
 import hoplight
 from hoplight.server import answers
-from hoplight.server.inputs import Query
-from hoplight.server.live import LiveModel
-from hoplight.server.options import Options
-from hoplight.store import open_store
+from hoplight.server.answers import ListRequest
+from hoplight.server.batching import Job
+from hoplight.server.reading import LiveEvents
 from tests.store.shop import MARKUP, ODD_ID, ODD_USER, fit_shop
 
 QUERIES = [
@@ -29,7 +28,7 @@ def test_http_gives_the_answers_that_python_gives_alone_or_in_a_crowd(site, fold
     for query, answer in zip(QUERIES * 4, found, strict=True):
         expected = model.recommend(**query)
         assert answer["items"] == expected.drop("query", "rank", "source", "skipped").to_dicts()
-        assert (answer["source"], answer["version"]) == (expected["source"][0], model.facts.version)
+        assert (answer["source"], answer["version"]) == (expected["source"][0], model.metadata.version)
 
 
 def test_unknown_ids_are_named_even_when_the_list_is_empty(site):
@@ -86,15 +85,31 @@ def test_bad_input_names_its_field(site):
     assert site.history("u") == []
 
 
-def test_a_bad_query_does_not_spoil_its_batch(folder, tmp_path):
-    fit_shop("itemknn").save(folder)
-    with open_store(tmp_path / "events.sqlite", create=True) as store:
-        served = LiveModel(Options(folder), store).served
-        good, bad = Query(item="tea-1"), Query(item="tea-1", context="aisle=tea")
-        first, refused, last = answers.recommend(served, [good, bad, good])
-    assert refused.field == "context"
-    assert first == last
-    assert [entry["item"] for entry in first["items"]] == served.model.recommend(item="tea-1")["item"].to_list()
+def test_a_bad_query_does_not_spoil_its_batch():
+    model = fit_shop("itemknn")
+    good, bad = {"item": "tea-1"}, {"item": "tea-1", "context": "aisle=tea"}
+    first, refused, last = jobs = [Job(ListRequest(fields, LiveEvents(model))) for fields in (good, bad, good)]
+    answers.recommend(jobs)
+    assert refused.error.field == "context"
+    assert first.reply == last.reply
+    assert [entry["item"] for entry in first.reply["items"]] == model.recommend(item="tea-1")["item"].to_list()
+
+
+def test_unknown_ids_are_named_once_and_a_frame_holds_the_first_hundred(site, folder):
+    unknown = [f"gone-{number}" for number in range(5000)]
+    assert site.call("recommend", user="tea-fan-0", exclude=unknown * 2)["skipped"] == unknown
+    assert hoplight.load(folder).recommend(user="tea-fan-0", exclude=unknown)["skipped"][0].to_list() == unknown[:100]
+
+
+def test_predictions_that_need_too_many_events_are_refused(site, monkeypatch):
+    monkeypatch.setattr("hoplight.server.reading.MOST_EVENTS_IN_A_REQUEST", 30)
+    monkeypatch.setattr("hoplight.server.answers.MOST_HISTORY_ITEMS", 30)
+    for user in "ab":
+        site.tell(user, *["tea-1"] * 20)
+    assert len(site.call("predict", pairs=[{"user": "a", "item": "jam-1"}] * 1000)["predictions"]) == 1000
+    for askers in ([{"user": "a"}, {"user": "b"}], [{"user": "a", "history": [item]} for item in ("oil-1", "oil-2")]):
+        refused = site.post("/v1/predict", json={"pairs": [{**asker, "item": "jam-1"} for asker in askers]})
+        assert (refused.status_code, refused.json()["field"]) == (422, "pairs")
 
 
 def test_metrics_count_requests_by_route(site):

@@ -17,7 +17,9 @@ def test_a_token_guards_everything_but_the_page_and_its_health(serve):
     for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": TOKEN}):
         assert site.post("/v1/recommend", json=QUERY, headers=headers).status_code == 401
     assert {site.get(path).status_code for path in ("/metrics", "/v1/model", "/v1/history?user=u")} == {401}
-    assert {site.get(path).status_code for path in ("/", "/explorer/main.js", "/health", "/openapi.json")} == {200}
+    assert {
+        site.get(path).status_code for path in ("/", "/explorer/main.js", "/health", "/ready", "/openapi.json")
+    } == {200}
     headers = {"Authorization": f"Bearer {TOKEN}", "Host": "shop.example"}
     assert site.post("/v1/recommend", json=QUERY, headers=headers).status_code == 200
     assert site.get("/openapi.json").json()["paths"]["/v1/events"]["post"]["security"] == [{"token": []}]
@@ -50,17 +52,17 @@ def test_a_large_body_is_refused_whether_or_not_it_says_its_size(serve):
 
 
 def test_overload_is_refused_while_the_model_is_busy_and_the_rest_share_batches(serve, monkeypatch):
-    monkeypatch.setattr("hoplight.server.service._PATIENCE", 60)
+    monkeypatch.setattr("hoplight.server.service._PATIENCE_SECONDS", 60)
     site, free, batches, recommend = serve(queue=4), threading.Event(), [], answers.recommend
 
-    def stalled(served, queries):
+    def stalled(jobs):
         free.wait(60)
-        batches.append(len(queries))
-        return recommend(served, queries)
+        batches.append(len(jobs))
+        recommend(jobs)
 
     monkeypatch.setattr(answers, "recommend", stalled)
     with ThreadPoolExecutor(10) as pool:
-        calls = as_completed([pool.submit(site.post, "/v1/recommend", json=QUERY) for _ in range(10)])
+        calls = as_completed([pool.submit(site.post, "/v1/recommend", json={"item": "tea-1"}) for _ in range(10)])
         refused = [call.result() for call in islice(calls, 6)]
         assert site.health()["status"] == "ok"
         free.set()
@@ -70,8 +72,8 @@ def test_overload_is_refused_while_the_model_is_busy_and_the_rest_share_batches(
 
 
 def test_a_fault_is_logged_without_the_history(site, monkeypatch, caplog):
-    def broken(_, queries):
-        raise KeyError(queries[0].user)
+    def broken(requests):
+        raise KeyError(requests[0].fields["user"])
 
     monkeypatch.setattr(answers, "answer_alike", broken)
     assert site.post("/v1/recommend", json=QUERY).status_code == 500

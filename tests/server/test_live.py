@@ -17,7 +17,7 @@ def store(request, tmp_path):
 def update(site, folder, *arguments):
     assert main(["update", str(folder), "--quiet", *map(str, arguments)]) == 0
     model = hoplight.load(folder)
-    wait_for(lambda: site.health()["version"] == model.facts.version)
+    wait_for(lambda: site.health()["version"] == model.metadata.version)
     return model
 
 
@@ -80,7 +80,7 @@ def test_item_changes_take_effect_at_once_and_outlive_restarts_and_updates(store
     check(serve(store=store))
     model = update(site, folder, "--store", store)
     check(site)
-    assert (len(model.data.catalogue), model.facts.hidden) == (27, ["sum"])
+    assert (len(model.data.catalogue), model.metadata.hidden) == (27, ["sum"])
 
 
 def test_graph_rows_alone_can_link_known_items(site):
@@ -132,12 +132,37 @@ def test_a_broken_model_is_passed_over(site, folder, tmp_path, caplog):
     before = site.call("recommend", user="tea-fan-0")
     newer = fit_shop("itemknn")
     newer.save(tmp_path / "newer")
-    (tmp_path / "newer" / newer.facts.version / "events.parquet").write_bytes(b"cut short")
-    for name in (newer.facts.version, "manifest.json"):
+    (tmp_path / "newer" / newer.metadata.version / "events.parquet").write_bytes(b"cut short")
+    for name in (newer.metadata.version, "manifest.json"):
         (tmp_path / "newer" / name).replace(folder / name)
     wait_for(lambda: site.health()["problems"] == ["model"])
     assert site.call("recommend", user="tea-fan-0") == before
     assert "events.parquet was cut short" in caplog.text
     newer.save(folder)
-    wait_for(lambda: site.health() == {"status": "ok", "version": newer.facts.version, "problems": []})
+    wait_for(lambda: site.health() == {"status": "ok", "version": newer.metadata.version, "problems": []})
     assert site.call("recommend", user="tea-fan-0")["source"] == "itemknn"
+
+
+def test_a_rating_does_not_change_what_a_model_predicts(serve, folder):
+    fit_shop(hoplight.Auto(members="itemknn")).save(folder)
+    site = serve()
+    site.tell("tea-fan-0", "jam-1", rating=5)
+    update(site, folder)
+    assert site.call("predict", pairs=[{"user": "tea-fan-0", "item": "tea-5"}])["kind"] == "click"
+
+
+def test_an_attribute_keeps_its_first_type_through_a_restart(serve):
+    site = serve()
+    for number, size in enumerate(["XL", *range(31, 45)]):
+        site.call("items", items=[{"item": f"n{number}", "size": size, "maker": "3.10"}])
+    for server in (site, serve()):
+        assert server.items(history=[], where="size=XL") == ["n0"]
+        (card,) = server.get("/v1/items", params={"item": "n1"}).json()["items"]
+        assert card["facts"] == {"maker": ["3.10"], "size": ["31"]}
+
+
+def test_a_live_rating_does_not_undo_a_later_one_from_a_file(serve, folder):
+    fit_shop(rated=True).save(folder)
+    site = serve()
+    site.tell("tea-fan-0", "tea-0", rating=1, time="2020-01-01")
+    assert "tea-0" in site.history("tea-fan-0")

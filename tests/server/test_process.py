@@ -28,11 +28,11 @@ def test_ten_swaps_under_load_fail_nothing_and_a_kill_loses_nothing(process, fol
     with ThreadPoolExecutor(4) as pool:
         visitors = [pool.submit(visit) for _ in range(4)]
         try:
-            model = hoplight.load(folder)
+            model = hoplight.load(folder, store="none")
             for _ in range(10):
                 model = hoplight.update(model, store=default_place(folder), quiet=True)
                 model.save(folder)
-                wait_for(lambda v=model.facts.version: v in versions or any(one.done() for one in visitors))
+                wait_for(lambda v=model.metadata.version: v in versions or any(one.done() for one in visitors))
             site.call("items", items=[{"item": "last", "aisle": "odd"}])
             site.post("/v1/recommend", json={"user": "secret-0", "k": 0})
             site.history("secret-0")

@@ -48,17 +48,18 @@ def wait_for(condition, seconds=60):
 class Redis:
     """A durable server of our own, on loopback."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, **settings):
         if shutil.which("redis-server") is None:
             pytest.skip("redis-server is not installed")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.folder, self.url = folder, f"redis://:s3cret@127.0.0.1:{self.port}/0"
+        self.settings = settings
         self.client = redis.Redis.from_url(self.url)
 
     def __enter__(self):
         settings = {"port": self.port, "bind": "127.0.0.1", "dir": self.folder, "requirepass": "s3cret"}
-        settings |= {"appendonly": "yes", "appendfsync": "always", "logfile": "log"}
+        settings |= {"appendonly": "yes", "appendfsync": "always", "logfile": "log"} | self.settings
         self.process = subprocess.Popen(["redis-server", *(str(x) for k, v in settings.items() for x in (f"--{k}", v))])
         wait_for(self._answers)
         return self

@@ -97,7 +97,7 @@ def test_a_spent_time_budget_still_gives_a_model():
         time_budget="0.001s",
         quiet=True,
     )
-    assert [point["epoch"] for point in model.facts.curve] == [1, 1]
+    assert [point["epoch"] for point in model.metadata.curve] == [1, 1]
     assert len(model.recommend(user="u1")) == 10
 
 

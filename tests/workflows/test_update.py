@@ -1,3 +1,4 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
@@ -7,7 +8,8 @@ import hoplight
 from hoplight.cli import main
 from hoplight.cli.updating import update
 from hoplight.store import Event, default_place, open_store
-from tests.store.shop import fit_shop, liked
+from hoplight.workflows import update as workflow
+from tests.store.shop import fit_shop, liked, shop_data, wait_for
 
 NOW = 1_800_000_000_000_000
 
@@ -21,7 +23,7 @@ def folder(tmp_path, monkeypatch):
 
 def record(folder, *events):
     with open_store(default_place(folder), create=True) as store:
-        store.append([(None, event) for event in events])
+        store.append(events)
 
 
 def test_a_network_learns_a_store_once_and_the_original_stays(folder):
@@ -43,7 +45,7 @@ def test_a_network_learns_a_store_once_and_the_original_stays(folder):
     assert again.recommend(user="newcomer").equals(updated.recommend(user="newcomer"))
 
 
-def test_the_command_finds_the_store_and_takes_only_its_deletions_with_files(folder, capsys):
+def test_the_command_finds_the_store_and_leaves_its_events_when_given_files(folder, capsys):
     record(folder, Event("oil-2", NOW, "live", weight=2), Event("oil-3", NOW, "live", weight=-1))
     with open_store(default_place(folder)) as store:
         store.delete("tea-fan-0")
@@ -92,3 +94,80 @@ def test_an_update_with_nothing_to_go_on_changes_nothing(folder, capsys, argumen
     assert message in capsys.readouterr().err
     assert (folder / "manifest.json").read_text() == before
     assert [entry.name for entry in folder.parent.iterdir()] == ["model"]
+
+
+def titles(folder):
+    return dict(hoplight.load(folder).data.catalogue.table.select("item", "title").rows())
+
+
+def test_a_flat_export_names_new_items_and_renames_none(folder):
+    rows = {"user": "u", "item": ["tea-1", "fresh"], "description": ["damages", "Fresh tea"], "quantity": [-19, 1]}
+    pl.DataFrame(rows).write_csv("day.csv")
+    assert main(["update", "model", "day.csv"]) == 0
+    assert (titles(folder)["tea-1"], titles(folder)["fresh"]) == ("Tea 1", "Fresh tea")
+
+
+def test_a_file_that_looks_numeric_keeps_the_spelling_of_a_text_attribute(folder):
+    news = pl.DataFrame({"user": ["u"], "item": "v"})
+    data = hoplight.Dataset(news, items=pl.DataFrame({"item": ["v"], "maker": "3.10"}))
+    model = hoplight.update(hoplight.load(folder), data, quiet=True)
+    assert model.recommend(history=[], where="maker=3.10")["item"].to_list() == ["v"]
+
+
+def test_a_file_from_before_a_change_does_not_undo_it(folder):
+    pl.DataFrame({"item": ["tea-1", "tea-2"], "title": "From the file"}).write_csv("items.csv")
+    with open_store(default_place(folder), create=True) as store:
+        store.change({"tables": {"items": [{"item": "tea-1", "title": "From the store"}]}})
+    assert main(["update", "model"]) == 0
+    assert main(["update", "model", "--items", "items.csv"]) == 0
+    assert (titles(folder)["tea-1"], titles(folder)["tea-2"]) == ("From the store", "From the file")
+
+
+def test_deleted_users_and_hidden_items_stay_out_of_commands_and_refits(folder, capsys):
+    model = hoplight.load(folder)
+    model.hide_items(["tea-6"])
+    model.save(folder)
+    with open_store(default_place(folder), create=True) as store:
+        store.delete("tea-fan-0")
+        store.change({"hide": ["tea-5"]})
+    for _ in range(2):
+        assert main(["export", "model", "--out", "lists", "-k", "30"]) == 0
+        lists = pl.read_parquet("lists/top_k.parquet")
+        assert not {"tea-5", "tea-6", "tea-fan-0"} & {*lists["item"], *lists["user"]}
+        capsys.readouterr()
+        assert main(["recommend", "model", "--user", "tea-fan-0"]) == 0
+        assert "fallback" in capsys.readouterr().out
+        hoplight.fit(shop_data(), "itemknn", out=folder, quiet=True)
+    assert liked(hoplight.load(folder, store="none"), "tea-fan-0") == []
+
+
+def test_a_refit_waits_for_an_update_that_began_before_it(folder, monkeypatch, capfd):
+    pl.DataFrame({"user": ["u"], "item": "jam-1", "time": "2025-01-01"}).write_csv("new.csv")
+    has_begun, may_end, learn = threading.Event(), threading.Event(), workflow.update_calibrated
+
+    def slowly(*arguments):
+        has_begun.set()
+        may_end.wait(60)
+        return learn(*arguments)
+
+    monkeypatch.setattr(workflow, "update_calibrated", slowly)
+    with ThreadPoolExecutor(2) as pool:
+        updating = pool.submit(update, folder, "new.csv", quiet=True)
+        has_begun.wait(60)
+        fitting = pool.submit(hoplight.fit, shop_data(), "popular", out=folder)
+        wait_for(lambda: "Waiting for another fit or update" in capfd.readouterr().err)
+        may_end.set()
+        updating.result()
+        fitting.result()
+    assert hoplight.load(folder).settings.name == "popular"
+
+
+def test_changes_to_a_model_that_was_replaced_are_not_saved_over_it(folder):
+    old = hoplight.load(folder)
+    updated = hoplight.update(old, forget="tea-fan-0", quiet=True)
+    hoplight.fit(shop_data(), "popular", out=folder, quiet=True)
+    with pytest.raises(hoplight.HoplightError, match="saving would undo that"):
+        updated.save(folder)
+    assert hoplight.load(folder).settings.name == "popular"
+    old.save(folder)
+    assert hoplight.load(folder).settings.name == "content"

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from hoplight.cli.process import tune_memory
+from hoplight.cli.process import tolerate_narrow_encodings, tune_memory
 from hoplight.errors import HoplightError
+from hoplight.machine import check_address_space
 
 app = App(
     name="hoplight",
@@ -38,12 +39,17 @@ for _place, (_name, (_module, _help)) in enumerate(_COMMANDS.items()):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     tune_memory()
+    tolerate_narrow_encodings()
     try:
+        check_address_space()
         app(arguments, exit_on_error=False, print_error=False)
     except (HoplightError, CycloptsError) as error:
         hint = " See --help." if isinstance(error, CycloptsError) else ""
         message = "".join(char if char.isprintable() else " " for char in str(error))
         print(f"hoplight: {message}{hint}", file=sys.stderr)
+        return 2
+    except MemoryError:
+        print("hoplight: there is not enough memory. Give a part of the data, or raise the limit.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("hoplight: interrupted.", file=sys.stderr)

@@ -3,12 +3,14 @@
 import hashlib
 import os
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from hoplight.cli.options import READING, Ids, Reading, Repeated, emit, tell
+from hoplight.cli.options import READING, Reading, StorePlace, emit, tell
+from hoplight.cli.request import NO_REQUEST, RequestOptions
 from hoplight.errors import HoplightError
 
 if TYPE_CHECKING:
@@ -21,21 +23,10 @@ def recommend(
     model: Path,
     /,
     *,
-    user: str | None = None,
-    history: Ids = None,
-    ratings: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None,
-    session: Ids = None,
-    item: str | None = None,
-    context: str | None = None,
+    request: RequestOptions = NO_REQUEST,
     queries: Path | None = None,
-    k: Count = 10,
-    candidates: Path | None = None,
-    exclude: Ids = None,
-    where: Repeated = None,
-    at_most: str | None = None,
-    include_seen: Annotated[bool | None, Parameter(negative="--exclude-seen")] = None,
-    explain: bool = False,
     out: Path | None = None,
+    store: StorePlace = None,
     device: str = "cpu",
     approximate: bool = False,
     reading: Reading = READING,
@@ -44,39 +35,24 @@ def recommend(
 
     Args:
         model: A model folder.
-        user: A feed for this user.
-        history: A feed for someone who liked these items, oldest first.
-        ratings: A rating for each item of the history.
-        session: The next click after these items.
-        item: Items related to this one.
-        context: The point of view for --item, such as genre=Comedy.
-        queries: A table with any of user, history, ratings, session, item, context and exclude.
-        k: The length of each list.
-        candidates: A table of the only items to choose from.
-        exclude: Items to leave out.
-        where: A condition such as genre=Comedy or year>=1990. Repeat it for each.
-        at_most: A cap such as director=2, for varied lists.
-        include_seen: Whether lists may hold what was seen. By default only a session's may.
-        explain: Say why.
+        queries: A table of queries, with a column for any of the options from --user to --exclude.
         out: A .csv, .parquet or .jsonl file to write.
         device: A PyTorch device, such as cuda.
         approximate: Search a very large catalogue by an index. It needs the `ann` extra.
     """
-    from hoplight.recommender.recommender import load
     from hoplight.tables import check_output
+    from hoplight.workflows.load import load
 
     if out is not None:
         check_output(out)
-    asked, named = _read("queries", queries, reading), _read("candidates", candidates, reading)
+    asked = _read("queries", queries, reading)
+    fields: Any = asdict(request) | {"candidates": _read("candidates", request.candidates, reading)}
 
-    def ask(own_device: str, own_queries: "pl.DataFrame | None") -> "pl.DataFrame":
-        return load(model, own_device, approximate).recommend(
-            own_queries, user=user, history=history, ratings=ratings, session=session, item=item, context=context,
-            exclude=exclude, k=k, candidates=named, where=where or (), at_most=at_most, include_seen=include_seen,
-            explain=explain,
-        )  # fmt: skip
+    def ask(local_device: str, some_queries: "pl.DataFrame | None") -> "pl.DataFrame":
+        return load(model, local_device, approximate, store=store).recommend(some_queries, **fields)
 
-    lists = _shared_out(ask, model, device, asked) if "WORLD_SIZE" in os.environ else ask(device, asked)
+    is_distributed = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    lists = _shared_out(ask, model, device, asked) if is_distributed else ask(device, asked)
     if lists is not None:
         show_lists(lists, out)
 
@@ -102,7 +78,15 @@ def _shared_out(
 
 
 def contexts(
-    model: Path, /, *, item: str, most: int = 5, k: Count = 5, explain: bool = False, out: Path | None = None
+    model: Path,
+    /,
+    *,
+    item: str,
+    most: int = 5,
+    k: Count = 5,
+    explain: bool = False,
+    out: Path | None = None,
+    store: StorePlace = None,
 ) -> None:
     """List an item's main contexts, with the related items under each.
 
@@ -114,13 +98,20 @@ def contexts(
         explain: Say why.
         out: A .csv, .parquet or .jsonl file to write.
     """
-    from hoplight.recommender.recommender import load
+    from hoplight.workflows.load import load
 
-    show_lists(load(model).contexts(item, most, k, explain), out)
+    show_lists(load(model, store=store).contexts(item, most, k, explain), out)
 
 
 def predict(
-    model: Path, pairs: Path, /, *, out: Path | None = None, device: str = "cpu", reading: Reading = READING
+    model: Path,
+    pairs: Path,
+    /,
+    *,
+    out: Path | None = None,
+    store: StorePlace = None,
+    device: str = "cpu",
+    reading: Reading = READING,
 ) -> None:
     """Predict a rating or a click probability for each pair.
 
@@ -131,12 +122,12 @@ def predict(
         device: A PyTorch device, such as cuda.
     """
     from hoplight.console import Reporter
-    from hoplight.recommender.recommender import load
     from hoplight.tables import check_output
+    from hoplight.workflows.load import load
 
     if out is not None:
         check_output(out)
-    rows = load(model, device).predict(pairs, reading.options())
+    rows = load(model, device, store=store).predict(pairs, reading.options())
     if fallbacks := rows["source"].str.starts_with("fallback").sum():
         Reporter().say(f"The fallback answered {fallbacks:,} of {len(rows):,} rows, whose user or item is unknown.")
     emit(rows, out)

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from hoplight.cli.asking import Count
-from hoplight.cli.options import Repeated
+from hoplight.cli.options import Repeated, StorePlace
 
 
 def export(
@@ -17,6 +17,7 @@ def export(
     k: Count = 10,
     where: Repeated = None,
     related: Annotated[bool | None, Parameter(negative="--no-related")] = None,
+    store: StorePlace = None,
     device: str = "cpu",
     approximate: bool = False,
     quiet: bool = False,
@@ -33,7 +34,9 @@ def export(
         approximate: Search a very large catalogue by an index. It needs the `ann` extra.
         quiet: Say nothing.
     """
-    from hoplight.recommender.recommender import load
     from hoplight.workflows import export as workflow
+    from hoplight.workflows.load import load
 
-    workflow.export(load(model, device, approximate), out, k=k, where=where or (), related=related, quiet=quiet)
+    workflow.export(
+        load(model, device, approximate, store=store), out, k=k, where=where or (), related=related, quiet=quiet
+    )

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from hoplight.cli.options import READING, TABLE_FILES, Reading, Repeated, TableFiles, read_data, settings_of
+from hoplight.cli.options import READING, TABLE_FILES, Reading, Repeated, StorePlace, TableFiles, read_data, settings_of
 
 TaskName = Literal["feed", "click", "next", "related", "rating"]
 
@@ -37,6 +37,7 @@ def fit(
     device: str = "cpu",
     time_budget: str | None = None,
     resume: bool = False,
+    store: StorePlace = None,
     quiet: bool = False,
     tables: TableFiles = TABLE_FILES,
     reading: Reading = READING,
@@ -69,5 +70,5 @@ def fit(
         dataset = read_data(data, tables, reading, quiet or not team.is_first())
         workflow.fit(
             dataset, chosen, task=task, seed=seed, device=own_device,
-            time_budget=time_budget, text_encoder=text_encoder, quiet=quiet, out=out, resume=resume,
+            time_budget=time_budget, text_encoder=text_encoder, quiet=quiet, out=out, resume=resume, store=store,
         )  # fmt: skip

@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 
 Ids = Annotated[list[str] | None, Parameter(consume_multiple=True, json_list=False)]
 Repeated = Annotated[list[str] | None, Parameter(json_list=False)]
+StorePlace = Annotated[
+    str | None,
+    Parameter(
+        env_var="HOPLIGHT_STORE",
+        help="The server's event store: an SQLite file, a Redis URL, or `none`. By default MODEL.events.sqlite.",
+    ),
+]
 
 
 @Parameter(name="*", group="Reading")

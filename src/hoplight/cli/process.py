@@ -3,8 +3,10 @@
 import atexit
 import ctypes
 import gc
+import io
 import os
 import platform
+import sys
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
@@ -21,3 +23,9 @@ def tune_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_TRIM_THRESHOLD, 256 << 20)
+
+
+def tolerate_narrow_encodings() -> None:
+    """Windows redirects output as cp1252, in which a title may have no spelling."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

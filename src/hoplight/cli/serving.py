@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from hoplight.cli.updating import StorePlace
+from hoplight.cli.options import StorePlace
 from hoplight.errors import missing_extra
 
 Port = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))]
@@ -21,6 +21,7 @@ def serve(
     host: str = "127.0.0.1",
     token: Annotated[str | None, Parameter(env_var="HOPLIGHT_TOKEN")] = None,
     store: StorePlace = None,
+    allow_volatile_store: Annotated[bool, Parameter(env_var="HOPLIGHT_ALLOW_VOLATILE_STORE")] = False,
     queue: Annotated[int, Positive] = 256,
     max_body: Annotated[int, Positive] = 1_000_000,
     threads: Annotated[int | None, Positive] = None,
@@ -35,6 +36,7 @@ def serve(
         host: The address to listen on. Any but loopback needs a token.
         token: A secret of 16 characters or more, which requests must then carry.
         store: Where events go: an SQLite file or a Redis URL. By default MODEL.events.sqlite.
+        allow_volatile_store: Write to a Redis that may lose acknowledged events in a crash.
         queue: How many requests may wait. Any more get a 503.
         max_body: The largest request, in bytes.
         threads: The threads that PyTorch scores with. By default one core is left for HTTP.
@@ -45,7 +47,7 @@ def serve(
     from hoplight.server.options import Options
     from hoplight.server.run import run
 
-    run(Options(model, host, port, token, store, queue, max_body, threads, device, approximate))
+    run(Options(model, host, port, token, store, queue, max_body, threads, device, approximate, allow_volatile_store))
 
 
 def check_extra() -> None:

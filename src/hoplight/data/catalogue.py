@@ -1,7 +1,7 @@
 """Everything that is known about the items, apart from what people did with them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -24,12 +24,14 @@ class Catalogue:
     """Row `i` of `table` is item `i`. It has `item`, `title`, and the user's text and attribute columns.
 
     `sources` holds those of `GRAPH_TABLES` that were given. The first `founders` items were there from the start.
+    `times` has the rows of `table`, and says for each value when it was written, in microseconds since 1970.
     """
 
     table: pl.DataFrame
     sources: Mapping[str, pl.DataFrame]
     founders: int
     graph: KnowledgeGraph
+    times: pl.DataFrame
 
     @classmethod
     def build(cls, tables: Tables) -> Self:
@@ -44,21 +46,20 @@ class Catalogue:
         if "title" not in table.columns:
             table = table.with_columns(title=pl.lit(None, pl.String))
         sources = {name: getattr(tables, name) for name in GRAPH_TABLES if getattr(tables, name) is not None}
-        return cls.of(table, sources, len(table))
-
-    @classmethod
-    def of(cls, table: pl.DataFrame, sources: Mapping[str, pl.DataFrame], founders: int) -> Self:
-        return cls(table, sources, founders, KnowledgeGraph.build(table, sources, founders))
-
-    def extended(self, items: pl.DataFrame, sources: Mapping[str, pl.DataFrame]) -> Self:
-        """With new items after the old, which keep their numbers. A value given for an old item replaces its own."""
-        given = [_like(column, self.table.schema.get(column.name)) for column in items if column.count()]
-        items = pl.DataFrame(given or [items["item"]])
-        old = self.table.with_columns(
-            pl.lit(None, kind).alias(name) for name, kind in items.schema.items() if name not in self.table.columns
+        written_at = 0 if tables.item_source is None else tables.item_source.time
+        return cls(
+            table, sources, len(table), KnowledgeGraph.build(table, sources, len(table)), times_of(table, written_at)
         )
-        new = items.filter(self.items.encode(items["item"]) < 0)
-        table = pl.concat([old.update(items, on="item"), new], how="diagonal")
+
+    def extended(self, items: pl.DataFrame, times: pl.DataFrame, sources: Mapping[str, pl.DataFrame]) -> Self:
+        """With new items after the old, which keep their numbers. A value given for an old item replaces its own.
+
+        `items` must have the catalogue's types, as `in_own_types` gives them.
+        """
+        items = items.select(column for column in items if column.count() or column.name == "item")
+        is_new = self.items.encode(items["item"]) < 0
+        table = _updated(self.table, items, is_new)
+        times = _updated(self.times, times, is_new)
         merged = dict(self.sources)
         if "links" in sources and "links" not in merged:
             unlinked = self.table.select("item").join(sources["links"], on="item", how="anti")
@@ -66,9 +67,43 @@ class Catalogue:
         for name, rows in sources.items():
             both = pl.concat([merged[name], rows], how="diagonal") if name in merged else rows
             merged[name] = both.unique("entity" if name == "entities" else None, keep="last", maintain_order=True)
-        if not sources and table.equals(self.table):
-            return self
-        return self.of(table, merged, self.founders)
+        has_same_graph = all(name in self.sources and merged[name].equals(self.sources[name]) for name in sources)
+        if has_same_graph and table.equals(self.table):
+            return self if times.equals(self.times) else replace(self, times=times)
+        return type(self)(table, merged, self.founders, KnowledgeGraph.build(table, merged, self.founders), times)
+
+    def in_own_types(self, items: pl.DataFrame, spellings: pl.DataFrame) -> pl.DataFrame:
+        """A few new rows can look like numbers where the whole column holds words. The column's first type stands."""
+        for column in items:
+            known_type = self.table.schema.get(column.name, column.dtype)
+            if column.dtype == known_type or not column.count():
+                continue
+            if known_type != pl.List(pl.String) or column.name not in spellings.columns:
+                raise HoplightError(
+                    f"The column {column.name!r} of the new items holds another kind of value than the model's items "
+                    f"do, such as {column.drop_nulls().to_list()[0]!r}. Give numbers, words and vectors where the "
+                    "first items had them."
+                )
+            items = items.with_columns(_aligned(spellings, items)[column.name])
+        _check_vector_lengths(self.table, items)
+        return items
+
+    def without_older(self, items: pl.DataFrame, times: pl.DataFrame) -> pl.DataFrame:
+        """`items`, with a null for each value that was written before the catalogue's own."""
+        known = _aligned(self.times, items)
+        shared = [name for name in times.columns[1:] if name in known.columns and name in items.columns]
+        return items.with_columns(pl.when((times[name] >= known[name]).fill_null(True)).then(name) for name in shared)
+
+    def without_known(self, items: pl.DataFrame) -> pl.DataFrame:
+        """`items`, with a null wherever the catalogue has a value already."""
+        known = _aligned(self.table, items)
+        shared = [name for name in items.columns if name in known.columns and name != "item"]
+        return items.with_columns(pl.when(known[name].is_null()).then(name) for name in shared)
+
+    @cached_property
+    def latest_time(self) -> int:
+        """When the newest value was written."""
+        return max((int(column.fill_null(0).to_numpy().max()) for column in self.times.drop("item")), default=0)
 
     @property
     def is_large(self) -> bool:
@@ -141,13 +176,28 @@ class Catalogue:
         return self.table.select(pl.concat_str(columns, separator=" ", ignore_nulls=True)).to_series()
 
 
-def _like(column: pl.Series, kind: pl.DataType | None) -> pl.Series:
-    """A few new rows can look like numbers where the whole column holds words, or the other way round."""
-    if kind is None or column.dtype == kind:
-        return column
-    if column.dtype == pl.Float64 and kind == pl.List(pl.String):
-        return pl.Series(column.name, [None if value is None else [f"{value:.15g}"] for value in column], kind)
-    raise HoplightError(
-        f"The column {column.name!r} of the new items holds another kind of value than the model's items do, "
-        f"such as {column.drop_nulls().to_list()[0]!r}. Give numbers, words and vectors where the first items had them."
-    )
+def times_of(items: pl.DataFrame, written_at: int) -> pl.DataFrame:
+    """`item`, and this one time in place of each value."""
+    names = [name for name in items.columns if name != "item"]
+    moment = pl.lit(written_at, pl.Int64)
+    return items.select("item", *(pl.when(pl.col(name).is_not_null()).then(moment).alias(name) for name in names))
+
+
+def _aligned(table: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
+    return items.select("item").join(table, on="item", how="left", maintain_order="left")
+
+
+def _updated(table: pl.DataFrame, rows: pl.DataFrame, is_new: Bools) -> pl.DataFrame:
+    if rows.width == 1:
+        return pl.concat([table, rows.filter(is_new)], how="diagonal")
+    added = (pl.lit(None, kind).alias(name) for name, kind in rows.schema.items() if name not in table.columns)
+    return pl.concat([table.with_columns(added).update(rows, on="item"), rows.filter(is_new)], how="diagonal")
+
+
+def _check_vector_lengths(table: pl.DataFrame, items: pl.DataFrame) -> None:
+    for name in set(vector_names(table)).intersection(items.columns):
+        lengths = pl.concat([table[name].list.len(), items[name].list.len()]).drop_nulls().unique(maintain_order=True)
+        if len(lengths) > 1:
+            raise HoplightError(
+                f"The vectors in column {name!r} have {lengths[0]} and {lengths[1]} numbers. Give one length."
+            )

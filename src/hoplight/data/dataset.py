@@ -10,11 +10,12 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
+from hoplight.data.attributes import vector_names
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.events import Events
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.errors import unknown_name
-from hoplight.tables import TABLES, ReadOptions, Source, TableReport, find_sources, read_tables
+from hoplight.tables import TABLES, ItemSource, ReadOptions, Source, TableReport, find_sources, read_tables
 
 
 class DatasetOptions(TypedDict, total=False):
@@ -46,6 +47,7 @@ class Dataset:
     pairs: pl.DataFrame
     report: tuple[TableReport, ...]
     read_options: ReadOptions
+    item_source: ItemSource | None
 
     def __init__(self, interactions: Source, **options: Unpack[DatasetOptions]) -> None:
         given = {"interactions": interactions} | {name: value for name, value in options.items() if value is not None}
@@ -54,6 +56,7 @@ class Dataset:
         self.read_options = ReadOptions(**{name: given[name] for name in given if name not in TABLES})  # type: ignore[arg-type]
         tables = read_tables({name: given[name] for name in TABLES if name in given}, self.read_options)
         self.report = tables.report
+        self.item_source = tables.item_source
         self.catalogue = Catalogue.build(tables)
         logs = [log for log in (tables.interactions, tables.impressions) if log is not None and "user" in log.columns]
         self.users = Vocabulary.of(*(log["user"] for log in logs))
@@ -72,7 +75,9 @@ class Dataset:
         """A data set from parts that are numbered already: a split, or what a model folder holds."""
         data = cls.__new__(cls)
         data.catalogue, data.users, data.events, data.pairs = catalogue, users, events, pairs
-        data.report, data.read_options = (), ReadOptions()
+        data.report = ()
+        data.read_options = ReadOptions()
+        data.item_source = None
         return data
 
     @property
@@ -87,21 +92,16 @@ class Dataset:
     def with_events(self, keep: Bools) -> Self:
         return self.from_parts(self.catalogue, self.users, self.events.filter(keep), self.pairs)
 
-    def extended(self, later: "Dataset") -> tuple[Self, Bools]:
-        """With everything in `later` too, and which events are fresh. Old items and users keep their numbers."""
-        catalogue = self.catalogue.extended(later.catalogue.table, later.catalogue.sources)
-        users, items = self.users.extended(later.users.ids), catalogue.items.encode(later.catalogue.items.ids)
-        events, fresh = self.events.extended(later.events, items, users.encode(later.users.ids))
-        pairs = pl.concat([self.pairs, pl.DataFrame({side.name: items[side.to_numpy()] for side in later.pairs})])
-        return self.from_parts(catalogue, users, events, pairs.unique(maintain_order=True)), fresh
-
     def fingerprint(self, *facts: object) -> str:
         """Tells this data, with these facts about a job, from any other. Polars' own hashes change between versions."""
         digest = hashlib.sha256(repr(facts).encode())
         digest.update(self.catalogue.texts.str.join("\n").item().encode())
-        for frame in (self.events.rows, self.pairs, self.catalogue.graph.triples):
-            for column in frame:
-                digest.update(column.to_physical().cast(pl.Float64).fill_null(-1).to_numpy().tobytes())
+        for ids in (self.users.ids, self.catalogue.items.ids):
+            digest.update(ids.str.join("\n").item().encode())
+        vectors = [self.catalogue.table[name] for name in vector_names(self.catalogue.table)]
+        columns = [*self.events.rows.drop("event_id", strict=False), *self.pairs, *self.catalogue.graph.triples]
+        for column in [*columns, *(vector.explode() for vector in vectors)]:
+            digest.update(column.to_physical().cast(pl.Float64).fill_null(-1).to_numpy().tobytes())
         return digest.hexdigest()
 
     def __repr__(self) -> str:

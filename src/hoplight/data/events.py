@@ -1,7 +1,9 @@
 """The log of what people did, as integers in time order."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from enum import IntEnum
 from functools import cached_property
 from typing import Self
 
@@ -14,8 +16,22 @@ from hoplight.data.vocabulary import Vocabulary
 from hoplight.tables import Tables
 
 SESSION_GAP = 30.0
+NO_TIME = -(2**62)
+"""Earlier than any time."""
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+GROUPS = ("session", "impression")
 _IDS = ("user", "session", "impression")
 _FACTS = {"time": pl.Datetime("us"), "rating": pl.Float64(), "label": pl.Boolean(), "weight": pl.Float64()}
+
+
+class Origin(IntEnum):
+    """By which route an event came. A store's event has its client's time, or else the server's."""
+
+    FILE = 0
+    STORE_CLIENT_TIME = 1
+    STORE_SERVER_TIME = 2
+    BOTH = 3
 
 
 def with_every_column(rows: pl.DataFrame) -> pl.DataFrame:
@@ -44,7 +60,8 @@ class Events:
     """Interactions and impressions together.
 
     `rows` has `item`, `user`, `session` and `impression` (-1 where absent), and `time`, `rating`, `label` and
-    `weight` (null where absent). A row's `owner` is its user, or else its session, numbered after the users.
+    `weight` (null where absent), `origin`, and `event_id` if any row has one. `group_ids` has the raw id of each
+    session and impression. A row's `owner` is its user, or else its session, numbered after the users.
     `ordered` tells whether the order of an owner's rows means anything.
     """
 
@@ -54,63 +71,42 @@ class Events:
     owner_count: int
     ordered: bool
     scale: tuple[float, float] | None
+    group_ids: Mapping[str, pl.Series]
 
     @classmethod
     def build(cls, tables: Tables, items: Vocabulary, users: Vocabulary) -> Self:
         rows = with_every_column(tables.interactions)
+        rows = rows.with_columns(column for column in tables.interactions if column.name == "event_id")
         ordered = rows["time"].count() > 0 or rows["user"].count() == 0
         if tables.impressions is not None:
-            rows = pl.concat([rows, with_every_column(tables.impressions)]).sort("time", maintain_order=True)
-        rows = rows.with_columns(item=items.encode(rows["item"]), user=users.encode(rows["user"]))
-        # Visit numbers such as 1, 2, 3 recur for each user, so the user is part of the key.
-        rows = rows.with_columns(_numbered(rows, name) for name in ("session", "impression"))
-        return cls.of(rows, len(items), len(users), ordered)
+            shown = with_every_column(tables.impressions)
+            rows = pl.concat([rows, shown], how="diagonal").sort("time", maintain_order=True)
+        rows = rows.with_columns(
+            item=items.encode(rows["item"]), user=users.encode(rows["user"]), origin=pl.lit(int(Origin.FILE), pl.Int8)
+        )
+        group_ids = {}
+        for name in GROUPS:
+            numbers, group_ids[name] = _numbered(rows, name)
+            rows = rows.with_columns(numbers)
+        return cls.of(rows, len(items), len(users), ordered, group_ids)
 
     @classmethod
-    def of(cls, rows: pl.DataFrame, item_count: int, user_count: int, ordered: bool) -> Self:
+    def of(
+        cls, rows: pl.DataFrame, item_count: int, user_count: int, ordered: bool, group_ids: Mapping[str, pl.Series]
+    ) -> Self:
         """From numbered rows, whose owners it works out."""
         anonymous = pl.when(pl.col("user") < 0).then("session").rank("dense").cast(pl.Int64) + user_count - 1
         rows = rows.with_columns(owner=anonymous.fill_null(pl.col("user")))
         rows = rows.with_columns(pl.col("item", "owner", *_IDS).cast(pl.Int32))
         owner_count = max(user_count, int(rows["owner"].to_numpy().max(initial=-1)) + 1)
-        return cls(rows, item_count, user_count, owner_count, ordered, rating_scale(rows["rating"]))
-
-    def extended(self, later: "Events", items: Ints, users: Ints) -> tuple[Self, Bools]:
-        """With the rows of `later`, whose items and users have these numbers here. Also says which rows are fresh.
-
-        Rows that are here already are passed over, so that giving a file twice does no harm.
-        """
-        new = later.rows.with_columns(
-            *(
-                pl.when(pl.col(name) < 0)
-                .then(-1)
-                .otherwise(pl.col(name) + self.ints(name).max(initial=-1) + 1)
-                .alias(name)
-                for name in ("session", "impression")
-            ),
-            item=items[later.ints("item")],
-            user=np.append(users, -1)[later.ints("user")],
-        ).cast(self.rows.schema)
-        facts = ["user", "item", *_FACTS]
-        # With neither user nor time, one click on an item cannot be told from another.
-        known = self.rows.filter((pl.col("user") >= 0) | pl.col("time").is_not_null()).select(facts)
-        known = known.filter(pl.col("item").is_in(new["item"].unique().implode()))
-        new = new.join(known, on=facts, how="anti", nulls_equal=True, maintain_order="left")
-        rated = new.filter(pl.col("rating").is_not_null() & (pl.col("user") >= 0))
-        rows = pl.concat([self.rows.with_columns(fresh=False), new.with_columns(fresh=True)])
-        if new["time"].null_count() == 0:
-            rows = rows.sort(pl.col("time").forward_fill(), maintain_order=True)
-        if len(rated):
-            judged = pl.col("rating").is_not_null() & (pl.col("user") >= 0) & (pl.col("session") < 0)
-            rows = rows.filter(~judged | pl.struct("user", "item", judged.alias("judged")).is_last_distinct())
-        sizes = max(self.item_count, items.max(initial=0) + 1), max(self.user_count, users.max(initial=-1) + 1)
-        return self.of(rows.drop("fresh"), int(sizes[0]), int(sizes[1]), self.ordered), rows["fresh"].to_numpy()
+        return cls(rows, item_count, user_count, owner_count, ordered, rating_scale(rows["rating"]), group_ids)
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def filter(self, keep: Bools) -> Self:
-        return replace(self, rows=self.rows.filter(keep))
+    def filter(self, keep: Bools | Ints) -> Self:
+        """The rows with a flag set, or at these places."""
+        return replace(self, rows=self.rows.filter(keep) if keep.dtype == np.bool_ else self.rows[keep])
 
     def ints(self, column: str) -> Ints:
         return self.rows[column].to_numpy().astype(np.int64)
@@ -118,6 +114,32 @@ class Events:
     def has(self, column: str) -> bool:
         values = self.rows[column]
         return bool((values >= 0).any()) if column in _IDS else values.count() > 0
+
+    def raw_ids(self, group: str) -> pl.Series:
+        """Each row's session or impression as the user named it, or null."""
+        return self.group_ids[group].gather(self.rows[group].replace(-1, None)).alias(group)
+
+    @cached_property
+    def times(self) -> Ints:
+        """In microseconds since 1970. A row with no time counts as simultaneous with the one before it."""
+        return self.rows["time"].cast(pl.Int64).forward_fill().fill_null(NO_TIME).to_numpy()
+
+    @cached_property
+    def file_time_step(self) -> int:
+        """What the files' times are rounded to, in microseconds."""
+        times = self.times[(self.rows["origin"] == Origin.FILE).to_numpy() & (self.times != NO_TIME)]
+        return next((step for step in (DAY, 60 * SECOND, SECOND, 1000) if not (times % step).any()), 1)
+
+    @cached_property
+    def user_row_counts(self) -> Ints:
+        """For each user, the number of rows, and a 0 for user -1."""
+        users = self.ints("user")
+        return np.bincount(users[users >= 0], minlength=self.user_count + 1)
+
+    @cached_property
+    def by_owner(self) -> Ragged:
+        """For each owner, the rows."""
+        return self._by_owner(np.ones(len(self), np.bool_))
 
     @cached_property
     def liked(self) -> Bools:
@@ -131,18 +153,18 @@ class Events:
     def likes(self) -> Ragged:
         """For each owner, the row of the latest like of each item, oldest first."""
         rows = self._by_owner(self.liked)
-        return rows.filter(self._items_of(rows).lasts())
+        return rows.filter(self.items_of(rows).lasts())
 
     @cached_property
     def histories(self) -> Ragged:
         """For each owner, the distinct items liked, oldest first."""
-        return self._items_of(self.likes)
+        return self.items_of(self.likes)
 
     def _by_owner(self, chosen: Bools) -> Ragged:
         rows = np.flatnonzero(chosen)
         return Ragged.from_rows(self.rows["owner"].to_numpy()[rows], rows, self.owner_count)
 
-    def _items_of(self, rows: Ragged) -> Ragged:
+    def items_of(self, rows: Ragged) -> Ragged:
         return Ragged(rows.offsets, self.rows["item"].to_numpy()[rows.values].astype(np.int64))
 
     def session_numbers(self, gap: float = SESSION_GAP) -> Ints:
@@ -176,7 +198,7 @@ class Events:
     def seen(self) -> Ragged:
         """For each owner, the items liked, rated or refused. Passing over an item in an impression is not seeing it."""
         is_seen = self.rows.select((pl.col("impression") < 0) | pl.col("label").fill_null(False))
-        return self._items_of(self._by_owner(is_seen.to_series().to_numpy()))
+        return self.items_of(self._by_owner(is_seen.to_series().to_numpy()))
 
     @cached_property
     def like_counts(self) -> Ints:
@@ -200,10 +222,12 @@ class Events:
         return 1 - likes.n_unique(["user", "item"]) / visits if visits else 0.0
 
 
-def _numbered(rows: pl.DataFrame, name: str) -> pl.Expr:
-    """Numbers a column's ids by their first row."""
+def _numbered(rows: pl.DataFrame, name: str) -> tuple[pl.Expr, pl.Series]:
+    """Numbers a column's ids by their first row, and gives the id of each number."""
     if not rows[name].count():
-        return pl.lit(-1).alias(name)
+        return pl.lit(-1).alias(name), pl.Series(name, dtype=pl.String)
+    # Visit numbers such as 1, 2, 3 recur for each user, so the user is part of the key.
     first_row = pl.when(pl.col(name).is_not_null()).then(pl.int_range(pl.len()))
     firsts = rows.select(name, "user", row=first_row).select(pl.col("row").min().over(name, "user")).to_series()
-    return pl.lit((firsts.rank("dense").cast(pl.Int64) - 1).fill_null(-1)).alias(name)
+    numbers = (firsts.rank("dense").cast(pl.Int64) - 1).fill_null(-1)
+    return pl.lit(numbers).alias(name), rows[name].gather(firsts.drop_nulls().unique().sort())

@@ -1,5 +1,6 @@
 """Raw ids to integers, and back."""
 
+import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
@@ -43,3 +44,8 @@ class Vocabulary:
     @cached_property
     def _codes(self) -> dict[str | None, int]:
         return dict(zip(self.ids.to_list(), range(len(self)), strict=True))
+
+
+def digest(raw_id: str) -> str:
+    """Stands in for an id that must be recognised after its user is deleted, and that may spell out what happened."""
+    return hashlib.blake2b(raw_id.encode(), digest_size=16).hexdigest()

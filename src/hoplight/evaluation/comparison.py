@@ -55,7 +55,7 @@ class Comparison:
         self._results[name] = _Result(
             is_baseline, self._judge.overall(marks), facts,
             {"model": model.settings.name, **model.settings.model_dump(mode="json")},
-            [*self._judge.groups(marks)], bins, model.facts.curve, [*self._showcase.samples(model)],
+            [*self._judge.groups(marks)], bins, model.metadata.curve, [*self._showcase.samples(model)],
         )  # fmt: skip
         return marks.summary[self._exam.headline]
 

@@ -13,8 +13,8 @@ from hoplight.data.events import is_liked, with_every_column
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import Task
 from hoplight.evaluation.metrics import LOWER_IS_BETTER, group_aucs, log_losses, ranking_metrics
-from hoplight.recommender.recommender import Recommender, encode_pairs
-from hoplight.recommender.requests import encode, frame_columns
+from hoplight.recommender.recommender import Recommender
+from hoplight.recommender.requests import encode, encode_pairs, frame_columns
 
 _LONGEST_PREFIX = 200
 
@@ -66,15 +66,15 @@ class RankingExam(Exam):
         self.headline, self.include_seen = f"ndcg@{self.k}", include_seen
         asked = {"feed": _feed_questions, "next": _next_questions, "related": _related_questions}[task](train, test)
         self.questions = asked if candidates is None else _among(asked, candidates["item"])
-        self.requests = encode(frame_columns(self.questions), len(self.questions), train, include_seen)
+        self.queries, skipped = encode(frame_columns(self.questions), len(self.questions), train, include_seen)
         relevant = self.questions["relevant"]
         codes = train.catalogue.items.encode(relevant.explode().drop_nulls())
         self.relevant = Ragged.from_lengths(relevant.list.len().to_numpy().astype(np.int64), codes)
         self.counts = {
             "queries": len(self),
-            "queries with an unknown user or item": len(self.requests.skipped),
+            "queries with an unknown user or item": len(skipped),
             "relevant items that are unknown": int((codes < 0).sum()),
-            "relevant items that are barred as seen": int(self.relevant.among(self.requests.banned).sum()),
+            "relevant items that are barred as seen": int(self.relevant.among(self.queries.excluded).sum()),
             "relevant items left out as no candidates": int(asked["relevant"].list.len().sum()) - len(codes),
         }
 
@@ -91,7 +91,7 @@ class RankingExam(Exam):
 
     def mark(self, model: Recommender) -> Marks:
         permitted = model.permitted(self.candidates)
-        lists = model.ranker.rank(self.requests, permitted, self.k)
+        lists = model.ranker.rank(self.queries, permitted, self.k)
         values = ranking_metrics(self.hits(lists.items), self.relevant.lengths, self.k)
         coverage = np.count_nonzero(np.bincount(lists.items[lists.items >= 0])) / max(1, permitted.size)
         summary = {name: float(each.mean()) for name, each in values.items()} | {"coverage": coverage}

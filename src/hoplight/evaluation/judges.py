@@ -86,7 +86,7 @@ def _numbered(rows: pl.DataFrame, key: pl.Expr) -> Ints:
 class _RankingJudge(Judge):
     def __init__(self, exam: RankingExam, train: Dataset, seed: int) -> None:
         self._exam, self._popularity = exam, _row_counts(train, "item", len(train.catalogue))
-        self._units, queries = np.arange(len(exam)), exam.requests.queries
+        self._units, queries = np.arange(len(exam)), exam.queries
         if exam.task == "feed":
             self._by, self._activity = "user activity", _row_counts(train, "user", len(train.users))[queries.users]
         elif exam.task == "next":

@@ -11,8 +11,8 @@ import polars as pl
 from hoplight.data.dataset import Dataset
 from hoplight.evaluation.exams import Exam, Marks, PairExam, RankingExam
 from hoplight.evaluation.metrics import list_metrics
+from hoplight.query import QUERY_FIELDS
 from hoplight.recommender.recommender import Recommender
-from hoplight.recommender.requests import FIELDS
 
 LISTED_USERS = 300
 _SAMPLES = 3
@@ -34,7 +34,7 @@ class Showcase:
             self._lists = exam
         order = rng.permutation(len(self._lists))
         # A query that starts from nothing shows the fallback, whatever the model.
-        self._rows = order[np.argsort(self._lists.requests.queries.items.lengths[order] == 0, kind="stable")]
+        self._rows = order[np.argsort(self._lists.queries.items.lengths[order] == 0, kind="stable")]
 
     def variety(self, model: Recommender, marks: Marks) -> dict[str, float]:
         if not self._gives_lists(model):
@@ -67,7 +67,7 @@ class Showcase:
             for line in answer.iter_rows(named=True):
                 yield {
                     "query": f"session {number + 1}" if kind == "session" else f"{kind} {query[kind]}",
-                    "history": names.gather(exam.requests.queries.items[row][-_SAMPLE_LENGTH:]).to_list(),
+                    "history": names.gather(exam.queries.items[row][-_SAMPLE_LENGTH:]).to_list(),
                     **{name: line[name] for name in ("rank", "item", "title")},
                     "reason": line["paths"][0]["text"] if line["paths"] else line["reason"],
                     "relevant": line["item"] in relevant,
@@ -77,4 +77,6 @@ class Showcase:
         return self._lists.task in model.settings.tasks and len(self._lists) > 0
 
     def _query(self, row: int) -> dict[str, Any]:
-        return {name: value for name, value in self._lists.questions.row(row, named=True).items() if name in FIELDS}
+        return {
+            name: value for name, value in self._lists.questions.row(row, named=True).items() if name in QUERY_FIELDS
+        }

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, Self, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.data.ragged import Ragged, spans
+from hoplight.data.queries import QueryBatch
 from hoplight.data.tasks import Task
 from hoplight.models.settings import Settings
 from hoplight.training.run import Run
@@ -17,36 +17,6 @@ from hoplight.training.run import Run
 S = TypeVar("S", bound=Settings)
 
 MOST_REASONS = 3
-
-
-@dataclass(frozen=True)
-class Queries:
-    """A batch of one kind of question. -1 is an unknown or absent user or context.
-
-    `items` is what each query starts from, oldest first: the distinct items of a history, the clicks of a session
-    (`next`), or one item (`related`). `contexts` are nodes of the graph. `brought` is the part of a history that came
-    with the request, liked or not, and `ratings` lies beside its values, with NaN where none was given.
-    """
-
-    task: Task
-    users: Ints
-    items: Ragged
-    contexts: Ints
-    brought: Ragged
-    ratings: Floats
-
-    @classmethod
-    def of(cls, task: Task, items: Ragged, users: Ints | None = None) -> Self:
-        absent = np.full(len(items), -1)
-        return cls(task, absent if users is None else users, items, absent, Ragged.empty(len(items)), np.zeros(0))
-
-    def __len__(self) -> int:
-        return len(self.users)
-
-    def take(self, rows: Ints) -> Self:
-        brought = self.brought.take(rows)
-        ratings = self.ratings[spans(self.brought.offsets[rows], brought.lengths)]
-        return type(self)(self.task, self.users[rows], self.items.take(rows), self.contexts[rows], brought, ratings)
 
 
 @dataclass(frozen=True)
@@ -70,7 +40,7 @@ class Block:
     exact: Callable[[Ints], Floats] | None = None
 
 
-Scorer = Callable[[Queries, Ints], Floats]
+Scorer = Callable[[QueryBatch, Ints], Floats]
 
 
 class Model(ABC, Generic[S]):
@@ -95,7 +65,7 @@ class Model(ABC, Generic[S]):
         """Moves on to `data`, which extends its own, without training. New items are scored from what they are."""
 
     @abstractmethod
-    def score(self, queries: Queries, candidates: Ints) -> Floats:
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         """`B × C` scores, for candidates that are shared (`1 × C`) or each query's own (`B × C`).
 
         A score depends on its query and its candidate alone, never on the rest of the batch.
@@ -118,11 +88,11 @@ class Model(ABC, Generic[S]):
         """Where `score` is too dear for a whole catalogue: cheaper scorers, and how many items each puts forward."""
         return []
 
-    def nearby(self, queries: Queries, count: int) -> Ints | None:
+    def nearby(self, queries: QueryBatch, count: int) -> Ints | None:
         """From an approximate index, if it has one: about `count` items for each query, filled up with -1."""
         return None
 
-    def score_blocks(self, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
+    def score_blocks(self, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
         """`score` for each block of rows in turn, so that a model can share work between them."""
         return scored_in_turn(self.score, queries, candidates, blocks)
 
@@ -137,16 +107,16 @@ class Model(ABC, Generic[S]):
         nodes = nodes[(edges.degrees[nodes] > 2) & (nodes >= len(self.data.catalogue))]
         return nodes[np.argsort(edges.degrees[nodes], kind="stable")]
 
-    def can_answer(self, queries: Queries) -> Bools:
+    def can_answer(self, queries: QueryBatch) -> Bools:
         """The queries that the model knows something about. The others go to the fallback."""
         return queries.items.lengths > 0
 
-    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         """For a batch of one query, up to `MOST_REASONS` pieces of evidence for each item, best first."""
         return [[] for _ in items]
 
 
-def scored_in_turn(score: Scorer, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
+def scored_in_turn(score: Scorer, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
     for rows in blocks:
         yield Block(score(queries.take(rows), candidates if len(candidates) == 1 else candidates[rows]))
 

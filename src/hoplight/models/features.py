@@ -11,7 +11,6 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.attributes import vector_names
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.ragged import Ragged
-from hoplight.errors import HoplightError
 from hoplight.kernels import as_ints, kernel
 from hoplight.models.contract import Evidence
 from hoplight.models.paths import connect
@@ -71,10 +70,6 @@ class ItemFeatures:
 
 def _centred(column: pl.Series, founders: int) -> Floats:
     widths = column.list.len().drop_nulls().unique()
-    if len(widths) > 1:
-        raise HoplightError(
-            f"The vectors in column {column.name!r} have {widths[0]} and {widths[1]} numbers. Give one length."
-        )
     is_given = column.is_not_null().to_numpy()
     vectors = np.zeros((len(column), widths[0] if len(widths) else 0), np.float32)
     if is_given.any():

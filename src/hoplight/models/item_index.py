@@ -28,8 +28,9 @@ class ItemIndex:
         self._rotation = np.linalg.qr(rng.standard_normal((dim + dim % 2, dim)))[0].T.astype(np.float32)
         # 16 levels are too few for an offset, so it takes two codes: a coarse digit, and the rest.
         offsets = np.maximum(offsets - offsets.max(), -_OFFSET_RANGE)
-        step = float(-offsets.min()) / (_LEVELS - 1) or 1.0
-        coarse = np.round(offsets / step) * step
+        # The widest code sets the scale of them all, so equal offsets must have no width.
+        step = float(-offsets.min()) / (_LEVELS - 1)
+        coarse = np.round(offsets / (step or 1.0)) * step
         digits = np.column_stack([coarse, coarse, offsets - coarse, offsets - coarse]) / 2
 
         def rows(places: Ints | slice) -> Floats:

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.models.contract import Model, Queries, S
+from hoplight.data.queries import QueryBatch
+from hoplight.models.contract import Model, S
 from hoplight.models.item_table import ItemTable
 from hoplight.models.layers import tensor
 from hoplight.training.devices import find_device, seeded
@@ -35,7 +36,7 @@ class NeuralModel(Model[S], Generic[S, N]):
         """Trains the network: from the start, or else onwards with the `fresh` events."""
 
     @abstractmethod
-    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
+    def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         """`score`, as a tensor."""
 
     def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
@@ -64,7 +65,7 @@ class NeuralModel(Model[S], Generic[S, N]):
             elif name in learned:
                 weights[tuple(slice(size) for size in learned[name].shape)] = learned[name]
 
-    def score(self, queries: Queries, candidates: Ints) -> Floats:
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         with torch.inference_mode():
             return self.scores(queries, candidates).cpu().numpy()
 

@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.events import Events
-from hoplight.models.contract import Evidence, Queries, strongest
+from hoplight.data.queries import QueryBatch
+from hoplight.models.contract import Evidence, strongest
 
 _MOST_FOLDED = 1000
 
@@ -24,12 +25,14 @@ def rating_matrix(events: Events) -> csr_array:
     return csr_array(entries, shape=(events.user_count, events.item_count))
 
 
-def has_ratings(matrix: csr_array, queries: Queries) -> Bools:
-    return np.asarray((np.append(np.diff(matrix.indptr), 0)[queries.users] > 0) | (queries.brought.lengths > 0))
+def has_ratings(matrix: csr_array, queries: QueryBatch) -> Bools:
+    return np.asarray(
+        (np.append(np.diff(matrix.indptr), 0)[queries.users] > 0) | (queries.request_history.items.lengths > 0)
+    )
 
 
 def ratings_of(
-    matrix: csr_array, events: Events, queries: Queries, row: int, stored: bool = True
+    matrix: csr_array, events: Events, queries: QueryBatch, row: int, stored: bool = True
 ) -> tuple[Ints, Floats]:
     """One query's items and ratings: the stored, under those that it brought.
 
@@ -37,8 +40,9 @@ def ratings_of(
     """
     user, (low, high) = queries.users[row], events.scale or (0, 1)
     own = slice(*matrix.indptr[user : user + 2]) if stored and user >= 0 else slice(0)
-    given = queries.ratings[queries.brought.offsets[row] : queries.brought.offsets[row + 1]]
-    items = np.append(matrix.indices[own], queries.brought[row])
+    history = queries.request_history
+    given = history.ratings[history.items.offsets[row] : history.items.offsets[row + 1]]
+    items = np.append(matrix.indices[own], history.items[row])
     ratings = np.append(matrix.data[own], np.clip(np.nan_to_num(given, nan=low + 0.9 * (high - low)), low, high))
     kept = np.sort(len(items) - 1 - np.unique(items[::-1], return_index=True)[1])[-_MOST_FOLDED:]
     return items[kept], ratings[kept]
@@ -73,14 +77,14 @@ class Factors:
         )
         return np.asarray((surprises[:, None] * codes).astype(np.float32) @ self.codes[candidates].T)
 
-    def score_queries(self, matrix: csr_array, events: Events, queries: Queries, candidates: Ints) -> Floats:
+    def score_queries(self, matrix: csr_array, events: Events, queries: QueryBatch, candidates: Ints) -> Floats:
         scores = self.score(queries.users, candidates)
         for row, own in rows_with_news(queries, candidates):
             brought = ratings_of(matrix, events, queries, row, stored=False)
             scores[row] += self.shares(queries.users[row], *brought, own).sum(axis=0)
         return scores
 
-    def explain(self, matrix: csr_array, events: Events, query: Queries, items: Ints) -> list[list[Evidence]]:
+    def explain(self, matrix: csr_array, events: Events, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         """The liked items whose ratings lift each prediction most above the average user's."""
         rated, ratings = ratings_of(matrix, events, query, 0)
         shares = (
@@ -94,7 +98,7 @@ class Factors:
         ]
 
 
-def rows_with_news(queries: Queries, candidates: Ints) -> Iterator[tuple[int, Ints]]:
+def rows_with_news(queries: QueryBatch, candidates: Ints) -> Iterator[tuple[int, Ints]]:
     """The queries that bring ratings, each with its candidates."""
-    for row in np.flatnonzero(queries.brought.lengths):
+    for row in np.flatnonzero(queries.request_history.items.lengths):
         yield int(row), candidates[row % len(candidates)]

@@ -11,73 +11,108 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from polars.exceptions import PolarsError
 from safetensors import SafetensorError
 
 from hoplight.errors import HoplightError, cause_of
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 _PRODUCT = "hoplight-model"
 _VERSION = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
-_LOCK = ".hoplight-lock"
+_CLAIM = ".hoplight-lock"
+_LOCK = ".hoplight-lock-held"
 
 
 def check_destination(folder: Path) -> None:
     """Refuses a place that holds anything but a model, or what an interrupted save left."""
-    if not folder.exists():
-        nearest = next(parent for parent in folder.absolute().parents if parent.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise HoplightError(f"Cannot write a model to {folder}: {nearest} is not a folder that you may write in.")
-    elif not folder.is_dir() or (any(folder.iterdir()) and not (folder / _LOCK).exists() and not _has_manifest(folder)):
-        raise HoplightError(f"{folder} exists and is not a Hoplight model, so it is left alone. Choose another place.")
+    try:
+        if not folder.exists():
+            nearest = next(parent for parent in folder.absolute().parents if parent.exists())
+            if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+                raise HoplightError(
+                    f"Cannot write a model to {folder}: {nearest} is not a folder that you may write in."
+                )
+        elif not folder.is_dir() or (any(folder.iterdir()) and not _is_claimed(folder)):
+            raise HoplightError(
+                f"{folder} exists and is not a Hoplight model, so it is left alone. Choose another place."
+            )
+    except OSError as error:
+        raise _unwritable(folder, error) from None
 
 
-def claim(folder: Path) -> FileLock:
-    """Makes the folder a model's, and gives the lock that its writers hold."""
+def claim(folder: Path) -> None:
+    """Makes the folder a model's."""
     check_destination(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _LOCK).touch()
-    return FileLock(folder / f"{_LOCK}-held")
+    (folder / _CLAIM).touch()
 
 
-def write_folder(folder: Path, description: Mapping[str, Any], fill: Callable[[Path], None]) -> str:
+@contextmanager
+def writers_turn(folder: Path, say: Callable[[str], None] = lambda _: None) -> Iterator[None]:
+    """Within it no other fit, update or save writes the model in `folder`, if there is one. A thread may nest it."""
+    with ExitStack() as held:
+        try:
+            if folder.is_dir() and _is_claimed(folder):
+                lock = FileLock(folder.resolve() / _LOCK, is_singleton=True)
+                try:
+                    held.enter_context(lock.acquire(blocking=False))
+                except Timeout:
+                    say(f"Waiting for another fit or update of {folder} to end.")
+                    held.enter_context(lock)
+        except OSError as error:
+            raise _unwritable(folder, error) from None
+        yield
+
+
+def write_folder(
+    folder: Path, description: Mapping[str, Any], fill: Callable[[Path], None], replaces: str | None = None
+) -> str:
     """`fill` writes the files into the subfolder that it is given. Gives the new version."""
     version = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:8]}"
-    place = folder / version
     try:
-        with claim(folder):
-            try:
-                place.mkdir()
-                fill(place)
-                files = {file.name: _synced_checksum(file) for file in sorted(place.iterdir())}
-                manifest = {"product": _PRODUCT, "format": FORMAT, "version": version, **description, "files": files}
-                (place / MANIFEST).write_text(json.dumps(manifest | {"checksum": _checksum_of(manifest)}, indent=1))
-                _synced_checksum(place / MANIFEST)
-                _sync_folders(place, folder)
-                (place / MANIFEST).replace(folder / MANIFEST)
-                _sync_folders(folder)
-            finally:
-                # The version in use stays, whether that is now the new one or still the old.
-                current = current_version(folder)
-                for entry in folder.iterdir():
-                    if _VERSION.fullmatch(entry.name) and entry.name != current and (current or entry == place):
-                        shutil.rmtree(entry, ignore_errors=True)
+        claim(folder)
+        with writers_turn(folder):
+            if replaces is not None and current_version(folder) not in (None, replaces):
+                raise HoplightError(
+                    f"The model at {folder} was replaced after this one was loaded, and saving would undo that. "
+                    "Load it again and repeat the changes, or save to another folder."
+                )
+            _write_version(folder / version, description, fill)
     except (OSError, SafetensorError, PolarsError) as error:
-        raise HoplightError(
-            f"Cannot write the model to {folder}: {cause_of(error)}. An earlier model there is unchanged."
-        ) from error
+        raise _unwritable(folder, error) from error
     return version
+
+
+def _write_version(place: Path, description: Mapping[str, Any], fill: Callable[[Path], None]) -> None:
+    folder = place.parent
+    try:
+        place.mkdir()
+        fill(place)
+        files = {file.name: _synced_checksum(file) for file in sorted(place.iterdir())}
+        manifest = {"product": _PRODUCT, "format": FORMAT, "version": place.name, **description, "files": files}
+        (place / MANIFEST).write_text(json.dumps(manifest | {"checksum": _checksum_of(manifest)}, indent=1))
+        _synced_checksum(place / MANIFEST)
+        _sync_folders(place, folder)
+    except BaseException:
+        shutil.rmtree(place, ignore_errors=True)
+        raise
+    (place / MANIFEST).replace(folder / MANIFEST)
+    _sync_folders(folder)
+    for entry in folder.iterdir():
+        if _VERSION.fullmatch(entry.name) and entry != place:
+            shutil.rmtree(entry, ignore_errors=True)
 
 
 def current_version(folder: Path) -> str | None:
     try:
-        return str(_read_manifest(folder)["version"])
+        return str(read_manifest(folder)["version"])
     except HoplightError:
         return None
 
@@ -85,32 +120,36 @@ def current_version(folder: Path) -> str | None:
 def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The manifest, and the checked content of each file."""
     while True:
-        manifest = _read_manifest(folder)
+        manifest = read_manifest(folder)
         try:
             files = {name: (folder / manifest["version"] / name).read_bytes() for name in manifest["files"]}
             break
-        except OSError as error:
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
             # A save that finishes meanwhile takes the old files away.
-            if current_version(folder) == manifest["version"]:
+            if read_manifest(folder)["version"] == manifest["version"]:
                 raise _damaged(folder, f"{Path(error.filename).name} cannot be read ({error.strerror})") from None
+        except OSError as error:
+            raise _unreadable(folder, error) from None
     for name, content in files.items():
         if hashlib.sha256(content).hexdigest() != manifest["files"][name]:
             raise _damaged(folder, f"{name} was cut short or altered")
     return manifest, files
 
 
-def _read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         raise HoplightError(f"There is no model at {folder}. Make one with: hoplight fit DATA --out {folder}") from None
+    except OSError as error:
+        raise _unreadable(folder, error) from None
     except ValueError:
         raise _damaged(folder, f"{MANIFEST} was cut short or altered") from None
     if not isinstance(manifest, dict) or manifest.get("product") != _PRODUCT:
         raise HoplightError(f"{folder} is not a Hoplight model. Give the folder that `hoplight fit --out` wrote.")
-    if manifest.get("format") != FORMAT:
+    if manifest.get("format") not in range(1, FORMAT + 1):
         raise HoplightError(
-            f"The model at {folder} has format {manifest.get('format')}, and this Hoplight reads format {FORMAT}. "
+            f"The model at {folder} has format {manifest.get('format')}, and this Hoplight reads up to {FORMAT}. "
             "Upgrade Hoplight."
         )
     if manifest.pop("checksum", None) != _checksum_of(manifest):
@@ -122,12 +161,22 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def _has_manifest(folder: Path) -> bool:
-    try:
-        with (folder / MANIFEST).open("rb") as file:
-            return _PRODUCT.encode() in file.read(100)
-    except OSError:
+def _is_claimed(folder: Path) -> bool:
+    if (folder / _CLAIM).exists():
+        return True
+    if not (folder / MANIFEST).is_file():
         return False
+    with (folder / MANIFEST).open("rb") as file:
+        return _PRODUCT.encode() in file.read(100)
+
+
+def _unwritable(folder: Path, error: Exception) -> HoplightError:
+    return HoplightError(f"Cannot write the model to {folder}: {cause_of(error)}. An earlier model there is unchanged.")
+
+
+def _unreadable(folder: Path, error: OSError) -> HoplightError:
+    cure = "Let this user read its files." if isinstance(error, PermissionError) else "Try again once that has passed."
+    return HoplightError(f"Cannot open the model at {folder}: {cause_of(error)}. {cure}")
 
 
 def _damaged(folder: Path, cause: str) -> HoplightError:

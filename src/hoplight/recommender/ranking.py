@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.queries import Pairs, QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.models.contract import Block, Model, Queries, Scorer, scored_in_turn
+from hoplight.models.contract import Block, Model, Scorer, scored_in_turn
 from hoplight.recommender.filters import within_cap
-from hoplight.recommender.requests import Requests
+from hoplight.recommender.reasons import Reason, reason_from
+from hoplight.recommender.result import Lists
 from hoplight.recommender.selection import select
 
 _SCORES_AT_ONCE = 6_000_000
@@ -25,24 +27,6 @@ _NEARBY = 400
 
 
 @dataclass(frozen=True)
-class Lists:
-    """`B × k` items, filled up with -1, their scores, and the rows that the fallback answered."""
-
-    items: Ints
-    scores: Floats
-    fell_back: Bools
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """Items to score, each for one of the queries. An unknown item is -1."""
-
-    queries: Queries
-    rows: Ints
-    items: Ints
-
-
-@dataclass(frozen=True)
 class Ranker:
     """A model, and the one that answers where it knows nothing. An `approximate` one uses the model's index."""
 
@@ -50,15 +34,26 @@ class Ranker:
     fallback: Model[Any]
     approximate: bool = False
 
-    def rank(self, requests: Requests, permitted: Ints, k: int) -> Lists:
+    @property
+    def sources(self) -> tuple[str, str]:
+        return self.model.settings.name, f"fallback:{self.fallback.settings.name}"
+
+    def explain(self, queries: QueryBatch, lists: Lists) -> list[Reason]:
+        reasons = []
+        for row in np.flatnonzero(lists.items[:, 0] >= 0):
+            model, items = self.fallback if lists.fell_back[row] else self.model, lists.items[row]
+            found = model.explain(queries.take(np.array([row])), items[items >= 0])
+            reasons += [reason_from(model.data.catalogue.graph, evidence, model.general_reason) for evidence in found]
+        return reasons
+
+    def rank(self, requests: QueryBatch, permitted: Ints, k: int) -> Lists:
         """`permitted` is `1 × C`."""
         k = max(1, min(k, permitted.shape[1]))
         lists = Lists(
             np.full((len(requests), k), -1), np.zeros((len(requests), k), np.float32), np.zeros(len(requests), np.bool_)
         )
         choose = _top_nearby if self.approximate else top
-        for task in set(requests.tasks.tolist()) if permitted.size else ():
-            rows, queries = requests.of_task(task)
+        for rows, queries in requests.by_task() if permitted.size else ():
             answerable = self.model.can_answer(queries)
             lists.fell_back[rows] = ~answerable
             for model, chosen in (
@@ -67,13 +62,12 @@ class Ranker:
             ):
                 for start in range(0, len(chosen), _QUERIES_AT_ONCE):
                     block = chosen[start : start + _QUERIES_AT_ONCE]
-                    whole = len(block) == len(requests)
-                    part = queries if whole else queries.take(block)
-                    banned = requests.banned if whole else requests.banned.take(rows[block])
+                    part = queries.subset(block)
+                    banned = part.excluded
                     lists.items[rows[block]], lists.scores[rows[block]] = choose(model, part, banned, permitted, k)
         return lists
 
-    def rank_capped(self, requests: Requests, permitted: Ints, k: int, values: Ragged, most: int) -> Lists:
+    def rank_capped(self, requests: QueryBatch, permitted: Ints, k: int, values: Ragged, most: int) -> Lists:
         """`rank`, with at most `most` items for each of their `values`.
 
         It looks ever deeper until each list is full.
@@ -103,7 +97,7 @@ class Ranker:
         return scores, fell_back
 
 
-def top(model: Model[Any], queries: Queries, banned: Ragged, permitted: Ints, k: int) -> tuple[Ints, Floats]:
+def top(model: Model[Any], queries: QueryBatch, banned: Ragged, permitted: Ints, k: int) -> tuple[Ints, Floats]:
     """The model's best `k` items for each query, from among its retrievers' if the choice is large."""
     count, retrievers = len(model.data.catalogue), model.retrievers(queries.task)
     if retrievers and 2 * sum(max(k, depth) for _, depth in retrievers) < permitted.shape[1]:
@@ -114,7 +108,7 @@ def top(model: Model[Any], queries: Queries, banned: Ragged, permitted: Ints, k:
     return _top_by(model, queries, banned, permitted, count, k)
 
 
-def _top_nearby(model: Model[Any], queries: Queries, banned: Ragged, permitted: Ints, k: int) -> tuple[Ints, Floats]:
+def _top_nearby(model: Model[Any], queries: QueryBatch, banned: Ragged, permitted: Ints, k: int) -> tuple[Ints, Floats]:
     """`top`, from among what the index finds. A query whose filters bar most of that gets a scan after all."""
     count, depth = len(model.data.catalogue), max(_NEARBY, 10 * k)
     is_worth_it = permitted.size >= max(_LEAST_INDEXED, count // 2, 20 * depth)
@@ -129,7 +123,7 @@ def _top_nearby(model: Model[Any], queries: Queries, banned: Ragged, permitted: 
 
 
 def shortlist(
-    retrievers: list[tuple[Scorer, int]], queries: Queries, banned: Ragged, permitted: Ints, item_count: int
+    retrievers: list[tuple[Scorer, int]], queries: QueryBatch, banned: Ragged, permitted: Ints, item_count: int
 ) -> Ints:
     """The union of each retriever's best, for each query, filled up with -1."""
     pool = np.hstack([_top_by(score, queries, banned, permitted, item_count, depth)[0] for score, depth in retrievers])
@@ -144,7 +138,7 @@ def _distinct(pool: Ints) -> Ints:
 
 
 def _top_by(
-    scorer: Scorer | Model[Any], queries: Queries, banned: Ragged, candidates: Ints, count: int, k: int
+    scorer: Scorer | Model[Any], queries: QueryBatch, banned: Ragged, candidates: Ints, count: int, k: int
 ) -> tuple[Ints, Floats]:
     is_shared = len(candidates) == 1
     real = candidates if is_shared and candidates[0, -1] >= 0 else np.maximum(candidates, 0)
@@ -176,7 +170,7 @@ def score_pairs(score: Scorer, pairs: Pairs) -> Floats:
     return scores
 
 
-def blocks_of(pairs: Pairs) -> Iterator[tuple[Queries, Ints, Ints]]:
+def blocks_of(pairs: Pairs) -> Iterator[tuple[QueryBatch, Ints, Ints]]:
     """Each query's items together, in rectangles of queries that have about as many. Also each cell's pair, or -1."""
     groups, rows = Ragged.from_rows(pairs.rows, np.arange(len(pairs.rows)), len(pairs.queries)).chunked(1024)
     sizes = np.ceil(np.log2(groups.lengths)).astype(np.int64)

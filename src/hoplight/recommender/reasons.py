@@ -1,8 +1,9 @@
 """A model's evidence in readable names, as text and as data."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import polars as pl
+from typing_extensions import TypedDict
 
 from hoplight.data.graph import KnowledgeGraph
 from hoplight.models.contract import Evidence
@@ -13,16 +14,41 @@ PATHS = pl.List(
 )
 
 
-def describe(graph: KnowledgeGraph, evidence: Evidence) -> dict[str, Any]:
-    """One element of `PATHS`."""
+class Step(TypedDict):
+    relation: str
+    forward: bool
+    node: str
+    name: str
+
+
+class Path(TypedDict):
+    """From an item of the query to the recommended one, with what it adds to the score."""
+
+    item: str
+    name: str
+    weight: float
+    text: str
+    steps: list[Step]
+
+
+class Reason(TypedDict):
+    reason: str
+    paths: list[Path]
+
+
+def reason_from(graph: KnowledgeGraph, evidence: Sequence[Evidence], otherwise: str) -> Reason:
+    paths = [_path(graph, piece) for piece in evidence]
+    return {"reason": "; ".join(path["text"] for path in paths) or otherwise, "paths": paths}
+
+
+def _path(graph: KnowledgeGraph, evidence: Evidence) -> Path:
     source, name = graph.nodes.row(evidence.source)
-    steps, text = [], name if evidence.path else f"{evidence.link} {name}"
+    text = name if evidence.path else f"{evidence.link} {name}"
+    steps: list[Step] = []
     for code, node in evidence.path:
-        relation, is_forward, (node_id, node_name) = (
-            graph.relations.ids[code // 2],
-            code % 2 == 0,
-            graph.nodes.row(node),
-        )
+        relation = graph.relations.ids[code // 2]
+        is_forward = code % 2 == 0
+        node_id, node_name = graph.nodes.row(node)
         steps.append({"relation": relation, "forward": is_forward, "node": node_id, "name": node_name})
         text += f" -{relation}-> {node_name}" if is_forward else f" <-{relation}- {node_name}"
     return {"item": source, "name": name, "weight": evidence.weight, "text": text, "steps": steps}

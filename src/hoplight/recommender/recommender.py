@@ -3,43 +3,69 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, Unpack
 
 import numpy as np
 import polars as pl
 
-from hoplight.data.arrays import Floats, Ints
+from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.catalogue import GRAPH_TABLES
 from hoplight.data.dataset import Dataset
+from hoplight.data.queries import Pairs
 from hoplight.data.tasks import Task
 from hoplight.errors import HoplightError, unknown_name
-from hoplight.models.contract import Queries
+from hoplight.models.registry import create
 from hoplight.models.settings import Settings
-from hoplight.models.text import with_text_vectors
-from hoplight.recommender.answers import as_frame, sources
+from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, SUBJECTS, Id, ListOptions, Request
 from hoplight.recommender.calibration import Calibration
 from hoplight.recommender.filters import meets, read_cap
-from hoplight.recommender.ranking import Pairs, Ranker
-from hoplight.recommender.requests import Columns, columns_of, encode, frame_columns
-from hoplight.recommender.storage import Facts, read_model, write_model
-from hoplight.tables import ReadOptions, Source, as_id, read_pairs_to_predict, read_table
+from hoplight.recommender.items import with_file_items
+from hoplight.recommender.ranking import Ranker
+from hoplight.recommender.requests import (
+    Columns,
+    LiveHistory,
+    LiveUsers,
+    columns_of,
+    encode,
+    encode_pairs,
+    frame_columns,
+)
+from hoplight.recommender.result import Result, source_column
+from hoplight.recommender.storage import ModelMetadata, write_model
+from hoplight.tables import ReadOptions, Source, as_id, read_items, read_pairs_to_predict, read_table
 
-Id: TypeAlias = str | int
 MOST_RESULTS = 500_000_000
-_REMEMBERED_CONDITIONS = 64
+_CACHED_CONDITIONS = 64
+_DEFAULT_OPTIONS: Any = {name: option.default for name, option in OPTION_FIELDS.items()}
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The folder that a model was loaded from or saved to, and its store. `is_changed` since then."""
+
+    folder: Path | None = None
+    version: str | None = None
+    store: str | None = field(default=None, repr=False)
+    is_changed: bool = False
 
 
 @dataclass(eq=False, repr=False)
 class Recommender:
-    """What `fit` and `load` return."""
+    """A fitted model: what `fit`, `update` and `load` return.
+
+    Any number of threads may ask one at once, as long as none changes it. Change a `copy` of one that is in use.
+    """
 
     ranker: Ranker
-    facts: Facts
-    _conditions: dict[tuple[str, ...], Ints] = field(default_factory=dict, init=False)
+    metadata: ModelMetadata
+    provenance: Provenance = field(default_factory=Provenance)
+    _permitted: dict[tuple[str, ...], Ints] = field(default_factory=dict, init=False)
 
     @property
     def data(self) -> Dataset:
+        """The catalogue and the events that the model holds."""
         return self.ranker.model.data
 
     @property
@@ -50,80 +76,90 @@ class Recommender:
 
     @property
     def task(self) -> Task:
+        """The task that the model was fitted for."""
         return self.ranker.model.task
 
     @property
     def validation(self) -> pl.DataFrame:
         """What `fit` measured on held-out data, for the model and the baselines."""
-        return pl.DataFrame(self.facts.validation)
+        return pl.DataFrame(self.metadata.validation)
 
     def recommend(
-        self,
-        queries: "Source | Sequence[Mapping[str, Any]] | None" = None,
-        *,
-        user: Id | None = None,
-        history: Iterable[Id] | None = None,
-        ratings: Iterable[float | None] | None = None,
-        session: Iterable[Id] | None = None,
-        item: Id | None = None,
-        context: str | None = None,
-        exclude: Iterable[Id] | None = None,
-        k: int = 10,
-        candidates: "Source | Iterable[Id] | None" = None,
-        where: str | Sequence[str] = (),
-        at_most: str | None = None,
-        include_seen: bool | None = None,
-        explain: bool = False,
+        self, queries: "Source | Sequence[Mapping[str, Any]] | None" = None, **request: Unpack[Request]
     ) -> pl.DataFrame:
-        """The best `k` items for one query, or for each row of `queries`, which has the same fields.
+        """The best items for one query, or for each of many.
 
-        `user` and `history` (oldest first, perhaps with `ratings`) ask for a feed, `session` for the next click, and
-        `item` for related items, perhaps under a `context`. `candidates` and `where` (`"genre=Comedy"`) limit the
-        choice, and `at_most` (`"director=2"`) varies it. By default a feed leaves out what was seen, a session may
-        repeat itself, and an item is not related to itself: `include_seen` overrules that either way.
+        Returns a frame with `query`, `rank`, `item`, `title`, `score`, `source` and `skipped`.
+
+        Args:
+            queries: Many queries: a frame, a file or a list of dictionaries, with the fields from `user` to `exclude`.
         """
-        query = {
-            "user": user,
-            "history": history,
-            "ratings": ratings,
-            "session": session,
-            "item": item,
-            "context": context,
-        }
-        columns, size = self._columns(queries, query, exclude)
+        given: dict[str, Any] = {name: value for name, value in request.items() if value is not None}
+        for name in request.keys() - QUERY_FIELDS.keys() - OPTION_FIELDS.keys():
+            raise unknown_name("query field or option", name, [*QUERY_FIELDS, *OPTION_FIELDS])
+        columns, size = _columns(queries, {name: value for name, value in given.items() if name in QUERY_FIELDS})
+        options: Any = {name: value for name, value in given.items() if name in OPTION_FIELDS}
+        return self.answer(columns, size, options).to_frame()
+
+    recommend.__doc__ = (recommend.__doc__ or "").rstrip() + "".join(
+        f"\n            {name}: {one.description}" for name, one in (QUERY_FIELDS | OPTION_FIELDS).items()
+    )
+
+    def answer(
+        self, columns: Columns, size: int, options: ListOptions, live: Mapping[str, LiveHistory] | None = None
+    ) -> Result:
+        """`recommend`, for `size` queries that have been checked into `columns`, and with users' `live` events."""
+        options = _DEFAULT_OPTIONS | options
+        k: Any = options["k"]
         if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
             raise HoplightError(f"k must be a whole number of 1 or more, not {k!r}.")
+        k = int(k)
         if any(columns.get("context", ())) and not self.settings.takes_context:
             raise HoplightError(f"{self.settings.name} takes no context. Filter with `where`, or fit multisage.")
-        requests, permitted = encode(columns, size, self.data, include_seen), self.permitted(candidates, where)
+        queries, skipped = encode(columns, size, self.data, options["include_seen"], self.live_users(live))
+        permitted = self.permitted(options["candidates"], options["where"] or ())
         if size * min(k, permitted.size) > MOST_RESULTS:
             raise HoplightError(
                 f"That asks for more than {MOST_RESULTS:,} results. Lower k, or send fewer queries at once."
             )
-        if at_most is None:
-            lists = self.ranker.rank(requests, permitted, k)
+        if options["at_most"] is None:
+            lists = self.ranker.rank(queries, permitted, k)
         else:
-            lists = self.ranker.rank_capped(requests, permitted, k, *read_cap(self.data.catalogue, at_most))
-        return as_frame(self.ranker, requests, lists, explain)
+            lists = self.ranker.rank_capped(queries, permitted, k, *read_cap(self.data.catalogue, options["at_most"]))
+        reasons = self.ranker.explain(queries, lists) if options["explain"] else None
+        return Result(self.data.catalogue, lists, self.ranker.sources, skipped, reasons, self.metadata.version)
 
     def predict(self, pairs: Source, options: ReadOptions | None = None) -> pl.DataFrame:
-        """The rows of `pairs`, with a `prediction` and its `source`. Each row has an `item`, and a `user` or `history`.
+        """A rating for each pair if the model was fitted for ratings, and else the probability of a click.
 
-        A model that was fitted for ratings predicts one. Any other gives the probability of a click.
+        Returns the rows of `pairs`, with a `prediction` and its `source`.
+
+        Args:
+            pairs: A frame or a file. Each row has an `item`, and a `user` or a `history`.
+            options: How to read it.
         """
         given, clean, _ = read_pairs_to_predict(pairs, options or ReadOptions())
-        predictions, fell_back = self.predictions(encode_pairs(clean, self.data, self.ranker.model.pair_task))
-        return given.with_columns(pl.Series("prediction", predictions), sources(self.ranker, fell_back))
+        encoded = encode_pairs(clean, self.data, self.ranker.model.pair_task, self.live_users())
+        predictions, fell_back = self.predictions(encoded)
+        return given.with_columns(pl.Series("prediction", predictions), source_column(self.ranker.sources, fell_back))
 
-    def predictions(self, pairs: Pairs) -> tuple[Floats, np.ndarray]:
+    def predictions(self, pairs: Pairs) -> tuple[Floats, Bools]:
+        """`predict` for numbered `pairs`. Also says which of them the fallback answered."""
         scores, fell_back = self.ranker.score_pairs(pairs)
-        if pairs.queries.task == "rating":
+        if self.ranker.model.pair_task == "rating":
             return np.clip(scores.astype(np.float64), *self.data.events.scale or (None, None)), fell_back
-        own, fallback = (Calibration(**values) for values in self.facts.calibrations)
-        return np.where(fell_back, fallback(scores), own(scores)), fell_back
+        calibrate_model, calibrate_fallback = (Calibration(**values) for values in self.metadata.calibrations)
+        return np.where(fell_back, calibrate_fallback(scores), calibrate_model(scores)), fell_back
 
     def contexts(self, item: Id, most: int = 5, k: int = 5, explain: bool = False) -> pl.DataFrame:
-        """The item's main contexts, and the `k` related items under each."""
+        """An item's main contexts, and the related items under each.
+
+        Args:
+            item: The item.
+            most: The number of contexts.
+            k: The number of related items under each.
+            explain: Say why.
+        """
         if not self.settings.takes_context:
             raise HoplightError(f"{self.settings.name} takes no context. Fit multisage.")
         (code,) = self.data.catalogue.items.look_up([as_id(item)])
@@ -135,50 +171,92 @@ class Recommender:
     def add_items(self, items: Source, **tables: Source) -> None:
         """Makes items recommendable at once, from what they are.
 
-        `graph`, `links`, `entities` and `mentions` may follow.
-
-        A value given for a known item replaces its own.
+        Args:
+            items: An items table. A value given for a known item replaces its own.
+            tables: Further rows of `graph`, `links`, `entities` and `mentions`.
         """
         for name in tables.keys() - set(GRAPH_TABLES):
             raise unknown_name("table", name, GRAPH_TABLES)
-        rows = with_text_vectors(read_table("items", items)[0], self.facts.text_encoder, self.data.catalogue.table)
-        catalogue = self.data.catalogue.extended(
-            rows, {name: read_table(name, source)[0] for name, source in tables.items()}
-        )
-        data = self.data.with_catalogue(catalogue)
+        rows, source, _ = read_items(items)
+        graph_tables = {name: read_table(name, table)[0] for name, table in tables.items()}
+        catalogue = with_file_items(self.data.catalogue, rows, source, graph_tables, self.metadata.text_encoder)
+        self.reindex(self.data.with_catalogue(catalogue))
+        self.provenance = replace(self.provenance, is_changed=True)
+
+    def reindex(self, data: Dataset) -> None:
+        """Moves on to `data`, which extends the model's own, without training."""
         for model in (self.ranker.model, self.ranker.fallback):
             model.adopt(data)
-        self._conditions.clear()
+        self._permitted.clear()
 
     def hide_items(self, items: Iterable[Id], hidden: bool = True) -> None:
-        """Keeps items out of every list, or with `hidden=False` lets them back in. Histories may still hold them."""
-        ids, before = {as_id(item) for item in ([items] if isinstance(items, str) else items)}, set(self.facts.hidden)
-        self.facts = replace(self.facts, hidden=sorted(before | ids if hidden else before - ids))
-        self._conditions.clear()
+        """Keeps items out of every list. Histories may still hold them.
+
+        Args:
+            items: Their ids.
+            hidden: False lets them back in.
+        """
+        ids = {as_id(item) for item in ([items] if isinstance(items, str) else items)}
+        before = set(self.metadata.hidden)
+        self.amend(hidden=sorted(before | ids if hidden else before - ids))
+        self.provenance = replace(self.provenance, is_changed=True)
+
+    def amend(self, **metadata: Any) -> None:
+        """Replaces fields of the model's `metadata`."""
+        self.metadata = replace(self.metadata, **metadata)
+        self._permitted.clear()
+        self.__dict__.pop("_masked_users", None)
 
     def item_vectors(self) -> pl.DataFrame:
-        """`item` and `vector`."""
+        """A frame with each `item` and its `vector`."""
         vectors = self.ranker.model.item_vectors()
         if vectors is None:
             raise HoplightError(f"{self.settings.name} has no item vectors. Fit one of the papers' models.")
         return pl.DataFrame({"item": self.data.catalogue.items.ids, "vector": vectors})
 
+    def copy(self, shares_weights: bool = False) -> Self:
+        """A model that can be changed while this one goes on answering.
+
+        Args:
+            shares_weights: Spares the copying, if no items are to be added.
+        """
+        if shares_weights:
+            return type(self)(self.ranker, self.metadata, self.provenance)
+        parts = []
+        for original in (self.ranker.model, self.ranker.fallback):
+            parts.append(create(original.settings, original.data, original.task, original.device))
+            parts[-1].restore({name: array.copy() for name, array in original.state().items()})
+        return type(self)(replace(self.ranker, model=parts[0], fallback=parts[1]), self.metadata, self.provenance)
+
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes a model folder. An earlier model there is replaced atomically, and any other folder is refused."""
-        self.facts = replace(self.facts, version=write_model(Path(folder), self.ranker, self.facts))
+        """Writes a model folder.
+
+        Args:
+            folder: A new place, or an earlier model, which is replaced atomically. Changes to a model that was loaded
+                from there are refused if someone else has replaced it since.
+        """
+        place, origin = Path(folder).resolve(), self.provenance
+        replaces = origin.version if origin.is_changed and origin.folder == place else None
+        version = write_model(Path(folder), self.ranker, self.metadata, replaces)
+        self.amend(version=version)
+        self.provenance = Provenance(place, version, origin.store)
+
+    def live_users(self, histories: Mapping[str, LiveHistory] | None = None) -> LiveUsers:
+        """The users whose events the model holds and must not use, beside some users' live `histories`."""
+        return LiveUsers(self._masked_users, histories or {})
 
     def permitted(self, candidates: "Source | Iterable[Id] | None" = None, where: str | Sequence[str] = ()) -> Ints:
-        """The items that a list may hold, as `1 × C` candidates."""
-        catalogue, conditions = self.data.catalogue, (where,) if isinstance(where, str) else tuple(where)
-        if (permitted := self._conditions.get(conditions)) is None:
+        """The items that are not hidden, meet each condition in `where`, and are among any `candidates`: `1 × C`."""
+        catalogue = self.data.catalogue
+        conditions = (where,) if isinstance(where, str) else tuple(where)
+        if (permitted := self._permitted.get(conditions)) is None:
             allowed = np.ones(len(catalogue) + 1, np.bool_)
-            allowed[catalogue.items.look_up(self.facts.hidden) if self.facts.hidden else []] = False
+            allowed[catalogue.items.look_up(self.metadata.hidden) if self.metadata.hidden else []] = False
             allowed = np.logical_and.reduce([allowed[:-1], *(meets(catalogue, one) for one in conditions)])
-            if len(self._conditions) >= _REMEMBERED_CONDITIONS:
-                self._conditions.clear()
-            permitted = self._conditions[conditions] = (
-                catalogue.everything if allowed.all() else np.flatnonzero(allowed)[None]
-            )
+            if len(self._permitted) >= _CACHED_CONDITIONS:
+                self._permitted.clear()
+            permitted = catalogue.everything if allowed.all() else np.flatnonzero(allowed)[None]
+            self._permitted[conditions] = permitted
         if candidates is None:
             return permitted
         if isinstance(candidates, str | os.PathLike) or hasattr(candidates, "columns"):
@@ -187,39 +265,27 @@ class Recommender:
             named = catalogue.items.look_up([as_id(one) for one in candidates])
         return permitted[:, np.isin(permitted[0], named)]
 
-    def _columns(self, queries: Any, query: dict[str, Any], exclude: Iterable[Id] | None) -> tuple[Columns, int]:
-        if queries is None:
-            if all(query[name] is None for name in ("user", "history", "session", "item")):
-                raise HoplightError("Say what to recommend for: a user, a history, a session, an item, or queries.")
-            return columns_of([{**query, "exclude": exclude}]), 1
-        if given := [name for name, value in query.items() if value is not None]:
-            raise HoplightError(f"Give either queries or a {given[0]}. Make `{given[0]}` a column of the queries.")
-        if isinstance(queries, list | tuple):
-            columns, size = columns_of(queries), len(queries)
-        else:
-            frame = read_table("queries", queries)[0]
-            columns, size = frame_columns(frame), len(frame)
-        for shared in columns_of([{"exclude": exclude}]).get("exclude", ()):
-            columns = {**columns, "exclude": [[*(own or ()), *shared] for own in columns.get("exclude", [None] * size)]}
-        return columns, size
+    @cached_property
+    def _masked_users(self) -> frozenset[str]:
+        return frozenset(self.metadata.masked_users)
 
     def __repr__(self) -> str:
         return f"<Recommender {self.settings.name} for {self.task}, of {len(self.data.catalogue):,} items>"
 
 
-def encode_pairs(rows: pl.DataFrame, data: Dataset, task: Task) -> Pairs:
-    """`rows` has `item`, and `user` or `history`. Rows of one user share a query."""
-    items = data.catalogue.items.encode(rows["item"])
-    if "history" in rows.columns:
-        asked = frame_columns(rows.select(name for name in ("user", "history", "ratings") if name in rows.columns))
-        return Pairs(
-            replace(encode(asked, len(rows), data, include_seen=True).queries, task=task), np.arange(len(rows)), items
-        )
-    users, places = np.unique(data.users.encode(rows["user"]), return_inverse=True)
-    return Pairs(Queries.of(task, data.events.histories.take(users), users), places, items)
-
-
-def load(folder: str | os.PathLike[str], device: str = "cpu", approximate: bool = False) -> Recommender:
-    """Opens a model folder. Nothing in it is executed. `approximate` searches a very large catalogue by an index."""
-    ranker, facts = read_model(Path(folder), device)
-    return Recommender(replace(ranker, approximate=approximate), facts)
+def _columns(queries: Any, query: dict[str, Any]) -> tuple[Columns, int]:
+    """From the fields of one `query`, or from many `queries`, which share that one's `exclude`."""
+    if queries is None:
+        if query.keys().isdisjoint(SUBJECTS):
+            raise HoplightError("Say what to recommend for: a user, a history, a session, an item, or queries.")
+        return columns_of([query]), 1
+    for name in query.keys() - {"exclude"}:
+        raise HoplightError(f"Give either queries or a {name}. Make `{name}` a column of the queries.")
+    if isinstance(queries, list | tuple):
+        columns, size = columns_of(queries), len(queries)
+    else:
+        frame = read_table("queries", queries)[0]
+        columns, size = frame_columns(frame), len(frame)
+    for shared in columns_of([query]).get("exclude", ()):
+        columns = {**columns, "exclude": [[*(ids or ()), *shared] for ids in columns.get("exclude", [None] * size)]}
+    return columns, size

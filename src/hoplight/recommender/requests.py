@@ -1,80 +1,89 @@
 """Queries in raw ids, turned into the integers that models know."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Self
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.events import Events
+from hoplight.data.queries import AFTER_ALL, EventLists, Pairs, QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.data.tasks import TASKS
+from hoplight.data.tasks import TASKS, Task
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.errors import HoplightError, unknown_name
-from hoplight.models.contract import Queries
+from hoplight.query import QUERY_FIELDS, FieldKind
 from hoplight.tables import as_id
 
-FIELDS = ("user", "history", "ratings", "session", "item", "context", "exclude")
 LONGEST_LIST = 1_000_000
 
-Columns = Mapping[str, Sequence[Any]]
-"""Some of `FIELDS`, each with one value or None for every query. Ids are text."""
+Columns: TypeAlias = Mapping[str, Sequence[Any]]
+"""Some of the query's fields, each with one value or None for every query. Ids are text."""
+Skipped: TypeAlias = Mapping[int, list[str]]
+"""The unknown ids of some queries."""
 
 _FEED, _NEXT, _RELATED = (TASKS.index(task) for task in ("feed", "next", "related"))
 
 
 @dataclass(frozen=True)
-class Requests:
-    """Queries of mixed kinds. `tasks` holds places in `TASKS`, and `skipped` the unknown ids of some rows."""
+class LiveHistory:
+    """A user's events that the model's data lacks, oldest first. Of a deleted user, these alone count."""
 
-    tasks: Ints
-    queries: Queries
-    banned: Ragged
-    skipped: Mapping[int, list[str]]
+    items: Ints
+    times: Ints
+    ratings: Floats
+    is_refusal: Bools
+    unknown_items: list[str]
+    is_deleted: bool
+    stored_count: int
+    """With those that the model has from files."""
 
-    def __len__(self) -> int:
-        return len(self.tasks)
 
-    def of_task(self, task: int) -> tuple[Ints, Queries]:
-        rows = np.flatnonzero(self.tasks == task)
-        return rows, replace(self.queries if len(rows) == len(self) else self.queries.take(rows), task=TASKS[task])
+@dataclass(frozen=True)
+class LiveUsers:
+    """What has become of users since the model's data was collected."""
 
-    def take(self, rows: Ints) -> Self:
-        return type(self)(self.tasks[rows], self.queries.take(rows), self.banned.take(rows), {})
+    deleted: Collection[str] = frozenset()
+    histories: Mapping[str, LiveHistory] = field(default_factory=dict)
+
+
+_NO_NEWS = LiveUsers()
 
 
 def columns_of(queries: Sequence[Mapping[str, Any]]) -> Columns:
     """From one mapping for each query, whose ids may be numbers."""
     names = {name for query in queries for name, value in query.items() if value is not None}
-    for name in names.difference(FIELDS):
-        raise unknown_name("query field", name, FIELDS)
+    for name in names.difference(QUERY_FIELDS):
+        raise unknown_name("query field", name, QUERY_FIELDS)
     return {name: [_field(name, query.get(name)) for query in queries] for name in names}
 
 
 def _field(name: str, value: Any) -> Any:
     if value is None:
         return None
-    if name in ("user", "item", "context"):
+    kind = QUERY_FIELDS[name].kind
+    if kind is FieldKind.ID:
         return as_id(value)
     values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    return values if name == "ratings" else [as_id(one) for one in values if one is not None]
+    return values if kind is FieldKind.NUMBERS else [as_id(one) for one in values if one is not None]
 
 
-def encode(columns: Columns, size: int, data: Dataset, include_seen: bool | None = None) -> Requests:
+def encode(
+    columns: Columns, size: int, data: Dataset, include_seen: bool | None = None, live: LiveUsers = _NO_NEWS
+) -> tuple[QueryBatch, Skipped]:
     """A row with an `item` asks for related items, one with a `session` for the next click, any other for a feed."""
-    reader = _Reader(columns, size)
+    reader = _ColumnReader(columns, size)
     items, events = data.catalogue.items, data.events
-    users = reader.singles("user", data.users)
-    anchors, sessions, excluded = (
-        reader.anchors(items),
-        reader.lists("session", items)[0],
-        reader.lists("exclude", items)[0],
-    )
-    brought, is_known = reader.lists("history", items)
-    ratings = reader.ratings()[is_known]
+    users = reader.users(data, live)
+    anchors = reader.anchors(items)
+    sessions, _ = reader.lists("session", items)
+    excluded, _ = reader.lists("exclude", items)
+    given, is_known = reader.lists("history", items)
+    history = EventLists(given, np.full(len(given.values), AFTER_ALL), reader.ratings()[is_known])
     is_related, is_next = reader.is_given("item"), reader.is_given("session")
     if (is_related & is_next).any():
         raise HoplightError(
@@ -82,31 +91,62 @@ def encode(columns: Columns, size: int, data: Dataset, include_seen: bool | None
         )
     tasks = np.where(is_related, _RELATED, np.where(is_next, _NEXT, _FEED))
 
-    start, banned = sessions.followed_by(anchors), excluded
+    start = sessions.followed_by(anchors)
     if "user" in columns or "history" in columns:
-        disliked = ratings < sum(events.scale) / 2 if events.scale else np.zeros(len(ratings), np.bool_)
-        liked = events.histories.take(users)
-        if len(brought.values):
-            # The latest word on an item counts, so a low rating takes back an earlier like.
-            both, flags = liked.followed_by(brought), replace(liked, values=np.ones_like(liked.values))
-            is_liked = flags.followed_by(replace(brought, values=~disliked * 1)).values > 0
-            liked = both.filter(both.lasts() & is_liked)
-        start = start.followed_by(_only(liked, tasks == _FEED))
-        seen = events.seen.take(users).followed_by(brought)
-        banned = banned.followed_by(_only(seen, (tasks == _FEED) & (include_seen is None) | (include_seen is False)))
+        seen = events.seen.take(users).followed_by(given)
+        if live.histories and "user" in columns:
+            live_events, is_refusal = _live_events(columns["user"], live)
+            history = live_events.filter(~is_refusal).merged_with(history)
+            seen = seen.followed_by(live_events.items)
+        start = start.followed_by(_only(_likes(events, users, history), tasks == _FEED))
+        excludes_seen = (tasks == _FEED) & (include_seen is None) | (include_seen is False)
+        excluded = excluded.followed_by(_only(seen, excludes_seen))
     if include_seen is False:
-        banned = banned.followed_by(sessions)
+        excluded = excluded.followed_by(sessions)
     if not include_seen:
-        banned = banned.followed_by(anchors)
-    queries = Queries("feed", users, start, reader.contexts(data), brought, ratings)
-    return Requests(tasks, queries, banned, reader.skipped)
+        excluded = excluded.followed_by(anchors)
+    return QueryBatch(tasks, users, start, reader.contexts(data), history, excluded), reader.skipped
+
+
+def encode_pairs(rows: pl.DataFrame, data: Dataset, task: Task, live: LiveUsers = _NO_NEWS) -> Pairs:
+    """`rows` has `item`, and `user` or `history`. Rows that ask for the same person share a query."""
+    askers = rows.select(name for name in ("user", "history", "ratings") if name in rows.columns)
+    firsts = askers.select(pl.int_range(pl.len()).min().over(askers.columns)).to_series().to_numpy()
+    distinct, places = np.unique(firsts, return_inverse=True)
+    queries, _ = encode(frame_columns(askers[distinct]), len(distinct), data, include_seen=True, live=live)
+    return Pairs(queries.as_task(task), places, data.catalogue.items.encode(rows["item"]))
+
+
+def _live_events(users: Sequence[str | None], live: LiveUsers) -> tuple[EventLists, Bools]:
+    """Each query's live events, and which of them are refusals."""
+    found = [live.histories.get(user or "") for user in users]
+    histories = [history for history in found if history is not None]
+    if not histories:
+        return EventLists.empty(len(users)), np.zeros(0, np.bool_)
+    lengths = np.array([0 if history is None else len(history.items) for history in found])
+    items = Ragged.from_lengths(lengths, np.concatenate([history.items for history in histories]))
+    times = np.concatenate([history.times for history in histories])
+    ratings = np.concatenate([history.ratings for history in histories])
+    return EventLists(items, times, ratings), np.concatenate([history.is_refusal for history in histories])
+
+
+def _likes(events: Events, users: Ints, history: EventLists) -> Ragged:
+    """The distinct items that each user likes, in time order wherever the events came from."""
+    if not len(history.times):
+        return events.histories.take(users)
+    rows = events.likes.take(users)
+    stored = EventLists(events.histories.take(users), events.times[rows.values], np.full(len(rows.values), np.nan))
+    both = stored.merged_with(history)
+    # The latest word on an item counts, so a low rating takes back an earlier like.
+    is_disliked = both.ratings < (sum(events.scale) / 2 if events.scale else -np.inf)
+    return both.items.filter(both.items.lasts() & ~is_disliked)
 
 
 def _only(lists: Ragged, rows: Bools) -> Ragged:
     return lists if rows.all() else lists.filter(rows[lists.rows])
 
 
-class _Reader:
+class _ColumnReader:
     """Looks columns up, and notes each id that is unknown."""
 
     def __init__(self, columns: Columns, size: int) -> None:
@@ -119,16 +159,28 @@ class _Reader:
             return np.zeros(self._size, np.bool_)
         return np.array([bool(value) for value in self._columns[name]], np.bool_)
 
-    def singles(self, name: str, vocabulary: Vocabulary) -> Ints:
-        if name not in self._columns:
+    def users(self, data: Dataset, live: LiveUsers) -> Ints:
+        """A user is known by their events. Of one who was deleted, the model's do not count."""
+        if "user" not in self._columns:
             return np.full(self._size, -1)
-        return self._noted(vocabulary.look_up(self._columns[name]), self._columns[name])
+        ids = self._columns["user"]
+        users = data.users.look_up(ids)
+        users[data.events.user_row_counts[users] == 0] = -1
+        unknown = list(ids)
+        for row, user in enumerate(ids if live.deleted or live.histories else ()):
+            history = live.histories.get(user)
+            if user in live.deleted or (history is not None and history.is_deleted):
+                users[row] = -1
+            if history is not None and (len(history.items) or history.unknown_items):
+                unknown[row] = None
+                self.skipped.setdefault(row, []).extend(history.unknown_items)
+        return self._noted(users, unknown)
 
     def anchors(self, items: Vocabulary) -> Ragged:
         if "item" not in self._columns:
             return self._nothing
-        codes = self.singles("item", items)
-        return Ragged.from_lengths((codes >= 0) * 1, codes[codes >= 0])
+        codes = self._noted(items.look_up(self._columns["item"]), self._columns["item"])
+        return Ragged(np.arange(self._size + 1), codes).filter(codes >= 0)
 
     def contexts(self, data: Dataset) -> Ints:
         if "context" not in self._columns:
@@ -182,4 +234,4 @@ class _Reader:
 
 
 def frame_columns(frame: pl.DataFrame) -> Columns:
-    return {name: frame[name].to_list() for name in FIELDS if name in frame.columns}
+    return {name: frame[name].to_list() for name in QUERY_FIELDS if name in frame.columns}

@@ -1,107 +1,122 @@
-"""Requests, put to the model in batches."""
+"""Requests, put to the model in batches. Nothing here reads the store."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
-from hoplight.recommender.answers import sources
+from hoplight.query import OPTION_FIELDS, QUERY_FIELDS
 from hoplight.recommender.filters import read_cap
-from hoplight.recommender.recommender import Recommender, encode_pairs
-from hoplight.recommender.requests import columns_of, encode
-from hoplight.server.batching import attempt
-from hoplight.server.inputs import Pair, Query
-from hoplight.server.live import Served
-from hoplight.server.outputs import Answer, Predictions
+from hoplight.recommender.recommender import Recommender
+from hoplight.recommender.requests import encode_pairs
+from hoplight.recommender.result import Answer, source_column
+from hoplight.server.batching import Job
+from hoplight.server.inputs import Pair
+from hoplight.server.outputs import Predictions
 from hoplight.server.problems import FieldError, blaming
-from hoplight.server.resolving import resolve, resolve_queries
-from hoplight.store.contract import StoreError
+from hoplight.server.reading import LiveEvents
+from hoplight.store.contract import in_time_order
 
+MOST_HISTORY_ITEMS = 100_000
+"""In all the histories behind one request for predictions."""
 _PAIR_SCHEMA = pl.Schema(
     {"item": pl.String(), "user": pl.String(), "history": pl.List(pl.String), "ratings": pl.List(pl.Float64)}
 )
 
 
-def recommend(served: Served, queries: Sequence[Query]) -> list[Answer | Exception]:
-    """Queries with the same options are scored together."""
-    groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)
-    for place, query in enumerate(queries):
-        candidates = None if query.candidates is None else tuple(query.candidates)
-        groups[query.k, query.explain, query.include_seen, query.at_most, candidates, *query.where or ()].append(place)
-    results: dict[int, Answer | Exception] = {}
-    for places in groups.values():
-        results.update(zip(places, _each_answered(served, [queries[place] for place in places]), strict=True))
-    return [results[place] for place in range(len(queries))]
+@dataclass(frozen=True)
+class ListRequest:
+    """The fields of a request's body that have a value, and the model and the live events to answer it with."""
+
+    fields: dict[str, Any]
+    live: LiveEvents
+
+    @property
+    def options(self) -> Any:
+        return {name: value for name, value in self.fields.items() if name in OPTION_FIELDS}
 
 
-def _each_answered(served: Served, queries: list[Query]) -> list[Any]:
+def recommend(jobs: Sequence[Job[ListRequest, Answer]]) -> None:
+    """Requests for one model with the same options are scored together."""
+    groups: dict[tuple[Recommender, str], list[Job[ListRequest, Answer]]] = defaultdict(list)
+    for job in jobs:
+        groups[job.request.live.model, repr(job.request.options)].append(job)
+    for group in groups.values():
+        _answer_or_halve(group)
+
+
+def _answer_or_halve(jobs: Sequence[Job[ListRequest, Answer]]) -> None:
     """One bad query must not fail those that happened to arrive with it."""
-    answers = attempt(answer_alike, served, queries)
-    if not isinstance(answers, Exception):
-        return list(answers)
-    if len(queries) == 1:
-        return [answers]
-    if isinstance(answers, StoreError):
-        # Only those that need the store fail, and they do not each wait for it again.
-        others = iter(recommend(served, [query for query in queries if not (query.user or query.session_id)]))
-        return [answers if query.user or query.session_id else next(others) for query in queries]
-    middle = len(queries) // 2
-    return _each_answered(served, queries[:middle]) + _each_answered(served, queries[middle:])
+    try:
+        answered = list(zip(jobs, answer_alike([job.request for job in jobs]), strict=True))
+    except Exception as error:
+        if len(jobs) == 1:
+            jobs[0].error = error
+        else:
+            _answer_or_halve(jobs[: len(jobs) // 2])
+            _answer_or_halve(jobs[len(jobs) // 2 :])
+        return
+    for job, answer in answered:
+        job.reply = answer
 
 
-def answer_alike(served: Served, queries: Sequence[Query]) -> list[Answer]:
-    """For queries that have the same options."""
-    model, options = served.model, queries[0]
-    _check(model, queries)
-    resolved = resolve_queries(served, queries)
-    lists = model.recommend(
-        [one.fields for one in resolved], k=options.k, candidates=options.candidates, where=options.where or (),
-        at_most=options.at_most, include_seen=options.include_seen, explain=options.explain,
-    )  # fmt: skip
-    answers: list[Answer] = [
-        {"items": [], "source": None, "skipped": one.skipped, "version": model.facts.version} for one in resolved
-    ]
-    columns = lists.to_dict(as_series=False)
-    names = ["item", "title", "score", *(("reason", "paths") if options.explain else ())]
-    rows: list[Any] = [dict(zip(names, row, strict=True)) for row in zip(*map(columns.__getitem__, names), strict=True)]
-    for row, query, source, skipped in zip(rows, columns["query"], columns["source"], columns["skipped"], strict=True):
-        if not (answer := answers[query])["items"]:
-            answer["source"], answer["skipped"] = source, answer["skipped"] + (skipped or [])
-        answer["items"].append(row)
-    for answer, one in zip(answers, resolved, strict=True):
-        if not answer["items"]:
-            # An empty list has no row to carry them.
-            answer["skipped"] += dict.fromkeys(encode(columns_of([one.fields]), 1, model.data).skipped.get(0, ()))
+def answer_alike(requests: Sequence[ListRequest]) -> list[Answer]:
+    """For requests that have the same model and options."""
+    model = requests[0].live.model
+    _check(model, requests)
+    queries = [_with_session_events(request) for request in requests]
+    names = {name for query in queries for name in query if name in QUERY_FIELDS}
+    columns = {name: [query.get(name) for query in queries] for name in names}
+    # Two requests for one user may have read the store at different moments, and each must see what was there by then.
+    by_age = sorted((request.live for request in requests), key=lambda live: live.read_at)
+    histories = {user: history for live in by_age for user, history in live.histories.items()}
+    answers = model.answer(columns, len(requests), requests[0].options, histories).to_answers()
+    for answer, request in zip(answers, requests, strict=True):
+        if "session_id" in request.fields and not request.live.session:
+            answer["skipped"].insert(0, request.fields["session_id"])
     return answers
 
 
-def _check(model: Recommender, queries: Sequence[Query]) -> None:
+def _with_session_events(request: ListRequest) -> dict[str, Any]:
+    if "session_id" not in request.fields:
+        return request.fields
+    clicks = [event.item for event in in_time_order(request.live.session) if not event.is_refusal]
+    return request.fields | {"session": clicks + request.fields.get("session", [])}
+
+
+def _check(model: Recommender, requests: Sequence[ListRequest]) -> None:
     """What the model would refuse too, but with the field's name."""
-    if not model.settings.takes_context and any(query.context for query in queries):
+    if not model.settings.takes_context and any("context" in request.fields for request in requests):
         raise FieldError("context", f"{model.settings.name} takes no context. Filter with `where`.")
-    if where := queries[0].where:
+    if where := requests[0].fields.get("where"):
         with blaming("where"):
             model.permitted(None, where)
-    if (at_most := queries[0].at_most) is not None:
+    if (at_most := requests[0].fields.get("at_most")) is not None:
         with blaming("at_most"):
             read_cap(model.data.catalogue, at_most)
 
 
-def predict(served: Served, pairs: Sequence[Pair]) -> Predictions:
-    model = served.model
-    rows = [{**one.fields, "item": pair.item} for pair, one in zip(pairs, resolve(served, pairs), strict=True)]
-    frame = pl.DataFrame(rows, _PAIR_SCHEMA)
-    # Without histories, the rows of one user share a query.
-    frame = frame if frame["history"].count() else frame.drop("history", "ratings")
-    values, fell_back = model.predictions(encode_pairs(frame, model.data, model.ranker.model.pair_task))
-    found = zip(pairs, values.tolist(), sources(model.ranker, fell_back), strict=True)
+def predict(live: LiveEvents, pairs: Sequence[Pair]) -> Predictions:
+    model = live.model
+    _check_histories(live, pairs)
+    rows = pl.DataFrame([dict(pair) for pair in pairs], _PAIR_SCHEMA)
+    task = model.ranker.model.pair_task
+    values, fell_back = model.predictions(encode_pairs(rows, model.data, task, model.live_users(live.histories)))
+    found = zip(pairs, values.tolist(), source_column(model.ranker.sources, fell_back), strict=True)
     return {
-        "kind": prediction_kind(model),
+        "kind": "rating" if task == "rating" else "click",
         "predictions": [{"item": pair.item, "prediction": value, "source": source} for pair, value, source in found],
-        "version": model.facts.version,
+        "version": model.metadata.version,
     }
 
 
-def prediction_kind(model: Recommender) -> Literal["click", "rating"]:
-    return "rating" if model.ranker.model.pair_task == "rating" else "click"
+def _check_histories(live: LiveEvents, pairs: Sequence[Pair]) -> None:
+    """Each different `history` that a user comes with is joined to all of that user's events."""
+    data = live.model.data
+    askers = {(pair.user, tuple(pair.history or ()), tuple(pair.ratings or ())) for pair in pairs}
+    users = [user for user, history, _ in askers if history]
+    stored = data.events.user_row_counts[data.users.look_up(users)].sum()
+    if stored + sum(len(live.histories[user].items) for user in users if user in live.histories) > MOST_HISTORY_ITEMS:
+        raise FieldError("pairs", f"their histories hold over {MOST_HISTORY_ITEMS:,} items. Send fewer at once.")

@@ -1,6 +1,5 @@
 """The routes."""
 
-import asyncio
 import mimetypes
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic_core import to_json
 from starlette.responses import FileResponse, PlainTextResponse, Response
 
+from hoplight.recommender.result import Answer
 from hoplight.server import answers, inputs, lookups, outputs
 from hoplight.server.guard import Guard, is_public
 from hoplight.server.problems import REFUSED, refusal
@@ -48,15 +48,15 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.add_middleware(Guard, options=service.options, metrics=service.metrics)
-    for add_routes in (_add_asking, _add_telling, _add_watching, _add_exploring):
+    for add_routes in (_add_queries, _add_writes, _add_monitoring, _add_explorer):
         add_routes(app, service)
     if service.options.token:
         _describe_token(app.openapi())
     return app
 
 
-def _add_asking(app: FastAPI, service: Service) -> None:
-    @app.post("/v1/recommend", response_model=outputs.Answer)
+def _add_queries(app: FastAPI, service: Service) -> None:
+    @app.post("/v1/recommend", response_model=Answer)
     async def recommend(query: inputs.Query) -> Response:
         """The best items for a user, a history, a session or an item."""
         # A ready response spares this route a second validation.
@@ -65,10 +65,11 @@ def _add_asking(app: FastAPI, service: Service) -> None:
     @app.post("/v1/predict")
     async def predict(body: inputs.Pairs) -> outputs.Predictions:
         """A rating or a click probability for each pair, in their order."""
-        return await service.read(lambda served: answers.predict(served, body.pairs))
+        live = await service.live_events([pair.user for pair in body.pairs])
+        return await service.compute(lambda: answers.predict(live, body.pairs))
 
 
-def _add_telling(app: FastAPI, service: Service) -> None:
+def _add_writes(app: FastAPI, service: Service) -> None:
     @app.post("/v1/events")
     async def add_events(body: inputs.Events) -> outputs.Receipt:
         """Stores all the events or none. The next recommendation reflects them."""
@@ -78,21 +79,29 @@ def _add_telling(app: FastAPI, service: Service) -> None:
     async def change_items(body: inputs.ItemChanges) -> outputs.CatalogueSize:
         """Adds, alters, hides or shows items. The next recommendation reflects it."""
         change = body.stored()
-        model = (await service.prepare(lambda: service.live.change(change))).model
-        return {"items": len(model.data.catalogue), "hidden": len(model.facts.hidden)}
+        model = await service.build(lambda: service.live.change(change))
+        return {"items": len(model.data.catalogue), "hidden": len(model.metadata.hidden)}
 
     @app.delete("/v1/history")
     async def delete_history(user: _Named) -> outputs.Erasure:
         """Erases the user's stored events, and stops using what the model holds of them until an update drops it."""
-        return {"erased": await asyncio.to_thread(service.store.delete, user)}
+        return {"erased": await service.erase(user)}
 
 
-def _add_watching(app: FastAPI, service: Service) -> None:
+def _add_monitoring(app: FastAPI, service: Service) -> None:
     @app.get("/health")
     async def health() -> outputs.Health:
-        """Whether the server has the newest model, and can reach its store."""
-        problems, model = sorted(service.live.problems), service.live.served.model
-        return {"status": "degraded" if problems else "ok", "version": model.facts.version, "problems": problems}
+        """Whether the server has the newest model, scores requests, and can write its store. Always a 200."""
+        problems = service.health.problems
+        version = service.live.model.metadata.version
+        return {"status": "degraded" if problems else "ok", "version": version, "problems": problems}
+
+    @app.get("/ready")
+    async def ready() -> outputs.Health:
+        """For a load balancer: a 503 while the server cannot score requests or write its store."""
+        if not service.health.is_ready:
+            raise fastapi.HTTPException(503, f"Not ready: {', '.join(service.health.problems)}. The log says why.")
+        return await health()
 
     @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
@@ -100,11 +109,12 @@ def _add_watching(app: FastAPI, service: Service) -> None:
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _add_exploring(app: FastAPI, service: Service) -> None:
+def _add_explorer(app: FastAPI, service: Service) -> None:
     @app.get("/v1/model")
     async def about_model() -> outputs.About:
         """The model and the size of its data."""
-        return await service.read(lambda served: lookups.about(served, service.options.notice))
+        users = lookups.example_users(service.live.model)
+        return lookups.about(await service.live_events(users), users, service.options.notice)
 
     @app.get("/v1/items")
     async def find_items(
@@ -113,22 +123,25 @@ def _add_exploring(app: FastAPI, service: Service) -> None:
         k: Annotated[int, fastapi.Query(ge=1, le=100)] = 30,
     ) -> outputs.Cards:
         """The items with these ids, or else the best `k` matches for `q`."""
-        return await service.read(lambda served: lookups.cards(served, item) if item else lookups.search(served, q, k))
+        model = service.live.model
+        return await service.compute(lambda: lookups.cards(model, item) if item else lookups.search(model, q, k))
 
     @app.get("/v1/history")
     async def read_history(user: _Named) -> outputs.History:
         """The likes that a feed for this user starts from."""
-        return await service.read(lambda served: lookups.history(served, user))
+        live = await service.live_events([user])
+        return await service.compute(lambda: lookups.history(live, user))
 
     @app.get("/v1/contexts")
     async def list_contexts(item: _Named) -> outputs.Contexts:
         """The points of view that an item can best be seen from."""
-        return await service.read(lambda served: lookups.contexts(served, item))
+        return await service.compute(lambda: lookups.contexts(service.live.model, item))
 
     @app.post("/v1/preview")
     async def preview(body: inputs.Preview) -> outputs.Verdict:
         """How a new item would do for someone. Nothing is stored."""
-        return await service.prepare(lambda: lookups.preview(service.live.served, body))
+        live = await service.live_events([body.user])
+        return await service.build(lambda: lookups.preview(live, body))
 
     @app.get("/", include_in_schema=False)
     async def explorer() -> FileResponse:

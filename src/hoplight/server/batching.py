@@ -4,32 +4,54 @@ import asyncio
 import queue
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from hoplight.server.problems import OverloadedError
 
-Job = TypeVar("Job")
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+
+_SHUTDOWN_SECONDS = 5
 
 
-class Batcher(Generic[Job]):
-    """`work` gives a result or an exception for each job.
+@dataclass(eq=False)
+class Job(Generic[Request, Reply]):
+    """A request and its outcome. Only whoever submitted it waits for it, so it cannot reach anyone else."""
+
+    request: Request
+    reply: Reply = field(init=False)
+    error: BaseException | None = None
+    submitted_at: float = field(default_factory=time.monotonic)
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Batcher(Generic[Request, Reply]):
+    """`work` sets the reply or the error of each job. If it raises, that is the error of all that have no reply.
 
     It never waits for a batch to fill: a lone job starts at once, and batches grow with the load. A job is refused if
     `capacity` others are unanswered, or if one of them has been for `patience` seconds.
     """
 
     def __init__(
-        self, work: Callable[[list[Job]], Sequence[Any]], largest: int, capacity: int, patience: float
+        self, work: Callable[[list[Job[Request, Reply]]], None], largest: int, capacity: int, patience: float
     ) -> None:
-        self._work, self._largest, self._capacity, self._patience = work, largest, capacity, patience
-        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
-        # Only the event loop touches this. Jobs are answered in the order in which they came.
-        self._waiting: deque[tuple[float, asyncio.Future[Any]]] = deque()
+        self._work = work
+        self._largest = largest
+        self._capacity = capacity
+        self._patience = patience
+        self._queue: queue.SimpleQueue[Job[Request, Reply] | None] = queue.SimpleQueue()
+        # Oldest first. Only the event loop touches it.
+        self._unanswered: dict[Job[Request, Reply], None] = {}
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return len(self._unanswered)
+
+    @property
+    def longest_wait(self) -> float:
+        """The seconds for which the oldest job has been unanswered."""
+        return time.monotonic() - next(iter(self._unanswered)).submitted_at if self._unanswered else 0.0
 
     async def __aenter__(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -37,41 +59,52 @@ class Batcher(Generic[Job]):
         self._thread.start()
 
     async def __aexit__(self, *_: object) -> None:
-        self._jobs.put(None)
-        await asyncio.to_thread(self._thread.join)
+        self._queue.put(None)
+        await asyncio.to_thread(self._thread.join, _SHUTDOWN_SECONDS)
 
-    async def submit(self, job: Job) -> Any:
-        now = time.monotonic()
-        if len(self._waiting) >= self._capacity or (self._waiting and now - self._waiting[0][0] > self._patience):
+    async def submit(self, request: Request) -> Reply:
+        if len(self._unanswered) >= self._capacity or self.longest_wait > self._patience:
             raise OverloadedError("The server has too much to do. Try again in a second.")
-        future = self._loop.create_future()
-        self._waiting.append((now, future))
-        self._jobs.put(job)
-        return await future
+        job: Job[Request, Reply] = Job(request)
+        self._unanswered[job] = None
+        self._queue.put(job)
+        await job.done.wait()
+        if job.error is None:
+            return job.reply
+        if isinstance(job.error, Exception):
+            raise job.error
+        # A panic in a library's native code must fail its request, and not the event loop.
+        raise RuntimeError(type(job.error).__name__).with_traceback(job.error.__traceback__)
 
     def _serve(self) -> None:
         while True:
-            taken = [self._jobs.get()]
-            while len(taken) < self._largest and not self._jobs.empty():
-                taken.append(self._jobs.get())
-            if batch := [job for job in taken if job is not None]:
-                self._loop.call_soon_threadsafe(self._settle, self._results(batch))
-            if len(batch) < len(taken):
+            taken = [self._queue.get()]
+            while len(taken) < self._largest and not self._queue.empty():
+                taken.append(self._queue.get())
+            if jobs := [job for job in taken if job is not None]:
+                self._run(jobs)
+                self._loop.call_soon_threadsafe(self._announce, jobs)
+            if len(jobs) < len(taken):
                 return
 
-    def _results(self, batch: list[Job]) -> Sequence[Any]:
-        results = attempt(self._work, batch)
-        return [results] * len(batch) if isinstance(results, Exception) else results
+    def _run(self, jobs: list[Job[Request, Reply]]) -> None:
+        try:
+            self._work(jobs)
+        except BaseException as error:
+            for job in jobs:
+                if job.error is None and not hasattr(job, "reply"):
+                    job.error = error
 
-    def _settle(self, results: Sequence[Any]) -> None:
-        for result in results:
-            if not (future := self._waiting.popleft()[1]).cancelled():
-                (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
+    def _announce(self, jobs: Sequence[Job[Request, Reply]]) -> None:
+        for job in jobs:
+            del self._unanswered[job]
+            job.done.set()
 
 
-def attempt(work: Callable[..., Any], *arguments: Any) -> Any:
-    """The result, or else the exception."""
-    try:
-        return work(*arguments)
-    except Exception as error:
-        return error
+def call_each(jobs: Sequence[Job[Callable[[], Reply], Reply]]) -> None:
+    """The work of a batcher whose requests are functions."""
+    for job in jobs:
+        try:
+            job.reply = job.request()
+        except Exception as error:
+            job.error = error

@@ -30,7 +30,7 @@ def is_loopback(host: str) -> bool:
 
 def is_public(path: str) -> bool:
     """Whether it holds nothing of the user's data."""
-    return path in ("/", "/health", "/openapi.json") or path.startswith("/explorer/")
+    return path in ("/", "/health", "/ready", "/openapi.json") or path.startswith("/explorer/")
 
 
 class Guard:

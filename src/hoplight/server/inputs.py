@@ -13,10 +13,12 @@ from pydantic import (
     StrictBool,
     StrictFloat,
     StrictInt,
+    create_model,
     model_validator,
 )
 from pydantic_core import PydanticCustomError
 
+from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, SUBJECTS, FieldKind
 from hoplight.server.problems import FieldError
 from hoplight.store import Change, Event
 from hoplight.tables import as_id
@@ -66,14 +68,32 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-class Asker(Body):
-    user: Id | None = None
-    """What the model knows of this user counts, and so do the user's live events."""
-    history: Ids | None = None
-    """Items that were liked, oldest first. With `user`, they follow the user's own."""
-    ratings: list[Number | None] | None = None
-    """One for each item of `history`."""
+_TYPES: dict[FieldKind, Any] = {
+    FieldKind.ID: Id | None,
+    FieldKind.IDS: Ids | None,
+    FieldKind.NUMBERS: list[Number | None] | None,
+    FieldKind.COUNT: Annotated[StrictInt, Field(ge=1, le=1000)],
+    FieldKind.TEXT: Condition | None,
+    FieldKind.TEXTS: Conditions | None,
+    FieldKind.FLAG: StrictBool | None,
+    FieldKind.ITEM_TABLE: Annotated[list[Id], Field(max_length=100_000)] | None,
+}
 
+
+def _body_with(*names: str) -> Any:
+    """A base class with these fields of a request."""
+    declared = QUERY_FIELDS | OPTION_FIELDS
+    fields: dict[str, Any] = {
+        name: (_TYPES[declared[name].kind], Field(declared[name].default, description=declared[name].description))
+        for name in names
+    }
+    return create_model("Fields", __base__=Body, **fields)
+
+
+_ASKER_FIELDS = ("user", "history", "ratings")
+
+
+class Asker(_body_with(*_ASKER_FIELDS)):  # type: ignore[misc]
     @model_validator(mode="after")
     def _one_rating_each(self) -> Self:
         if self.ratings and len(self.ratings) != len(self.history or ()):
@@ -81,33 +101,17 @@ class Asker(Body):
         return self
 
 
-class Query(Asker):
+class Query(Asker, _body_with(*QUERY_FIELDS, *OPTION_FIELDS)):  # type: ignore[misc]
     """`user` or `history` asks for a feed, `session` or `session_id` for the next click, `item` for related items."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"user": "42", "k": 5, "explain": True}]})
 
-    session: Ids | None = None
-    """Clicks, oldest first."""
     session_id: Id | None = None
     """A session whose clicks came as events. Those in `session` follow them."""
-    item: Id | None = None
-    context: Id | None = None
-    """The point of view for `item`, such as `genre=Comedy`."""
-    exclude: Ids | None = None
-    k: Annotated[StrictInt, Field(ge=1, le=1000)] = 10
-    candidates: Annotated[list[Id], Field(max_length=100_000)] | None = None
-    """The only items to choose from."""
-    where: Conditions | None = None
-    """Conditions such as `genre=Comedy` or `year>=1990`."""
-    at_most: Condition | None = None
-    """A cap such as `director=2`."""
-    include_seen: StrictBool | None = None
-    """Whether the list may hold what was seen. By default only a session's may."""
-    explain: StrictBool = False
 
     @model_validator(mode="after")
     def _asks_one_thing(self) -> Self:
-        if all(value is None for value in (self.user, self.history, self.session, self.session_id, self.item)):
+        if all(getattr(self, name) is None for name in (*SUBJECTS, "session_id")):
             raise ValueError("give a `user`, `history`, `session`, `session_id` or `item`")
         if self.item and (self.session or self.session_id):
             raise _fault("item", "give an item or a session, not both")
@@ -159,16 +163,26 @@ class NewEvent(Body):
     def stored(self, now: int) -> Event:
         """`now` is in microseconds."""
         when = now if self.time is None else (self.time - _EPOCH) // timedelta(microseconds=1)
-        return Event(self.item, when, self.user, self.session, self.rating, self.label, self.weight)
+        return Event(
+            self.item,
+            when,
+            self.user,
+            self.session,
+            self.rating,
+            self.label,
+            self.weight,
+            self.id,
+            self.time is not None,
+        )
 
 
 class Events(Body):
     events: Annotated[list[NewEvent], Field(min_length=1, max_length=10_000)]
 
-    def stored(self) -> list[tuple[str | None, Event]]:
+    def stored(self) -> list[Event]:
         now = time.time_ns() // 1000
-        # A microsecond apart, so that an update does not take two clicks on one item for one.
-        return [(event.id, event.stored(now + place)) for place, event in enumerate(self.events, 1 - len(self.events))]
+        # A microsecond apart, so that they keep their order.
+        return [event.stored(now + place) for place, event in enumerate(self.events, 1 - len(self.events))]
 
 
 class Draft(Body):

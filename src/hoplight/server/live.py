@@ -1,80 +1,86 @@
-"""The model being served, kept up with its folder and with the store's changes to the catalogue."""
+"""The model being served, kept up with its folder and with the store's deletions and changes to the catalogue."""
 
 import time
-from dataclasses import dataclass, replace
 
 from hoplight.errors import HoplightError
 from hoplight.recommender.folder import current_version
-from hoplight.recommender.recommender import Recommender, load
+from hoplight.recommender.recommender import Recommender
+from hoplight.server.health import Health
 from hoplight.server.options import Options
 from hoplight.server.problems import blaming, log, log_failure
-from hoplight.store import Change, Store
+from hoplight.store import NO_STORE, Change, Store
+from hoplight.store.changes import Backlog, changed
 from hoplight.store.contract import StoreError
-from hoplight.store.replay import apply_change, apply_changes
-from hoplight.workflows.update import copy_of
+from hoplight.store.histories import prepare_for_live_events
+from hoplight.workflows.load import load
 
 # A folder that is being copied into place is whole a little later, under the same version.
 _RETRY_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Served:
-    """Never changed once it is in use. `applied` is the position of the last change that the catalogue has."""
-
-    model: Recommender
-    store: Store
-    applied: int
-
-    @property
-    def mark(self) -> int:
-        return self.store.mark_in(self.model.facts.marks)
-
-    def branch(self, reindexes: bool) -> Recommender:
-        """A model to change. Hiding items leaves the weights alone, so for that they are shared."""
-        return copy_of(self.model) if reindexes else Recommender(self.model.ranker, self.model.facts)
+_LOST_EVENTS = (
+    "The store came back without events that it had acknowledged. Deletions and changes to the catalogue were put "
+    "back. Restore the events from an export, and restart the server to clear this."
+)
 
 
 class LiveModel:
-    """One thread makes each successor on the side, so requests neither wait for it nor see it half made."""
+    """`model` is never changed once it is in use.
 
-    def __init__(self, options: Options, store: Store) -> None:
-        self._options, self._store = options, store
+    One thread makes each successor on the side, so requests neither wait for it nor see it half made.
+    """
+
+    def __init__(self, options: Options, store: Store, health: Health) -> None:
+        self._options = options
+        self._store = store
+        self._health = health
         self._failed: tuple[str | None, float] | None = None
-        self.problems: frozenset[str] = frozenset()
         self.swaps = 0
-        self.served = self._load()
+        self.model = self._load()
+        self._check_store()
 
     def refresh(self) -> None:
+        self._check_store()
         try:
             self._follow_folder()
-            self.served = self._caught_up(self.served)
-            self._note("store", None)
+            self.model = self._caught_up(self.model)
         except StoreError as error:
-            self._note("store", str(error))
+            self._health.report("store", str(error))
 
-    def change(self, change: Change) -> Served:
+    def _check_store(self) -> None:
+        try:
+            self._store.check()
+            self._health.report("store", None)
+        except StoreError as error:
+            self._health.report("store", str(error))
+        if self._store.has_lost_events:
+            self._health.report("lost events", _LOST_EVENTS)
+
+    def change(self, change: Change) -> Recommender:
         """Only a change that the model takes is stored, and only a stored one is served."""
-        before = self.served = self._caught_up(self.served)
-        model = before.branch(bool(change["tables"]))
+        before = self.model = self._caught_up(self.model)
+        change = as_newest(change, before)
         with blaming(next(iter(change["tables"]), "body")):
-            apply_change(model, change)
+            model = with_change(before, change)
         if change["tables"]:
             _warm_up(model)
-        position = self._store.change(change)
+        self._store.change(change)
         # Another host may have made a change meanwhile, and every host must apply them in one order.
-        is_next = self._store.changes(before.applied)[0][0] == position
-        self.served = replace(before, model=model, applied=position) if is_next else self._caught_up(before)
-        return self.served
+        backlog = Backlog.read(self._store, before)
+        if len(backlog.changes) == 1:
+            backlog.note_in(model)
+            self.model = model
+        else:
+            self.model = self._caught_up(before)
+        return self.model
 
     def _follow_folder(self) -> None:
         version = current_version(self._options.model)
-        if version == self.served.model.facts.version:
-            self._note("model", None)
+        if version == self.model.metadata.version:
+            self._health.report("model", None)
             return
         if self._failed and self._failed[0] == version and time.monotonic() < self._failed[1]:
             return
         try:
-            self.served = self._load()
+            self.model = self._load()
         except StoreError:
             raise
         except Exception as error:
@@ -82,37 +88,47 @@ class LiveModel:
             if not isinstance(error, HoplightError):
                 log_failure("loading the model", error)
             cause = error if isinstance(error, HoplightError) else "The new one does not run."
-            self._note("model", f"Still serving version {self.served.model.facts.version}. {cause}")
+            self._health.report("model", f"Still serving version {self.model.metadata.version}. {cause}")
             return
         self.swaps += 1
-        self._note("model", None)
-        log.info("Now serving version %s.", self.served.model.facts.version)
+        self._health.report("model", None)
+        log.info("Now serving version %s.", self.model.metadata.version)
 
-    def _load(self) -> Served:
-        model = load(self._options.model, self._options.device, self._options.approximate)
-        mark = self._store.mark_in(model.facts.marks)
-        served = self._with(model, self._store.changes(mark), mark)
+    def _load(self) -> Recommender:
+        model = load(self._options.model, self._options.device, self._options.approximate, store=NO_STORE)
+        _apply(Backlog.read(self._store, model), model)
         _warm_up(model)
-        return served
+        return model
 
-    def _caught_up(self, served: Served) -> Served:
-        if not (changes := self._store.changes(served.applied)):
-            return served
-        reindexes = any(change.get("tables") for _, change in changes)
-        served = self._with(served.branch(reindexes), changes, served.applied)
-        if reindexes:
-            _warm_up(served.model)
-        return served
+    def _caught_up(self, model: Recommender) -> Recommender:
+        backlog = Backlog.read(self._store, model)
+        if backlog.is_empty:
+            return model
+        model = model.copy(shares_weights=not backlog.reindexes)
+        _apply(backlog, model)
+        if backlog.reindexes:
+            _warm_up(model)
+        return model
 
-    def _with(self, model: Recommender, changes: list[tuple[int, Change]], applied: int) -> Served:
-        for problem in apply_changes(model, [change for _, change in changes]):
-            log.warning("%s", problem)
-        return Served(model, self._store, changes[-1][0] if changes else applied)
 
-    def _note(self, part: str, problem: str | None) -> None:
-        if problem is not None and part not in self.problems:
-            log.error("%s", problem)
-        self.problems = self.problems - {part} if problem is None else self.problems | {part}
+def as_newest(change: Change, model: Recommender) -> Change:
+    """With a time after that of every value in the catalogue, whatever the clocks of other hosts said."""
+    return {**change, "time": max(time.time_ns() // 1000, model.data.catalogue.latest_time + 1)}
+
+
+def with_change(model: Recommender, change: Change) -> Recommender:
+    """A copy with the rows of `change`."""
+    if not change["tables"]:
+        return model.copy(shares_weights=True)
+    catalogue = changed(model.data.catalogue, [change], model.metadata.text_encoder)
+    copy = model.copy()
+    copy.reindex(model.data.with_catalogue(catalogue))
+    return copy
+
+
+def _apply(backlog: Backlog, model: Recommender) -> None:
+    for problem in backlog.apply_to(model):
+        log.warning("%s", problem)
 
 
 def _warm_up(model: Recommender) -> None:
@@ -121,3 +137,4 @@ def _warm_up(model: Recommender) -> None:
     item = data.catalogue.items.ids[int(data.events.like_counts.argmax())]
     user = data.users.ids[0] if len(data.users) else None
     model.recommend([{"user": user, "history": [item]}, {"session": [item]}, {"item": item}, {}], k=1)
+    prepare_for_live_events(data.events)

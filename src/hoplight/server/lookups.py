@@ -10,14 +10,15 @@ import polars as pl
 from hoplight.data.arrays import Ints
 from hoplight.data.attributes import attribute_names
 from hoplight.data.catalogue import Catalogue
-from hoplight.recommender.requests import columns_of, encode
-from hoplight.server.answers import answer_alike, predict
-from hoplight.server.inputs import Asker, Pair, Preview, Query
-from hoplight.server.live import Served
-from hoplight.server.outputs import About, Answer, Card, Cards, Context, Contexts, History, Recommended, Verdict
+from hoplight.recommender.recommender import Recommender
+from hoplight.recommender.requests import encode
+from hoplight.recommender.result import Answer, Recommended
+from hoplight.server.answers import ListRequest, answer_alike, predict
+from hoplight.server.inputs import Pair, Preview
+from hoplight.server.live import as_newest, with_change
+from hoplight.server.outputs import About, Card, Cards, Context, Contexts, History, Verdict
 from hoplight.server.problems import blaming
-from hoplight.server.resolving import resolve
-from hoplight.store.replay import apply_change
+from hoplight.server.reading import LiveEvents
 
 _EXAMPLE_USERS = 5
 _LATEST = 50
@@ -26,26 +27,32 @@ _RELATED = 5
 _EDGES_ON_A_CARD = 12
 
 
-def about(served: Served, notice: str | None) -> About:
-    model, data = served.model, served.model.data
-    users = data.users.decode(np.flatnonzero(data.events.histories.lengths[: len(data.users)])[:_EXAMPLE_USERS])
-    trails = served.store.trails(users.to_list(), served.mark)
+def example_users(model: Recommender) -> list[str]:
+    data = model.data
+    return data.users.decode(
+        np.flatnonzero(data.events.histories.lengths[: len(data.users)])[:_EXAMPLE_USERS]
+    ).to_list()
+
+
+def about(live: LiveEvents, users: Sequence[str], notice: str | None) -> About:
+    model = live.model
+    deleted = {*model.metadata.masked_users, *(user for user, one in live.histories.items() if one.is_deleted)}
     return {
         "name": model.settings.name,
         "task": model.task,
-        "version": model.facts.version,
-        "items": len(data.catalogue),
-        "users": len(data.users),
-        "attributes": attribute_names(data.catalogue.table),
+        "version": model.metadata.version,
+        "items": len(model.data.catalogue),
+        "users": len(model.data.users),
+        "attributes": attribute_names(model.data.catalogue.table),
         "takes_context": model.settings.takes_context,
-        "example_users": [user for user, trail in zip(users, trails, strict=True) if not trail.deleted],
+        "example_users": [user for user in users if user not in deleted],
         "notice": notice,
     }
 
 
-def search(served: Served, text: str, most: int) -> Cards:
+def search(model: Recommender, text: str, most: int) -> Cards:
     """Items whose name, id or a graph neighbour holds the text. Matches by name come first, and then the most liked."""
-    data, wanted = served.model.data, text.strip().lower()
+    data, wanted = model.data, text.strip().lower()
     catalogue, graph = data.catalogue, data.catalogue.graph
     names = graph.nodes["name"].str.to_lowercase()
     is_named = names.str.contains(wanted, literal=True).to_numpy(writable=True)
@@ -54,35 +61,33 @@ def search(served: Served, text: str, most: int) -> Cards:
     is_named[: len(catalogue)] = False
     neighbours = graph.edges.heads[is_named[graph.edges.tails]]
     fit[neighbours[neighbours < len(catalogue)]] |= 1
-    permitted = served.model.permitted()[0]
+    permitted = model.permitted()[0]
     found = permitted[fit[permitted] > 0]
     return {"items": _cards(catalogue, found[np.lexsort((-data.events.like_counts[found], -(fit[found] // 2)))[:most]])}
 
 
-def cards(served: Served, items: Sequence[str]) -> Cards:
-    codes = served.model.data.catalogue.items.look_up(items)
-    return {"items": _cards(served.model.data.catalogue, codes[codes >= 0])}
+def cards(model: Recommender, items: Sequence[str]) -> Cards:
+    codes = model.data.catalogue.items.look_up(items)
+    return {"items": _cards(model.data.catalogue, codes[codes >= 0])}
 
 
-def history(served: Served, user: str) -> History:
-    data = served.model.data
-    (resolved,) = resolve(served, [Asker(user=user)])
-    liked = encode(columns_of([resolved.fields]), 1, data).queries.items.values
+def history(live: LiveEvents, user: str) -> History:
+    data = live.model.data
+    queries, _ = encode({"user": [user]}, 1, data, live=live.model.live_users(live.histories))
+    liked = queries.items.values
     return {"items": _cards(data.catalogue, liked[-_LATEST:]), "count": len(liked)}
 
 
-def contexts(served: Served, item: str) -> Contexts:
-    graph = served.model.data.catalogue.graph
-    code = int(served.model.data.catalogue.items.look_up([item])[0])
+def contexts(model: Recommender, item: str) -> Contexts:
+    graph = model.data.catalogue.graph
+    code = int(model.data.catalogue.items.look_up([item])[0])
     found: list[Context] = []
-    for node in served.model.ranker.model.main_contexts(code)[:_CONTEXTS].tolist() if code >= 0 else ():
+    for node in model.ranker.model.main_contexts(code)[:_CONTEXTS].tolist() if code >= 0 else ():
         node_id, name = graph.nodes.row(node)
         edge = graph.edges.steps([code, node])[0][0] if node in graph.edges.neighbours[code] else None
         relation = "" if edge is None else graph.relations.ids[edge // 2]
         # A filter compares numbers, so a band of them is no value to ask for.
-        is_value = (
-            edge is not None and edge % 2 == 0 and served.model.data.catalogue.table.schema.get(relation) != pl.Float64
-        )
+        is_value = edge is not None and edge % 2 == 0 and model.data.catalogue.table.schema.get(relation) != pl.Float64
         found.append(
             {
                 "context": node_id,
@@ -94,28 +99,32 @@ def contexts(served: Served, item: str) -> Contexts:
     return {"contexts": found}
 
 
-def preview(served: Served, request: Preview) -> Verdict:
+def preview(live: LiveEvents, request: Preview) -> Verdict:
     """Adds the draft to a copy of the model, which is then thrown away."""
-    item, model = f"draft-{uuid.uuid4().hex}", served.branch(reindexes=True)
+    item = f"draft-{uuid.uuid4().hex}"
+    row = {**request.draft.model_dump(exclude_none=True), "item": item}
     with blaming("draft"):
-        apply_change(model, {"tables": {"items": [{**request.draft.model_dump(exclude_none=True), "item": item}]}})
-    trial = replace(served, model=model)
-    asker = {"user": request.user, "history": request.history or [], "ratings": request.ratings}
-    (resolved,) = resolve(trial, [request])
-    feed = model.recommend([resolved.fields], exclude=resolved.refused, k=len(model.data.catalogue))["item"]
+        model = with_change(live.model, as_newest({"tables": {"items": [row]}}, live.model))
+    trial = replace(live, model=model)
+    asker = {name: value for name, value in request if value is not None and name != "draft"}
+    asker = {"history": [], **asker}
+    columns = {name: [value] for name, value in asker.items()}
+    feed = model.answer(columns, 1, {"k": len(model.data.catalogue)}, live.histories).to_frame()["item"]
     place = feed.index_of(item)
     predicted = predict(trial, [Pair.model_validate({**asker, "item": item})])
+    (answer,) = answer_alike([ListRequest({**asker, "candidates": [item], "explain": True}, trial)])
+    (related,) = answer_alike([ListRequest({"item": item, "k": _RELATED, "explain": True}, trial)])
     return {
         "kind": predicted["kind"],
         "prediction": predicted["predictions"][0]["prediction"],
         "rank": None if place is None else place + 1,
         "of": len(feed),
-        "answer": answer_alike(trial, [Query.model_validate({**asker, "candidates": [item], "explain": True})])[0],
-        "related": _own_items(answer_alike(trial, [Query(item=item, k=_RELATED, explain=True)])[0]),
+        "answer": answer,
+        "related": _with_evidence(related),
     }
 
 
-def _own_items(answer: Answer) -> list[Recommended]:
+def _with_evidence(answer: Answer) -> list[Recommended]:
     """An item with no evidence is there for being popular, and has nothing to do with the draft."""
     return [entry for entry in answer["items"] if entry["paths"]]
 

@@ -13,10 +13,10 @@ class Metrics:
             "hoplight_request_seconds", "Time to answer.", ["route", "status"], buckets=_SECONDS, registry=registry
         )
         self.batches = Histogram(
-            "hoplight_batch_size", "Queries taken at once.", buckets=(1, 2, 4, 8, 16, 32, 64), registry=registry
+            "hoplight_batch_size", "QueryBatch taken at once.", buckets=(1, 2, 4, 8, 16, 32, 64), registry=registry
         )
         self.fallbacks = Counter("hoplight_fallbacks", "Lists that the fallback made.", registry=registry)
         self.events = Counter("hoplight_events", "Events stored.", registry=registry)
         self.waiting = Gauge("hoplight_waiting", "Requests waiting for the model.", registry=registry)
         self.swaps = Gauge("hoplight_model_swaps", "New models taken up since the start.", registry=registry)
-        self.degraded = Gauge("hoplight_degraded", "1 if the newest model or the store is unusable.", registry=registry)
+        self.degraded = Gauge("hoplight_degraded", "1 while /health names a problem.", registry=registry)

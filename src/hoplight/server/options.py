@@ -23,6 +23,7 @@ class Options:
     threads: int | None = None
     device: str = "cpu"
     approximate: bool = False
+    allow_volatile_store: bool = False
     notice: str | None = None
 
     def __post_init__(self) -> None:

@@ -1,47 +1,15 @@
 """What answers hold, for the OpenAPI description."""
 
-from typing import Literal, NotRequired
+from typing import Literal
 
 from typing_extensions import TypedDict
+
+from hoplight.recommender.result import Answer, Recommended
 
 
 class Problem(TypedDict):
     error: str
     field: str | None
-
-
-class Step(TypedDict):
-    relation: str
-    forward: bool
-    node: str
-    name: str
-
-
-class Path(TypedDict):
-    """From an item of the query to the recommended one, with what it adds to the score."""
-
-    item: str
-    name: str
-    weight: float
-    text: str
-    steps: list[Step]
-
-
-class Recommended(TypedDict):
-    item: str
-    title: str | None
-    score: float
-    reason: NotRequired[str]
-    paths: NotRequired[list[Path]]
-
-
-class Answer(TypedDict):
-    """`source` is the model or the fallback that answered, and `skipped` the ids that the model does not know."""
-
-    items: list[Recommended]
-    source: str | None
-    skipped: list[str]
-    version: str | None
 
 
 class Prediction(TypedDict):

@@ -2,7 +2,9 @@
 
 import gc
 import logging
+import signal
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,11 +15,12 @@ import uvicorn
 from hoplight.errors import HoplightError
 from hoplight.recommender.folder import current_version, read_folder
 from hoplight.server.app import create_app
+from hoplight.server.connections import TimedProtocol
 from hoplight.server.guard import is_loopback
 from hoplight.server.options import TOKEN_CURE, Options
 from hoplight.server.problems import log
 from hoplight.server.service import Service
-from hoplight.store import Store, default_place, open_store
+from hoplight.store import NO_STORE, Store, default_place, open_store
 
 _BACKLOG = 2048
 
@@ -37,12 +40,10 @@ def prepared(options: Options) -> Iterator[tuple[uvicorn.Server, socket.socket]]
     """A server with its model loaded, and the socket to run it on."""
     with _listener(options) as listener, _store(options) as store:
         app = create_app(Service(options, store))
-        if store.warning:
-            log.warning("%s", store.warning)
         # An access log would hold users' ids.
         config = uvicorn.Config(
             app, access_log=False, log_config=None, log_level="warning", server_header=False, proxy_headers=False,
-            ws="none", backlog=_BACKLOG, timeout_graceful_shutdown=10,
+            http=TimedProtocol, ws="none", backlog=_BACKLOG, timeout_graceful_shutdown=10,
         )  # fmt: skip
         yield uvicorn.Server(config), listener
 
@@ -50,6 +51,8 @@ def prepared(options: Options) -> Iterator[tuple[uvicorn.Server, socket.socket]]
 def _tune_process(options: Options) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
+    # Once it has stopped, uvicorn raises the signal again. By default that would end the process with the store open.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     torch.set_num_threads(options.threads or max(1, torch.get_num_threads() - 1))
     # Collections then pass over the libraries' own objects, which would stall requests for a tenth of a second.
     gc.collect()
@@ -79,4 +82,6 @@ def _store(options: Options) -> Store:
     place = options.store or default_place(options.model)
     if "://" not in str(place) and Path(place).resolve().is_relative_to(options.model.resolve()):
         raise HoplightError("The store holds personal data and outlives the model. Put it outside the model folder.")
-    return open_store(place, create=True)
+    if place == NO_STORE:
+        raise HoplightError("A server needs a store. Give a file or a Redis URL, or leave --store out.")
+    return open_store(place, create=True, allow_volatile=options.allow_volatile_store)

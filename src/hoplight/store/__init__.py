@@ -8,8 +8,9 @@ from hoplight.errors import HoplightError, missing_extra
 from hoplight.store.contract import Change, Event, Store
 from hoplight.store.sqlite import SQLiteStore
 
-__all__ = ["Change", "Event", "Store", "default_place", "names_a_store", "open_store"]
+__all__ = ["NO_STORE", "Change", "Event", "Store", "default_place", "find_store", "names_a_store", "open_store"]
 
+NO_STORE = "none"
 _REDIS = ("redis://", "rediss://", "unix://")
 _SUFFIX = ".sqlite"
 
@@ -20,19 +21,26 @@ def default_place(model: Path) -> Path:
     return folder.with_name(f"{folder.name}.events{_SUFFIX}")
 
 
+def find_store(model: Path | None, place: str | os.PathLike[str] | None) -> str | None:
+    """The store that was named, or else the one beside the model folder, if there is one."""
+    if place is not None:
+        return None if place == NO_STORE else os.fspath(place)
+    return str(default_place(model)) if model is not None and default_place(model).exists() else None
+
+
 def names_a_store(place: str) -> bool:
     return place.startswith(_REDIS) or place.endswith(_SUFFIX)
 
 
-def open_store(place: str | os.PathLike[str], create: bool = False) -> Store:
-    """`place` is an SQLite file or a Redis URL."""
+def open_store(place: str | os.PathLike[str], create: bool = False, allow_volatile: bool = False) -> Store:
+    """`place` is an SQLite file or a Redis URL. `allow_volatile` writes to a Redis that a crash would empty."""
     text = os.fspath(place)
     if text.startswith(_REDIS):
         try:
             from hoplight.store.redis import RedisStore
         except ImportError:
             raise missing_extra("A Redis store", "redis") from None
-        return RedisStore(text, create)
+        return RedisStore(text, create, allow_volatile)
     if scheme := re.match(r"\w{2,}://", text):
         raise HoplightError(f"A store cannot be at {scheme[0]}. Give a file, or a URL that starts with redis://.")
     return SQLiteStore(Path(text), create)

@@ -1,18 +1,19 @@
 """What a store must do.
 
-A store is one log. Each entry has a position that is later than all before it, and a model's mark is the position up
-to which it has learned. Positions follow the clock, so that a store restored from a backup still passes every mark.
+A store is one log of events, changes to the catalogue and deletions. Each entry has a position that is later than all
+before it, and a model's offset is the position up to which it has read. Positions are microseconds on the store's
+clock, so that a store restored from a backup still passes every offset.
 """
 
-import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypedDict
 
 from hoplight.errors import HoplightError
 
+FORMAT = 2
 MOST_LIVE_EVENTS = 2000
 """Of one user or session, the latest that a request takes into account."""
 
@@ -22,7 +23,7 @@ class StoreError(HoplightError):
 
 
 class Event(NamedTuple):
-    """`time` is in microseconds since 1970."""
+    """`time` is in microseconds since 1970. It is stored as a JSON array, so a new field goes last, with a default."""
 
     item: str
     time: int
@@ -31,6 +32,8 @@ class Event(NamedTuple):
     rating: float | None = None
     label: bool | None = None
     weight: float | None = None
+    id: str | None = None
+    has_client_time: bool = False
 
     @property
     def is_refusal(self) -> bool:
@@ -45,67 +48,82 @@ class Event(NamedTuple):
 
 
 class Change(TypedDict, total=False):
-    """A change to the catalogue. `tables` holds rows of `items`, and perhaps of the graph's tables."""
+    """A change to the catalogue. `tables` holds rows of `items`, and perhaps of the graph's tables.
+
+    `time` is when its values were written, and by default its position.
+    """
 
     tables: dict[str, list[dict[str, Any]]]
     hide: list[str]
     show: list[str]
+    time: int
 
 
 @dataclass(frozen=True)
-class Trail:
-    """A user's events that a model has not learned. Once `deleted`, these are all of the user's history that counts."""
+class Deletions:
+    """Deleted users, and the digests of their sessions, each with the position of its latest deletion."""
+
+    users: dict[str, int]
+    sessions: dict[str, int]
+
+
+@dataclass(frozen=True)
+class UserEvents:
+    """Some of a user's events, and the position of the user's latest deletion, or 0."""
 
     events: list[Event]
-    deleted: bool
+    deleted_at: int = 0
 
 
 class Store(ABC):
     """Safe to share between threads. A write is on disk when it returns."""
 
     identity: str
-    """Made when the store was, and the key of a model's mark."""
-    warning: str | None = None
-    """How it falls short of being durable."""
-
-    def mark_in(self, marks: Mapping[str, Any]) -> int:
-        return int(marks.get(self.identity, 0))
+    """Made when the store was, and the key of a model's offsets."""
+    has_lost_events = False
+    """Whether it was found to have lost acknowledged events since it was opened."""
 
     @abstractmethod
-    def append(self, events: Sequence[tuple[str | None, Event]]) -> list[bool]:
-        """Takes each event with its id, if it has one. Says which were new."""
+    def append(self, events: Sequence[Event]) -> list[bool]:
+        """Says which were new. One with an id that the store has seen is not."""
 
     @abstractmethod
     def change(self, change: Change) -> int:
         """Gives its position."""
 
     @abstractmethod
-    def delete(self, user: str) -> int:
-        """Erases a user's events, and counts them. Their ids stay known, so a late retry brings nothing back."""
+    def delete(self, user: str, sessions: Sequence[str] = ()) -> int:
+        """Erases a user's events, and the logged-out ones of the user's sessions and of these. Counts them.
+
+        It returns once their bytes are gone. Their ids stay known as digests, so a late retry brings nothing back.
+        """
 
     @abstractmethod
-    def trails(self, users: Sequence[str], mark: int) -> list[Trail]:
-        """Each user's latest events in the order of arrival: those after `mark`, or all if the user was deleted."""
+    def latest_of_users(self, offsets: Sequence[tuple[str, int]]) -> list[UserEvents]:
+        """Each user's latest events after that user's offset, in the order of arrival."""
 
     @abstractmethod
-    def clicks(self, sessions: Sequence[str]) -> list[list[Event]]:
+    def latest_of_sessions(self, sessions: Sequence[str]) -> list[list[Event]]:
         """Each session's latest events, in the order of arrival."""
 
     @abstractmethod
-    def events(self, after: int, until: int) -> Iterator[Event]:
-        """Everyone's, in the order of arrival."""
+    def events(self, after: int, until: int, user: str | None = None) -> Iterator[Event]:
+        """Everyone's or one user's, in the order of arrival."""
 
     @abstractmethod
     def changes(self, after: int) -> list[tuple[int, Change]]:
         """With their positions, oldest first."""
 
     @abstractmethod
-    def deleted(self) -> list[str]:
-        """Every user who was ever deleted."""
+    def deletions(self, after: int = 0) -> Deletions: ...
 
     @abstractmethod
     def end(self) -> int:
         """The latest position."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raises a `StoreError` if it could not take events now. A server calls it several times a second."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -115,11 +133,6 @@ class Store(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def digest(event_id: str) -> str:
-    """Ids outlive a deleted user's events, and may spell out what happened, so only a hash is kept."""
-    return hashlib.blake2b(event_id.encode(), digest_size=16).hexdigest()
 
 
 def in_time_order(events: Iterable[Event]) -> list[Event]:

@@ -1,146 +1,144 @@
-"""A store in Redis, which several servers share.
-
-Logs are sorted sets whose scores are positions, and whose members are `position:JSON`. Each write is one script, so
-that it is atomic and positions appear in order.
-"""
+"""A store in Redis, which several servers share."""
 
 import json
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import redis
 
+from hoplight.data.vocabulary import digest
 from hoplight.errors import HoplightError
-from hoplight.store.contract import MOST_LIVE_EVENTS, Change, Event, Store, StoreError, Trail, digest
+from hoplight.store import redis_scripts
+from hoplight.store.contract import FORMAT, MOST_LIVE_EVENTS, Change, Deletions, Event, Store, StoreError, UserEvents
+from hoplight.store.redis_server import connect, crash_risk, eviction_risk, rewrite_files
 
 _PAGE = 10_000
-_TIMEOUT = 5
-# Lua would write a position in exponent form, hence the format.
-_NEXT = """
-local function next_position()
-    local now = redis.call('TIME')
-    local last = tonumber(redis.call('GET', 'hoplight:position') or 0)
-    local position = string.format('%.0f', math.max(last + 1, now[1] * 1000000 + now[2]))
-    redis.call('SET', 'hoplight:position', position)
-    return position
-end
-"""
-_APPEND = """
-local fresh = {}
-for at = 1, #ARGV, 4 do
-    local id, user, session, event = unpack(ARGV, at, at + 3)
-    fresh[#fresh + 1] = id == '' and 1 or redis.call('SADD', 'hoplight:ids', id)
-    if fresh[#fresh] == 1 then
-        local position = next_position()
-        local entry = position .. ':' .. event
-        redis.call('ZADD', 'hoplight:events', position, entry)
-        if user ~= '' then redis.call('ZADD', 'hoplight:user:' .. user, position, entry) end
-        if session ~= '' then redis.call('ZADD', 'hoplight:session:' .. session, position, entry) end
-    end
-end
-return fresh
-"""
-_CHANGE = """
-local position = next_position()
-redis.call('ZADD', 'hoplight:changes', position, position .. ':' .. ARGV[1])
-return position
-"""
-_DELETE = f"""
-local entries = redis.call('ZRANGE', 'hoplight:user:' .. ARGV[1], 0, -1)
-next_position()
-redis.call('SADD', 'hoplight:deleted', ARGV[1])
-for _, entry in ipairs(entries) do
-    local session = cjson.decode(string.match(entry, ':(.*)'))[{Event._fields.index("session") + 1}]
-    if session ~= cjson.null then redis.call('ZREM', 'hoplight:session:' .. session, entry) end
-    redis.call('ZREM', 'hoplight:events', entry)
-end
-redis.call('DEL', 'hoplight:user:' .. ARGV[1])
-return #entries
-"""
-_TRAILS = f"""
-local trails = {{}}
-for at = 2, #ARGV do
-    local deleted = redis.call('SISMEMBER', 'hoplight:deleted', ARGV[at])
-    local key, after = 'hoplight:user:' .. ARGV[at], '(' .. (deleted == 1 and '0' or ARGV[1])
-    trails[at - 1] = {{deleted, redis.call('ZREVRANGEBYSCORE', key, '+inf', after, 'LIMIT', 0, {MOST_LIVE_EVENTS})}}
-end
-return trails
-"""
+_CHANGES = "hoplight:changes"
+_DELETED_USERS = "hoplight:deleted-users"
+_DELETED_SESSIONS = "hoplight:deleted-sessions"
 
 
 class RedisStore(Store):
-    def __init__(self, url: str, create: bool) -> None:
-        try:
-            self._client: Any = redis.Redis.from_url(
-                url, decode_responses=True, socket_timeout=_TIMEOUT, socket_connect_timeout=_TIMEOUT
-            )
-        except ValueError:
-            # The URL may hold a password, so no message repeats it.
-            raise HoplightError("Cannot read the Redis URL. Write it like redis://localhost:6379/0.") from None
-        self._append, self._change, self._delete, self._trails = (
-            self._client.register_script(_NEXT + body) for body in (_APPEND, _CHANGE, _DELETE, _TRAILS)
-        )
+    """It keeps a copy of the deletions and the changes, to put back if Redis returns without them."""
+
+    def __init__(self, url: str, create: bool, allow_volatile: bool) -> None:
+        self._allow_volatile = allow_volatile
+        self._backup: dict[str, dict[str, float]] = {_CHANGES: {}, _DELETED_USERS: {}, _DELETED_SESSIONS: {}}
+        self._backed_up_until = 0
         with _reaching():
-            if create:
-                self._client.set("hoplight:identity", uuid.uuid4().hex, nx=True)
-            self.identity = str(self._client.get("hoplight:identity") or "")
-            self.warning = self._warning()
-        if not self.identity:
+            self._client = connect(url)
+            if create and (risk := eviction_risk(self._client)):
+                raise HoplightError(risk)
+            self._open(uuid.uuid4().hex if create else "")
+            self._risk = self._risk_of_loss()
+        self._append = self._client.register_script(redis_scripts.APPEND)
+        self._change = self._client.register_script(redis_scripts.CHANGE)
+        self._delete = self._client.register_script(redis_scripts.DELETE)
+        self._latest_of_users = self._client.register_script(redis_scripts.LATEST_OF_USERS)
+
+    def _open(self, identity_if_new: str) -> None:
+        identity, found_format = self._client.eval(redis_scripts.OPEN, 0, identity_if_new)
+        if not identity:
             raise HoplightError("That Redis database holds no event store. Give the URL that the server uses.")
+        if int(found_format) > FORMAT:
+            raise HoplightError("A later Hoplight wrote the store in that Redis database. Upgrade Hoplight.")
+        self.identity = identity
 
-    def _warning(self) -> str | None:
-        cure = "Set `appendonly yes` and `appendfsync always` there."
-        try:
-            settings = self._client.config_get("append*")
-        except redis.ResponseError:
-            return f"Redis does not say whether it keeps events through a crash. {cure}"
-        is_durable = (settings.get("appendonly"), settings.get("appendfsync")) == ("yes", "always")
-        return None if is_durable else f"Redis can lose acknowledged events if it crashes. {cure}"
+    def _risk_of_loss(self) -> str | None:
+        return eviction_risk(self._client) or (None if self._allow_volatile else crash_risk(self._client))
 
-    def append(self, events: Sequence[tuple[str | None, Event]]) -> list[bool]:
-        fields = [(digest(key) if key else "", one.user or "", one.session or "", one.encoded()) for key, one in events]
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        if self._risk is not None:
+            raise StoreError(self._risk)
         with _reaching():
-            return [bool(fresh) for fresh in self._append(args=[field for own in fields for field in own])]
+            yield
+
+    def append(self, events: Sequence[Event]) -> list[bool]:
+        fields = [
+            (digest(one.id) if one.id else "", one.user or "", one.session or "", one.encoded()) for one in events
+        ]
+        with self._writing():
+            return [bool(fresh) for fresh in self._append(args=[field for event in fields for field in event])]
 
     def change(self, change: Change) -> int:
-        with _reaching():
+        with self._writing():
             return int(self._change(args=[json.dumps(change)]))
 
-    def delete(self, user: str) -> int:
-        with _reaching():
-            return int(self._delete(args=[user]))
+    def delete(self, user: str, sessions: Sequence[str] = ()) -> int:
+        with self._writing():
+            erased = {*sessions, *(event.session for event in self.events(0, self.end(), user) if event.session)}
+            count = self._delete(args=[user, *(name for session in erased for name in (session, digest(session)))])
+            self._back_up(self.end())
+            rewrite_files(self._client)
+        return int(count)
 
-    def trails(self, users: Sequence[str], mark: int) -> list[Trail]:
+    def latest_of_users(self, offsets: Sequence[tuple[str, int]]) -> list[UserEvents]:
         with _reaching():
-            found = self._trails(args=[mark, *users])
-        return [Trail(_events(entries[::-1]), bool(deleted)) for deleted, entries in found]
+            found = self._latest_of_users(args=[value for pair in offsets for value in pair])
+        backup = self._backup[_DELETED_USERS]
+        return [
+            UserEvents(_events(entries[::-1]), int(max(float(deleted_at), backup.get(user, 0))))
+            for (user, _), (deleted_at, entries) in zip(offsets, found, strict=True)
+        ]
 
-    def clicks(self, sessions: Sequence[str]) -> list[list[Event]]:
+    def latest_of_sessions(self, sessions: Sequence[str]) -> list[list[Event]]:
         with _reaching(), self._client.pipeline(transaction=False) as batch:
             for session in sessions:
                 batch.zrange(f"hoplight:session:{session}", -MOST_LIVE_EVENTS, -1)
             return [_events(entries) for entries in batch.execute()]
 
-    def events(self, after: int, until: int) -> Iterator[Event]:
+    def events(self, after: int, until: int, user: str | None = None) -> Iterator[Event]:
+        key = "hoplight:events" if user is None else f"hoplight:user:{user}"
         with _reaching():
-            while entries := self._client.zrangebyscore("hoplight:events", f"({after}", until, 0, _PAGE):
+            while entries := self._client.zrangebyscore(key, f"({after}", until, 0, _PAGE):
                 yield from _events(entries)
                 after = int(entries[-1].partition(":")[0])
 
     def changes(self, after: int) -> list[tuple[int, Change]]:
-        with _reaching():
-            entries = self._client.zrangebyscore("hoplight:changes", f"({after}", "+inf")
-        return [(int(position), json.loads(text)) for position, text in (one.split(":", 1) for one in entries)]
+        entries = self._since(_CHANGES, after)
+        return [(position, json.loads(entry.partition(":")[2])) for entry, position in entries.items()]
 
-    def deleted(self) -> list[str]:
+    def deletions(self, after: int = 0) -> Deletions:
+        return Deletions(self._since(_DELETED_USERS, after), self._since(_DELETED_SESSIONS, after))
+
+    def _since(self, key: str, after: int) -> dict[str, int]:
         with _reaching():
-            return sorted(self._client.smembers("hoplight:deleted"))
+            found = self._client.zrangebyscore(key, f"({after}", "+inf", withscores=True)
+        return {member: int(position) for member, position in found}
 
     def end(self) -> int:
         with _reaching():
             return int(self._client.get("hoplight:position") or 0)
+
+    def check(self) -> None:
+        with _reaching():
+            backed_up_until = self._backed_up_until
+            identity, end = self._client.mget("hoplight:identity", "hoplight:position")
+            if identity != self.identity or int(end or 0) < backed_up_until:
+                self._restore()
+            else:
+                self._back_up(int(end or 0))
+            self._risk = self._risk_of_loss()
+            # Redis refuses every write while it is out of memory or cannot write its files.
+            self._client.set("hoplight:format", FORMAT, nx=True)
+        if self._risk is not None:
+            raise StoreError(self._risk)
+
+    def _back_up(self, end: int) -> None:
+        if end > self._backed_up_until:
+            for key, entries in self._backup.items():
+                entries.update(self._since(key, self._backed_up_until))
+            self._backed_up_until = end
+
+    def _restore(self) -> None:
+        self.has_lost_events = True
+        for key, entries in self._backup.items():
+            if entries:
+                self._client.zadd(key, dict(entries), gt=True)
+        self._open(self.identity)
+        self._backed_up_until = 0
 
     def close(self) -> None:
         self._client.close()

@@ -1,30 +1,49 @@
 """A store in one file, for one server."""
 
 import json
+import shutil
 import sqlite3
 import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from hoplight.data.vocabulary import digest
 from hoplight.errors import HoplightError
-from hoplight.store.contract import MOST_LIVE_EVENTS, Change, Event, Store, StoreError, Trail, digest
+from hoplight.store.contract import FORMAT, MOST_LIVE_EVENTS, Change, Deletions, Event, Store, StoreError, UserEvents
 
 _APPLICATION = 0x484F504C
-_FORMAT = 1
 _PAGE = 10_000
-_SCHEMA = (
-    "CREATE TABLE log (identity TEXT NOT NULL, position INTEGER NOT NULL)",
-    "CREATE TABLE events (position INTEGER PRIMARY KEY, user TEXT, session TEXT, event TEXT NOT NULL)",
-    "CREATE INDEX by_user ON events (user) WHERE user IS NOT NULL",
-    "CREATE INDEX by_session ON events (session) WHERE session IS NOT NULL",
-    "CREATE TABLE ids (digest TEXT PRIMARY KEY) WITHOUT ROWID",
-    "CREATE TABLE changes (position INTEGER PRIMARY KEY, change TEXT NOT NULL)",
-    "CREATE TABLE deleted (user TEXT PRIMARY KEY) WITHOUT ROWID",
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {_FORMAT}",
+_BUSY_SECONDS = 10
+_ERASING_SECONDS = 5
+_PROBE_BYTES = 1_000_000
+_PROBE_SECONDS = 2
+# The statements that lead to each format from the one before.
+_MIGRATIONS = (
+    (
+        "CREATE TABLE log (identity TEXT NOT NULL, position INTEGER NOT NULL)",
+        "CREATE TABLE events (position INTEGER PRIMARY KEY, user TEXT, session TEXT, event TEXT NOT NULL)",
+        "CREATE INDEX by_user ON events (user) WHERE user IS NOT NULL",
+        "CREATE INDEX by_session ON events (session) WHERE session IS NOT NULL",
+        "CREATE TABLE ids (digest TEXT PRIMARY KEY) WITHOUT ROWID",
+        "CREATE TABLE changes (position INTEGER PRIMARY KEY, change TEXT NOT NULL)",
+        "CREATE TABLE deleted (user TEXT PRIMARY KEY) WITHOUT ROWID",
+        "INSERT INTO log VALUES (:identity, 0)",
+        f"PRAGMA application_id = {_APPLICATION}",
+    ),
+    (
+        "CREATE TABLE deleted_users (user TEXT PRIMARY KEY, position INTEGER NOT NULL) WITHOUT ROWID",
+        "CREATE TABLE deleted_sessions (digest TEXT PRIMARY KEY, position INTEGER NOT NULL) WITHOUT ROWID",
+        "CREATE INDEX users_by_position ON deleted_users (position)",
+        "CREATE INDEX sessions_by_position ON deleted_sessions (position)",
+        "CREATE TABLE probe (bytes BLOB)",
+        # Format 1 does not say when a user was deleted, so every model takes it as news.
+        "UPDATE log SET position = position + 1",
+        "INSERT INTO deleted_users SELECT user, position FROM deleted, log",
+        "DROP TABLE deleted",
+    ),
 )
 
 
@@ -32,7 +51,7 @@ class _Connection:
     """One thread at a time, in a transaction."""
 
     def __init__(self, path: Path) -> None:
-        self.raw = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
+        self.raw = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         self.lock = threading.Lock()
 
     @contextmanager
@@ -48,46 +67,67 @@ class SQLiteStore(Store):
     def __init__(self, path: Path, create: bool) -> None:
         if not create and not path.exists():
             raise HoplightError(f"There is no event store at {path}. Name the one that the server uses with --store.")
+        self._path = path.absolute()
+        self._has_written = False
+        self._write_failure: StoreError | None = None
+        self._probed_at = 0.0
         try:
             if not path.exists():
                 path.touch(0o600)
-            self._writer, self._reader = _Connection(path), _Connection(path)
-            self._set_up(path)
+            self._inode = path.stat().st_ino
+            self._writer = _Connection(path)
+            self._reader = _Connection(path)
+            self._set_up()
         except (OSError, sqlite3.Error, StoreError) as error:
             cause = getattr(error, "strerror", None) or error.__cause__ or error
-            raise HoplightError(f"Cannot use {path} as an event store: {cause}. Choose a place with --store.") from None
+            cure = "Choose a place with --store" if create else "Let this user write it, or pass --store none"
+            raise HoplightError(f"Cannot use {path} as an event store: {cause}. {cure}.") from None
 
-    def _set_up(self, path: Path) -> None:
+    def _set_up(self) -> None:
         writer = self._writer.raw
-        if not path.stat().st_size or not writer.execute("SELECT 1 FROM sqlite_master").fetchone():
+        if self._format() < FORMAT:
             with self._writer.transaction("IMMEDIATE"):
-                for statement in _SCHEMA:
-                    writer.execute(statement)
-                writer.execute("INSERT INTO log VALUES (?, 0)", [uuid.uuid4().hex])
+                for statements in _MIGRATIONS[self._format() :]:
+                    for statement in statements:
+                        writer.execute(statement, {"identity": uuid.uuid4().hex})
+                writer.execute(f"PRAGMA user_version = {FORMAT}")
+        # On macOS, only `fullfsync` waits for the disk itself.
+        writer.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
+        )
+        self.identity = writer.execute("SELECT identity FROM log").fetchone()[0]
+
+    def _format(self) -> int:
+        """0 for an empty file."""
+        writer = self._writer.raw
+        if not writer.execute("SELECT 1 FROM sqlite_master").fetchone():
+            return 0
         if writer.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
             raise StoreError("it is another program's database")
-        if writer.execute("PRAGMA user_version").fetchone()[0] != _FORMAT:
+        found = int(writer.execute("PRAGMA user_version").fetchone()[0])
+        if found > FORMAT:
             raise StoreError("a later Hoplight wrote it")
-        writer.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")
-        self.identity = writer.execute("SELECT identity FROM log").fetchone()[0]
+        return found
 
     @contextmanager
     def _writing(self, entries: int) -> Iterator[tuple[sqlite3.Connection, int]]:
         """Also gives the first of as many new positions."""
-        with self._writer.transaction("IMMEDIATE") as database:
-            first = max(database.execute("SELECT position FROM log").fetchone()[0] + 1, time.time_ns() // 1000)
-            database.execute("UPDATE log SET position = ?", [first + entries - 1])
-            yield database, first
+        self._check_file()
+        self._has_written = True
+        try:
+            with self._writer.transaction("IMMEDIATE") as database:
+                first = max(database.execute("SELECT position FROM log").fetchone()[0] + 1, time.time_ns() // 1000)
+                database.execute("UPDATE log SET position = ?", [first + entries - 1])
+                yield database, first
+        except StoreError as error:
+            self._write_failure = error
+            raise
 
-    def append(self, events: Sequence[tuple[str | None, Event]]) -> list[bool]:
+    def append(self, events: Sequence[Event]) -> list[bool]:
         with self._writing(len(events)) as (database, first):
-            fresh = [
-                key is None or database.execute("INSERT OR IGNORE INTO ids VALUES (?)", [digest(key)]).rowcount > 0
-                for key, _ in events
-            ]
-            rows = [
-                (first + at, one.user, one.session, one.encoded()) for at, (_, one) in enumerate(events) if fresh[at]
-            ]
+            remember = "INSERT OR IGNORE INTO ids VALUES (?)"
+            fresh = [one.id is None or database.execute(remember, [digest(one.id)]).rowcount > 0 for one in events]
+            rows = [(first + at, one.user, one.session, one.encoded()) for at, one in enumerate(events) if fresh[at]]
             database.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
         return fresh
 
@@ -96,49 +136,104 @@ class SQLiteStore(Store):
             database.execute("INSERT INTO changes VALUES (?, ?)", [position, json.dumps(change)])
         return position
 
-    def delete(self, user: str) -> int:
-        with self._writing(1) as (database, _):
-            database.execute("INSERT OR IGNORE INTO deleted VALUES (?)", [user])
+    def delete(self, user: str, sessions: Sequence[str] = ()) -> int:
+        with self._writing(1) as (database, position):
+            stored = database.execute("SELECT session FROM events WHERE user = ? AND session IS NOT NULL", [user])
+            erased = {*sessions, *(session for (session,) in stored)}
+            database.execute("INSERT OR REPLACE INTO deleted_users VALUES (?, ?)", [user, position])
             count = database.execute("DELETE FROM events WHERE user = ?", [user]).rowcount
-        # The write-ahead log still holds the pages as they were.
-        with self._writer.lock, _reaching():
-            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            for session in erased:
+                database.execute("INSERT OR REPLACE INTO deleted_sessions VALUES (?, ?)", [digest(session), position])
+                count += database.execute("DELETE FROM events WHERE session = ? AND user IS NULL", [session]).rowcount
+        # The write-ahead log and the file still hold the pages as they were.
+        if not self._empty_log():
+            raise StoreError(
+                "The user is deleted, but another program is reading the store, so the bytes are not erased yet. "
+                "Send the deletion again."
+            )
         return count
 
-    def trails(self, users: Sequence[str], mark: int) -> list[Trail]:
+    def _empty_log(self) -> bool:
+        """Moves the write-ahead log into the file, and says whether it could. Events are taken between the attempts."""
+        deadline = time.monotonic() + _ERASING_SECONDS
+        database = self._writer.raw
+        while True:
+            with self._writer.lock, _reaching():
+                database.execute("PRAGMA busy_timeout = 50")
+                try:
+                    is_busy = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+                finally:
+                    database.execute(f"PRAGMA busy_timeout = {1000 * _BUSY_SECONDS}")
+            if not is_busy or time.monotonic() > deadline:
+                return not is_busy
+            time.sleep(0.05)
+
+    def latest_of_users(self, offsets: Sequence[tuple[str, int]]) -> list[UserEvents]:
+        deletion = "SELECT coalesce(max(position), 0) FROM deleted_users WHERE user = ?"
         with self._reader.transaction() as database:
-            gone = [bool(database.execute("SELECT 1 FROM deleted WHERE user = ?", [one]).fetchone()) for one in users]
             return [
-                Trail(_latest(database, "user", user, 0 if deleted else mark), deleted)
-                for user, deleted in zip(users, gone, strict=True)
+                UserEvents(_latest(database, "user", user, offset), database.execute(deletion, [user]).fetchone()[0])
+                for user, offset in offsets
             ]
 
-    def clicks(self, sessions: Sequence[str]) -> list[list[Event]]:
+    def latest_of_sessions(self, sessions: Sequence[str]) -> list[list[Event]]:
         with self._reader.transaction() as database:
             return [_latest(database, "session", session, 0) for session in sessions]
 
-    def events(self, after: int, until: int) -> Iterator[Event]:
-        query = "SELECT position, event FROM events WHERE position > ? AND position <= ? ORDER BY position LIMIT ?"
-        while rows := self._rows(query, after, until, _PAGE):
+    def events(self, after: int, until: int, user: str | None = None) -> Iterator[Event]:
+        of_user = "" if user is None else "user = :user AND"
+        query = f"""
+            SELECT position, event FROM events WHERE {of_user} position > :after AND position <= :until
+            ORDER BY position LIMIT {_PAGE}
+        """
+        while rows := self._rows(query, after=after, until=until, user=user):
             yield from (Event.decoded(text) for _, text in rows)
             after = rows[-1][0]
 
     def changes(self, after: int) -> list[tuple[int, Change]]:
-        rows = self._rows("SELECT position, change FROM changes WHERE position > ? ORDER BY position", after)
+        rows = self._rows("SELECT position, change FROM changes WHERE position > :after ORDER BY position", after=after)
         return [(position, json.loads(text)) for position, text in rows]
 
-    def deleted(self) -> list[str]:
-        return [user for (user,) in self._rows("SELECT user FROM deleted")]
+    def deletions(self, after: int = 0) -> Deletions:
+        with self._reader.transaction() as database:
+            users = dict(database.execute("SELECT * FROM deleted_users WHERE position > ?", [after]))
+            sessions = dict(database.execute("SELECT * FROM deleted_sessions WHERE position > ?", [after]))
+        return Deletions(users, sessions)
 
     def end(self) -> int:
         return int(self._rows("SELECT position FROM log")[0][0])
 
+    def check(self) -> None:
+        self._check_file()
+        if shutil.disk_usage(self._path.parent).free < _PROBE_BYTES:
+            raise StoreError("The event store's disk is full.")
+        if self._write_failure is not None and time.monotonic() > self._probed_at + _PROBE_SECONDS:
+            self._probed_at = time.monotonic()
+            # A small write can succeed where events do not, and no event comes while the server is not ready.
+            with self._writing(1) as (database, _):
+                database.execute("INSERT INTO probe VALUES (zeroblob(?))", [_PROBE_BYTES])
+            with self._writing(1) as (database, _):
+                database.execute("DELETE FROM probe")
+            self._write_failure = None
+        if self._write_failure is not None:
+            raise StoreError(str(self._write_failure))
+
+    def _check_file(self) -> None:
+        """SQLite would go on writing to a file that nobody can open again."""
+        if not self._path.exists() or self._path.stat().st_ino != self._inode:
+            raise StoreError("The event store's file was removed or replaced. Restart the server.")
+
     def close(self) -> None:
+        if self._has_written:
+            self._has_written = False
+            # Closing does this only if no other program has the store open.
+            with suppress(StoreError):
+                self._empty_log()
         for connection in (self._reader, self._writer):
             with connection.lock:
                 connection.raw.close()
 
-    def _rows(self, query: str, *values: int) -> list[sqlite3.Row]:
+    def _rows(self, query: str, **values: int | str | None) -> list[sqlite3.Row]:
         with self._reader.transaction() as database:
             return database.execute(query, values).fetchall()
 

@@ -2,12 +2,13 @@
 
 from hoplight.tables.cells import as_id
 from hoplight.tables.folders import find_sources
-from hoplight.tables.reading import read_pairs_to_predict, read_table, read_tables
-from hoplight.tables.records import TABLES, ReadOptions, Source, TableReport, Tables
+from hoplight.tables.reading import read_items, read_pairs_to_predict, read_table, read_tables
+from hoplight.tables.records import TABLES, ItemSource, ReadOptions, Source, TableReport, Tables
 from hoplight.tables.writing import check_output, write_table
 
 __all__ = [
     "TABLES",
+    "ItemSource",
     "ReadOptions",
     "Source",
     "TableReport",
@@ -15,6 +16,7 @@ __all__ = [
     "as_id",
     "check_output",
     "find_sources",
+    "read_items",
     "read_pairs_to_predict",
     "read_table",
     "read_tables",

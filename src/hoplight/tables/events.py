@@ -4,6 +4,8 @@ import polars as pl
 
 from hoplight.tables.raw import RawTable
 
+_LEAST_DISTINCT_IDS = 0.5
+
 
 def in_time_order(raw: RawTable, events: pl.DataFrame) -> pl.DataFrame:
     if "time" not in events:
@@ -17,10 +19,27 @@ def settle_interactions(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFra
         raw.count(interactions["weight"].null_count(), "Gave a weight of 1 to {} with none.")
         raw.count((interactions["weight"] <= 0).sum(), "Found {} with a weight of 0 or less, which is no interest.")
         interactions = interactions.with_columns(pl.col("weight").fill_null(1.0))
+    if "event_id" in interactions:
+        interactions = _once_each(raw, interactions)
     interactions = in_time_order(raw, interactions)
     if "rating" in interactions and "user" in interactions:
         return _keep_latest_ratings(raw, interactions)
     return interactions
+
+
+def _once_each(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
+    """Drops the rows that a retry wrote again. Ids that recur for different users or times name something else."""
+    identified = interactions.drop_nulls("event_id")
+    owners = [name for name in ("user", "session") if name in interactions]
+    occasions = identified.n_unique(["event_id", *owners, *({"time"} & {*interactions.columns})])
+    ids = identified["event_id"].n_unique()
+    if ids < _LEAST_DISTINCT_IDS * occasions:
+        raw.notes.append("Ignored the event ids, since different events share them.")
+        return interactions.drop("event_id")
+    is_first = pl.struct("event_id", "item", *owners).is_first_distinct() | pl.col("event_id").is_null()
+    distinct = interactions.filter(is_first)
+    raw.count(interactions.height - distinct.height, "Dropped {} repeating an earlier row's event id.")
+    return distinct
 
 
 def _keep_latest_ratings(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:

@@ -21,7 +21,17 @@ def with_attributes(raw: RawTable, items: pl.DataFrame, headers: list[str]) -> p
     reserved = ROLES["items"]
     names = unique_names([*reserved, *(header.strip().lower() for header in headers)])[len(reserved) :]
     attributes = [_attribute(raw, raw.frame[header]).alias(name) for header, name in zip(headers, names, strict=True)]
+    numeric = [(header, one.name) for header, one in zip(headers, attributes, strict=True) if one.dtype == pl.Float64]
+    spellings = [_values(raw, _cell_text(raw, raw.frame[header])).alias(name) for header, name in numeric]
+    raw.spellings = items.select("item").hstack(spellings).unique("item", keep="first", maintain_order=True)
     return _merge_repeats(raw, items.hstack(attributes))
+
+
+def _cell_text(raw: RawTable, cells: pl.Series) -> pl.Series:
+    text = to_text(raw, cells).str.normalize("NFC")  # A Mac's é and a PC's é are one value.
+    if cells.dtype.is_float():
+        text = text.str.strip_suffix(".0")
+    return text.str.replace("(?i)^true$", "true").str.replace("(?i)^false$", "false")
 
 
 def _attribute(raw: RawTable, cells: pl.Series) -> pl.Series:
@@ -30,14 +40,12 @@ def _attribute(raw: RawTable, cells: pl.Series) -> pl.Series:
         if cells.dtype.inner.is_float() and (vectors := _vectors(cells)) is not None:
             return vectors
         return _values(raw, cells)
-    text = to_text(raw, cells).str.normalize("NFC")  # A Mac's é and a PC's é are one value.
+    text = _cell_text(raw, cells)
     if not text.count():
         return _values(raw, text)
     if text.str.contains(r"^\[[-+\d.eE,\s]*\]$").all() and text.str.contains(".", literal=True).any():
         vectors = _vectors(text.str.extract_all(r"[-+\d.eE]+"))
         return _values(raw, text) if vectors is None else vectors
-    if text.str.to_lowercase().drop_nulls().is_in(["true", "false"]).all():
-        return _values(raw, text.str.to_lowercase())
     numbers = _numbers(raw, text)
     return _values(raw, text) if numbers is None else numbers
 

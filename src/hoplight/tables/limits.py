@@ -2,9 +2,9 @@
 
 import math
 import os
-from pathlib import Path
 
 from hoplight.errors import HoplightError
+from hoplight.machine import cgroup_limits, free_address_space
 from hoplight.tables.raw import RawTable
 
 MAX_ID_BYTES = 4096
@@ -12,18 +12,17 @@ MAX_LIST_VALUES = 100_000
 MAX_COLUMNS = 10_000
 MEMORY_VARIABLE = "HOPLIGHT_MEMORY_GB"
 _WORKING_COPIES = 5  # The text, its columns, and the typed and sorted table are in memory together.
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def memory_bytes() -> float:
+    """The least of the machine's memory, the container's limit and what is left of the address space."""
     if given := os.environ.get(MEMORY_VARIABLE):
         try:
             return float(given) * 1e9
         except ValueError:
             raise HoplightError(f"{MEMORY_VARIABLE} is {given!r}. Set it to a number of gigabytes.") from None
     machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
-    container = _CONTAINER_LIMIT.read_text().strip() if os.access(_CONTAINER_LIMIT, os.R_OK) else ""
-    return min(machine, int(container)) if container.isdigit() else machine
+    return min(machine, *cgroup_limits(), free_address_space())
 
 
 def check_size(raw: RawTable, unpacked_bytes: int) -> None:

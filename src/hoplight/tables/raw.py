@@ -1,5 +1,6 @@
 """A table on its way in: its cells as given, where they came from, and the notes so far."""
 
+import time
 from dataclasses import dataclass, field
 from typing import SupportsInt
 
@@ -24,13 +25,19 @@ class RawTable:
     notes: list[str] = field(default_factory=list)
     companions: dict[str, "RawTable"] = field(default_factory=dict)
     """The other tables that the same source holds."""
+    written_at: int = field(default_factory=lambda: time.time_ns() // 1000)
+    """In microseconds since 1970."""
+    spellings: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """See `ItemSource`."""
 
     def fill(self, frame: pl.DataFrame, first_position: int) -> None:
         self.frame = frame
         self.positions = pl.int_range(first_position, first_position + frame.height, dtype=pl.UInt32, eager=True)
 
     def derive(self, table: str, frame: pl.DataFrame, positions: pl.Series) -> "RawTable":
-        return RawTable(table, self.source, self.options, frame, positions, self.position_unit, self.separator)
+        derived = RawTable(table, self.source, self.options, frame, positions, self.position_unit, self.separator)
+        derived.written_at = self.written_at
+        return derived
 
     def add(self, table: str, frame: pl.DataFrame, positions: pl.Series) -> "RawTable":
         self.companions[table] = self.derive(table, frame, positions)

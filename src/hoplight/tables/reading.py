@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping
 import polars as pl
 
 from hoplight.errors import HoplightError, cause_of, unknown_name
+from hoplight.query import QUERY_FIELDS, FieldKind
 from hoplight.tables.cells import to_ids, to_labels, to_lists, to_number_lists, to_numbers, to_offsets, to_text
 from hoplight.tables.events import in_time_order, settle_interactions
 from hoplight.tables.exports import EXPORTED_ROLES, item_columns, items_of
 from hoplight.tables.items import with_attributes
 from hoplight.tables.raw import RawTable
-from hoplight.tables.records import TABLES, ReadOptions, Source, TableReport, Tables
+from hoplight.tables.records import TABLES, ItemSource, ReadOptions, Source, TableReport, Tables
 from hoplight.tables.roles import NEEDS, ROLES, TO_PREDICT, assign_roles, check_role_names, matching, name_key
 from hoplight.tables.sources import open_source
 from hoplight.tables.times import to_times
@@ -24,7 +25,8 @@ _CONVERTERS: dict[str, Callable[[RawTable, pl.Series], pl.Series]] = {
     **dict.fromkeys(("rating", "weight"), to_numbers),
     **dict.fromkeys(("start", "end"), to_offsets),
     **dict.fromkeys(("title", "text", "name"), to_text),
-    **dict.fromkeys(("history", "exclude", "queries.session"), to_lists),
+    **{f"queries.{name}": to_lists for name, field in QUERY_FIELDS.items() if field.kind is FieldKind.IDS},
+    "history": to_lists,
     "ratings": to_number_lists,
 }
 _ROW_NUMBERS = re.compile(r"Unnamed: \d+|__index_level_\d+__|")  # What pandas calls a saved index.
@@ -45,7 +47,21 @@ def read_tables(sources: Mapping[str, Source], options: ReadOptions = _DEFAULTS)
     raws = raws["interactions"].companions | raws
     results |= {table: _clean(raws[table]) for table in TABLES[1:] if table in raws}
     frames = {table: frame for table, (frame, _) in results.items()}
-    return Tables(**frames, report=tuple(report for _, report in results.values()))
+    reports = tuple(report for _, report in results.values())
+    item_source = _item_source(raws["items"], is_derived=may_hold_items) if "items" in raws else None
+    return Tables(**frames, report=reports, item_source=item_source)
+
+
+def read_items(source: Source, options: ReadOptions = _DEFAULTS) -> tuple[pl.DataFrame, ItemSource, TableReport]:
+    """Read an items table that is to join a catalogue."""
+    check_role_names(options.columns)
+    raw = open_source("items", source, options)
+    items, report = _clean(raw)
+    return items, _item_source(raw, is_derived=False), report
+
+
+def _item_source(raw: RawTable, is_derived: bool) -> ItemSource:
+    return ItemSource(raw.spellings, raw.written_at, is_derived)
 
 
 def _open_all(sources: Mapping[str, Source], options: ReadOptions) -> dict[str, RawTable]:

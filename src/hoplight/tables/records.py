@@ -40,6 +40,18 @@ class TableReport:
 
 
 @dataclass(frozen=True)
+class ItemSource:
+    """What it takes to merge an items table into a catalogue that exists already."""
+
+    spellings: pl.DataFrame
+    """`item`, and the attributes that were read as numbers, as the text that they were."""
+    time: int
+    """When the table was written, in microseconds since 1970."""
+    is_derived: bool
+    """Whether it was worked out from the rows of a flat export."""
+
+
+@dataclass(frozen=True)
 class Tables:
     """The clean tables of one data set."""
 
@@ -52,3 +64,4 @@ class Tables:
     impressions: pl.DataFrame | None = None
     pairs: pl.DataFrame | None = None
     report: tuple[TableReport, ...] = ()
+    item_source: ItemSource | None = None

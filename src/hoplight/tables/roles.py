@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 
 from hoplight.errors import HoplightError, unknown_name
+from hoplight.query import QUERY_FIELDS
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import ReadOptions
 
 TO_PREDICT = "pairs to predict"
 ROLES = {
-    "interactions": ("user", "session", "item", "time", "rating", "label", "weight"),
+    "interactions": ("user", "session", "item", "time", "rating", "label", "weight", "event_id"),
     "items": ("item", "title", "text"),
     "graph": ("head", "relation", "tail"),
     "links": ("item", "entity"),
@@ -18,7 +19,7 @@ ROLES = {
     "mentions": ("item", "entity", "start", "end"),
     "impressions": ("impression", "user", "item", "label", "time"),
     "pairs": ("item", "related"),
-    "queries": ("user", "history", "ratings", "session", "item", "context", "exclude"),
+    "queries": tuple(QUERY_FIELDS),
     "candidates": ("item",),
     TO_PREDICT: ("user", "history", "ratings", "item"),
 }
@@ -57,6 +58,7 @@ _SYNONYMS = {
     "name": "entityname label title",
     "relation": "relationship",
     "start": "begin",
+    "event_id": "eventuuid messageid insertid",
 }
 _LAST_RESORTS = {
     "interactions.time": "date eventdate invoicedate orderdate purchasedate transactiondate createdat ratedat",
@@ -81,7 +83,7 @@ def _names(table: str, role: str) -> tuple[set[str], ...]:
     if (table, role) == ("queries", "session"):
         return {role}, set(), set()  # It is a list of items here, which `session_id` is not.
     return (
-        {role},
+        {name_key(role)},
         {thing + suffix for thing in things for suffix in _ID_SUFFIXES} | set(_SYNONYMS.get(role, "").split()),
         {*things, *_LAST_RESORTS.get(f"{table}.{role}", "").split()},
     )

@@ -42,6 +42,7 @@ def _open(table: str, source: Source, options: ReadOptions) -> RawTable:
     if isinstance(source, str | os.PathLike):
         raw = RawTable(table, os.fspath(source), options)
         try:
+            raw.written_at = min(raw.written_at, Path(source).stat().st_mtime_ns // 1000)
             _fill_from_file(raw, Path(source))
         except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
             raise raw.error(

@@ -32,7 +32,7 @@ class Checkpoints:
     model_folder: Path
     fingerprint: str
     resume: bool
-    claim: Callable[[Path], object]
+    claim: Callable[[Path], None]
     _stages: int = 0
     _last_saved: float = field(default_factory=time.monotonic)
     _is_ours: bool = False

@@ -1,6 +1,6 @@
 """Where tensors live, and where their randomness comes from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -24,3 +24,17 @@ def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
     with torch.random.fork_rng(devices=[] if device.type == "cpu" else [device], device_type=device.type):
         torch.manual_seed(int(rng.integers(2**62)))
         yield
+
+
+def random_states(device: torch.device) -> dict[str, torch.Tensor]:
+    """The states of the generators that training on `device` draws from."""
+    states = {"rng": torch.get_rng_state()}
+    if device.type != "cpu":
+        states["device rng"] = torch.get_device_module(device).get_rng_state(device)
+    return states
+
+
+def set_random_states(device: torch.device, states: Mapping[str, torch.Tensor]) -> None:
+    torch.set_rng_state(states["rng"])
+    if device.type != "cpu" and "device rng" in states:
+        torch.get_device_module(device).set_rng_state(states["device rng"], device)

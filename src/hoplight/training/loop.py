@@ -10,11 +10,11 @@ from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary, WeakMethod
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from hoplight.errors import HoplightError
 from hoplight.training import team
+from hoplight.training.devices import random_states, set_random_states
 from hoplight.training.optimisers import Optimiser, RunningAverage
 from hoplight.training.run import Epoch, Run
 
@@ -71,6 +71,7 @@ class _Training(Generic[Batch]):
     def __init__(self, network: nn.Module, stage: Stage[Batch], run: Run) -> None:
         team.agree_on(list(network.state_dict().values()))
         self._network, self._stage, self._run = network, stage, run
+        self._device = next(network.parameters()).device
         self._average = RunningAverage(network) if stage.averaging else None
         self._best: dict[str, Tensor] = {}
         self._at, self._started = _Progress(), time.monotonic()
@@ -176,7 +177,7 @@ class _Training(Generic[Batch]):
         checkpoints = self._run.checkpoints
         if checkpoints is not None and checkpoints.is_due(self._number, self._at.is_done):
             facts = {"name": self._stage.name, "progress": asdict(self._at), "rng": self._run.rng.bit_generator.state}
-            checkpoints.write(self._number, self._tensors() | {"rng": torch.get_rng_state()}, facts)
+            checkpoints.write(self._number, self._tensors() | random_states(self._device), facts)
 
     def _resume(self) -> None:
         tensors, facts = (self._run.checkpoints and self._run.checkpoints.read(self._number)) or ({}, {})
@@ -187,7 +188,7 @@ class _Training(Generic[Batch]):
         for name, tensor in self._tensors().items():
             tensor.copy_(tensors[name])
         self._run.rng.bit_generator.state = facts["rng"]
-        torch.set_rng_state(tensors["rng"])
+        set_random_states(self._device, tensors)
         _changed(self._network)
         self._run.reporter.say(f"{self._stage.name} resumes after epoch {self._at.epoch}.")
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from hoplight.data.arrays import Bools
 from hoplight.data.dataset import Dataset
-from hoplight.models.contract import Model, Queries
-from hoplight.recommender.ranking import Pairs, Ranker, score_pairs
+from hoplight.data.queries import Pairs, QueryBatch
+from hoplight.models.contract import Model
+from hoplight.recommender.ranking import Ranker, score_pairs
 from hoplight.training.run import Run
 
 _PROBED_OWNERS = 400
@@ -34,7 +35,7 @@ def update_watched(model: Model[Any], data: Dataset, fresh: Bools, run: Run) -> 
         model.update(data, fresh, run)
         return Drift()
     owners = events.ints("owner")[rng.choice(judged, _PROBED_OWNERS)]
-    queries = Queries.of("click", events.histories.take(owners), np.where(owners < events.user_count, owners, -1))
+    queries = QueryBatch.of("click", events.histories.take(owners), np.where(owners < events.user_count, owners, -1))
     rows = np.flatnonzero(model.can_answer(queries)).repeat(_ITEMS_FOR_EACH)
     pairs = Pairs(queries, rows, events.ints("item")[rng.choice(judged, len(rows))])
     before = score_pairs(model.score, pairs)

@@ -31,6 +31,7 @@ def export(
     # Asking nothing checks the options before any file is touched.
     model.recommend([], k=k, where=where)
     users = data.users.ids.filter(data.events.seen.lengths[: len(data.users)] > 0)
+    users = users.filter(~users.is_in(model.metadata.masked_users))
     wants_related = (model.task == "related" or not len(users)) if related is None else related
     lists = {
         "top_k": users.alias("user"),

@@ -2,21 +2,25 @@
 
 import os
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from itertools import chain
-from typing import Self
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from hoplight.console import Reporter
+from hoplight.data.arrays import Bools
+from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
-from hoplight.models.registry import create
-from hoplight.models.text import with_text_vectors
-from hoplight.recommender.recommender import Id, Recommender
-from hoplight.store import Change, open_store
-from hoplight.store.replay import apply_changes, as_dataset
-from hoplight.tables import as_id
+from hoplight.data.merging import merged, without_users
+from hoplight.query import Id
+from hoplight.recommender.items import with_file_items
+from hoplight.recommender.recommender import Recommender
+from hoplight.store import Event, Store, find_store, open_store
+from hoplight.store.changes import Backlog, changes_between, item_values_of, with_changes
+from hoplight.store.histories import as_dataset
+from hoplight.tables import ItemSource, as_id
 from hoplight.training.run import Run
 from hoplight.workflows.choices import seconds_of
 from hoplight.workflows.drift import update_calibrated
@@ -24,31 +28,17 @@ from hoplight.workflows.fit import random_source
 
 
 @dataclass(frozen=True)
-class _Backlog:
-    """What a store holds that a model has not learned."""
+class NewItems:
+    """Rows of the items table, and perhaps of the graph's tables."""
 
-    events: Dataset | None = None
-    changes: list[Change] = field(default_factory=list)
-    deleted: list[str] = field(default_factory=list)
-    marks: dict[str, int] = field(default_factory=dict)
-
-    @classmethod
-    def read(cls, place: str | os.PathLike[str], model: Recommender) -> Self:
-        with open_store(place) as store:
-            # A server may be writing, so the end is fixed before anything is read.
-            mark, end = store.mark_in(model.facts.marks), store.end()
-            deleted = store.deleted()
-            gone = set(deleted)
-            # A deleted user's rows are all dropped at each update, so what they have done since is all read again.
-            since = (event for trail in store.trails(deleted, mark) for event in trail.events)
-            events = chain((event for event in store.events(mark, end) if event.user not in gone), since)
-            changes = [change for position, change in store.changes(mark) if position <= end]
-            return cls(as_dataset(events, model.data.events.has("time")), changes, deleted, {store.identity: end})
+    rows: pl.DataFrame
+    source: ItemSource | None
+    graph_tables: Mapping[str, pl.DataFrame]
 
 
 def update(
     model: Recommender,
-    data: Dataset | None = None,
+    data: Dataset | NewItems | None = None,
     *,
     store: str | os.PathLike[str] | None = None,
     forget: Iterable[Id] = (),
@@ -56,52 +46,100 @@ def update(
     time_budget: float | str | None = None,
     quiet: bool = False,
 ) -> Recommender:
-    """A new model that has also learned `data`, and what is new in a server's `store`. `model` stays as it is.
+    """A new model that has also learned new data. An event that the model holds already is passed over.
 
-    The rows of the users in `forget`, and of those deleted from the store, are dropped from the model and from `data`.
+    Args:
+        model: The model to start from, which stays as it is.
+        data: New events, users and items.
+        store: A server's store, whose new events are learned too. Without it, the store that `model` was loaded with
+            gives only its deletions and its changes to the catalogue.
+        forget: Users whose events to drop, from the model and from the new data.
+        seed: The same seed gives the same model.
+        time_budget: The most time to train for: seconds, or text such as `"5m"`.
+        quiet: Say nothing.
     """
     run = Run(random_source(seed), Reporter(quiet), time.monotonic() + seconds_of(time_budget))
-    backlog = _Backlog() if store is None else _Backlog.read(store, model)
-    updated, asked = copy_of(model), [as_id(user) for user in ([forget] if isinstance(forget, str) else forget)]
-    for problem in apply_changes(updated, backlog.changes):
-        run.reporter.say(problem)
-    merged = _without(updated.data, asked + backlog.deleted)
-    if dropped := len(model.data.events) - len(merged.events):
+    forgotten = [as_id(user) for user in ([forget] if isinstance(forget, str) else forget)]
+    place = model.provenance.store if store is None else find_store(None, store)
+    updated = model.copy()
+    with nullcontext() if place is None else open_store(place) as opened:
+        catalogue = _newest_catalogue(updated, data, opened, run.reporter)
+        batches = list(_new_events(updated, data, opened, learns_store=store is not None))
+    held = without_users(model.data, [*forgotten, *updated.metadata.masked_users], updated.metadata.deleted_sessions)
+    if dropped := len(model.data.events) - len(held.events):
         run.reporter.say(f"Dropped {dropped:,} events of deleted users.")
-    new = None if data is None else _without(data, asked + backlog.deleted)
-    if backlog.events is not None:
-        live = _without(backlog.events, asked)
-        new = live if new is None else new.extended(live)[0]
-    fresh = np.zeros(len(merged.events), np.bool_)
-    if new is not None:
-        table = with_text_vectors(new.catalogue.table, model.facts.text_encoder, merged.catalogue.table)
-        merged, fresh = merged.extended(new.with_catalogue(replace(new.catalogue, table=table)))
-    repeats = 0 if new is None else len(new.events) - int(fresh.sum())
-    users, items = len(merged.users) - len(model.data.users), len(merged.catalogue) - len(model.data.catalogue)
-    news = f"Learning {fresh.sum():,} events, {users:,} new users and {items:,} new items."
-    run.reporter.say(
-        (news if fresh.any() or items else "There are no new events to learn.")
-        + (f" {repeats:,} events were in the model already." if repeats else "")
-    )
-    facts = replace(updated.facts, marks=model.facts.marks | backlog.marks, version=None)
+    batches = [without_users(batch, forgotten) for batch in batches]
+    both, fresh = _with_batches(held.with_catalogue(catalogue), batches)
+    run.reporter.say(_summary(model.data, both, int(fresh.sum()), sum(len(batch.events) for batch in batches)))
     if fresh.any():
-        facts = replace(facts, calibrations=update_calibrated(updated.ranker, facts.calibrations, merged, fresh, run))
-    elif merged is not updated.data:
-        for part in (updated.ranker.model, updated.ranker.fallback):
-            part.adopt(merged)
-    return Recommender(updated.ranker, facts)
+        updated.amend(calibrations=update_calibrated(updated.ranker, updated.metadata.calibrations, both, fresh, run))
+    elif both.events.rows is not model.data.events.rows or catalogue is not model.data.catalogue:
+        updated.reindex(both)
+    updated.amend(masked_users=[], version=None)
+    updated.provenance = replace(model.provenance, store=place, is_changed=True)
+    return updated
 
 
-def copy_of(model: Recommender) -> Recommender:
-    """One that can be changed while the original goes on answering."""
-    parts = []
-    for original in (model.ranker.model, model.ranker.fallback):
-        parts.append(create(original.settings, original.data, original.task, original.device))
-        parts[-1].restore({name: array.copy() for name, array in original.state().items()})
-    return Recommender(replace(model.ranker, model=parts[0], fallback=parts[1]), model.facts)
+def _newest_catalogue(
+    model: Recommender, data: Dataset | NewItems | None, store: Store | None, reporter: Reporter
+) -> Catalogue:
+    """With the store's changes and the new items. Notes the store's deletions and hidden items in `model`."""
+    catalogue, encoder = model.data.catalogue, model.metadata.text_encoder
+    if store is not None:
+        backlog = Backlog.read(store, model)
+        backlog.note_in(model)
+        catalogue, problems = with_changes(catalogue, backlog.changes, encoder)
+        for problem in problems:
+            reporter.say(problem)
+    if data is None:
+        return catalogue
+    if isinstance(data, Dataset):
+        data = NewItems(data.catalogue.table, data.item_source, data.catalogue.sources)
+    catalogue = with_file_items(catalogue, data.rows, data.source, data.graph_tables, encoder)
+    if store is not None and data.source is not None:
+        # The file has replaced every value that it names, also those that were changed after it was written.
+        later = changes_between(store, data.source.time, backlog.end)
+        catalogue, _ = with_changes(catalogue, item_values_of(later), encoder)
+    return catalogue
 
 
-def _without(data: Dataset, users: list[str]) -> Dataset:
-    codes = data.users.look_up(users) if users else np.zeros(0, np.int64)
-    is_theirs = np.isin(data.events.ints("user"), codes[codes >= 0])
-    return data.with_events(~is_theirs) if is_theirs.any() else data
+def _new_events(
+    model: Recommender, data: Dataset | NewItems | None, store: Store | None, learns_store: bool
+) -> Iterator[Dataset]:
+    """The files' events, and then the store's. Moves the model's offset past those."""
+    metadata = model.metadata
+    if isinstance(data, Dataset):
+        yield without_users(data, metadata.deleted_users, metadata.deleted_sessions)
+    if store is None:
+        return
+    offset = metadata.event_offsets.get(store.identity, 0)
+    end = metadata.change_offsets[store.identity] if learns_store else offset
+    model.amend(event_offsets=metadata.event_offsets | {store.identity: end})
+    events = as_dataset(_unlearned(store, offset, end, metadata.masked_users), model.data.events)
+    if events is not None:
+        yield events
+
+
+def _unlearned(store: Store, offset: int, end: int, deleted_users: Iterable[str]) -> Iterator[Event]:
+    # All that the model holds of a deleted user is dropped, also what they have done since.
+    for user in deleted_users:
+        yield from store.events(0, offset, user)
+    yield from store.events(offset, end)
+
+
+def _with_batches(data: Dataset, batches: Iterable[Dataset]) -> tuple[Dataset, Bools]:
+    fresh = np.zeros(len(data.events), np.bool_)
+    for batch in batches:
+        data, fresh = merged(data, batch, fresh)
+    return data, fresh
+
+
+def _summary(before: Dataset, after: Dataset, fresh_count: int, given_count: int) -> str:
+    users = len(after.users) - len(before.users)
+    items = len(after.catalogue) - len(before.catalogue)
+    summary = "There are no new events to learn."
+    if fresh_count or items:
+        summary = f"Learning {fresh_count:,} events, {users:,} new users and {items:,} new items."
+    if given_count > fresh_count:
+        summary += f" {given_count - fresh_count:,} events were in the model already."
+    return summary

@@ -70,7 +70,7 @@ def test_values_and_gradients_match_the_equations(options):
 @pytest.mark.parametrize("options", [{"preset": "paper", "l2": 1.0, "dim": 24, "epochs": 10, "learning_rate": 1.0}, {}])
 def test_both_stages_run_and_the_worse_one_is_not_kept(options):
     model = planted.fit("glocalk", fine_tuning_epochs=2, **options)
-    curve = pl.DataFrame(model.facts.curve).drop_nulls("validation")
+    curve = pl.DataFrame(model.metadata.curve).drop_nulls("validation")
     assert "GLocal-K, global kernel" in curve["stage"]
     assert model.validation["rmse"][0] <= curve["validation"].min() + 1e-4 < 1.3
 

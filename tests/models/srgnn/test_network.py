@@ -9,8 +9,8 @@ import torch
 from scipy.sparse import csr_array
 
 import hoplight
+from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.models.contract import Queries
 from hoplight.models.layers import pick
 from hoplight.models.srgnn.graphs import matrix_count, session_graphs, transition_counts
 from hoplight.models.srgnn.network import SessionNetwork
@@ -94,7 +94,7 @@ def test_the_loss_is_the_cross_entropy_of_the_served_scores(preset):
     model._is_trained[:] = True
     model.forget()
     sessions, targets = ragged(SESSIONS), np.array([1, 9, 0, 7])
-    scores = model.score(Queries.of("next", sessions), model.data.catalogue.everything)
+    scores = model.score(QueryBatch.of("next", sessions), model.data.catalogue.everything)
     expected = torch.nn.functional.cross_entropy(torch.tensor(scores), torch.tensor(targets))
     assert model._loss(sessions, targets, None, np.random.default_rng(0)).item() == pytest.approx(
         expected.item(), rel=1e-4

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.queries import QueryBatch
 from hoplight.models.baselines.base import Baseline, Ladder
 from hoplight.models.baselines.config import Bias
-from hoplight.models.contract import Queries
 
 _SWEEPS = 12
 
@@ -33,10 +33,10 @@ class BiasModel(Baseline[Bias]):
             self._items = mean + offsets(items, ratings - mean - self._users[users], events.item_count)
             self._users = offsets(users, ratings - self._items[items], events.owner_count)
 
-    def can_answer(self, queries: Queries) -> Bools:
+    def can_answer(self, queries: QueryBatch) -> Bools:
         return queries.users >= 0
 
-    def score(self, queries: Queries, candidates: Ints) -> Floats:
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         return (self._users[queries.users, None] + self._items[candidates]).astype(np.float32)
 
     def state(self) -> Arrays:

@@ -4,10 +4,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.queries import QueryBatch
 from hoplight.models.baselines.base import Ladder
 from hoplight.models.baselines.config import Content
 from hoplight.models.baselines.history import HistoryModel
-from hoplight.models.contract import Evidence, Queries
+from hoplight.models.contract import Evidence
 from hoplight.models.features import ItemFeatures, dense_profile_dots, profile_dots
 
 
@@ -30,7 +31,7 @@ class ContentModel(HistoryModel[Content]):
     def has_signal(self) -> Bools:
         return self._has_features
 
-    def score(self, queries: Queries, candidates: Ints) -> Floats:
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         scores = super().score(queries, candidates)
         for row in np.flatnonzero(queries.contexts >= 0):
             holders = self.data.catalogue.graph.edges.neighbours[queries.contexts[row]]

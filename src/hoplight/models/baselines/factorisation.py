@@ -4,9 +4,10 @@ import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.queries import QueryBatch
 from hoplight.models.baselines.config import Factorisation
 from hoplight.models.baselines.gibbs import Side
-from hoplight.models.contract import Evidence, Model, Queries
+from hoplight.models.contract import Evidence, Model
 from hoplight.models.features import ItemFeatures
 from hoplight.models.ratings import Factors, has_ratings, rating_matrix
 from hoplight.training.run import Run
@@ -76,13 +77,13 @@ class FactorisationModel(Model[Factorisation]):
         state["users"] = state["users"][:-1]
         self.restore(state)
 
-    def can_answer(self, queries: Queries) -> Bools:
+    def can_answer(self, queries: QueryBatch) -> Bools:
         return has_ratings(self._matrix, queries)
 
-    def score(self, queries: Queries, candidates: Ints) -> Floats:
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         return self._factors.score_queries(self._matrix, self.data.events, queries, candidates)
 
-    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         return self._factors.explain(self._matrix, self.data.events, query, items)
 
     def state(self) -> Arrays:

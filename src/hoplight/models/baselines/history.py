@@ -8,10 +8,11 @@ from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.events import Events
+from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.models.baselines.base import Baseline, Ladder
 from hoplight.models.baselines.config import HistorySettings
-from hoplight.models.contract import Evidence, Queries, strongest
+from hoplight.models.contract import Evidence, strongest
 from hoplight.models.features import averages
 
 H = TypeVar("H", bound=HistorySettings)
@@ -45,17 +46,17 @@ class HistoryModel(Baseline[H]):
         if option not in HistorySettings.model_fields:
             self.compute()
 
-    def can_answer(self, queries: Queries) -> Bools:
+    def can_answer(self, queries: QueryBatch) -> Bools:
         return queries.items.has_any(self.has_signal())
 
-    def score(self, queries: Queries, candidates: Ints) -> Floats:
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         scores, logs = self.similarity(self._weights(queries.items), candidates), self.data.events.log_like_counts
         scores += self.option("popularity") * (
             logs if candidates is self.data.catalogue.everything else logs[candidates]
         )
         return scores
 
-    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         weights = self._weights(query.items)
         weights.sum_duplicates()
         sources = weights.indices

@@ -3,9 +3,9 @@
 import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.queries import QueryBatch
 from hoplight.models.baselines.base import Baseline, Ladder
 from hoplight.models.baselines.config import Popular
-from hoplight.models.contract import Queries
 
 
 class PopularModel(Baseline[Popular]):
@@ -26,10 +26,10 @@ class PopularModel(Baseline[Popular]):
         weights = events.strengths * np.exp2(ages / -self.option("half_life"))
         self._scores = np.log1p(np.bincount(events.histories.values, weights, events.item_count + 1)).astype(np.float32)
 
-    def can_answer(self, queries: Queries) -> Bools:
+    def can_answer(self, queries: QueryBatch) -> Bools:
         return np.ones(len(queries), np.bool_)
 
-    def score(self, queries: Queries, candidates: Ints) -> Floats:
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         return np.broadcast_to(self._scores[candidates], (len(queries), candidates.shape[1]))
 
     def state(self) -> Arrays:

@@ -12,9 +12,10 @@ from torch.nn import functional
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import Task
-from hoplight.models.contract import Evidence, Queries, Scorer
+from hoplight.models.contract import Evidence, Scorer
 from hoplight.models.dkn.config import DKN, LARGEST_BATCH
 from hoplight.models.dkn.embedding import Translation, around, embed
 from hoplight.models.dkn.examples import Examples, Impressions, click_lifts
@@ -204,7 +205,7 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         own = torch.lerp(tensor(rates, biases), biases, self._trust)
         return (own + self._priors(self.data.catalogue.everything[0])) * self.settings.item_bias
 
-    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
+    def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         table, settings = self.table, self.settings
         vectors, histories = table.vectors, queries.items.latest(settings.history)
         candidates = np.broadcast_to(candidates, (len(queries), candidates.shape[1]))
@@ -229,7 +230,7 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         ]
 
     @torch.inference_mode()
-    def _nearness(self, window: int, queries: Queries, candidates: Ints) -> Floats:
+    def _nearness(self, window: int, queries: QueryBatch, candidates: Ints) -> Floats:
         """The score's terms that are linear in the history. On a large catalogue the matches outweigh the rest."""
         table, histories = self.table, queries.items.latest(window)
         users = mix(averages(histories, len(table.vectors)), table.vectors)
@@ -245,12 +246,12 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
     def _postings(self) -> list[Postings]:
         return [Postings(self.titles.word_bags), Postings(self.titles.node_bags)]
 
-    def can_answer(self, queries: Queries) -> Bools:
+    def can_answer(self, queries: QueryBatch) -> Bools:
         # With impressions it has learned what draws a click from someone with no history, too.
         return super().can_answer(queries) | (queries.task == "click" and self.task == "click") & (queries.users >= 0)
 
     @torch.inference_mode()
-    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         history = query.items.latest(self.settings.history)
         attention = attend(self.network, self.table.vectors, history, items[None])[1][0].cpu().numpy()
         sources = history.values

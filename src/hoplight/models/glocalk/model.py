@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.models.contract import Evidence, Queries
+from hoplight.data.queries import QueryBatch
+from hoplight.models.contract import Evidence
 from hoplight.models.glocalk.config import GLocalK
 from hoplight.models.glocalk.sides import Side
 from hoplight.models.neural import NeuralModel
@@ -136,7 +137,7 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
         """The first network's, unless the twin answers alone."""
         return self.remembered(self._reading, int(self.network.twin_share == 1))[1]
 
-    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
+    def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         share, total = float(self.network.twin_share), np.zeros((len(queries), candidates.shape[1]), np.float32)
         if share < 1:
             total += (1 - share) * self._leading_factors.score_queries(
@@ -146,7 +147,7 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
             total += share * self._twin_scores(queries, candidates)
         return torch.from_numpy(total)
 
-    def _twin_scores(self, queries: Queries, candidates: Ints) -> Floats:
+    def _twin_scores(self, queries: QueryBatch, candidates: Ints) -> Floats:
         """The twin takes a user's ratings as its input, so new ones need only a forward pass."""
         weights, factors = self.remembered(self._reading, 1)
         scores = factors.score(queries.users, candidates)
@@ -160,10 +161,10 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
     def item_vectors(self) -> Floats:
         return self._leading_factors.codes
 
-    def can_answer(self, queries: Queries) -> Bools:
+    def can_answer(self, queries: QueryBatch) -> Bools:
         return has_ratings(self._matrix, queries)
 
-    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         return self._leading_factors.explain(self._matrix, self.data.events, query, items)
 
 

@@ -11,8 +11,9 @@ from torch.nn import functional
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.models.contract import Evidence, Queries
+from hoplight.models.contract import Evidence
 from hoplight.models.features import averages
 from hoplight.models.layers import distinct, pick, tensor, unit
 from hoplight.models.multisage.config import MultiSage
@@ -184,7 +185,7 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     def _weights(self, items: Ragged) -> Floats:
         return np.asarray((_FEED_DECAY if self.data.events.ordered else 1.0) ** items.ages)
 
-    def _asked(self, queries: Queries) -> Tensor:
+    def _asked(self, queries: QueryBatch) -> Tensor:
         vectors, steered = self.table.vectors, np.flatnonzero(queries.contexts >= 0)
         asked = unit(mix(averages(queries.items, len(vectors), self._weights(queries.items)), vectors))
         if len(steered):
@@ -192,19 +193,19 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         return asked
 
     @torch.inference_mode()
-    def nearby(self, queries: Queries, count: int) -> Ints:
+    def nearby(self, queries: QueryBatch, count: int) -> Ints:
         """None under a context, whose bonus the index knows nothing of."""
         near = self.table.index.nearest(self._asked(queries).cpu().numpy(), count)
         return np.where(queries.contexts[:, None] < 0, near, -1)
 
-    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
+    def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         return self.table.scores(self._asked(queries), candidates)
 
-    def score(self, queries: Queries, candidates: Ints) -> Floats:
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         scores = super().score(queries, candidates)
         return with_context_bonus(scores, self.data, queries.contexts, candidates, self.settings.context_bonus)
 
-    def can_answer(self, queries: Queries) -> Bools:
+    def can_answer(self, queries: QueryBatch) -> Bools:
         return queries.items.has_any(self._is_informative)
 
     def main_contexts(self, item: int) -> Ints:
@@ -212,7 +213,7 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         nodes = super().main_contexts(item)
         return nodes[np.argsort(-self._ties.shares(item, nodes), kind="stable")]
 
-    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         vectors, sources = self.item_vectors(), query.items.values
         shares = self._weights(query.items)[:, None] * (vectors[sources] @ vectors[items].T)
         ties, asked = self._ties, int(query.contexts[0])

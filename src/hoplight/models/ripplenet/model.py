@@ -12,9 +12,10 @@ from torch.nn import functional
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import Task
-from hoplight.models.contract import Evidence, Queries, Scorer
+from hoplight.models.contract import Evidence, Scorer
 from hoplight.models.examples import LikeBatch, Likes
 from hoplight.models.item_table import ItemTable
 from hoplight.models.layers import Candidates, distinct, pick, pick_each, tensor
@@ -149,7 +150,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         heads, tails = (pick(self.network.entities, nodes) for nodes in (sets.heads, sets.tails))
         return self.network.remember(heads, sets.relations, tails, sets.reached)
 
-    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
+    def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         items, everything = self.remembered(self.items), self.data.catalogue.everything
         step, parts = max(1, _CELLS_AT_ONCE // (candidates.shape[1] * self.settings.memories * 4)), []
         for start in range(0, len(queries), step):
@@ -171,7 +172,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         return ItemTable(items.vectors, items.biases, self.data.catalogue.everything)
 
     @torch.inference_mode()
-    def _direct_scores(self, queries: Queries, candidates: Ints) -> Floats:
+    def _direct_scores(self, queries: QueryBatch, candidates: Ints) -> Floats:
         """Hop 0 and the bias. Items that people know are scored by recent taste, and new ones by lasting taste."""
         table, histories = self.remembered(self._table), queries.items.distinct().latest(self.settings.window)
         sums = self.encoder.history_sums(self.network, self.remembered(self.items), histories)
@@ -184,11 +185,11 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
     def item_vectors(self) -> Floats:
         return self.remembered(self.items).vectors.cpu().numpy()
 
-    def can_answer(self, queries: Queries) -> Bools:
+    def can_answer(self, queries: QueryBatch) -> Bools:
         return queries.items.has_any(self._is_informative)
 
     @torch.inference_mode()
-    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         history = query.items.distinct()
         sets = self.encoder.ripples(history)
         return evidence(

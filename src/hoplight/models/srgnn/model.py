@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged, spans
-from hoplight.models.contract import Block, Evidence, Queries, strongest
+from hoplight.models.contract import Block, Evidence, strongest
 from hoplight.models.item_table import ItemTable
 from hoplight.models.layers import distinct, look_up, pick, tensor
 from hoplight.models.neural import NeuralModel
@@ -124,17 +125,17 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
         offsets = offsets.masked_fill(~tensor(self._is_trained, offsets), _UNTRAINED_OFFSET)
         return ItemTable(self.network.item_vectors(self.network.items), offsets, self.data.catalogue.everything)
 
-    def _read(self, queries: Queries) -> tuple[SessionGraphs, Reading]:
+    def _read(self, queries: QueryBatch) -> tuple[SessionGraphs, Reading]:
         sessions = queries.items
         if not (usable := self._is_trained[sessions.values]).all():
             sessions = sessions.filter(usable)
         graphs = self._graphs(sessions.latest(self.settings.window))
         return graphs, self.network(pick(self.remembered(self._table).vectors, graphs.nodes.values), graphs)
 
-    def scores(self, queries: Queries, candidates: Ints) -> Tensor:
+    def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         return self._against(*self._ask(queries), candidates)
 
-    def score_blocks(self, queries: Queries, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
+    def score_blocks(self, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
         with torch.inference_mode():
             sessions, nodes, bonuses = self._ask(queries)
         is_rough = self.remembered(self._table).can_estimate(candidates)
@@ -150,11 +151,11 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             yield Block(scores, partial(score, rows) if is_rough else None)
 
     @torch.inference_mode()
-    def nearby(self, queries: Queries, count: int) -> Ints:
+    def nearby(self, queries: QueryBatch, count: int) -> Ints:
         sessions, nodes, _ = self._ask(queries)
         return np.hstack([self.remembered(self._table).index.nearest(sessions.cpu().numpy(), count), nodes.padded()])
 
-    def _ask(self, queries: Queries) -> tuple[Tensor, Ragged, Tensor | None]:
+    def _ask(self, queries: QueryBatch) -> tuple[Tensor, Ragged, Tensor | None]:
         """Each session's vector, its items, and the bonus for returning to each."""
         graphs, reading = self._read(queries)
         return self.network.queries(reading.sessions), graphs.nodes, reading.bonuses if queries.task == "next" else None
@@ -175,11 +176,11 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
     def item_vectors(self) -> Floats:
         return self.remembered(self._table).vectors.cpu().numpy()
 
-    def can_answer(self, queries: Queries) -> Bools:
+    def can_answer(self, queries: QueryBatch) -> Bools:
         return queries.items.has_any(self._is_trained)
 
     @torch.inference_mode()
-    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         """The session's vector is a sum of one term for each click, and so is each score."""
         (graphs, reading), network = self._read(query), self.network
         last = reading.states * tensor(graphs.clicks.ages == 0, reading.states)[:, None]

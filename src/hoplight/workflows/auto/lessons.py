@@ -8,9 +8,9 @@ import torch
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.evaluation.exams import Exam, PairExam, RankingExam
-from hoplight.models.contract import Queries
 from hoplight.recommender.ranking import blocks_of, shortlist
 from hoplight.training.loop import in_batches
 from hoplight.training.run import Run
@@ -60,8 +60,8 @@ def sheets_of(panel: Panel, exam: Exam, pool: int, run: Run) -> list[Sheet]:
     if isinstance(exam, PairExam):
         return [_from_pairs(panel, panel.signals, exam)]
     assert isinstance(exam, RankingExam)
-    queries, data = replace(exam.requests.queries, task=panel.task), panel.signals.data
-    questions = _Questions(queries, exam.requests.banned, exam.relevant, rng.permutation(len(queries)) % _FOLDS)
+    queries, data = exam.queries.as_task(panel.task), panel.signals.data
+    questions = _Questions(queries, exam.queries.excluded, exam.relevant, rng.permutation(len(queries)) % _FOLDS)
     questions = questions.take(rng.permutation(len(queries)))
     sheets = list(_from_lists(panel, panel.signals, pool, questions, data.catalogue.everything))
     # Each fold hides its own items, or the ranker would learn those items by heart and still seem right.
@@ -91,7 +91,7 @@ def _from_pairs(panel: Panel, signals: Signals, exam: PairExam) -> Sheet:
 
 @dataclass(frozen=True)
 class _Questions:
-    queries: Queries
+    queries: QueryBatch
     banned: Ragged
     relevant: Ragged
     folds: Ints

@@ -6,9 +6,10 @@ import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.queries import EventLists, QueryBatch
 from hoplight.data.tasks import TASKS, Task, supported_tasks
 from hoplight.models.auto import Auto
-from hoplight.models.contract import Evidence, Model, Queries, Scorer, strongest
+from hoplight.models.contract import Evidence, Model, Scorer, strongest
 from hoplight.models.features import averages, profile_dots
 from hoplight.models.multisage.contexts import with_context_bonus
 from hoplight.training.run import Run
@@ -27,7 +28,7 @@ _CONTEXT_BONUS = 100.0
 
 
 class AutoModel(Model[Auto]):
-    panels: dict[Task, Panel]
+    panels: dict[Task, Panel] = {}  # noqa: RUF012
 
     def fit(self, run: Run) -> None:
         tasks = dict.fromkeys([self.task, *self.settings.preferred_tasks(supported_tasks(self.data))])
@@ -40,6 +41,8 @@ class AutoModel(Model[Auto]):
 
     @property
     def pair_task(self) -> Task:
+        if self.panels:
+            return "rating" if "rating" in self.panels and self.task != "click" else "click"
         wants_ratings = self.settings.only in (None, "rating") and self.task != "click"
         return "rating" if wants_ratings and "rating" in supported_tasks(self.data) else "click"
 
@@ -56,22 +59,22 @@ class AutoModel(Model[Auto]):
     def _panel(self, task: Task) -> Panel:
         return next(self.panels[other] for other in _STAND_INS[task] if other in self.panels)
 
-    def _asked(self, queries: Queries) -> Queries:
+    def _asked(self, queries: QueryBatch) -> QueryBatch:
         """A panel for ratings knows a session or an item only as something that was liked."""
         if self._panel(queries.task).task == "rating" and queries.task in ("next", "related"):
-            return replace(queries, brought=queries.items, ratings=np.full(len(queries.items.values), np.nan))
+            return replace(queries, request_history=EventLists.of(queries.items))
         return queries
 
-    def can_answer(self, queries: Queries) -> Bools:
+    def can_answer(self, queries: QueryBatch) -> Bools:
         return self._panel(queries.task).can_answer(self._asked(queries))
 
-    def score(self, queries: Queries, candidates: Ints) -> Floats:
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         panel = self._panel(queries.task)
         scores = panel.score(self._asked(queries), candidates)
         is_steered = panel.ranker is None and panel.members[0].settings.takes_context
         return scores if is_steered else self._steered(scores, queries, candidates)
 
-    def _steered(self, scores: Floats, queries: Queries, candidates: Ints) -> Floats:
+    def _steered(self, scores: Floats, queries: QueryBatch, candidates: Ints) -> Floats:
         """Under a context, the items that have it come first."""
         return with_context_bonus(scores, self.data, queries.contexts, candidates, _CONTEXT_BONUS)
 
@@ -82,7 +85,7 @@ class AutoModel(Model[Auto]):
         panel = self._panel(task)
         return [(steered(score), depth) for score, depth in panel.retrievers(self.settings.pool, panel.signals)]
 
-    def explain(self, query: Queries, items: Ints) -> list[list[Evidence]]:
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         """Each item's reasons are those of the best member that has any, or for a new item the signals' own."""
         panel, query = self._panel(query.task), self._asked(query)
         reasons: list[list[Evidence]] = [[] for _ in items]

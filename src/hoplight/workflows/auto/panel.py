@@ -9,8 +9,9 @@ import torch
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.queries import QueryBatch
 from hoplight.data.tasks import Task
-from hoplight.models.contract import Model, Queries, Scorer
+from hoplight.models.contract import Model, Scorer
 from hoplight.models.registry import create, settings_for
 from hoplight.training.run import Run
 from hoplight.workflows.auto.ranker import Reranker
@@ -40,12 +41,12 @@ class Panel:
         """
         return self.task == "feed" and self.signals is not None and self.members[0].data.catalogue.has_features
 
-    def can_answer(self, queries: Queries) -> Bools:
+    def can_answer(self, queries: QueryBatch) -> Bools:
         informed = [member for member in self.members if member.settings.name != "popular"] or self.members
         able = np.logical_or.reduce([member.can_answer(queries) for member in informed])
         return np.asarray(able | ((self.task == "click" and queries.task == "click") & (queries.users >= 0)))
 
-    def member_scores(self, queries: Queries, candidates: Ints) -> list[Floats]:
+    def member_scores(self, queries: QueryBatch, candidates: Ints) -> list[Floats]:
         """NaN where a member knows nothing about a query."""
         scores = []
         for member in self.members:
@@ -60,7 +61,7 @@ class Panel:
                 )
         return scores
 
-    def features(self, queries: Queries, candidates: Ints, signals: Signals) -> Floats:
+    def features(self, queries: QueryBatch, candidates: Ints, signals: Signals) -> Floats:
         """`B × C × F`: the members' scores; as a yardstick, theirs for the query's latest item; the signals."""
         latest = np.append(queries.items.values, 0)[queries.items.offsets[1:] - 1] * (queries.items.lengths > 0)
         own = np.broadcast_to(candidates, (len(queries), candidates.shape[1]))
@@ -73,7 +74,7 @@ class Panel:
             layer[:] = column
         return np.ascontiguousarray(np.moveaxis(features, 0, 2))
 
-    def score(self, queries: Queries, candidates: Ints) -> Floats:
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         if self.ranker is None or self.signals is None:
             scores = np.stack(self.member_scores(queries, candidates), axis=2)
             if self.blend is None:
@@ -160,7 +161,7 @@ def under(prefix: str, state: Arrays) -> Arrays:
 def _guarded(member: Model[Any], score: Scorer) -> Scorer:
     """Where the member knows nothing, it puts the popular items forward."""
 
-    def guarded(queries: Queries, candidates: Ints) -> Floats:
+    def guarded(queries: QueryBatch, candidates: Ints) -> Floats:
         rows = np.flatnonzero(member.can_answer(queries))
         if len(rows) == len(queries):
             return score(queries, candidates)

@@ -11,12 +11,12 @@ from scipy.sparse import csr_array, diags_array
 from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
+from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import Task
 from hoplight.models.baselines.history import like_matrix
 from hoplight.models.baselines.itemknn import keep_largest, nearest_columns, sums_at
 from hoplight.models.baselines.sessions import sequence_rules
-from hoplight.models.contract import Queries
 from hoplight.models.decomposition import leading_axes, ridge
 from hoplight.models.features import ItemFeatures, averages, dense_profile_dots, profile_dots, side_by_side
 from hoplight.models.sparse import mix
@@ -63,7 +63,7 @@ class Signals:
             }
         return cls(data, task, arrays)
 
-    def of(self, queries: Queries, candidates: Ints) -> list[Floats]:
+    def of(self, queries: QueryBatch, candidates: Ints) -> list[Floats]:
         """Each signal, in a shape that broadcasts to that of the `B × C` candidates. The last is `promise`."""
         histories, arrays, features = queries.items.latest(_LONGEST_HISTORY), self.arrays, self.features
         size, lengths = len(self.data.catalogue), queries.items.lengths
@@ -95,7 +95,7 @@ class Signals:
             return [*signals, _distinct_share(histories), np.zeros((1, 1))]
         return [*signals, self.promise(queries, candidates)]
 
-    def promise(self, queries: Queries, candidates: Ints) -> Floats:
+    def promise(self, queries: QueryBatch, candidates: Ints) -> Floats:
         """For new items: the history's taste against the place that each one's features predict for it.
 
         0 for others.

@@ -1,0 +1,83 @@
+"""What a request for recommendations may hold.
+
+Python's keywords, the command line's options, the columns of a queries file and the HTTP body are all made from the
+declarations here.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Annotated, Any, TypeAlias, TypedDict
+
+Id: TypeAlias = str | int
+
+
+class FieldKind(Enum):
+    """Each interface gives a kind its own type and limits."""
+
+    ID = auto()
+    IDS = auto()
+    NUMBERS = auto()
+    COUNT = auto()
+    TEXT = auto()
+    TEXTS = auto()
+    FLAG = auto()
+    ITEM_TABLE = auto()
+
+
+@dataclass(frozen=True)
+class Field:
+    """`opposite` is the command line's word for a flag that is False."""
+
+    kind: FieldKind
+    description: str
+    default: Any = None
+    opposite: str | None = None
+
+
+class Query(TypedDict, total=False):
+    """Who or what one list is for."""
+
+    user: Annotated[Id | None, Field(FieldKind.ID, "A feed for this user.")]
+    history: Annotated[
+        Iterable[Id] | None, Field(FieldKind.IDS, "Liked items, oldest first. With a user, they follow the user's own.")
+    ]
+    ratings: Annotated[Iterable[float | None] | None, Field(FieldKind.NUMBERS, "One for each item of the history.")]
+    session: Annotated[Iterable[Id] | None, Field(FieldKind.IDS, "The next click after these items.")]
+    item: Annotated[Id | None, Field(FieldKind.ID, "Items related to this one.")]
+    context: Annotated[str | None, Field(FieldKind.ID, "The point of view for the item, such as genre=Comedy.")]
+    exclude: Annotated[Iterable[Id] | None, Field(FieldKind.IDS, "Items to leave out.")]
+
+
+class ListOptions(TypedDict, total=False):
+    """What all the lists of one request share."""
+
+    k: Annotated[int, Field(FieldKind.COUNT, "The length of each list.", default=10)]
+    candidates: Annotated[Any, Field(FieldKind.ITEM_TABLE, "The only items to choose from.")]
+    where: Annotated[
+        str | Sequence[str] | None, Field(FieldKind.TEXTS, "Conditions such as genre=Comedy or year>=1990.")
+    ]
+    at_most: Annotated[str | None, Field(FieldKind.TEXT, "A cap such as director=2, for varied lists.")]
+    include_seen: Annotated[
+        bool | None,
+        Field(
+            FieldKind.FLAG,
+            "Whether a list may hold what was seen. By default only a session's may.",
+            opposite="exclude_seen",
+        ),
+    ]
+    explain: Annotated[bool, Field(FieldKind.FLAG, "Say why.", default=False)]
+
+
+class Request(Query, ListOptions, total=False):
+    """The keywords of `Recommender.recommend`."""
+
+
+def _fields_of(declaration: type) -> dict[str, Field]:
+    return {name: hint.__metadata__[0] for name, hint in declaration.__annotations__.items()}
+
+
+QUERY_FIELDS = _fields_of(Query)
+OPTION_FIELDS = _fields_of(ListOptions)
+SUBJECTS = ("user", "history", "session", "item")
+"""A query needs one of these."""

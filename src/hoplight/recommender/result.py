@@ -1,0 +1,117 @@
+"""The lists that answer a batch of queries, as a frame or as JSON."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NotRequired
+
+import numpy as np
+import polars as pl
+from typing_extensions import TypedDict
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.catalogue import Catalogue
+from hoplight.recommender.reasons import PATHS, Path, Reason
+from hoplight.recommender.requests import Skipped
+
+# Every row of a list carries them, so more would make a frame grow with their number times k.
+MOST_SKIPPED_IN_A_FRAME = 100
+_NOTHING_SKIPPED = pl.Series("skipped", [None], pl.List(pl.String))
+
+
+class Recommended(TypedDict):
+    item: str
+    title: str | None
+    score: float
+    reason: NotRequired[str]
+    paths: NotRequired[list[Path]]
+
+
+class Answer(TypedDict):
+    """`source` is the model or the fallback that answered, and `skipped` the ids that the model does not know."""
+
+    items: list[Recommended]
+    source: str | None
+    skipped: list[str]
+    version: str | None
+
+
+@dataclass(frozen=True)
+class Lists:
+    """`B × k` items, filled up with -1, their scores, and the rows that the fallback answered."""
+
+    items: Ints
+    scores: Floats
+    fell_back: Bools
+
+
+@dataclass(frozen=True)
+class Result:
+    """`sources` names the model and its fallback. `reasons`, if they were asked for, has one for each listed item."""
+
+    catalogue: Catalogue
+    lists: Lists
+    sources: tuple[str, str]
+    skipped: Skipped
+    reasons: list[Reason] | None
+    version: str | None
+
+    def to_frame(self) -> pl.DataFrame:
+        """One row for each listed item."""
+        rows, places, items = self._entries()
+        columns = [
+            pl.Series("query", rows),
+            pl.Series("rank", places + 1),
+            self.catalogue.items.ids[items].alias("item"),
+            self.catalogue.titles[items],
+            pl.Series("score", self.lists.scores[rows, places]),
+            source_column(self.sources, self.lists.fell_back[rows]),
+        ]
+        if self.reasons is not None:
+            columns += pl.DataFrame(self.reasons, {"reason": pl.String, "paths": PATHS}).get_columns()
+        return pl.DataFrame([*columns, self._skipped_column(rows)])
+
+    def to_answers(self) -> list[Answer]:
+        """One JSON object for each query."""
+        rows, places, items = self._entries()
+        answers: list[Answer] = [
+            {"items": [], "source": None, "skipped": self._skipped_in(row), "version": self.version}
+            for row in range(len(self.lists.items))
+        ]
+        ids, titles = self.catalogue.items.ids[items].to_list(), self.catalogue.titles[items].to_list()
+        scores = self.lists.scores[rows, places].tolist()
+        for place, row in enumerate(rows.tolist()):
+            entry: Recommended = {"item": ids[place], "title": titles[place], "score": scores[place]}
+            if self.reasons is not None:
+                entry["reason"] = self.reasons[place]["reason"]
+                entry["paths"] = self.reasons[place]["paths"]
+            answers[row]["items"].append(entry)
+        for answer, fell_back in zip(answers, self.lists.fell_back.tolist(), strict=True):
+            if answer["items"]:
+                answer["source"] = self.sources[1] if fell_back else self.sources[0]
+        return answers
+
+    def _entries(self) -> tuple[Ints, Ints, pl.Series]:
+        """The query, the place and the item of everything that is listed."""
+        rows, places = np.nonzero(self.lists.items >= 0)
+        return rows, places, pl.Series(self.lists.items[rows, places].astype(np.uint32))
+
+    def _skipped_in(self, row: int) -> list[str]:
+        return list(dict.fromkeys(self.skipped.get(row, ())))
+
+    def _skipped_column(self, rows: Ints) -> pl.Series:
+        if not self.skipped:
+            return _NOTHING_SKIPPED.new_from_index(0, len(rows))
+        places = np.zeros(len(self.lists.items), np.uint32)
+        places[list(self.skipped)] = np.arange(1, len(self.skipped) + 1)
+        lists = [None, *(self._skipped_in(row)[:MOST_SKIPPED_IN_A_FRAME] or None for row in self.skipped)]
+        return pl.Series("skipped", lists, pl.List(pl.String)).gather(places[rows])
+
+
+def source_column(sources: tuple[str, str], fell_back: Bools) -> pl.Series:
+    names = _as_series(sources)
+    return names[pl.Series(fell_back.astype(np.uint32))] if fell_back.any() else names.new_from_index(0, len(fell_back))
+
+
+@cache
+def _as_series(sources: tuple[str, str]) -> pl.Series:
+    return pl.Series("source", sources)

@@ -1,0 +1,31 @@
+"""What is wrong with a server, if anything."""
+
+from typing import Literal, TypeAlias
+
+from hoplight.server.problems import log
+
+Part: TypeAlias = Literal["model", "store", "scorer", "lost events"]
+
+
+class Health:
+    """Any thread may report on a part. A cause is logged when it first appears, and so is its end."""
+
+    def __init__(self) -> None:
+        self._causes: dict[Part, str] = {}
+
+    @property
+    def problems(self) -> list[str]:
+        return sorted(self._causes)
+
+    @property
+    def is_ready(self) -> bool:
+        """With an older model, or after losing events, a server can still do all that is asked of it."""
+        return "store" not in self._causes and "scorer" not in self._causes
+
+    def report(self, part: Part, cause: str | None) -> None:
+        if cause is None:
+            if self._causes.pop(part, None) is not None:
+                log.info("The %s works again.", part)
+        elif part not in self._causes:
+            self._causes[part] = cause
+            log.error("%s", cause)

@@ -1,0 +1,150 @@
+"""Bringing a model up to date with a store's deletions and changes to the catalogue."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import polars as pl
+
+from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
+from hoplight.errors import HoplightError, cause_of
+from hoplight.models.text import with_text_vectors
+from hoplight.recommender.recommender import Recommender
+from hoplight.store.contract import Change, Deletions, Store
+from hoplight.tables import read_items, read_table
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """The changes and deletions that a model lacks, up to the position `end` of the store with this identity."""
+
+    identity: str
+    end: int
+    changes: list[Change]
+    deletions: Deletions
+
+    @classmethod
+    def read(cls, store: Store, model: Recommender) -> Self:
+        offset = model.metadata.change_offsets.get(store.identity, 0)
+        # A server may be writing, so the end is fixed before anything is read.
+        end = max(offset, store.end())
+        return cls(store.identity, end, changes_between(store, offset, end), store.deletions(offset))
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.changes or self.deletions.users)
+
+    @property
+    def reindexes(self) -> bool:
+        return any(change.get("tables") for change in self.changes)
+
+    def apply_to(self, model: Recommender) -> list[str]:
+        """Changes `model`, and says why any change had to be left out."""
+        catalogue, problems = with_changes(model.data.catalogue, self.changes, model.metadata.text_encoder)
+        if catalogue is not model.data.catalogue:
+            model.reindex(model.data.with_catalogue(catalogue))
+        self.note_in(model)
+        return problems
+
+    def note_in(self, model: Recommender) -> None:
+        """All that `apply_to` does but for changing the catalogue."""
+        metadata = model.metadata
+        hidden = set(metadata.hidden)
+        for change in self.changes:
+            hidden.update(change.get("hide", ()))
+            hidden.difference_update(change.get("show", ()))
+        model.amend(
+            hidden=sorted(hidden),
+            deleted_users=sorted({*metadata.deleted_users, *self.deletions.users}),
+            masked_users=sorted({*metadata.masked_users, *self.deletions.users}),
+            deleted_sessions=sorted({*metadata.deleted_sessions, *self.deletions.sessions}),
+            change_offsets=metadata.change_offsets | {self.identity: self.end},
+        )
+
+
+def item_values_of(changes: Sequence[Change]) -> list[Change]:
+    """Their rows of `items` alone, which can be applied again without undoing anything later."""
+    return [
+        {"tables": {"items": change["tables"]["items"]}, "time": change["time"]}
+        for change in changes
+        if "items" in change.get("tables", {})
+    ]
+
+
+def changes_between(store: Store, after: int, until: int) -> list[Change]:
+    """Each has its `time`."""
+    return [{"time": position, **change} for position, change in store.changes(after) if position <= until]
+
+
+def with_changes(catalogue: Catalogue, changes: Sequence[Change], encoder: str | None) -> tuple[Catalogue, list[str]]:
+    """The same catalogue as applying them in turn gives, in few steps. Also says why any had to be left out."""
+    changes = [change for change in changes if change.get("tables")]
+    known = {"title", "text", *catalogue.table.columns}
+    # The change that brings an attribute fixes its type, so it is read alone.
+    are_alike = len(changes) == 1 or all(known.issuperset(_columns_of(change)) for change in changes)
+    if not changes:
+        return catalogue, []
+    if are_alike:
+        try:
+            return changed(catalogue, changes, encoder), []
+        except HoplightError as error:
+            if len(changes) == 1:
+                return catalogue, [f"Left out a stored change to the catalogue. {error}"]
+    middle = len(changes) // 2
+    catalogue, early_problems = with_changes(catalogue, changes[:middle], encoder)
+    catalogue, late_problems = with_changes(catalogue, changes[middle:], encoder)
+    return catalogue, early_problems + late_problems
+
+
+def changed(catalogue: Catalogue, changes: Sequence[Change], encoder: str | None) -> Catalogue:
+    """Applies the changes in one step, or refuses them all. A value that is older than the catalogue's is left out."""
+    try:
+        graph_tables = {}
+        for name in GRAPH_TABLES:
+            rows = [row for change in changes for row in change.get("tables", {}).get(name, ())]
+            if rows:
+                # The reader keeps an entity's first name, and here the latest counts.
+                graph_tables[name] = read_table(name, _as_text(rows[::-1] if name == "entities" else rows))[0]
+        values, times = _latest_values(changes)
+        items, source, _ = read_items(values)
+        items = catalogue.without_older(catalogue.in_own_types(items, source.spellings), times)
+        items = with_text_vectors(items, encoder, catalogue.table)
+        taken = [name for name in times.columns[1:] if name in items.columns and items[name].count()]
+        times = times.select("item", *(pl.when(items[name].is_not_null()).then(name) for name in taken))
+        return catalogue.extended(items, times, graph_tables)
+    except pl.exceptions.PolarsError as error:
+        raise HoplightError(f"These items do not fit the catalogue ({cause_of(error)}). Check their fields.") from None
+
+
+def _columns_of(change: Change) -> set[str]:
+    return {_column_name(name) for row in change["tables"].get("items", ()) for name in row}
+
+
+def _column_name(field: str) -> str:
+    return field.strip().lower()
+
+
+def _latest_values(changes: Sequence[Change]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A row of text for each item, and the time of each value."""
+    values: dict[str, dict[str, Any]] = {}
+    times: dict[str, dict[str, int]] = {}
+    for change in sorted(changes, key=lambda change: change["time"]):
+        for row in change["tables"].get("items", ()):
+            given = {_column_name(name): value for name, value in row.items() if value is not None}
+            values.setdefault(row["item"], {}).update(given)
+            times.setdefault(row["item"], {}).update(dict.fromkeys(given, change["time"]))
+    # With all three columns there, no attribute is taken for one of them.
+    text = _as_text(list(values.values()), ("item", "title", "text"))
+    columns = [pl.Series(name, [row.get(name) for row in times.values()], pl.Int64) for name in text.columns[1:]]
+    return text, pl.DataFrame([text["item"], *columns])
+
+
+def _as_text(rows: Sequence[dict[str, Any]], first_columns: Sequence[str] = ()) -> pl.DataFrame:
+    """As a CSV file would hold them, so that values read alike by every route."""
+    names = dict.fromkeys([*first_columns, *(name for row in rows for name in row)])
+    return pl.DataFrame([pl.Series(name, [_cell(row.get(name)) for row in rows], pl.String) for name in names])
+
+
+def _cell(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,128 @@
+"""A store's events in the forms that a model takes: a data set to learn, or live histories to answer with."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from hoplight.data.arrays import Bools, Ints
+from hoplight.data.catalogue import Catalogue
+from hoplight.data.dataset import Dataset
+from hoplight.data.events import DAY, GROUPS, NO_TIME, Events, Origin
+from hoplight.data.matching import SERVER_TIME_SLACK, match_events
+from hoplight.data.ragged import Ragged
+from hoplight.data.vocabulary import Vocabulary
+from hoplight.recommender.recommender import Recommender
+from hoplight.recommender.requests import LiveHistory
+from hoplight.store.contract import Event, Store, UserEvents, in_time_order
+from hoplight.tables import Tables
+
+_ROWS_AT_ONCE = 100_000
+_SCHEMA = pl.Schema(
+    {
+        "item": pl.String(),
+        "time": pl.Int64(),
+        "user": pl.String(),
+        "session": pl.String(),
+        "rating": pl.Float64(),
+        "label": pl.Boolean(),
+        "weight": pl.Float64(),
+        "event_id": pl.String(),
+        "has_client_time": pl.Boolean(),
+    }
+)
+
+
+def as_dataset(events: Iterable[Event], like: Events) -> Dataset | None:
+    """The events in time order, to be merged with those that they are `like`."""
+    source = iter(events)
+    parts = [_as_rows(part) for part in iter(lambda: list(islice(source, _ROWS_AT_ONCE)), [])]
+    if not parts:
+        return None
+    rows = _in_the_manner_of(pl.concat(parts).sort("time", maintain_order=True), like)
+    tables = Tables(rows if rows["event_id"].count() else rows.drop("event_id"))
+    catalogue = Catalogue.build(tables)
+    users = Vocabulary.of(rows["user"])
+    built = Events.build(tables, catalogue.items, users)
+    built = replace(built, rows=built.rows.with_columns(rows["origin"]))
+    return Dataset.from_parts(catalogue, users, built, pl.DataFrame(schema={"item": pl.Int64, "related": pl.Int64}))
+
+
+def _as_rows(events: Sequence[Event]) -> pl.DataFrame:
+    origin = pl.when("has_client_time").then(int(Origin.STORE_CLIENT_TIME)).otherwise(int(Origin.STORE_SERVER_TIME))
+    rows = pl.DataFrame(events, _SCHEMA, orient="row").cast({"time": pl.Datetime("us")})
+    return rows.with_columns(origin=origin.cast(pl.Int8))
+
+
+def _in_the_manner_of(rows: pl.DataFrame, events: Events) -> pl.DataFrame:
+    """Every stored event has a time, which a log without times has no use for."""
+    if not events.has("time"):
+        rows = rows.with_columns(time=pl.lit(None, pl.Datetime("us")))
+    return rows.with_columns(pl.col("label").fill_null(True)) if rows["label"].count() else rows
+
+
+def prepare_for_live_events(events: Events) -> None:
+    """Indexes the log and loads the matching kernel, which the first request would otherwise wait for."""
+    sample = events.filter(events.by_owner.values[:1])
+    rows = sample.rows.with_columns(pl.col("user").clip(0), *(sample.raw_ids(name) for name in GROUPS))
+    match_events(rows, rows, events.file_time_step)
+
+
+def read_live_histories(store: Store, model: Recommender, users: Sequence[str]) -> dict[str, LiveHistory]:
+    """Of those among these distinct users who have any news: the stored events that the model's data lacks."""
+    offset = model.metadata.event_offsets.get(store.identity, 0)
+    deleted = model.live_users().deleted
+    found = store.latest_of_users([(user, 0 if user in deleted else offset) for user in users])
+    applied = model.metadata.change_offsets.get(store.identity, 0)
+    news = {user: one for user, one in zip(users, found, strict=True) if one.events or one.deleted_at > applied}
+    if not news:
+        return {}
+    return _histories(model.data, news, [user in deleted or one.deleted_at > applied for user, one in news.items()])
+
+
+def _histories(data: Dataset, news: Mapping[str, UserEvents], are_deleted: Sequence[bool]) -> dict[str, LiveHistory]:
+    events = [event for one in news.values() for event in in_time_order(one.events)]
+    lengths = np.array([len(one.events) for one in news.values()])
+    items = Ragged.from_lengths(lengths, data.catalogue.items.look_up([event.item for event in events]))
+    times = np.array([event.time for event in events], np.int64)
+    ratings = np.array([event.rating for event in events], np.float64)
+    is_refusal = np.array([event.is_refusal for event in events], np.bool_)
+    users = np.where(are_deleted, -1, data.users.look_up(list(news)))
+    is_news = ~_is_outdated(data.events, users, events, items, times)
+    histories = {}
+    for row, user in enumerate(news):
+        places = np.arange(items.offsets[row], items.offsets[row + 1])
+        unknown = [events[place].item for place in places[items.values[places] < 0].tolist()]
+        kept = places[is_news[places] & (items.values[places] >= 0)]
+        histories[user] = LiveHistory(
+            items.values[kept], times[kept], ratings[kept], is_refusal[kept], unknown, are_deleted[row], len(places)
+        )
+    return histories
+
+
+def _is_outdated(known: Events, users: Ints, events: Sequence[Event], items: Ragged, times: Ints) -> Bools:
+    """Which live events a file has brought already, or has overruled with a later rating."""
+    is_outdated = np.zeros(len(events), np.bool_)
+    rows = known.by_owner.take(users)
+    known_times = known.times[rows.values]
+    # Most live events are later than all that the model holds of their user, and need no closer look.
+    earliest = times.min(initial=-NO_TIME) - SERVER_TIME_SLACK - min(DAY, known.file_time_step)
+    rows = rows.filter((known_times >= earliest) | (known_times == NO_TIME))
+    suspects = np.flatnonzero(items.among(known.items_of(rows))) if len(rows.values) else np.zeros(0, np.int64)
+    if not len(suspects):
+        return is_outdated
+    near = known.filter(rows.values)
+    near_rows = near.rows.with_columns(near.raw_ids(name) for name in GROUPS)
+    new = _in_the_manner_of(_as_rows([events[place] for place in suspects.tolist()]), known)
+    new = new.with_columns(item=items.values[suspects], user=users[items.rows[suspects]]).cast(
+        {"item": pl.Int32, "user": pl.Int32}
+    )
+    rated = near_rows.drop_nulls("rating").group_by("user", "item").agg(rated_at=pl.col("time").max())
+    is_overruled = new.join(rated, ["user", "item"], "left", maintain_order="left").select(
+        (pl.col("time") < pl.col("rated_at")).fill_null(False) & pl.col("rating").is_not_null()
+    )
+    is_known = match_events(near_rows, new, known.file_time_step) >= 0
+    is_outdated[suspects] = is_known | is_overruled.to_series().to_numpy()
+    return is_outdated

@@ -1,0 +1,43 @@
+"""Opening a model folder, and catching up with its store."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from hoplight.console import Reporter
+from hoplight.recommender.recommender import Provenance, Recommender
+from hoplight.recommender.storage import read_model
+from hoplight.store import find_store, open_store
+from hoplight.store.changes import Backlog
+
+
+def load(
+    folder: str | os.PathLike[str],
+    device: str = "cpu",
+    approximate: bool = False,
+    *,
+    store: str | os.PathLike[str] | None = None,
+) -> Recommender:
+    """Opens a model folder. Nothing in it is executed.
+
+    Args:
+        folder: What `fit` or `save` wrote.
+        device: A PyTorch device, such as `"cuda"`.
+        approximate: Search a very large catalogue by an index. It needs the `ann` extra.
+        store: The server's store, whose deletions, hidden items and changes to the catalogue then hold here too.
+            By default the one beside the folder, if there is one. `"none"` reads the folder alone.
+    """
+    ranker, metadata = read_model(Path(folder), device)
+    provenance = Provenance(Path(folder).resolve(), metadata.version, find_store(Path(folder), store))
+    model = Recommender(replace(ranker, approximate=approximate), metadata, provenance)
+    catch_up(model, Reporter())
+    return model
+
+
+def catch_up(model: Recommender, reporter: Reporter) -> None:
+    """Applies the deletions and the changes to the catalogue that the model's store has and the model lacks."""
+    if model.provenance.store is not None:
+        with open_store(model.provenance.store) as store:
+            backlog = Backlog.read(store, model)
+        for problem in backlog.apply_to(model):
+            reporter.say(problem)
