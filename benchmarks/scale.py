@@ -16,11 +16,11 @@ from benchmarks.logs import generate
 from benchmarks.speed import for_one_epoch, question_for
 from hoplight.cli.process import tune_memory
 from hoplight.console import Reporter
+from hoplight.nn.top_k import select
 from hoplight.recommender.requests import columns_of, encode
-from hoplight.recommender.selection import select
 from hoplight.training.run import Run
 from hoplight.workflows.choices import choose
-from hoplight.workflows.fit import learn
+from hoplight.workflows.learn import learn
 
 
 class StepCounter(Reporter):
@@ -47,10 +47,10 @@ def fit(folder, name, budget):
 
 def exact_list(model, question):
     """From the model's own score for every item."""
-    requests = encode(columns_of([question]), 1, model.data)
-    everything, queries = model.data.catalogue.everything, requests.of_task(requests.tasks[0])[1]
-    scores = model.ranker.model.score(queries, everything)
-    best = select(scores, everything, requests.banned, everything.size, 10)[0][0]
+    queries, _ = encode(columns_of([question]), 1, model.data)
+    everything = model.data.catalogue.everything
+    scores = model.pipeline.ensemble_for(queries.task).score(queries, everything)
+    best = select(scores, everything, queries.excluded, everything.size, 10)[0][0]
     return set(model.data.catalogue.items.decode(best))
 
 
@@ -58,10 +58,10 @@ def ask(folder, name, checked):
     tune_memory()
     model, seconds = timed(hoplight.load, folder / "models" / name)
     questions = [question_for(model, user) for user in model.data.users.ids.sample(500, seed=0)]
-    questions = [own for own in questions if model.recommend(**own)["source"][0] == name]
+    questions = [question for question in questions if model.recommend(**question)["source"][0] == name]
     truths = [exact_list(model, question) for question in questions[:checked]]
     for approximate in (False, True)[: 1 + (name in ("srgnn", "multisage"))]:
-        model.ranker = replace(model.ranker, approximate=approximate)
+        model.pipeline = replace(model.pipeline, approximate=approximate)
         figures = {"first_list_s": timed(model.recommend, questions[:1])[1]}
         figures |= latencies(lambda question: model.recommend(**question), questions)
         lists, batch_seconds = timed(model.recommend, questions)

@@ -18,10 +18,13 @@ from benchmarks import peers, server
 from benchmarks.figures import apart, latencies, peak_gb, show, timed
 from benchmarks.logs import generate
 from hoplight.cli.process import tune_memory
-from hoplight.models.registry import MODELS, create, settings_for
+from hoplight.data.tasks import task_named
+from hoplight.ensemble.members import obstacle_to
+from hoplight.ensemble.settings import all_models, settings_for
+from hoplight.models.registry import create
 from hoplight.training.run import Run
-from hoplight.workflows.choices import obstacle_to
 
+MODELS = all_models()
 BESIDE_PEERS = {"popular": "feed", "ease": "feed", "itemknn": "feed", "ripplenet": "feed", "srgnn": "next"}
 
 
@@ -75,7 +78,7 @@ def as_peers_do(folder, name):
     settings = settings_for(name, {"preset": "paper", "epochs": 1} if is_network else {})
     for _ in range(1 if is_network else 2):
         data, run = hoplight.Dataset.read(folder), Run(np.random.default_rng(0))
-        seconds = timed(create(settings, data, BESIDE_PEERS[name]).fit, run)[1]
+        seconds = timed(create(settings, data, task_named(BESIDE_PEERS[name])).fit, run)[1]
     show(model=name, **{"paper_epoch_s": run.curve[0].seconds} if is_network else {"learn_s": seconds})
 
 

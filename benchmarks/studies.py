@@ -12,27 +12,33 @@ from cyclopts import App
 
 import hoplight
 from benchmarks.figures import latencies, show, timed
-from hoplight.evaluation.exams import exam_for
+from hoplight.data.held_out import HeldOut
+from hoplight.data.tasks import task_named
+from hoplight.ensemble.settings import settings_for
+from hoplight.evaluation.evaluators import evaluator_for
+from hoplight.features.tokens import tokenize
 from hoplight.models.dkn.embedding import Translation, embed
 from hoplight.models.dkn.linking import link
 from hoplight.models.multisage.contexts import context_type, default_types
 from hoplight.models.multisage.walks import walk
-from hoplight.models.registry import settings_for
-from hoplight.models.tokens import tokenize
 from hoplight.training.run import Run
 
 app = App(help=__doc__)
 
 
+def evaluator_on(test, task, data):
+    return evaluator_for(task_named(task), data, HeldOut.encode(data, test))
+
+
 @app.command
 def ablate(split: Path, model: str, task: str, *variants: str):
-    """Fits each variant, such as `dim=32;hops=1`, and marks it on the test rows."""
+    """Fits each variant, such as `dim=32;hops=1`, and measures it on the test rows."""
     data = hoplight.Dataset.read(split / "train")
-    exam = exam_for(task, data, pl.read_parquet(split / "test.parquet"))
+    evaluator = evaluator_on(pl.read_parquet(split / "test.parquet"), task, data)
     for variant in variants:
         settings = settings_for(model, dict(part.split("=") for part in variant.split(";") if part))
         fitted = hoplight.fit(data, settings, task=task, quiet=True)
-        show(variant=variant, **exam.mark(fitted).summary)
+        show(variant=variant, **evaluator.evaluate(fitted).summary)
 
 
 @app.command
@@ -75,8 +81,8 @@ def update(split: Path, model: str = "srgnn"):
     is_late = log["session"].is_in(log["session"].tail(len(log) // 20).implode())
     early, fit_seconds = timed(lambda: hoplight.fit(hoplight.Dataset(log.filter(~is_late)), model, quiet=True))
     later, seconds = timed(lambda: hoplight.update(early, hoplight.Dataset(log.filter(is_late)), quiet=True))
-    for name, own, spent in (("fit on 95%", early, fit_seconds), ("update", later, seconds)):
-        show(step=name, seconds=spent, **exam_for("next", own.data, test).mark(own).summary)
+    for name, fitted, spent in (("fit on 95%", early, fit_seconds), ("update", later, seconds)):
+        show(step=name, seconds=spent, **evaluator_on(test, "next", fitted.data).evaluate(fitted).summary)
 
 
 @app.command
@@ -131,10 +137,10 @@ def steering(model: Path, split: Path, attribute: str = "tag", count: int = 2000
     """For held-out pairs that share a value, recall@10 under one such value, drawn at random."""
     fitted, rng = hoplight.load(model), np.random.default_rng(0)
     values = dict(fitted.data.catalogue.table.select("item", pl.col(attribute).fill_null([])).rows())
-    known = exam_for("related", fitted.data, test := pl.read_parquet(split / "test.parquet")).questions
-    test = test.join(known.select("item", "exclude"), on="item", maintain_order="left").sample(
-        fraction=1, shuffle=True, seed=0
-    )
+    test = pl.read_parquet(split / "test.parquet")
+    evaluator = evaluator_on(test, "related", fitted.data)
+    known = pl.DataFrame([evaluator.raw_query(row) for row in range(len(evaluator))], infer_schema_length=None)
+    test = test.join(known, on="item", maintain_order="left").sample(fraction=1, shuffle=True, seed=0)
     cases = [
         ({"item": item, "exclude": exclude}, related, f"{attribute}={rng.choice(shared)}")
         for item, related, exclude in test.select("item", "related", "exclude").rows()
@@ -152,7 +158,7 @@ def steering(model: Path, split: Path, attribute: str = "tag", count: int = 2000
         "filtered": recall(lambda query, context: fitted.recommend(**query, where=context)),
         "under_context": recall(under),
     }
-    fitted.ranker.model.settings = fitted.settings.model_copy(update={"context_bonus": 0.0})
+    fitted.pipeline.best_member.settings = fitted.settings.model_copy(update={"context_bonus": 0.0})
     show(cases=len(cases), **figures, without_bonus=recall(under))
 
 

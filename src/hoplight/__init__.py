@@ -8,8 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset as Dataset
+    from hoplight.data.queries import QueryBatch as QueryBatch
+    from hoplight.ensemble.settings import Auto as Auto
     from hoplight.errors import HoplightError as HoplightError
-    from hoplight.models.auto import Auto as Auto
+    from hoplight.features.base import FeatureBatch as FeatureBatch
+    from hoplight.features.base import feature as feature
+    from hoplight.models.base.model import Model as Model
+    from hoplight.models.base.settings import Settings as Settings
     from hoplight.models.baselines.config import EASE as EASE
     from hoplight.models.baselines.config import Bias as Bias
     from hoplight.models.baselines.config import Content as Content
@@ -34,6 +39,10 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "data.dataset": ("Dataset",),
+    "data.queries": ("QueryBatch",),
+    "features.base": ("FeatureBatch", "feature"),
+    "models.base.model": ("Model",),
+    "models.base.settings": ("Settings",),
     "errors": ("HoplightError",),
     "models.baselines.config": (
         "EASE",
@@ -45,7 +54,7 @@ _HOMES = {
         "Rules",
         "SessionPopular",
     ),
-    "models.auto": ("Auto",),
+    "ensemble.settings": ("Auto",),
     "models.dkn.config": ("DKN",),
     "models.glocalk.config": ("GLocalK",),
     "models.multisage.config": ("MultiSage",),

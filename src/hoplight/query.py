@@ -7,9 +7,10 @@ declarations here.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Annotated, Any, TypeAlias, TypedDict
+from typing import Annotated, Any, Literal, TypeAlias, TypedDict
 
 Id: TypeAlias = str | int
+TaskName: TypeAlias = Literal["feed", "click", "next", "related", "rating"]
 
 
 class FieldKind(Enum):

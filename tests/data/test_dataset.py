@@ -8,7 +8,7 @@ from hoplight import Dataset
 from hoplight.data.catalogue import times_of
 from hoplight.data.merging import merged
 from hoplight.data.ragged import Ragged, stable_order
-from hoplight.data.splits import split
+from hoplight.data.tasks import task_named
 from tests import planted
 
 
@@ -76,7 +76,7 @@ def test_sessions_are_cut_at_gaps():
 @pytest.mark.parametrize(("task", "group"), [("feed", "user"), ("rating", "user"), ("next", None)])
 def test_the_latest_part_is_held_out(task, group):
     data = Dataset(**planted.tables())
-    held = split(data, task, 0)
+    held = task_named(task).split.for_validation(data, 0, 10_000)
     rows = data.events.rows.with_columns(held=held.held_out)
     assert 0.05 < held.held_out.mean() < 0.15
     assert len(held.train.events) + len(held.test) == len(data.events)

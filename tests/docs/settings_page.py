@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from hoplight.models.registry import MODELS
-from hoplight.models.settings import NetworkSettings
+from hoplight.ensemble.settings import all_models
+from hoplight.models.base.settings import NetworkSettings
 
 PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
 OPENING = """# Settings
@@ -38,7 +38,7 @@ def row(model, name):
 
 def page():
     lines = [OPENING]
-    for name, model in MODELS.items():
+    for name, model in all_models().items():
         headers = ["Setting", "Default", *["`paper`"] * bool(model.presets), "Meaning"]
         lines += [
             f"## {name}\n",

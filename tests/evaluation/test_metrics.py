@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as sklearn
 
-from hoplight.evaluation.metrics import group_aucs, list_metrics, log_losses, ranking_metrics
+from hoplight.data.metrics import group_aucs, list_metrics, log_losses, ranking_metrics
 
 
 def test_one_relevant_item_ranked_first():

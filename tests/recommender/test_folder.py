@@ -13,9 +13,9 @@ import polars as pl
 import pytest
 
 import hoplight
-from hoplight.models.registry import MODELS
 from hoplight.recommender import folder
 from tests import planted
+from tests.planted import MODELS
 from tests.store.shop import liked
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -119,7 +119,7 @@ def test_a_folder_that_is_not_a_model_is_never_replaced(tmp_path, name):
 
 def test_a_model_with_nan_is_never_saved(tmp_path):
     model = planted.fit("ease")
-    model.ranker.model.state()["weights"][0, 1] = np.nan
+    model.pipeline.best_member.state()["weights"][0, 1] = np.nan
     with pytest.raises(hoplight.HoplightError, match="not all finite"):
         model.save(tmp_path / "model")
     assert not (tmp_path / "model").exists()
@@ -143,6 +143,7 @@ def test_rankers_of_format_1_answer_as_they_did_and_again_once_saved(tmp_path):
         pairs = predictions.filter(model=name)
         for _ in range(2):
             model = hoplight.load(tmp_path / name)
+            assert model.pipeline.ensembles[0].ranker is not None
             planted.assert_same_lists(model.recommend(queries, k=5), expected)
             np.testing.assert_allclose(model.predict(pairs["user", "item"])["prediction"], pairs["prediction"], 1e-4)
             model.save(tmp_path / name)

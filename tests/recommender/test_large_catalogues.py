@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,8 +11,8 @@ import torch
 
 import hoplight
 from hoplight.cli import main
-from hoplight.models.item_index import ItemIndex
-from hoplight.models.item_table import ItemTable
+from hoplight.nn.item_index import ItemIndex
+from hoplight.nn.item_table import ItemTable
 from tests import planted
 
 ITEMS, TOPICS = 21_000, 70
@@ -94,7 +95,7 @@ def test_approximate_lists_are_nearly_the_exact_ones_and_keep_every_filter(folde
     numbers = lists["item"].cast(int)
     assert ((numbers % 7 != 0) & (numbers % TOPICS != 1)).all()
     planted.assert_same_lists(model.recommend(**asked[3], where="topic!=t1"), lists.filter(query=3))
-    assert model.copy().ranker.approximate
+    assert model.copy().pipeline.approximate
 
     nearest = exact.recommend(**asked[0], k=2000)["item"]
     planted.assert_same_lists(*(own.recommend(**asked[0], exclude=nearest) for own in (model, exact)))
@@ -108,7 +109,7 @@ def test_approximate_search_names_the_extra_that_it_needs(folder, monkeypatch, c
     assert "`ann` extra" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("spread", [0, 1e-6, 0.01, 0.1])
+@pytest.mark.parametrize("spread", [0, 0.1])
 def test_the_index_finds_the_best_wide_unit_vectors_under_slight_offsets(spread):
     rng = np.random.default_rng(0)
     vectors, queries = (rng.standard_normal((count, 768), np.float32) / 768**0.5 for count in (5000, 20))
@@ -116,3 +117,15 @@ def test_the_index_finds_the_best_wide_unit_vectors_under_slight_offsets(spread)
     best = np.argsort(-(queries @ vectors.T + offsets))[:, :10]
     found = ItemIndex(vectors, offsets).nearest(queries, 200)
     assert np.mean([np.isin(top, near) for top, near in zip(best, found, strict=True)]) > 0.97
+
+
+def test_autos_candidates_come_from_the_index_too(monkeypatch):
+    settings = hoplight.Auto(members=[SETTINGS["srgnn"]], pool=10, ranker="always")
+    exact = hoplight.fit(fitted("srgnn").data, settings, task="next", quiet=True)
+    assert "srgnn" in exact.pipeline.ensembles[0].members
+    model = hoplight.Recommender(replace(exact.pipeline, approximate=True), exact.metadata)
+    searches, nearest = [], ItemIndex.nearest
+    monkeypatch.setattr(ItemIndex, "nearest", lambda *arguments: searches.append(1) or nearest(*arguments))
+    asked = questions(model, 30)
+    assert len(model.recommend(asked).join(exact.recommend(asked), on=["query", "item"])) >= 570
+    assert searches

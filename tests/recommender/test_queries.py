@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import hoplight
 from hoplight.data.ragged import Ragged
+from hoplight.nn.top_k import select
 from hoplight.recommender.calibration import Calibration
-from hoplight.recommender.selection import select
 from tests import planted
 
 model = functools.cache(lambda: planted.fit("itemknn"))
@@ -22,10 +22,10 @@ def test_selection_is_a_filtered_sort(seed, width, k, levels, is_padded):
     rng = np.random.default_rng(seed)
     scores, candidates = rng.integers(levels, size=(3, width)).astype(np.float32), rng.permutation(4000)[None, :width]
     candidates[(rng.random((1, width)) < 0.7) & is_padded] = -1
-    banned = Ragged.from_lengths(np.array([0, 50, 4000]), np.append(rng.integers(4000, size=50), np.arange(4000)))
-    items, best = select(scores, candidates, banned, 4000, k)
+    excluded = Ragged.from_lengths(np.array([0, 50, 4000]), np.append(rng.integers(4000, size=50), np.arange(4000)))
+    items, best = select(scores, candidates, excluded, 4000, k)
     for row in range(3):
-        barred = {-1, *banned[row]}
+        barred = {-1, *excluded[row]}
         allowed = {item: score for item, score in zip(candidates[0], scores[row], strict=True) if item not in barred}
         chosen = items[row][items[row] >= 0]
         assert (
@@ -33,7 +33,7 @@ def test_selection_is_a_filtered_sort(seed, width, k, levels, is_padded):
             == best[row, : len(chosen)].tolist()
             == sorted(allowed.values(), reverse=True)[:k]
         )
-    assert np.array_equal(select(scores[:, ::-1], candidates[:, ::-1], banned, 4000, k)[0], items)
+    assert np.array_equal(select(scores[:, ::-1], candidates[:, ::-1], excluded, 4000, k)[0], items)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import hoplight
-from hoplight.training import products
+from hoplight.nn import products
 from tests import planted
 from tests.training.pretend_device import NAME, PretendDevice
 

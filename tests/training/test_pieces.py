@@ -5,11 +5,11 @@ from scipy.sparse import random_array
 
 import hoplight
 from hoplight.data.ragged import Ragged
-from hoplight.models.layers import dropout, look_up
-from hoplight.models.sparse import dots, mix, pooled
+from hoplight.nn.layers import dropout, look_up
+from hoplight.nn.products import linear
+from hoplight.nn.sparse import dots, mix, pooled
 from hoplight.training.losses import log_partition
 from hoplight.training.optimisers import Adam
-from hoplight.training.products import linear
 from hoplight.training.samplers import Negatives
 from tests import planted
 

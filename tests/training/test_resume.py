@@ -64,7 +64,7 @@ def shop(tmp_path):
 
 
 def same_weights(first, second):
-    one, other = first.ranker.model.state(), second.ranker.model.state()
+    one, other = first.pipeline.best_member.state(), second.pipeline.best_member.state()
     return one.keys() == other.keys() and all(np.array_equal(one[key], other[key]) for key in one)
 
 
@@ -158,6 +158,6 @@ def test_processes_with_different_files_are_refused(shop):
 
 
 def test_a_model_that_cannot_be_distributed_says_so(monkeypatch):
-    monkeypatch.setattr("hoplight.training.team.size", lambda: 2)
+    monkeypatch.setattr("hoplight.training.distributed.size", lambda: 2)
     with pytest.raises(hoplight.HoplightError, match="glocalk cannot be trained by several processes"):
         planted.fit("glocalk")

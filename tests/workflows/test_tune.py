@@ -5,9 +5,9 @@ import pytest
 
 import hoplight
 from hoplight.cli.options import settings_of
-from hoplight.models.registry import MODELS
-from hoplight.models.settings import Range
+from hoplight.models.base.settings import Range
 from tests.evaluation import shop
+from tests.planted import MODELS
 
 QUICK = hoplight.ItemKNN(decay=1, popularity=0)
 
@@ -49,7 +49,7 @@ def test_a_study_file_resumes_on_the_same_data_only(data, tmp_path):
 def test_the_budget_ends_the_search_and_a_cut_trial_does_not_count(data, monkeypatch):
     from hoplight.workflows import tune as workflow
 
-    clock, fitted = [0.0], workflow.fitted
+    clock, fitted = [0.0], workflow.validated
     durations = iter([10, 20, 20, 20])
 
     def slow(*arguments):
@@ -57,7 +57,7 @@ def test_the_budget_ends_the_search_and_a_cut_trial_does_not_count(data, monkeyp
         return fitted(*arguments)
 
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    monkeypatch.setattr(workflow, "fitted", slow)
+    monkeypatch.setattr(workflow, "validated", slow)
     assert tune(data, time_budget=65).trials.sort("trial")["seconds"].to_list() == [10, 20, 20]
 
 

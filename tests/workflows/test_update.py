@@ -6,9 +6,8 @@ import pytest
 
 import hoplight
 from hoplight.cli import main
-from hoplight.cli.updating import update
+from hoplight.cli.update import update
 from hoplight.store import Event, default_place, open_store
-from hoplight.workflows import update as workflow
 from tests.store.shop import fit_shop, liked, shop_data, wait_for
 
 NOW = 1_800_000_000_000_000
@@ -143,14 +142,14 @@ def test_deleted_users_and_hidden_items_stay_out_of_commands_and_refits(folder, 
 
 def test_a_refit_waits_for_an_update_that_began_before_it(folder, monkeypatch, capfd):
     pl.DataFrame({"user": ["u"], "item": "jam-1", "time": "2025-01-01"}).write_csv("new.csv")
-    has_begun, may_end, learn = threading.Event(), threading.Event(), workflow.update_calibrated
+    has_begun, may_end, learn = threading.Event(), threading.Event(), hoplight.Recommender.learn
 
     def slowly(*arguments):
         has_begun.set()
         may_end.wait(60)
         return learn(*arguments)
 
-    monkeypatch.setattr(workflow, "update_calibrated", slowly)
+    monkeypatch.setattr(hoplight.Recommender, "learn", slowly)
     with ThreadPoolExecutor(2) as pool:
         updating = pool.submit(update, folder, "new.csv", quiet=True)
         has_begun.wait(60)

@@ -21,17 +21,17 @@ app = App(
 
 _COMMANDS = {
     "demo": ("demo", "Fit a small film catalogue, and print explained recommendations."),
-    "inspect": ("learning", "Say what was read, and which tasks and models the data supports."),
+    "inspect": ("fit", "Say what was read, and which tasks and models the data supports."),
     "prepare": ("prepare", "Filter and split a download as the papers did."),
-    "fit": ("learning", "Fit a model, and compare it with the baselines."),
-    "recommend": ("asking", "Recommend items for a user, a history, a session or an item."),
-    "contexts": ("asking", "List an item's main contexts, with the related items under each."),
-    "predict": ("asking", "Predict a rating or a click probability for each pair."),
-    "evaluate": ("evaluating", "Compare models on held-out data."),
-    "tune": ("tuning", "Search a model's settings, within a time budget."),
-    "update": ("updating", "Teach a model new data, from files or from the server's event store."),
-    "export": ("exporting", "Write item vectors and everyone's top-k as Parquet."),
-    "serve": ("serving", "Answer HTTP requests, take live events, and show the explorer."),
+    "fit": ("fit", "Fit a model, and compare it with the baselines."),
+    "recommend": ("recommend", "Recommend items for a user, a history, a session or an item."),
+    "contexts": ("recommend", "List an item's main contexts, with the related items under each."),
+    "predict": ("recommend", "Predict a rating or a click probability for each pair."),
+    "evaluate": ("evaluate", "Compare models on held-out data."),
+    "tune": ("tune", "Search a model's settings, within a time budget."),
+    "update": ("update", "Teach a model new data, from files or from the server's event store."),
+    "export": ("export", "Write item vectors and everyone's top-k as Parquet."),
+    "serve": ("serve", "Answer HTTP requests, take live events, and show the explorer."),
 }
 for _place, (_name, (_module, _help)) in enumerate(_COMMANDS.items()):
     app.command(f"hoplight.cli.{_module}:{_name}", name=_name, help=_help, sort_key=_place)

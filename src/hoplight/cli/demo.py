@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hoplight.cli.serving import Port, check_extra
+from hoplight.cli.serve import Port, check_extra
 
 
 def demo(*, out: Path | None = None, serve: bool = False, port: Port = 8000) -> None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from hoplight.data.dataset import Dataset
-    from hoplight.models.settings import Settings
+    from hoplight.models.base.settings import Settings
     from hoplight.tables import ReadOptions, TableReport
 
 Ids = Annotated[list[str] | None, Parameter(consume_multiple=True, json_list=False)]
@@ -100,13 +100,13 @@ def settings_of(
     model: str | None, preset: str | None, changes: list[str] | None, file: Path | None = None
 ) -> "Settings":
     """A settings file's choices, under those of the command line."""
-    from hoplight.models.registry import MODELS, settings_for
+    from hoplight.ensemble.settings import Auto, settings_for
 
     try:
         options: dict[str, Any] = {} if file is None else tomllib.loads(file.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise HoplightError(f"Cannot read the settings in {file}: {cause_of(error)}.") from None
-    name = str(options.pop("model", next(iter(MODELS))))
+    name = str(options.pop("model", Auto.name))
     options |= {key.replace("-", "_"): value for key, value in pairs_of("--set", changes).items()}
     options = {key: None if str(value).lower() == "none" else value for key, value in options.items()}
     return settings_for(model or name, options | ({"preset": preset} if preset else {}))

@@ -39,6 +39,21 @@ class Dataset:
     """Interactions, and whatever else is known about the items.
 
     Each table is a path, or a Polars or pandas frame. `report` says what was read, guessed and left out.
+
+    Args:
+        interactions: What people did: `item`, and a `user` or a `session`.
+        items: The catalogue: `item`, `title`, `text` and attributes.
+        graph: A knowledge graph: `head`, `relation`, `tail`.
+        links: Each item's entity: `item`, `entity`.
+        entities: Entities' names: `entity`, `name`.
+        mentions: Entities in titles: `item`, `entity`, `start`, `end`.
+        impressions: What was shown together: `impression`, `user`, `item`, `label`.
+        pairs: Known related items: `item`, `related`.
+        columns: Which column plays a role, as in `{"user": "CustomerID"}`.
+        missing: Cells that mean "no value", such as `"NA"`.
+        encoding: The encoding of text files.
+        separator: The separator of text files. Found by default.
+        date_order: How to read a date such as 03/04/2020.
     """
 
     catalogue: Catalogue
@@ -66,7 +81,12 @@ class Dataset:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], **options: Unpack[DatasetOptions]) -> Self:
-        """Reads one interactions file, or a folder of files named after the tables. Options add or replace tables."""
+        """Reads one interactions file, or a folder of files named after the tables.
+
+        Args:
+            path: The file or the folder.
+            options: As for `Dataset`. A table given here adds to the folder's, or replaces one.
+        """
         given = {name: value for name, value in options.items() if value is not None}
         return cls(**{**find_sources(path), **given})  # type: ignore[arg-type]
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.events import NO_TIME, SECOND, Origin, is_liked
-from hoplight.kernels import kernel
+from hoplight.data.kernels import kernel
 
 SERVER_TIME_SLACK = 300 * SECOND
 _CONTENT = ("user", "item", "is_liked", "rating", "is_shown")

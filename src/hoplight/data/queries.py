@@ -8,7 +8,7 @@ import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.ragged import Ragged, spans
-from hoplight.data.tasks import TASKS, Task
+from hoplight.data.tasks import TASKS, TaskSpec
 
 AFTER_ALL = 2**62
 """The time of an event that came with the request, and so follows all others."""
@@ -75,7 +75,7 @@ class QueryBatch:
     excluded: Ragged
 
     @classmethod
-    def of(cls, task: Task, items: Ragged, users: Ints | None = None) -> Self:
+    def of(cls, task: TaskSpec, items: Ragged, users: Ints | None = None) -> Self:
         """Queries of one task that start from `items` and exclude nothing."""
         size = len(items)
         absent = np.full(size, -1)
@@ -86,11 +86,11 @@ class QueryBatch:
         return len(self.users)
 
     @property
-    def task(self) -> Task:
+    def task(self) -> TaskSpec:
         """The task of a batch that has only one."""
         return TASKS[self.tasks[0] if len(self.tasks) else 0]
 
-    def as_task(self, task: Task) -> Self:
+    def as_task(self, task: TaskSpec) -> Self:
         return replace(self, tasks=np.full(len(self), TASKS.index(task)))
 
     def by_task(self) -> Iterator[tuple[Ints, Self]]:
@@ -121,3 +121,6 @@ class Pairs:
     queries: QueryBatch
     rows: Ints
     items: Ints
+
+    def filter(self, keep: Bools | Ints) -> Self:
+        return replace(self, rows=self.rows[keep], items=self.items[keep])

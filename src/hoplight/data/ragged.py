@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
 
@@ -44,6 +45,22 @@ class Ragged:
     @classmethod
     def from_rectangle(cls, rectangle: Ints) -> Self:
         return cls(np.arange(len(rectangle) + 1) * rectangle.shape[1], rectangle.ravel())
+
+    @classmethod
+    def singles(cls, values: Ints) -> Self:
+        """One value in each row."""
+        return cls(np.arange(len(values) + 1), values)
+
+    @classmethod
+    def from_series(cls, lists: pl.Series) -> Self:
+        """From a column of lists of integers, with no nulls."""
+        values = lists.explode().drop_nulls().cast(pl.Int64).to_numpy(writable=True)
+        return cls.from_lengths(lists.list.len().to_numpy().astype(np.int64), values)
+
+    def to_series(self) -> pl.Series:
+        grouped = pl.DataFrame({"row": self.rows, "value": self.values}).group_by("row").agg("value")
+        rows = pl.DataFrame({"row": np.arange(len(self))}).join(grouped, "row", "left", maintain_order="left")
+        return rows["value"].fill_null([])
 
     @classmethod
     def empty(cls, size: int) -> Self:
@@ -87,7 +104,7 @@ class Ragged:
         return self.from_lengths(lengths, self.values[spans(self.offsets[1:] - lengths, lengths)])
 
     def lasts(self) -> Bools:
-        """Marks the last occurrence of each value in each row."""
+        """EvalResult the last occurrence of each value in each row."""
         order = stable_order(self.values)
         values, rows, keep = self.values[order], self.rows[order], np.ones(len(order), np.bool_)
         keep[order[:-1][(values[1:] == values[:-1]) & (rows[1:] == rows[:-1])]] = False

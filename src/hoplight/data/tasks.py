@@ -1,32 +1,166 @@
-"""The five questions, and which of them a data set can teach."""
+"""The five questions that a model can be asked, and all that differs between them."""
 
-from typing import Literal, TypeAlias, get_args
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
 
+from hoplight.data import held_out, splits
 from hoplight.data.dataset import Dataset
+from hoplight.data.held_out import HeldOut, Questions
+from hoplight.data.splits import SplitRule
+from hoplight.errors import unknown_name
+from hoplight.query import TaskName
 
-Task: TypeAlias = Literal["feed", "click", "next", "related", "rating"]
-TASKS: tuple[Task, ...] = get_args(Task)
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TaskSpec:
+    """One kind of question.
+
+    Attributes:
+        name: As in `--task`.
+        answers: What a model gives, and so which evaluator measures it.
+        subject: What a query starts from.
+        missing: What a data set lacks for learning and measuring the task, or None.
+        split: How its data is held out.
+        stand_ins: The tasks whose models may answer its queries, best first.
+        questions: The lists that held-out rows ask for.
+        k: The length of the lists that are measured.
+        allows_repeats: Whether a list may by default hold what its query starts from.
+        baselines: The quick models that a fit is shown beside. The first answers where a model knows nothing.
+        validation_queries: About how many questions a model's choices are made on.
+        ranker_queries: About how many a ranker learns from.
+    """
+
+    name: TaskName
+    answers: Literal["lists", "clicks", "ratings"]
+    subject: Literal["user", "session", "item"]
+    missing: Callable[[Dataset], str | None]
+    split: SplitRule
+    stand_ins: tuple[TaskName, ...]
+    questions: Callable[[Dataset, HeldOut], Questions] = held_out.feed_questions
+    k: int = 10
+    allows_repeats: bool = False
+    baselines: tuple[str, ...] = ("popular", "itemknn", "content", "ease")
+    validation_queries: int = 2000
+    ranker_queries: int = 5000
+
+    @property
+    def ranks_items(self) -> bool:
+        return self.answers == "lists"
+
+    @property
+    def predicts_clicks(self) -> bool:
+        return self.answers == "clicks"
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return self.answers == "ratings"
+
+    @property
+    def starts_from_user(self) -> bool:
+        return self.subject == "user"
+
+    @property
+    def starts_from_item(self) -> bool:
+        return self.subject == "item"
+
+    @property
+    def starts_from_session(self) -> bool:
+        return self.subject == "session"
+
+    def __repr__(self) -> str:
+        return self.name
 
 
-def missing_for(task: Task, data: Dataset) -> str | None:
-    """What `data` lacks for learning and measuring `task`, or None."""
+def _lacks_likes(data: Dataset) -> str | None:
+    return None if data.events.liked.any() else "a row that shows interest (all are refusals, returns or low ratings)"
+
+
+def _lacks_users(data: Dataset) -> str | None:
+    return _lacks_likes(data) or (None if data.events.has("user") else "a `user` column")
+
+
+def _lacks_refusals(data: Dataset) -> str | None:
+    return _lacks_users(data) or (
+        None if data.events.has_refusals else "a `label` column with refusals, or `impressions`"
+    )
+
+
+def _lacks_sessions(data: Dataset) -> str | None:
     events = data.events
-    if task == "rating":
-        return None if events.has("rating") and events.has("user") else "a `rating` column, and users"
-    if not events.liked.any():
-        return "a row that shows interest (all are refusals, returns or low ratings)"
-    if task == "next":
-        return (
-            None if events.has("session") or (events.ordered and events.has("time")) else "a `session` or `time` column"
-        )
-    if task == "related":
-        return None if len(data.pairs) or events.histories.lengths.max() > 1 else "`pairs`, or items liked together"
-    if not events.has("user"):
-        return "a `user` column"
-    return "a `label` column with refusals, or `impressions`" if task == "click" and not events.has_refusals else None
+    has_sessions = events.has("session") or (events.ordered and events.has("time"))
+    return _lacks_likes(data) or (None if has_sessions else "a `session` or `time` column")
 
 
-def supported_tasks(data: Dataset) -> list[Task]:
-    """The tasks that `data` supports. The first is the one that it points to most clearly."""
-    by_preference: tuple[Task, ...] = ("click", "feed", "next", "rating", "related")
-    return [task for task in by_preference if missing_for(task, data) is None]
+def _lacks_ratings(data: Dataset) -> str | None:
+    return None if data.events.has("rating") and data.events.has("user") else "a `rating` column, and users"
+
+
+def _lacks_pairs(data: Dataset) -> str | None:
+    has_pairs = len(data.pairs) > 0 or data.events.histories.lengths.max(initial=0) > 1
+    return _lacks_likes(data) or (None if has_pairs else "`pairs`, or items liked together")
+
+
+CLICK = TaskSpec(
+    name="click",
+    answers="clicks",
+    subject="user",
+    missing=_lacks_refusals,
+    split=splits.CLICK_SPLIT,
+    stand_ins=("click", "feed", "next", "related", "rating"),
+)
+FEED = TaskSpec(
+    name="feed",
+    answers="lists",
+    subject="user",
+    missing=_lacks_users,
+    split=splits.FEED_SPLIT,
+    stand_ins=("feed", "click", "next", "related", "rating"),
+)
+NEXT = TaskSpec(
+    name="next",
+    answers="lists",
+    subject="session",
+    missing=_lacks_sessions,
+    split=splits.NEXT_SPLIT,
+    stand_ins=("next", "feed", "click", "related", "rating"),
+    questions=held_out.next_click_questions,
+    k=20,
+    allows_repeats=True,
+    baselines=("popular", "spop", "rules", "ease"),
+    validation_queries=6000,
+    ranker_queries=50_000,
+)
+RATING = TaskSpec(
+    name="rating",
+    answers="ratings",
+    subject="user",
+    missing=_lacks_ratings,
+    split=splits.RATING_SPLIT,
+    stand_ins=("rating",),
+    baselines=("bias",),
+    ranker_queries=20_000,
+)
+RELATED = TaskSpec(
+    name="related",
+    answers="lists",
+    subject="item",
+    missing=_lacks_pairs,
+    split=splits.RELATED_SPLIT,
+    stand_ins=("related", "next", "feed", "click", "rating"),
+    questions=held_out.related_item_questions,
+    ranker_queries=10_000,
+)
+TASKS = (CLICK, FEED, NEXT, RATING, RELATED)
+"""Data that supports several points most clearly to the first."""
+
+
+def task_named(name: str) -> TaskSpec:
+    for task in TASKS:
+        if task.name == name:
+            return task
+    raise unknown_name("task", name, [task.name for task in TASKS])
+
+
+def supported_tasks(data: Dataset) -> list[TaskSpec]:
+    return [task for task in TASKS if task.missing(data) is None]

@@ -11,7 +11,7 @@ from hoplight.console import as_table, plain
 from hoplight.data.dataset import Dataset
 from hoplight.demo import NOTICE
 from hoplight.demo.template import choose_folder, sign, write_template
-from hoplight.models.auto import Auto
+from hoplight.ensemble.settings import Auto
 from hoplight.recommender.recommender import Recommender
 from hoplight.workflows.fit import fit
 

@@ -1,1 +1,1 @@
-"""Metrics, and the held-out questions on which models are compared."""
+"""Metrics, evaluators and intervals: how models do on held-out data."""

@@ -1,4 +1,4 @@
-"""Measuring fitted models on one exam, and saying what the differences amount to."""
+"""Measuring fitted models on one evaluator, and saying what the differences amount to."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from hoplight.data.dataset import Dataset
+from hoplight.data.metrics import LOWER_IS_BETTER
 from hoplight.evaluation.bootstrap import Draws, gain_over, interval
-from hoplight.evaluation.exams import Exam
-from hoplight.evaluation.judges import Bin, Group, judge_for
-from hoplight.evaluation.metrics import LOWER_IS_BETTER
-from hoplight.evaluation.report import SCHEMAS, Report
-from hoplight.evaluation.showcase import Showcase
+from hoplight.evaluation.diagnostics import Diagnostics
+from hoplight.evaluation.evaluators import Evaluator
+from hoplight.evaluation.intervals import Bin, Group, intervals_for
+from hoplight.evaluation.report.figures import SCHEMAS
+from hoplight.evaluation.report.report import Report
 from hoplight.recommender.recommender import Recommender
 
 
@@ -32,36 +32,40 @@ class _Result:
 
 
 class Comparison:
-    def __init__(self, exam: Exam, train: Dataset, seed: int) -> None:
-        self._exam, self._judge, self._showcase = exam, judge_for(exam, train, seed), Showcase(exam, train, seed)
-        self._sign = -1 if exam.headline in LOWER_IS_BETTER else 1
+    def __init__(self, evaluator: Evaluator, seed: int) -> None:
+        self._evaluator, self._intervals, self._diagnostics = (
+            evaluator,
+            intervals_for(evaluator, seed),
+            Diagnostics(evaluator, seed),
+        )
+        self._sign = -1 if evaluator.headline in LOWER_IS_BETTER else 1
         self._results: dict[str, _Result] = {}
         self._shuffled: dict[str, list[Draws]] = {}
 
     def add(self, name: str, model: Recommender, fit_seconds: float, is_baseline: bool) -> float:
         """Gives the headline figure."""
         # This goes first, so that the batch is not charged for what a first call prepares.
-        query_seconds, started = self._showcase.query_seconds(model), time.perf_counter()
-        marks = self._exam.mark(model)
-        per_second = len(self._exam) / (time.perf_counter() - started)
-        bins = [*self._judge.calibration(marks)]
-        facts = self._showcase.variety(model, marks) | {
+        query_seconds, started = self._diagnostics.query_seconds(model), time.perf_counter()
+        result = self._evaluator.evaluate(model)
+        per_second = len(self._evaluator) / (time.perf_counter() - started)
+        bins = [*self._intervals.calibration(result)]
+        facts = self._diagnostics.variety(model, result) | {
             "calibration gap": sum(one.weight * abs(one.predicted - one.observed) for one in bins),
-            "fallbacks": marks.fallbacks,
+            "fallbacks": result.fallbacks,
             "fit seconds": fit_seconds,
             "query ms": 1000 * query_seconds,
             "batch per second": round(per_second),
         }
         self._results[name] = _Result(
-            is_baseline, self._judge.overall(marks), facts,
+            is_baseline, self._intervals.overall(result), facts,
             {"model": model.settings.name, **model.settings.model_dump(mode="json")},
-            [*self._judge.groups(marks)], bins, model.metadata.curve, [*self._showcase.samples(model)],
+            [*self._intervals.groups(result)], bins, model.metadata.curve, [*self._diagnostics.samples(model)],
         )  # fmt: skip
-        return marks.summary[self._exam.headline]
+        return result.summary[self._evaluator.headline]
 
     def add_shuffled(self, name: str, model: Recommender) -> float:
         """`model` is the one of this name, fitted again with the graph shuffled."""
-        draws = self._judge.overall(self._exam.mark(model))[self._exam.headline]
+        draws = self._intervals.overall(self._evaluator.evaluate(model))[self._evaluator.headline]
         self._shuffled.setdefault(name, []).append(draws)
         return float(draws[0])
 
@@ -95,14 +99,14 @@ class Comparison:
             for name, result in results.items()
         ]
         return Report(
-            task=self._exam.task, headline=self._exam.headline, split=split, reference=reference,
-            verdicts=[*self._verdicts(names, reference)], counts={**counts, **self._exam.counts}, notes=notes,
+            task=self._evaluator.task.name, headline=self._evaluator.headline, split=split, reference=reference,
+            verdicts=[*self._verdicts(names, reference)], counts={**counts, **self._evaluator.counts}, notes=notes,
             settings={name: dict(result.settings) for name, result in results.items()}, summary=pl.DataFrame(summary),
             **{table: pl.DataFrame(rows[table], SCHEMAS[table], orient="row") for table in SCHEMAS},
         )  # fmt: skip
 
     def _headline(self, name: str) -> Draws:
-        return self._results[name].draws[self._exam.headline]
+        return self._results[name].draws[self._evaluator.headline]
 
     def _verdicts(self, names: list[str], reference: str) -> Iterator[str]:
         rivals = [name for name in names if not self._results[name].is_baseline]
@@ -134,4 +138,6 @@ class Comparison:
     def _evidence(self, name: str, difference: Draws) -> str:
         own, (_, low, high) = self._headline(name)[0], interval(difference)
         spread = "too few cases for an interval" if low is None else f"95% interval {low:+.4f} to {high:+.4f}"
-        return f"{self._exam.headline} {own:.4f} against {own - difference[0]:.4f} ({difference[0]:+.4f}, {spread})"
+        return (
+            f"{self._evaluator.headline} {own:.4f} against {own - difference[0]:.4f} ({difference[0]:+.4f}, {spread})"
+        )

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from hoplight.data.dataset import Dataset
-from hoplight.data.tasks import Task
+from hoplight.query import TaskName
 from hoplight.tables import ReadOptions, Source, TableReport, read_table
 from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import matching, names_enough
 from hoplight.tables.sources import open_source
 
-NEEDS: dict[Task, str] = {
+NEEDS: dict[TaskName, str] = {
     "click": "`user`, `item` and a `label` with clicks and refusals",
     "rating": "`user`, `item` and `rating`",
     "feed": "`user` and `item`",
@@ -26,7 +26,7 @@ class GivenTest:
     """`tasks` has the likeliest first."""
 
     rows: pl.DataFrame
-    tasks: tuple[Task, ...]
+    tasks: tuple[TaskName, ...]
     report: TableReport
 
 
@@ -42,7 +42,7 @@ def read_test(source: Source, options: ReadOptions) -> GivenTest:
     if not isinstance(source, str | os.PathLike):
         report = replace(report, source="the test frame")
     has = set(rows.columns)
-    poses: dict[Task, bool] = {
+    poses: dict[TaskName, bool] = {
         "click": {"user", "label"} <= has and not rows["label"].all(),
         "rating": {"user", "rating"} <= has,
         "feed": "user" in has,

@@ -1,1 +1,1 @@
-"""The models, and the contract that they share. A model knows integers only."""
+"""The models. Each knows integers only, and meets the contract in `base`."""

@@ -1,51 +1,80 @@
-"""Every model, by name."""
+"""Every model by name: Hoplight's own, and those that other packages register."""
 
 import pkgutil
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
 
-from hoplight.errors import unknown_name
-from hoplight.models.auto import Auto
-from hoplight.models.baselines.config import EASE, Bias, Content, Factorisation, ItemKNN, Popular, Rules, SessionPopular
+from hoplight.data.dataset import Dataset
+from hoplight.data.tasks import TaskSpec
+from hoplight.errors import HoplightError, unknown_name
+from hoplight.models.base.model import Model
+from hoplight.models.base.settings import Settings
+from hoplight.models.baselines import config as baselines
 from hoplight.models.dkn.config import DKN
 from hoplight.models.glocalk.config import GLocalK
 from hoplight.models.multisage.config import MultiSage
 from hoplight.models.ripplenet.config import RippleNet
-from hoplight.models.settings import Settings
 from hoplight.models.srgnn.config import SRGNN
 
-if TYPE_CHECKING:
-    from hoplight.data.dataset import Dataset
-    from hoplight.data.tasks import Task
-    from hoplight.models.contract import Model
-
-# `fit` defaults to the first.
-MODELS: dict[str, type[Settings]] = {
-    model.name: model
-    for model in (
-        Auto,
-        RippleNet,
-        SRGNN,
-        DKN,
-        MultiSage,
-        GLocalK,
-        EASE,
-        ItemKNN,
-        Content,
-        Rules,
-        SessionPopular,
-        Factorisation,
-        Bias,
-        Popular,
-    )
+ENTRY_POINTS = "hoplight.models"
+# A model's code is imported when it is first needed, so that settings and `inspect` do without PyTorch.
+_IMPLEMENTATIONS: dict[type[Settings], str] = {
+    RippleNet: "ripplenet.model:RippleNetModel",
+    SRGNN: "srgnn.model:SRGNNModel",
+    DKN: "dkn.model:DKNModel",
+    MultiSage: "multisage.model:MultiSageModel",
+    GLocalK: "glocalk.model:GLocalKModel",
+    baselines.EASE: "baselines.ease:EASEModel",
+    baselines.ItemKNN: "baselines.itemknn:ItemKNNModel",
+    baselines.Content: "baselines.content:ContentModel",
+    baselines.Rules: "baselines.sessions:RulesModel",
+    baselines.SessionPopular: "baselines.sessions:SessionPopularModel",
+    baselines.Factorisation: "baselines.factorisation:FactorisationModel",
+    baselines.Bias: "baselines.bias:BiasModel",
+    baselines.Popular: "baselines.popular:PopularModel",
 }
+BUILT_IN = {settings.name: settings for settings in _IMPLEMENTATIONS}
 
 
-def settings_for(name: str, options: dict[str, Any] | None = None) -> Settings:
-    if name.lower() not in MODELS:
-        raise unknown_name("model", name, MODELS)
-    return MODELS[name.lower()](**options or {})
+@cache
+def _plugins() -> dict[str, type[Model[Any]]]:
+    """Looked for only when a name is not Hoplight's own, or when all are listed."""
+    models = [entry.load() for entry in entry_points(group=ENTRY_POINTS)]
+    names = [model.settings_type.name for model in models]
+    for name in names:
+        if name in BUILT_IN or names.count(name) > 1:
+            raise HoplightError(f"Two installed models are called {name!r}. Rename or uninstall one of them.")
+    return dict(zip(names, models, strict=True))
 
 
-def create(settings: Settings, data: "Dataset", task: "Task", device: str = "cpu") -> "Model[Any]":
-    model: Model[Any] = pkgutil.resolve_name(settings.implementation)(settings, data, task, device)
-    return model
+def registered_models() -> dict[str, type[Settings]]:
+    return BUILT_IN | {name: model.settings_type for name, model in _plugins().items()}
+
+
+def model_settings(name: str, options: dict[str, Any] | None = None) -> Settings:
+    settings = BUILT_IN.get(name.lower()) or registered_models().get(name.lower())
+    if settings is None:
+        raise unknown_name("model", name, registered_models())
+    return settings(**options or {})
+
+
+def model_class(settings: Settings) -> type[Model[Any]]:
+    if settings.name in BUILT_IN:
+        model: type[Model[Any]] = pkgutil.resolve_name(f"hoplight.models.{_IMPLEMENTATIONS[BUILT_IN[settings.name]]}")
+        return model
+    if settings.name not in _plugins():
+        raise HoplightError(
+            f"No installed package registers the model {settings.name!r}. Add it to the entry points {ENTRY_POINTS}."
+        )
+    return _plugins()[settings.name]
+
+
+def create(settings: Settings, data: Dataset, task: TaskSpec, device: str = "cpu") -> Model[Any]:
+    return model_class(settings)(settings, data, task, device)
+
+
+def copy_of(model: Model[Any]) -> Model[Any]:
+    copy = create(model.settings, model.data, model.task, model.device)
+    copy.restore({name: array.copy() for name, array in model.state().items()})
+    return copy

@@ -1,11 +1,12 @@
 """From scores to probabilities, without changing their order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from hoplight.data.arrays import Bools, Floats
+from hoplight.ensemble.drift import Drift
 
 _LEAST_SLOPE = 1e-3
 
@@ -45,6 +46,9 @@ class Calibration:
             loss, np.array([0.5, 0, 0]), jac=True, bounds=[(_LEAST_SLOPE, None), (0, None), (None, None)]
         ).x
         return cls(centre, spread, *map(float, weights))
+
+    def following(self, drift: Drift) -> Self:
+        return replace(self, centre=drift.gain * self.centre + drift.shift, spread=drift.gain * self.spread)
 
     def __call__(self, scores: Floats) -> Floats:
         standard = (scores.astype(np.float64) - self.centre) / self.spread

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import polars as pl
 
-from hoplight.data.arrays import Bools, Ints
+from hoplight.data.arrays import Bools
 from hoplight.data.attributes import attribute_names
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.ragged import Ragged
@@ -50,23 +50,3 @@ def values_of(catalogue: Catalogue, name: str) -> Ragged:
         raise unknown_name("attribute or relation", name, graph.relations.ids)
     edges = graph.edges.filter(graph.edges.relations == 2 * relation)
     return Ragged(edges.offsets[: len(catalogue) + 1], edges.tails[: edges.offsets[len(catalogue)]])
-
-
-def read_cap(catalogue: Catalogue, text: str) -> tuple[Ragged, int]:
-    """From `director=2`: each item's directors, and 2."""
-    name, _, count = text.rpartition("=")
-    if not name.strip() or not count.strip().isdecimal() or int(count) < 1:
-        raise HoplightError(f"Cannot read the cap {text!r}. Write it like director=2, for at most two by one director.")
-    return values_of(catalogue, name.strip()), int(count)
-
-
-def within_cap(ranked: Ints, values: Ragged, most: int) -> Bools:
-    """Goes down one list, and passes over each item that would give one of its values more than `most` items."""
-    counts: dict[int, int] = {}
-    kept = np.zeros(len(ranked), np.bool_)
-    for place, item in enumerate(ranked[ranked >= 0].tolist()):
-        own = values[item].tolist()
-        if all(counts.get(value, 0) < most for value in own):
-            kept[place] = True
-            counts.update((value, counts.get(value, 0) + 1) for value in own)
-    return kept

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from hoplight.data.catalogue import Catalogue, times_of
-from hoplight.models.text import with_text_vectors
+from hoplight.features.text import with_text_vectors
 from hoplight.tables import ItemSource
 
 

@@ -6,7 +6,7 @@ import polars as pl
 from typing_extensions import TypedDict
 
 from hoplight.data.graph import KnowledgeGraph
-from hoplight.models.contract import Evidence
+from hoplight.features.evidence import Evidence
 
 _STEP = pl.Struct({"relation": pl.String, "forward": pl.Boolean, "node": pl.String, "name": pl.String})
 PATHS = pl.List(

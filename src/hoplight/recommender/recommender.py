@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -14,15 +14,15 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.catalogue import GRAPH_TABLES
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import Pairs
-from hoplight.data.tasks import Task
+from hoplight.data.tasks import CLICK
+from hoplight.ensemble.drift import update_measuring_drift
 from hoplight.errors import HoplightError, unknown_name
-from hoplight.models.registry import create
-from hoplight.models.settings import Settings
-from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, SUBJECTS, Id, ListOptions, Request
+from hoplight.models.base.settings import Settings
+from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, SUBJECTS, Id, ListOptions, Request, TaskName
 from hoplight.recommender.calibration import Calibration
-from hoplight.recommender.filters import meets, read_cap
+from hoplight.recommender.filters import meets
 from hoplight.recommender.items import with_file_items
-from hoplight.recommender.ranking import Ranker
+from hoplight.recommender.pipeline import Pipeline
 from hoplight.recommender.requests import (
     Columns,
     LiveHistory,
@@ -33,8 +33,10 @@ from hoplight.recommender.requests import (
     frame_columns,
 )
 from hoplight.recommender.result import Result, source_column
+from hoplight.recommender.rules import Rules
 from hoplight.recommender.storage import ModelMetadata, write_model
 from hoplight.tables import ReadOptions, Source, as_id, read_items, read_pairs_to_predict, read_table
+from hoplight.training.run import Run
 
 MOST_RESULTS = 500_000_000
 _CACHED_CONDITIONS = 64
@@ -58,7 +60,7 @@ class Recommender:
     Any number of threads may ask one at once, as long as none changes it. Change a `copy` of one that is in use.
     """
 
-    ranker: Ranker
+    pipeline: Pipeline
     metadata: ModelMetadata
     provenance: Provenance = field(default_factory=Provenance)
     _permitted: dict[tuple[str, ...], Ints] = field(default_factory=dict, init=False)
@@ -66,23 +68,28 @@ class Recommender:
     @property
     def data(self) -> Dataset:
         """The catalogue and the events that the model holds."""
-        return self.ranker.model.data
+        return self.pipeline.data
 
     @property
     def settings(self) -> Settings:
         """The model's settings, with what `fit` chose on validation."""
-        settings: Settings = self.ranker.model.settings
-        return settings
+        return self.pipeline.settings
 
     @property
-    def task(self) -> Task:
+    def task(self) -> TaskName:
         """The task that the model was fitted for."""
-        return self.ranker.model.task
+        return self.pipeline.task.name
 
     @property
     def validation(self) -> pl.DataFrame:
         """What `fit` measured on held-out data, for the model and the baselines."""
         return pl.DataFrame(self.metadata.validation)
+
+    @property
+    def importances(self) -> pl.DataFrame:
+        """For each `task` of `auto` that has a ranker: each `feature`, and its `share` of what moves the scores."""
+        rows = [(task, *pair) for task, shares in self.metadata.importances.items() for pair in shares.items()]
+        return pl.DataFrame(rows, {"task": pl.String, "feature": pl.String, "share": pl.Float64}, orient="row")
 
     def recommend(
         self, queries: "Source | Sequence[Mapping[str, Any]] | None" = None, **request: Unpack[Request]
@@ -122,12 +129,9 @@ class Recommender:
             raise HoplightError(
                 f"That asks for more than {MOST_RESULTS:,} results. Lower k, or send fewer queries at once."
             )
-        if options["at_most"] is None:
-            lists = self.ranker.rank(queries, permitted, k)
-        else:
-            lists = self.ranker.rank_capped(queries, permitted, k, *read_cap(self.data.catalogue, options["at_most"]))
-        reasons = self.ranker.explain(queries, lists) if options["explain"] else None
-        return Result(self.data.catalogue, lists, self.ranker.sources, skipped, reasons, self.metadata.version)
+        lists = self.pipeline.lists(queries, permitted, k, Rules.read(self.data.catalogue, options))
+        reasons = self.pipeline.explain(queries, lists) if options["explain"] else None
+        return Result(self.data.catalogue, lists, self.pipeline.sources, skipped, reasons, self.metadata.version)
 
     def predict(self, pairs: Source, options: ReadOptions | None = None) -> pl.DataFrame:
         """A rating for each pair if the model was fitted for ratings, and else the probability of a click.
@@ -139,14 +143,14 @@ class Recommender:
             options: How to read it.
         """
         given, clean, _ = read_pairs_to_predict(pairs, options or ReadOptions())
-        encoded = encode_pairs(clean, self.data, self.ranker.model.pair_task, self.live_users())
+        encoded = encode_pairs(clean, self.data, self.pipeline.prediction_task, self.live_users())
         predictions, fell_back = self.predictions(encoded)
-        return given.with_columns(pl.Series("prediction", predictions), source_column(self.ranker.sources, fell_back))
+        return given.with_columns(pl.Series("prediction", predictions), source_column(self.pipeline.sources, fell_back))
 
     def predictions(self, pairs: Pairs) -> tuple[Floats, Bools]:
         """`predict` for numbered `pairs`. Also says which of them the fallback answered."""
-        scores, fell_back = self.ranker.score_pairs(pairs)
-        if self.ranker.model.pair_task == "rating":
+        scores, fell_back = self.pipeline.score_pairs(pairs)
+        if pairs.queries.task.predicts_ratings:
             return np.clip(scores.astype(np.float64), *self.data.events.scale or (None, None)), fell_back
         calibrate_model, calibrate_fallback = (Calibration(**values) for values in self.metadata.calibrations)
         return np.where(fell_back, calibrate_fallback(scores), calibrate_model(scores)), fell_back
@@ -163,7 +167,7 @@ class Recommender:
         if not self.settings.takes_context:
             raise HoplightError(f"{self.settings.name} takes no context. Fit multisage.")
         (code,) = self.data.catalogue.items.look_up([as_id(item)])
-        nodes = self.ranker.model.main_contexts(int(code))[:most] if code >= 0 else np.zeros(0, np.int64)
+        nodes = self.pipeline.main_contexts(int(code))[:most] if code >= 0 else np.zeros(0, np.int64)
         names = self.data.catalogue.graph.nodes["id"].gather(nodes)
         lists = self.recommend([{"item": item, "context": name} for name in names], k=k, explain=explain)
         return lists.select(names.gather(lists["query"]).alias("context"), pl.exclude("query"))
@@ -185,9 +189,23 @@ class Recommender:
 
     def reindex(self, data: Dataset) -> None:
         """Moves on to `data`, which extends the model's own, without training."""
-        for model in (self.ranker.model, self.ranker.fallback):
-            model.adopt(data)
+        self.pipeline.reindex(data)
         self._permitted.clear()
+
+    def learn(self, data: Dataset, fresh: Bools, run: Run) -> None:
+        """Moves on to `data`, and trains on its `fresh` events. Each calibration moves along with its scores."""
+        pipeline = self.pipeline
+        calibrations = list(self.metadata.calibrations)
+        calibrated = (pipeline.ensemble_for(CLICK), pipeline.fallback)
+        for place, ensemble in enumerate([*pipeline.ensembles, pipeline.fallback]):
+            share = run.within(1 / max(1, len(pipeline.ensembles) - place))
+            role = next((role for role, one in enumerate(calibrated) if one is ensemble), None)
+            if role is None or not calibrations[role]:
+                ensemble.update(data, fresh, share)
+            else:
+                drift = update_measuring_drift(ensemble, data, fresh, share)
+                calibrations[role] = asdict(Calibration(**calibrations[role]).following(drift))
+        self.amend(calibrations=calibrations)
 
     def hide_items(self, items: Iterable[Id], hidden: bool = True) -> None:
         """Keeps items out of every list. Histories may still hold them.
@@ -209,7 +227,7 @@ class Recommender:
 
     def item_vectors(self) -> pl.DataFrame:
         """A frame with each `item` and its `vector`."""
-        vectors = self.ranker.model.item_vectors()
+        vectors = self.pipeline.item_vectors()
         if vectors is None:
             raise HoplightError(f"{self.settings.name} has no item vectors. Fit one of the papers' models.")
         return pl.DataFrame({"item": self.data.catalogue.items.ids, "vector": vectors})
@@ -220,13 +238,7 @@ class Recommender:
         Args:
             shares_weights: Spares the copying, if no items are to be added.
         """
-        if shares_weights:
-            return type(self)(self.ranker, self.metadata, self.provenance)
-        parts = []
-        for original in (self.ranker.model, self.ranker.fallback):
-            parts.append(create(original.settings, original.data, original.task, original.device))
-            parts[-1].restore({name: array.copy() for name, array in original.state().items()})
-        return type(self)(replace(self.ranker, model=parts[0], fallback=parts[1]), self.metadata, self.provenance)
+        return type(self)(self.pipeline if shares_weights else self.pipeline.copy(), self.metadata, self.provenance)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes a model folder.
@@ -237,7 +249,7 @@ class Recommender:
         """
         place, origin = Path(folder).resolve(), self.provenance
         replaces = origin.version if origin.is_changed and origin.folder == place else None
-        version = write_model(Path(folder), self.ranker, self.metadata, replaces)
+        version = write_model(Path(folder), self.pipeline, self.metadata, replaces)
         self.amend(version=version)
         self.provenance = Provenance(place, version, origin.store)
 

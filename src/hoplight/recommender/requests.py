@@ -10,10 +10,10 @@ import polars as pl
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.data.events import Events
+from hoplight.data.histories import completed, known_users
 from hoplight.data.queries import AFTER_ALL, EventLists, Pairs, QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.data.tasks import TASKS, Task
+from hoplight.data.tasks import FEED, NEXT, RELATED, TASKS, TaskSpec
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.errors import HoplightError, unknown_name
 from hoplight.query import QUERY_FIELDS, FieldKind
@@ -26,7 +26,7 @@ Columns: TypeAlias = Mapping[str, Sequence[Any]]
 Skipped: TypeAlias = Mapping[int, list[str]]
 """The unknown ids of some queries."""
 
-_FEED, _NEXT, _RELATED = (TASKS.index(task) for task in ("feed", "next", "related"))
+_FEED, _NEXT, _RELATED = (TASKS.index(task) for task in (FEED, NEXT, RELATED))
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def encode(
 ) -> tuple[QueryBatch, Skipped]:
     """A row with an `item` asks for related items, one with a `session` for the next click, any other for a feed."""
     reader = _ColumnReader(columns, size)
-    items, events = data.catalogue.items, data.events
+    items = data.catalogue.items
     users = reader.users(data, live)
     anchors = reader.anchors(items)
     sessions, _ = reader.lists("session", items)
@@ -91,27 +91,19 @@ def encode(
         )
     tasks = np.where(is_related, _RELATED, np.where(is_next, _NEXT, _FEED))
 
-    start = sessions.followed_by(anchors)
-    if "user" in columns or "history" in columns:
-        seen = events.seen.take(users).followed_by(given)
-        if live.histories and "user" in columns:
-            live_events, is_refusal = _live_events(columns["user"], live)
-            history = live_events.filter(~is_refusal).merged_with(history)
-            seen = seen.followed_by(live_events.items)
-        start = start.followed_by(_only(_likes(events, users, history), tasks == _FEED))
-        excludes_seen = (tasks == _FEED) & (include_seen is None) | (include_seen is False)
-        excluded = excluded.followed_by(_only(seen, excludes_seen))
-    if include_seen is False:
-        excluded = excluded.followed_by(sessions)
-    if not include_seen:
-        excluded = excluded.followed_by(anchors)
-    return QueryBatch(tasks, users, start, reader.contexts(data), history, excluded), reader.skipped
+    refused = None
+    if live.histories and "user" in columns:
+        live_events, is_refusal = _live_events(columns["user"], live)
+        history = live_events.filter(~is_refusal).merged_with(history)
+        refused = live_events.items.filter(is_refusal)
+    queries = QueryBatch(tasks, users, sessions.followed_by(anchors), reader.contexts(data), history, excluded)
+    return completed(queries, data.events, include_seen, refused), reader.skipped
 
 
-def encode_pairs(rows: pl.DataFrame, data: Dataset, task: Task, live: LiveUsers = _NO_NEWS) -> Pairs:
+def encode_pairs(rows: pl.DataFrame, data: Dataset, task: TaskSpec, live: LiveUsers = _NO_NEWS) -> Pairs:
     """`rows` has `item`, and `user` or `history`. Rows that ask for the same person share a query."""
     askers = rows.select(name for name in ("user", "history", "ratings") if name in rows.columns)
-    firsts = askers.select(pl.int_range(pl.len()).min().over(askers.columns)).to_series().to_numpy()
+    firsts = askers.with_row_index("row").select(pl.col("row").min().over(askers.columns)).to_series().to_numpy()
     distinct, places = np.unique(firsts, return_inverse=True)
     queries, _ = encode(frame_columns(askers[distinct]), len(distinct), data, include_seen=True, live=live)
     return Pairs(queries.as_task(task), places, data.catalogue.items.encode(rows["item"]))
@@ -130,22 +122,6 @@ def _live_events(users: Sequence[str | None], live: LiveUsers) -> tuple[EventLis
     return EventLists(items, times, ratings), np.concatenate([history.is_refusal for history in histories])
 
 
-def _likes(events: Events, users: Ints, history: EventLists) -> Ragged:
-    """The distinct items that each user likes, in time order wherever the events came from."""
-    if not len(history.times):
-        return events.histories.take(users)
-    rows = events.likes.take(users)
-    stored = EventLists(events.histories.take(users), events.times[rows.values], np.full(len(rows.values), np.nan))
-    both = stored.merged_with(history)
-    # The latest word on an item counts, so a low rating takes back an earlier like.
-    is_disliked = both.ratings < (sum(events.scale) / 2 if events.scale else -np.inf)
-    return both.items.filter(both.items.lasts() & ~is_disliked)
-
-
-def _only(lists: Ragged, rows: Bools) -> Ragged:
-    return lists if rows.all() else lists.filter(rows[lists.rows])
-
-
 class _ColumnReader:
     """Looks columns up, and notes each id that is unknown."""
 
@@ -160,12 +136,11 @@ class _ColumnReader:
         return np.array([bool(value) for value in self._columns[name]], np.bool_)
 
     def users(self, data: Dataset, live: LiveUsers) -> Ints:
-        """A user is known by their events. Of one who was deleted, the model's do not count."""
+        """The events that the model holds of a deleted user do not count."""
         if "user" not in self._columns:
             return np.full(self._size, -1)
         ids = self._columns["user"]
-        users = data.users.look_up(ids)
-        users[data.events.user_row_counts[users] == 0] = -1
+        users = known_users(data.events, data.users.look_up(ids))
         unknown = list(ids)
         for row, user in enumerate(ids if live.deleted or live.histories else ()):
             history = live.histories.get(user)

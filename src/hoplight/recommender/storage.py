@@ -8,18 +8,21 @@ import numpy as np
 import polars as pl
 from safetensors import numpy as safetensors
 
+from hoplight.data.arrays import Arrays
 from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import GROUPS, Events
 from hoplight.data.graph import KnowledgeGraph
 from hoplight.data.vocabulary import Vocabulary
+from hoplight.ensemble.settings import Auto
+from hoplight.ensemble.storage import described, restored, state_of, under
 from hoplight.errors import HoplightError
-from hoplight.models.registry import create, settings_for
 from hoplight.recommender.folder import read_folder, read_manifest, write_folder
-from hoplight.recommender.migration import metadata_from_format_1, tables_from_format_1
-from hoplight.recommender.ranking import Ranker
+from hoplight.recommender.migration import metadata_from_format_1, pipeline_from_format_1, tables_from_format_1
+from hoplight.recommender.pipeline import Pipeline
 
-_ROLES = ("model", "fallback")
+_FALLBACK = "fallback"
+_WEIGHTS = "weights.safetensors"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class ModelMetadata:
     calibrations: list[dict[str, float]] = field(default_factory=lambda: [{}, {}])
     validation: list[dict[str, Any]] = field(default_factory=list)
     curve: list[dict[str, Any]] = field(default_factory=list)
+    importances: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For each task that has a ranker, each input's share of what moves its scores."""
     text_encoder: str | None = None
     hidden: list[str] = field(default_factory=list)
     deleted_users: list[str] = field(default_factory=list)
@@ -44,38 +49,25 @@ class ModelMetadata:
     version: str | None = None
 
 
-def write_model(folder: Path, ranker: Ranker, metadata: ModelMetadata, replaces: str | None = None) -> str:
+def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, replaces: str | None = None) -> str:
     """Gives the version under which it saved. With `replaces`, the folder must still hold that version."""
-    data, models = ranker.model.data, {role: getattr(ranker, role) for role in _ROLES}
-    catalogue, events = data.catalogue, data.events
-    tables = {
-        "items": catalogue.table,
-        "nodes": catalogue.graph.nodes,
-        "relations": catalogue.graph.relations.ids.to_frame("relation"),
-        "triples": catalogue.graph.triples,
-        "users": data.users.ids.to_frame("user"),
-        "events": events.rows,
-        "pairs": data.pairs,
-        "item_times": catalogue.times,
-        **{f"{name}_ids": ids.to_frame(name) for name, ids in events.group_ids.items()},
-        **catalogue.sources,
-    }
+    catalogue, events = pipeline.data.catalogue, pipeline.data.events
+    ensembles = {ensemble.task.name: ensemble for ensemble in pipeline.ensembles} | {_FALLBACK: pipeline.fallback}
     # The safetensors writer takes an array's memory as it lies, whatever its strides.
-    states = {
-        role: {key: np.ascontiguousarray(array).reshape(array.shape) for key, array in model.state().items()}
-        for role, model in models.items()
+    weights = {
+        f"{role}/{name}": np.ascontiguousarray(array).reshape(array.shape)
+        for role, ensemble in ensembles.items()
+        for name, array in state_of(ensemble).items()
     }
-    for key, array in (pair for state in states.values() for pair in state.items()):
+    for name, array in weights.items():
         if not np.isfinite(array).all():
             raise HoplightError(
-                f"The model's {key} are not all finite, so it was not saved. Set a lower `learning_rate`."
+                f"The model's {name} are not all finite, so it was not saved. Set a lower `learning_rate`."
             )
     description = {
-        "task": ranker.model.task,
-        **{
-            role: {"name": model.settings.name, "settings": model.settings.model_dump(mode="json")}
-            for role, model in models.items()
-        },
+        "task": pipeline.task.name,
+        "model": {"name": pipeline.settings.name, "settings": pipeline.settings.model_dump(mode="json")},
+        "ensembles": {role: described(ensemble) for role, ensemble in ensembles.items()},
         "data": {
             "founders": catalogue.founders,
             "owners": events.owner_count,
@@ -86,34 +78,59 @@ def write_model(folder: Path, ranker: Ranker, metadata: ModelMetadata, replaces:
     }
 
     def fill(place: Path) -> None:
-        for name, table in tables.items():
+        for name, table in _tables_of(pipeline.data).items():
             table.write_parquet(place / f"{name}.parquet")
-        for role, state in states.items():
-            # `save_file` would ignore the umask.
-            (place / f"{role}.safetensors").write_bytes(safetensors.save(state))
+        # `save_file` would ignore the umask.
+        (place / _WEIGHTS).write_bytes(safetensors.save(weights))
 
     return write_folder(folder, description, fill, replaces)
 
 
-def read_model(folder: Path, device: str) -> tuple[Ranker, ModelMetadata]:
+def _tables_of(data: Dataset) -> dict[str, pl.DataFrame]:
+    catalogue = data.catalogue
+    return {
+        "items": catalogue.table,
+        "item_times": catalogue.times,
+        "nodes": catalogue.graph.nodes,
+        "relations": catalogue.graph.relations.ids.to_frame("relation"),
+        "triples": catalogue.graph.triples,
+        "users": data.users.ids.to_frame("user"),
+        "events": data.events.rows,
+        "pairs": data.pairs,
+        **{f"{name}_ids": ids.to_frame(name) for name, ids in data.events.group_ids.items()},
+        **catalogue.sources,
+    }
+
+
+def read_model(folder: Path, device: str) -> tuple[Pipeline, ModelMetadata]:
     description, files = read_folder(folder)
-    tables = {Path(name).stem: pl.read_parquet(content) for name, content in files.items() if name.endswith(".parquet")}
+    tables = {Path(name).stem: pl.read_parquet(files.pop(name)) for name in list(files) if name.endswith(".parquet")}
+    arrays = {name: safetensors.load(files.pop(name)) for name in list(files)}
+    weights: Arrays
     if description["format"] == 1:
         tables_from_format_1(tables)
-    about, users = description["data"], Vocabulary(tables["users"]["user"])
+        described_ensembles, weights = pipeline_from_format_1(description, arrays, len(tables["items"]))
+    else:
+        described_ensembles, weights = description["ensembles"], arrays[_WEIGHTS]
+    data = _dataset_from(tables, description["data"])
+    ensembles = {
+        role: restored(about, under(role, weights), data, "cpu" if role == _FALLBACK else device)
+        for role, about in described_ensembles.items()
+    }
+    fallback = ensembles.pop(_FALLBACK)
+    auto = Auto(**description["model"]["settings"]) if description["model"]["name"] == Auto.name else None
+    return Pipeline(tuple(ensembles.values()), fallback, auto), _metadata(description)
+
+
+def _dataset_from(tables: dict[str, pl.DataFrame], about: dict[str, Any]) -> Dataset:
+    users = Vocabulary(tables["users"]["user"])
     graph = KnowledgeGraph(tables["nodes"], Vocabulary(tables["relations"]["relation"]), tables["triples"])
     sources = {name: tables[name] for name in GRAPH_TABLES if name in tables}
     catalogue = Catalogue(tables["items"], sources, about["founders"], graph, tables["item_times"])
     scale = about["scale"] and tuple(about["scale"])
     group_ids = {name: tables[f"{name}_ids"][name] for name in GROUPS}
     events = Events(tables["events"], len(catalogue), len(users), about["owners"], about["ordered"], scale, group_ids)
-    data = Dataset.from_parts(catalogue, users, events, tables["pairs"])
-    models = []
-    for role in _ROLES:
-        settings = settings_for(description[role]["name"], description[role]["settings"])
-        models.append(create(settings, data, description["task"], device))
-        models[-1].restore(safetensors.load(files.pop(f"{role}.safetensors")))
-    return Ranker(models[0], models[1]), _metadata(description)
+    return Dataset.from_parts(catalogue, users, events, tables["pairs"])
 
 
 def read_metadata(folder: Path) -> ModelMetadata:

@@ -8,10 +8,10 @@ from typing import Any
 import polars as pl
 
 from hoplight.query import OPTION_FIELDS, QUERY_FIELDS
-from hoplight.recommender.filters import read_cap
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.requests import encode_pairs
 from hoplight.recommender.result import Answer, source_column
+from hoplight.recommender.rules import Rules
 from hoplight.server.batching import Job
 from hoplight.server.inputs import Pair
 from hoplight.server.outputs import Predictions
@@ -93,20 +93,19 @@ def _check(model: Recommender, requests: Sequence[ListRequest]) -> None:
     if where := requests[0].fields.get("where"):
         with blaming("where"):
             model.permitted(None, where)
-    if (at_most := requests[0].fields.get("at_most")) is not None:
-        with blaming("at_most"):
-            read_cap(model.data.catalogue, at_most)
+    with blaming("at_most"):
+        Rules.read(model.data.catalogue, requests[0].options)
 
 
 def predict(live: LiveEvents, pairs: Sequence[Pair]) -> Predictions:
     model = live.model
     _check_histories(live, pairs)
     rows = pl.DataFrame([dict(pair) for pair in pairs], _PAIR_SCHEMA)
-    task = model.ranker.model.pair_task
+    task = model.pipeline.prediction_task
     values, fell_back = model.predictions(encode_pairs(rows, model.data, task, model.live_users(live.histories)))
-    found = zip(pairs, values.tolist(), source_column(model.ranker.sources, fell_back), strict=True)
+    found = zip(pairs, values.tolist(), source_column(model.pipeline.sources, fell_back), strict=True)
     return {
-        "kind": "rating" if task == "rating" else "click",
+        "kind": "rating" if task.predicts_ratings else "click",
         "predictions": [{"item": pair.item, "prediction": value, "source": source} for pair, value, source in found],
         "version": model.metadata.version,
     }

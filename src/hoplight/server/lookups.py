@@ -82,7 +82,7 @@ def contexts(model: Recommender, item: str) -> Contexts:
     graph = model.data.catalogue.graph
     code = int(model.data.catalogue.items.look_up([item])[0])
     found: list[Context] = []
-    for node in model.ranker.model.main_contexts(code)[:_CONTEXTS].tolist() if code >= 0 else ():
+    for node in model.pipeline.main_contexts(code)[:_CONTEXTS].tolist() if code >= 0 else ():
         node_id, name = graph.nodes.row(node)
         edge = graph.edges.steps([code, node])[0][0] if node in graph.edges.neighbours[code] else None
         relation = "" if edge is None else graph.relations.ids[edge // 2]

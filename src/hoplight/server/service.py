@@ -135,7 +135,7 @@ class Service:
             gc.collect()
         before = self.live.model
         self.live.refresh()
-        self._has_garbage |= self.live.model.ranker is not before.ranker
+        self._has_garbage |= self.live.model.pipeline is not before.pipeline
 
     async def _watch(self) -> None:
         while True:

@@ -9,7 +9,7 @@ import polars as pl
 
 from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
 from hoplight.errors import HoplightError, cause_of
-from hoplight.models.text import with_text_vectors
+from hoplight.features.text import with_text_vectors
 from hoplight.recommender.recommender import Recommender
 from hoplight.store.contract import Change, Deletions, Store
 from hoplight.tables import read_items, read_table

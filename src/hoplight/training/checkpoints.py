@@ -18,7 +18,7 @@ from safetensors import torch as safetensors
 from torch import Tensor, frombuffer, uint8
 
 from hoplight.errors import HoplightError
-from hoplight.training import team
+from hoplight.training import distributed
 
 LEAST_INTERVAL = 5.0
 _FOLDER = "checkpoint"
@@ -43,7 +43,9 @@ class Checkpoints:
 
     def read(self, stage: int) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
         path = self._path(stage)
-        content = team.from_first(path.read_bytes() if self.resume and team.is_first() and path.exists() else b"")
+        content = distributed.from_first(
+            path.read_bytes() if self.resume and distributed.is_first() and path.exists() else b""
+        )
         if not content:
             return None
         try:
@@ -60,7 +62,7 @@ class Checkpoints:
 
     def is_due(self, stage: int, is_last: bool) -> bool:
         is_outdated = is_last and self._path(stage).exists()
-        return team.is_first() and (is_outdated or time.monotonic() - self._last_saved >= LEAST_INTERVAL)
+        return distributed.is_first() and (is_outdated or time.monotonic() - self._last_saved >= LEAST_INTERVAL)
 
     def write(self, stage: int, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> None:
         path, about = self._path(stage), json.dumps({**facts, "fingerprint": self.fingerprint})

@@ -13,7 +13,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from hoplight.errors import HoplightError
-from hoplight.training import team
+from hoplight.training import distributed
 from hoplight.training.devices import random_states, set_random_states
 from hoplight.training.optimisers import Optimiser, RunningAverage
 from hoplight.training.run import Epoch, Run
@@ -69,7 +69,7 @@ def train(network: nn.Module, stage: Stage[Batch], run: Run) -> int:
 
 class _Training(Generic[Batch]):
     def __init__(self, network: nn.Module, stage: Stage[Batch], run: Run) -> None:
-        team.agree_on(list(network.state_dict().values()))
+        distributed.broadcast(list(network.state_dict().values()))
         self._network, self._stage, self._run = network, stage, run
         self._device = next(network.parameters()).device
         self._average = RunningAverage(network) if stage.averaging else None
@@ -111,7 +111,7 @@ class _Training(Generic[Batch]):
             return None
         at, averaged = self._at, self._average.weights if self._average else None
         with _wearing(self._network, averaged):
-            score = float(team.from_first(repr(float(self._run.validate())).encode()))
+            score = float(distributed.from_first(repr(float(self._run.validate())).encode()))
         if score - at.mark > self._stage.noticeable_gain * abs(score):
             at.mark, at.mark_epoch = score, at.epoch
         if score > at.best_score:
@@ -124,7 +124,7 @@ class _Training(Generic[Batch]):
         # Each process takes its turn of the batches, and the last few go round again so that none is left idle.
         batches = [
             batches[at % len(batches)]
-            for at in range(team.rank(), len(batches) + -len(batches) % team.size(), team.size())
+            for at in range(distributed.rank(), len(batches) + -len(batches) % distributed.size(), distributed.size())
         ]
         # An average costs the size of the catalogue, so it is not taken at every step.
         interval = max(1, len(batches) // _SNAPSHOTS_PER_EPOCH)
@@ -148,8 +148,8 @@ class _Training(Generic[Batch]):
 
     def _step(self, batch: Batch, progress: float) -> float:
         time_gone = (time.monotonic() - self._started) / max(1e-9, self._run.deadline - self._started)
-        pace = self._stage.schedule(min(1.0, max(progress, time_gone)))
-        loss = self._stage.optimiser.step(partial(self._stage.loss, batch), pace)
+        lr_scale = self._stage.schedule(min(1.0, max(progress, time_gone)))
+        loss = self._stage.optimiser.step(partial(self._stage.loss, batch), lr_scale)
         self._at.steps += 1
         if not abs(loss) < self._at.loss_limit:
             raise self._diverged(f"the loss is {loss:.3g}")
@@ -211,7 +211,7 @@ def rise_and_fall(progress: float) -> float:
 
 def in_batches(order: np.ndarray, size: int) -> list[np.ndarray]:
     """Nearly equal batches, of which one for each process add up to at most `size`."""
-    return np.array_split(order, -(-len(order) // max(1, size // team.size()))) if len(order) else []
+    return np.array_split(order, -(-len(order) // max(1, size // distributed.size()))) if len(order) else []
 
 
 def _copy(weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -232,10 +232,10 @@ def _wearing(network: nn.Module, weights: dict[str, Tensor] | None) -> Iterator[
 @contextmanager
 def _own_draws(rng: np.random.Generator) -> Iterator[None]:
     """Within it each process draws its own negatives. Afterwards they draw alike again."""
-    if team.size() == 1:
+    if distributed.size() == 1:
         yield
         return
     seed, shared = int(rng.integers(2**62)), rng.bit_generator.state
-    rng.bit_generator.state = np.random.default_rng([seed, team.rank()]).bit_generator.state
+    rng.bit_generator.state = np.random.default_rng([seed, distributed.rank()]).bit_generator.state
     yield
     rng.bit_generator.state = shared

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hoplight.data.arrays import Ints
-from hoplight.training.products import linear, rough
+from hoplight.nn.products import linear, to_bfloat16
 
 _EXCLUDED = -1e4
 _BITS = math.log2(math.e)
@@ -40,9 +40,9 @@ class _LogPartition(torch.autograd.Function):
     def forward(
         ctx: Any, queries: Tensor, items: Tensor, offsets: Tensor, excluded: tuple[Ints, Ints], low: bool
     ) -> Tensor:
-        precision, items, centre = queries.dtype, rough(items, low), offsets.mean()
+        precision, items, centre = queries.dtype, to_bfloat16(items, low), offsets.mean()
         # In bits, since PyTorch's `exp2` is twice as fast as its `exp`.
-        weights = linear(rough(queries * _BITS, low), items, (offsets - centre) * _BITS)
+        weights = linear(to_bfloat16(queries * _BITS, low), items, (offsets - centre) * _BITS)
         weights[excluded] = _EXCLUDED
         peaks = weights.amax(1, keepdim=True)
         sums = weights.sub_(peaks).exp2_().sum(1).to(precision)

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from hoplight.data.arrays import Floats
-from hoplight.training.team import average_gradients
+from hoplight.training.distributed import average_gradients
 
 
 class Optimiser(Protocol):
-    def step(self, loss: Callable[[], Tensor], pace: float) -> float:
+    def step(self, loss: Callable[[], Tensor], lr_scale: float) -> float:
         """Takes one step at `pace` times the learning rate, and gives the loss. A line search calls it often."""
         ...
 
@@ -25,7 +25,7 @@ class Optimiser(Protocol):
 class Adam:
     """Adam that touches only the rows of a sparse gradient, so that a step's cost does not grow with the catalogue.
 
-    `l2` is added to the gradient, or with `decoupled` shrinks the weights as AdamW does. `paces` gives some weights
+    `l2` is added to the gradient, or with `decoupled` shrinks the weights as AdamW does. `lr_scales` gives some weights
     their own multiple of the learning rate. It calls PyTorch's fused kernel directly, since building a `torch.optim`
     optimiser imports the compiler, for seconds.
     """
@@ -36,14 +36,14 @@ class Adam:
         learning_rate: float,
         l2: float = 0.0,
         decoupled: bool = False,
-        paces: Mapping[Tensor, float] | None = None,
+        lr_scales: Mapping[Tensor, float] | None = None,
     ) -> None:
         trained = [weights for weights in parameters if weights.requires_grad]
         self._moments = {weights: (torch.zeros_like(weights), torch.zeros_like(weights)) for weights in trained}
-        self._learning_rate, self._l2, self._decoupled, self._paces = learning_rate, l2, decoupled, paces or {}
+        self._learning_rate, self._l2, self._decoupled, self._paces = learning_rate, l2, decoupled, lr_scales or {}
         self._steps = torch.zeros(())
 
-    def step(self, loss: Callable[[], Tensor], pace: float) -> float:
+    def step(self, loss: Callable[[], Tensor], lr_scale: float) -> float:
         value = loss()
         torch.autograd.backward(value)
         value = average_gradients(list(self._moments), value)
@@ -51,13 +51,13 @@ class Adam:
             dense: defaultdict[float, list[tuple[Tensor, ...]]] = defaultdict(list)
             for weights, moments in self._moments.items():
                 gradient, weights.grad = weights.grad, None
-                own_pace = pace * self._paces.get(weights, 1.0)
+                weights_lr_scale = lr_scale * self._paces.get(weights, 1.0)
                 if gradient is not None and gradient.is_sparse:
-                    self._update_rows((weights, *moments), gradient, own_pace)
+                    self._update_rows((weights, *moments), gradient, weights_lr_scale)
                 elif gradient is not None:
-                    dense[own_pace].append((weights, *moments, gradient.contiguous()))
-            for own_pace, groups in dense.items():
-                self._update(groups, own_pace)
+                    dense[weights_lr_scale].append((weights, *moments, gradient.contiguous()))
+            for weights_lr_scale, groups in dense.items():
+                self._update(groups, weights_lr_scale)
         self._steps += 1
         return value.item()
 
@@ -65,20 +65,20 @@ class Adam:
         moments = (moment for pair in self._moments.values() for moment in pair)
         return {"steps": self._steps} | {str(number): moment for number, moment in enumerate(moments)}
 
-    def _update_rows(self, tables: tuple[Tensor, ...], gradient: Tensor, pace: float) -> None:
+    def _update_rows(self, tables: tuple[Tensor, ...], gradient: Tensor, lr_scale: float) -> None:
         if not (gradient._indices()[0].diff() > 0).all():
             gradient = gradient.coalesce()
         rows = gradient._indices()[0]
         parts = [table.index_select(0, rows) for table in tables]
-        self._update([(*parts, gradient._values().contiguous())], pace)
+        self._update([(*parts, gradient._values().contiguous())], lr_scale)
         for table, part in zip(tables, parts, strict=True):
             table.index_copy_(0, rows, part)
 
-    def _update(self, groups: list[tuple[Tensor, ...]], pace: float) -> None:
+    def _update(self, groups: list[tuple[Tensor, ...]], lr_scale: float) -> None:
         weights, means, squares, gradients = map(list, zip(*groups, strict=True))
         steps = list(torch.full((len(weights),), float(self._steps), device=weights[0].device))
         adam(
-            weights, gradients, means, squares, [], steps, fused=True, lr=self._learning_rate * pace,
+            weights, gradients, means, squares, [], steps, fused=True, lr=self._learning_rate * lr_scale,
             beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=self._l2, decoupled_weight_decay=self._decoupled,
             amsgrad=False, maximize=False,
         )  # fmt: skip
@@ -90,7 +90,7 @@ class LBFGS:
     def __init__(self, parameters: Iterable[Tensor], iterations: int) -> None:
         self._parameters, self._iterations = list(parameters), iterations
 
-    def step(self, loss: Callable[[], Tensor], pace: float) -> float:
+    def step(self, loss: Callable[[], Tensor], lr_scale: float) -> float:
         from scipy.optimize import minimize
 
         def evaluate(point: Floats) -> tuple[float, Floats]:

@@ -1,6 +1,5 @@
 """Comparing models: split, fit each as `fit` would on the training part alone, and measure it on the rest."""
 
-import pkgutil
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,24 +7,26 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from hoplight.console import BarsOnly, Reporter
+from hoplight.data.arrays import Ints
 from hoplight.data.dataset import Dataset
-from hoplight.data.holdouts import default_method, hold_out
-from hoplight.data.tasks import Task, supported_tasks
+from hoplight.data.held_out import HeldOut
+from hoplight.data.tasks import TaskSpec, supported_tasks, task_named
+from hoplight.ensemble.settings import settings_for
 from hoplight.errors import HoplightError
 from hoplight.evaluation.comparison import Comparison
-from hoplight.evaluation.exams import exam_for
-from hoplight.evaluation.report import Report
+from hoplight.evaluation.evaluators import evaluator_for
+from hoplight.evaluation.report.report import Report
 from hoplight.evaluation.shuffling import moved_share, shuffled
 from hoplight.evaluation.testsets import NEEDS, GivenTest, read_test
+from hoplight.models.base.settings import Settings
 from hoplight.models.baselines.config import EASE
-from hoplight.models.registry import settings_for
-from hoplight.models.settings import Settings
 from hoplight.recommender.recommender import Recommender
 from hoplight.tables import Source, read_table
 from hoplight.training.run import Run
-from hoplight.workflows.choices import baselines_for, check_dataset, choose, seconds_of
-from hoplight.workflows.fit import learn, random_source, with_encoded_text
+from hoplight.workflows.choices import baselines_for, check_dataset, choose, random_source, seconds_of
+from hoplight.workflows.fit import with_encoded_text
 from hoplight.workflows.inspect import reading_lines
+from hoplight.workflows.learn import import_code_of, learn
 
 Models = Settings | str | Iterable[Settings | str] | Mapping[str, Settings | str] | None
 
@@ -36,9 +37,9 @@ _SPLITS = {"time": "the last {:.0%} in time", "latest": "each user's latest {:.0
 @dataclass
 class _Parts:
     train: Dataset
-    test: pl.DataFrame
+    test: HeldOut
     description: str
-    candidates: pl.DataFrame | None = None
+    candidates: Ints | None = None
     counts: dict[str, int] = field(default_factory=dict)
 
 
@@ -63,11 +64,27 @@ def evaluate(
     text_encoder: str | None = None,
     quiet: bool = False,
 ) -> Report:
-    """Compares `models` (names or settings, or a mapping from your labels to those) with each other and the baselines.
+    """Compares models with each other and with the baselines, on rows that they have not seen.
 
-    They are tested on `test`, or else on `test_share` of `data`, held out by `split`: `time`, `latest` or `random`.
-    Lists rank the whole catalogue, the `candidates`, or only the `new_items`. `check_graph` fits each named model again
-    with the graph shuffled, `shuffles` times. `time_budget` is for each fit.
+    Args:
+        data: The tables to learn from, and to hold a part of out.
+        models: Names or settings, or a mapping from your labels to those. By default, the model that `fit` would use.
+        task: The question to test. By default, what the test rows or the data point to.
+        test: A frame or a file to test on. All of `data` is then for training.
+        split: What to hold out: `"time"`, `"latest"` or `"random"`.
+        test_share: How much to hold out; 0.2 by default.
+        k: The length of each list; 10 by default, and 20 for sessions.
+        candidates: A table of the only items to rank.
+        new_items: Rank only the items that have no interactions in training.
+        include_seen: Whether lists may hold what was seen.
+        baselines: Whether to fit the baselines too.
+        check_graph: Fit each named model again with the graph shuffled.
+        shuffles: How often to do that.
+        seed: The same seed gives the same split and the same models.
+        device: A PyTorch device, such as `"cuda"`.
+        time_budget: The most time to train each model for: seconds, or text such as `"5m"`.
+        text_encoder: The name or folder of a sentence-transformers model.
+        quiet: Say nothing.
     """
     check_dataset(data)
     if test is not None and (split is not None or test_share is not None):
@@ -85,44 +102,46 @@ def evaluate(
         reporter.say(line)
     named = _labelled(models)
     chosen_task = _task(data, [*named.values()], task, given)
-    named = named or _labelled(choose(data, None, chosen_task)[0])
+    named = named or _labelled(choose(data, None, chosen_task.name)[0])
 
     parts = _parts(data, chosen_task, given, split, _TEST_SHARE if test_share is None else test_share, seed)
     if candidates is not None or new_items:
         listed = None if candidates is None else read_table("candidates", candidates, data.read_options)[0]
         _narrow(parts, chosen_task, listed, new_items)
-    exam = exam_for(chosen_task, parts.train, parts.test, k, parts.candidates, include_seen)
-    if not len(exam) or not parts.train.events.liked.any():
+    evaluator = evaluator_for(chosen_task, parts.train, parts.test, k, parts.candidates, include_seen)
+    if not len(evaluator) or not parts.train.events.liked.any():
         raise HoplightError(
-            f"Testing on {parts.description} leaves nothing to {'learn from' if len(exam) else 'measure'} for "
+            f"Testing on {parts.description} leaves nothing to {'learn from' if len(evaluator) else 'measure'} for "
             f"`{chosen_task}`. Give more data, another --split or --test-share, or another --test file."
         )
     for settings in named.values():
-        choose(parts.train, settings, chosen_task)
+        choose(parts.train, settings, chosen_task.name)
     extras, notes = _baselines(parts.train, chosen_task, named) if baselines else ({}, [])
     train = with_encoded_text(parts.train, text_encoder, reporter)
 
     def fit_one(settings: Settings, on: Dataset) -> tuple[Recommender, float]:
-        pkgutil.resolve_name(settings.implementation)  # Importing PyTorch is no part of a fit's time.
+        import_code_of(settings)
         started = time.monotonic()
         run = Run(random_source(seed), BarsOnly(quiet), started + budget)
         return learn(on, settings.for_task(chosen_task), chosen_task, run, device), time.monotonic() - started
 
-    comparison = Comparison(exam, train, seed)
+    comparison = Comparison(evaluator, seed)
     reporter.say(f"Comparing {', '.join(extras | named)} for `{chosen_task}`, on {parts.description}.")
     for label, settings in (extras | named).items():
-        is_baseline = settings.implementation.startswith("hoplight.models.baselines.")
-        reporter.say(f"{label}: {exam.headline} {comparison.add(label, *fit_one(settings, train), is_baseline):.4f}")
+        is_baseline = settings.is_baseline
+        reporter.say(
+            f"{label}: {evaluator.headline} {comparison.add(label, *fit_one(settings, train), is_baseline):.4f}"
+        )
     if check_graph and time_budget is not None:
         notes.append("Under a time budget two fits can differ by timing alone, so the graph check is less sure.")
-    for number in range(shuffles * check_graph):
+    for number in range(shuffles if check_graph else 0):
         fake = train.with_catalogue(shuffled(train.catalogue, seed + number))
         if not number:
             moved = moved_share(train.catalogue.graph, fake.catalogue.graph)
             notes.append(f"Shuffling moved {moved:.0%} of the graph's triples.")
         for label, settings in named.items():
             figure = comparison.add_shuffled(label, fit_one(settings, fake)[0])
-            reporter.say(f"{label}, with the graph shuffled: {exam.headline} {figure:.4f}")
+            reporter.say(f"{label}, with the graph shuffled: {evaluator.headline} {figure:.4f}")
     return comparison.report(parts.description, parts.counts, notes)
 
 
@@ -143,27 +162,31 @@ def _as_settings(model: object) -> Settings:
     return model if isinstance(model, Settings) else settings_for(model)
 
 
-def _task(data: Dataset, models: Sequence[Settings], task: str | None, given: GivenTest | None) -> Task:
+def _task(data: Dataset, models: Sequence[Settings], task: str | None, given: GivenTest | None) -> TaskSpec:
     """The likeliest task that the test file poses, the data supports, and every model answers."""
-    first, supported = models[0] if models else None, supported_tasks(data)
     if task is None:
-        likeliest = [*given.tasks] if given else first.preferred_tasks(supported) if first else supported
-        shared = [one for one in likeliest if one in supported and all(one in model.tasks for model in models)]
-        task = next(iter(shared or likeliest), None)
+        supported = supported_tasks(data)
+        likeliest = models[0].preferred_tasks(supported) if models else supported
+        if given:
+            likeliest = [task_named(name) for name in given.tasks]
+        shared = [one for one in likeliest if one in supported and all(one.name in model.tasks for model in models)]
+        task = next((one.name for one in shared or likeliest), None)
     # `choose` says which model lacks the task, or what the data lacks for it.
-    simplest = "bias" if task == "rating" else "popular"
-    chosen, *_ = [choose(data, model, task)[1] for model in models or [settings_for(simplest)]]
-    if given and chosen not in given.tasks:
-        raise HoplightError(f"To test `{chosen}`, {given.report.source} needs the columns {NEEDS[chosen]}.")
+    simplest = settings_for(task_named(task or "feed").baselines[0])
+    chosen, *_ = [choose(data, model, task)[1] for model in models or [simplest]]
+    if given and chosen.name not in given.tasks:
+        raise HoplightError(f"To test `{chosen}`, {given.report.source} needs the columns {NEEDS[chosen.name]}.")
     return chosen
 
 
-def _parts(data: Dataset, task: Task, given: GivenTest | None, split: str | None, share: float, seed: int) -> _Parts:
+def _parts(
+    data: Dataset, task: TaskSpec, given: GivenTest | None, split: str | None, share: float, seed: int
+) -> _Parts:
     if given:
-        parts = _Parts(data, given.rows, given.report.source)
+        parts = _Parts(data, HeldOut.encode(data, given.rows), given.report.source)
     else:
-        method = split or default_method(data, task)
-        held = hold_out(data, task, method, share, seed)
+        method = split or task.split.default_method(data)
+        held = task.split.for_test(data, method, share, seed)
         parts = _Parts(held.train, held.test, _SPLITS[method].format(share))
     read = given.report.rows_read if given else len(parts.test)
     parts.counts = {
@@ -174,9 +197,9 @@ def _parts(data: Dataset, task: Task, given: GivenTest | None, split: str | None
     return parts
 
 
-def _narrow(parts: _Parts, task: Task, candidates: pl.DataFrame | None, new_items: bool) -> None:
+def _narrow(parts: _Parts, task: TaskSpec, candidates: pl.DataFrame | None, new_items: bool) -> None:
     """Limits the lists to some items."""
-    if task in ("click", "rating"):
+    if not task.ranks_items:
         raise HoplightError(
             f"`{task}` has no lists to limit. Leave out --candidates and --new-items, or name a --task."
         )
@@ -185,12 +208,14 @@ def _narrow(parts: _Parts, task: Task, candidates: pl.DataFrame | None, new_item
     items = items if candidates is None else items.filter(items.is_in(candidates["item"].implode()))
     if not len(items):
         raise HoplightError("There is nothing to rank: no item of the catalogue is a candidate, or new. Check `items`.")
-    parts.candidates = items.to_frame("item")
+    parts.candidates = parts.train.catalogue.items.encode(items)
     parts.description += f", ranking {len(items):,} {'new items' if new_items else 'candidates'}"
 
 
-def _baselines(train: Dataset, task: Task, named: Mapping[str, Settings]) -> tuple[dict[str, Settings], list[str]]:
+def _baselines(train: Dataset, task: TaskSpec, named: Mapping[str, Settings]) -> tuple[dict[str, Settings], list[str]]:
     """Those that were not named already, and a note on one that is missing."""
     baselines = {one.name: one for one in baselines_for(train, task) if one.name not in named}
-    is_missing = task in EASE.tasks and not any(isinstance(one, EASE) for one in [*baselines.values(), *named.values()])
-    return baselines, ["ease is slow on this many items, and was left out; --model ease adds it."] * is_missing
+    is_missing = EASE.name in task.baselines and all(
+        one.name != EASE.name for one in [*baselines.values(), *named.values()]
+    )
+    return baselines, ["ease is slow on this many items, and was left out; --model ease adds it."] if is_missing else []

@@ -25,14 +25,20 @@ def export(
 ) -> list[Path]:
     """Writes `item_vectors.parquet`, each user's `top_k.parquet` and each item's `related.parquet`, and names them.
 
-    By default related items are written only for a model that has no users, or was fitted for them.
+    Args:
+        model: A fitted model.
+        folder: Where to write the files.
+        k: The length of each list.
+        where: Conditions such as `"genre=Comedy"`.
+        related: Whether to write related items. By default, if the model has no users or was fitted for them.
+        quiet: Say nothing.
     """
     out, reporter, data = Path(folder), Reporter(quiet), model.data
     # Asking nothing checks the options before any file is touched.
     model.recommend([], k=k, where=where)
     users = data.users.ids.filter(data.events.seen.lengths[: len(data.users)] > 0)
     users = users.filter(~users.is_in(model.metadata.masked_users))
-    wants_related = (model.task == "related" or not len(users)) if related is None else related
+    wants_related = (model.pipeline.task.starts_from_item or not len(users)) if related is None else related
     lists = {
         "top_k": users.alias("user"),
         "related": data.catalogue.items.ids.alias("item").head(len(data.catalogue) if wants_related else 0),
@@ -41,7 +47,7 @@ def export(
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out, prefix=".export-") as scratch:
             drafts = Path(scratch)
-            if model.ranker.model.item_vectors() is None:
+            if model.pipeline.item_vectors() is None:
                 reporter.say(f"{model.settings.name} has no item vectors.")
             else:
                 model.item_vectors().write_parquet(drafts / "item_vectors.parquet")

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from hoplight.data.dataset import Dataset
-from hoplight.data.tasks import TASKS, missing_for, supported_tasks
-from hoplight.models.registry import MODELS
+from hoplight.data.tasks import TASKS
+from hoplight.ensemble.settings import all_models
 from hoplight.tables import TableReport
 
 
@@ -16,7 +16,11 @@ def reading_lines(reports: Iterable[TableReport]) -> Iterator[str]:
 
 
 def inspect(data: Dataset) -> str:
-    """The read report, the size of the data, how much of the catalogue the graph covers, and the tasks and models."""
+    """The read report, the size of the data, how much of the catalogue the graph covers, and the tasks and models.
+
+    Args:
+        data: The tables to describe.
+    """
     events, catalogue, graph = data.events, data.catalogue, data.catalogue.graph
     sessions, covered = int(events.ints("session").max(initial=-1)) + 1, int(catalogue.in_graph.sum())
     lines = [
@@ -37,11 +41,10 @@ def inspect(data: Dataset) -> str:
     if events.repeat_share:
         lines.append(f"Repeats  {events.repeat_share:.0%} of likes return to an item that the user had before")
     lines.append("")
-    obstacles = {name: model().obstacle(data) for name, model in MODELS.items()}
+    obstacles = {name: model().obstacle(data) for name, model in all_models().items()}
     for task in TASKS:
-        able = [name for name, model in MODELS.items() if task in model.tasks and not obstacles[name]]
-        lines.append(
-            f"{task:9}" + (", ".join(able) if task in supported_tasks(data) else f"needs {missing_for(task, data)}")
-        )
+        able = [name for name, model in all_models().items() if task.name in model.tasks and not obstacles[name]]
+        missing = task.missing(data)
+        lines.append(f"{task.name:9}" + (", ".join(able) if missing is None else f"needs {missing}"))
     lines += [f"Not {name}: {obstacle}" for name, obstacle in obstacles.items() if obstacle]
     return "\n".join(lines)

@@ -27,9 +27,9 @@ def load(
         store: The server's store, whose deletions, hidden items and changes to the catalogue then hold here too.
             By default the one beside the folder, if there is one. `"none"` reads the folder alone.
     """
-    ranker, metadata = read_model(Path(folder), device)
+    pipeline, metadata = read_model(Path(folder), device)
     provenance = Provenance(Path(folder).resolve(), metadata.version, find_store(Path(folder), store))
-    model = Recommender(replace(ranker, approximate=approximate), metadata, provenance)
+    model = Recommender(replace(pipeline, approximate=approximate), metadata, provenance)
     catch_up(model, Reporter())
     return model
 

@@ -11,7 +11,7 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, Jou
 from optuna.trial import TrialState
 
 from hoplight.errors import HoplightError
-from hoplight.models.settings import Range
+from hoplight.models.base.settings import Range
 
 # Optuna's own ten would be most of a short search.
 _RANDOM_TRIALS = 5

@@ -2,7 +2,6 @@
 
 import math
 import os
-import pkgutil
 import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,15 +10,17 @@ import polars as pl
 
 from hoplight.console import BarsOnly, Reporter
 from hoplight.data.dataset import Dataset
-from hoplight.data.tasks import Task
+from hoplight.data.metrics import LOWER_IS_BETTER
+from hoplight.ensemble.settings import all_models
 from hoplight.errors import HoplightError, missing_extra
 from hoplight.evaluation.files import check_destination, write_text
-from hoplight.evaluation.metrics import LOWER_IS_BETTER
-from hoplight.models.registry import MODELS
-from hoplight.models.settings import Settings
+from hoplight.models.base.settings import Settings
+from hoplight.query import TaskName
 from hoplight.training.run import Run
-from hoplight.workflows.choices import check_dataset, choose, seconds_of
-from hoplight.workflows.fit import fitted, random_source, validation_for, with_encoded_text
+from hoplight.workflows.choices import check_dataset, choose, random_source, seconds_of
+from hoplight.workflows.fit import with_encoded_text
+from hoplight.workflows.learn import import_code_of, validated
+from hoplight.workflows.validation import validation_for
 
 if TYPE_CHECKING:
     from hoplight.workflows.search import Search
@@ -32,14 +33,18 @@ class Tuning:
     """The best `settings`, and their `score` beside the `untuned` one. `trials` has every finished one, best first."""
 
     settings: Settings
-    task: Task
+    task: TaskName
     metric: str
     score: float
     untuned: float | None
     trials: pl.DataFrame
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a `.toml` file for `hoplight fit --settings`."""
+        """Writes the settings for `hoplight fit --settings`.
+
+        Args:
+            path: A `.toml` file.
+        """
         import tomli_w
 
         check_destination(path, (".toml",))
@@ -62,25 +67,35 @@ def tune(
     text_encoder: str | None = None,
     quiet: bool = False,
 ) -> Tuning:
-    """Searches `model`'s `search_space` until `time_budget` is spent or `trials` more have run.
+    """Searches a model's `search_space`, and gives the best settings.
 
-    The first trial is `model` as given, and the options that were set on it stay fixed. With a `study` file, the same
-    search carries on where it stopped.
+    Args:
+        data: The tables to learn from.
+        model: A model's name or settings. The first trial is the model as given, and what was set on it stays fixed.
+        time_budget: How long to search for: seconds, or text such as `"10m"`.
+        trials: The most trials to add.
+        task: The question to tune for. By default, what the data points to.
+        study: A file that remembers the trials, so that the same search carries on where it stopped.
+        seed: Picks the validation split, the trials and each model's start.
+        device: A PyTorch device, such as `"cuda"`.
+        text_encoder: The name or folder of a sentence-transformers model.
+        quiet: Say nothing.
     """
     check_dataset(data)
     if (time_budget is None and trials is None) or (trials is not None and trials < 1):
         raise HoplightError("Say when to stop: give a --time-budget such as 10m, or 1 or more --trials.")
     budget, reporter = seconds_of(time_budget), Reporter(quiet)
     base, chosen_task = choose(data, model, task)
-    held, exam = validation_for(with_encoded_text(data, text_encoder, reporter), base, chosen_task, random_source(seed))
-    if exam is None:
+    encoded = with_encoded_text(data, text_encoder, reporter)
+    evaluator = validation_for(encoded, base, chosen_task, random_source(seed)).evaluator
+    if evaluator is None:
         raise HoplightError("There is too little data to hold any out, so there is nothing to tune on.")
     name = _fingerprint(data, base, chosen_task, seed, text_encoder)
-    search = _search(base, study, name, exam.headline in LOWER_IS_BETTER, seed)
+    search = _search(base, study, name, evaluator.headline in LOWER_IS_BETTER, seed)
     resumed = f", after {len(search.finished)} earlier trials" if search.finished else ""
     reporter.say(f"Tuning {', '.join(search.space)} of {base.name} for `{chosen_task}`{resumed}.")
 
-    pkgutil.resolve_name(base.implementation)  # Or the first trial would seem as slow as importing PyTorch.
+    import_code_of(base)  # Or the first trial would seem as slow as importing PyTorch.
     deadline, count, failures, failure = time.monotonic() + budget, 0, 0, None
     while count < (trials or math.inf) and failures < _MOST_FAILURES and time.monotonic() + search.quickest < deadline:
         (trial, options), started, count = search.ask(), time.monotonic(), count + 1
@@ -88,19 +103,22 @@ def tune(
         run, score = Run(random_source(seed), BarsOnly(quiet), deadline), None
         try:
             settings = _changed(base, options).for_task(chosen_task)
-            result = exam.mark(fitted(held.train, settings, chosen_task, exam, run, device)).summary[exam.headline]
+            trained, fitted = validated(encoded, settings, [chosen_task], run, device)
+            result = (fitted.unseen or evaluator).evaluate(trained).summary[evaluator.headline]
         except HoplightError as error:
             outcome, failure, failures = f"failed: {error}", error, failures + 1
         else:
             score, failures = None if run.out_of_time else result, 0
-            outcome = "was cut short, and does not count" if score is None else f"{exam.headline} {score:.4f}"
+            outcome = "was cut short, and does not count" if score is None else f"{evaluator.headline} {score:.4f}"
         search.tell(trial, options, score, time.monotonic() - started)
         reporter.say(f"Trial {trial.number} ({_listed(options) or 'untuned'}) {outcome}")
     if not (finished := search.finished):
         raise failure or HoplightError("The time ran out during the first trial. Give a longer --time-budget.")
-    rows = [{"trial": one.number, exam.headline: one.score, "seconds": one.seconds, **one.options} for one in finished]
+    rows = [
+        {"trial": one.number, evaluator.headline: one.score, "seconds": one.seconds, **one.options} for one in finished
+    ]
     return Tuning(
-        _changed(base, finished[0].options), chosen_task, exam.headline, finished[0].score,
+        _changed(base, finished[0].options), chosen_task.name, evaluator.headline, finished[0].score,
         next((one.score for one in finished if not one.options), None), pl.DataFrame(rows, infer_schema_length=None),
     )  # fmt: skip
 
@@ -109,7 +127,7 @@ def _search(
     base: Settings, file: str | os.PathLike[str] | None, name: str, is_lower_better: bool, seed: int
 ) -> "Search":
     if not base.search_space:
-        tunable = ", ".join(name for name, model in MODELS.items() if model.search_space)
+        tunable = ", ".join(name for name, model in all_models().items() if model.search_space)
         raise HoplightError(f"{base.name} has no search space. Choose from: {tunable}.")
     space = {option: values for option, values in base.search_space.items() if option not in base.model_fields_set}
     if not space:

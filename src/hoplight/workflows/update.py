@@ -22,9 +22,7 @@ from hoplight.store.changes import Backlog, changes_between, item_values_of, wit
 from hoplight.store.histories import as_dataset
 from hoplight.tables import ItemSource, as_id
 from hoplight.training.run import Run
-from hoplight.workflows.choices import seconds_of
-from hoplight.workflows.drift import update_calibrated
-from hoplight.workflows.fit import random_source
+from hoplight.workflows.choices import random_source, seconds_of
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ def update(
     both, fresh = _with_batches(held.with_catalogue(catalogue), batches)
     run.reporter.say(_summary(model.data, both, int(fresh.sum()), sum(len(batch.events) for batch in batches)))
     if fresh.any():
-        updated.amend(calibrations=update_calibrated(updated.ranker, updated.metadata.calibrations, both, fresh, run))
+        updated.learn(both, fresh, run)
     elif both.events.rows is not model.data.events.rows or catalogue is not model.data.catalogue:
         updated.reindex(both)
     updated.amend(masked_users=[], version=None)

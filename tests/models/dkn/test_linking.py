@@ -2,8 +2,8 @@ import polars as pl
 import pytest
 
 import hoplight
+from hoplight.features.tokens import tokenize
 from hoplight.models.dkn.linking import link
-from hoplight.models.tokens import tokenize
 
 NAMES = {
     "ny": "New_York",

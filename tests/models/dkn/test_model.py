@@ -81,7 +81,7 @@ def test_the_shortlist_finds_what_only_the_matches_favour(where):
         "interactions": pl.DataFrame({"user": rng.integers(50, size=400), "item": rng.integers(count, size=400)}),
     }
     model = planted.fit("dkn", given)
-    network = model.ranker.model.network
+    network = model.pipeline.best_member.network
     network.load_state_dict(network.state_dict() | {"match_weights": torch.full((4,), 20.0), "scale": torch.zeros(())})
     namesakes = model.recommend(history=[7], k=2 if where else 5, where=where)["item"].cast(int)
     assert (namesakes % 500 == 7).all()

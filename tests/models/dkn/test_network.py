@@ -6,6 +6,7 @@ import torch
 
 import hoplight
 from hoplight.data.ragged import Ragged
+from hoplight.data.tasks import FEED
 from hoplight.models.dkn import reading
 from hoplight.models.dkn.embedding import Translation, embed
 from hoplight.models.dkn.reading import encode, logits_of
@@ -75,7 +76,7 @@ def test_values_and_gradients_match_the_equations(options, monkeypatch):
     settings = hoplight.DKN(preset="paper", dim=3, entity_dim=3, filters=2, hidden=4, **{"title_length": 5} | options)
     given = planted.tables(users=6)
     given["graph"] = given["graph"][3:]
-    model = create(settings, hoplight.Dataset(**given), "feed")
+    model = create(settings, hoplight.Dataset(**given), FEED)
     model.network = network = model.build().double().eval()
     for weights in (network.words, network.entities):
         weights.data.normal_()

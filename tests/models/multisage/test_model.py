@@ -126,21 +126,30 @@ def two_facets():
     return {"interactions": pl.DataFrame(likes, schema=["user", "item"], orient="row"), "items": table}
 
 
+def facet_precision(model, shift, has_context):
+    """The share of listed items that have the facet `shift` places from the query's own, which its context names.
+
+    The items that share both facets are left out, since they would be right under either.
+    """
+    hits = []
+    for name, facet in (("colour=c", lambda item: item % 8), ("shape=s", lambda item: item // 8 % 8)):
+        queries = [
+            {"item": item, "exclude": range(item % 64, 256, 64)}
+            | ({"context": f"{name}{(facet(item) + shift) % 8}"} if has_context else {})
+            for item in range(64)
+        ]
+        lists = model.recommend(queries, k=10).select("query", "item")
+        hits.append(np.mean([facet(int(item)) == (facet(query) + shift) % 8 for query, item in lists.rows()]))
+    return min(hits) if has_context else max(hits)
+
+
 @pytest.mark.parametrize("context_bonus", [0.0, 0.3])
 def test_a_context_steers_to_its_facet(context_bonus):
-    """The items that share both facets are left out, since they would be right under either."""
     model = planted.fit("multisage", two_facets(), dim=32, epochs=2, context_bonus=context_bonus)
-    for name, facet in (("colour=c", lambda item: item % 8), ("shape=s", lambda item: item // 8 % 8)):
-        for shift in (0, 3):
-            queries = [
-                {"item": item, "context": f"{name}{(facet(item) + shift) % 8}", "exclude": range(item % 64, 256, 64)}
-                for item in range(64)
-            ]
-            lists = model.recommend(queries, k=10)
-            precision = np.mean(
-                [facet(int(item)) == (facet(query) + shift) % 8 for query, item in lists.select("query", "item").rows()]
-            )
-            assert precision >= (0.8 if shift == 0 or context_bonus else 0.2)
+    assert facet_precision(model, 0, has_context=True) >= 0.8
+    foreign = facet_precision(model, 3, has_context=True)
+    # The network is never trained on a context that the item lacks. It must still beat chance and the plain query.
+    assert foreign >= (0.8 if context_bonus else max(2 / 8, 3 * facet_precision(model, 3, has_context=False)))
 
 
 def test_an_items_contexts_are_listed_with_reasons_that_name_them():

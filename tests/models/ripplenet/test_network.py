@@ -6,9 +6,9 @@ import torch
 
 import hoplight
 from hoplight.data.ragged import Ragged
-from hoplight.models.layers import Candidates, pick
 from hoplight.models.ripplenet.network import RippleNetwork
 from hoplight.models.ripplenet.ripples import draw_ripples
+from hoplight.nn.layers import Candidates, pick
 from tests import planted
 
 USERS, HOPS, MEMORIES, NODES, RELATIONS = 3, 3, 4, 11, 5

@@ -11,9 +11,10 @@ from scipy.sparse import csr_array
 import hoplight
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.models.layers import pick
+from hoplight.data.tasks import NEXT
 from hoplight.models.srgnn.graphs import matrix_count, session_graphs, transition_counts
 from hoplight.models.srgnn.network import SessionNetwork
+from hoplight.nn.layers import pick
 from tests import planted
 
 SESSIONS = [[0, 1, 2, 1, 3], [4], [5, 5, 0], [0, 1, 0, 1, 0, 2]]
@@ -90,11 +91,11 @@ def test_values_and_gradients_match_the_equations(readout, edges, steps):
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_the_loss_is_the_cross_entropy_of_the_served_scores(preset):
-    model = planted.fit("srgnn", planted.tables(users=30), preset=preset, low_precision=False).ranker.model
+    model = planted.fit("srgnn", planted.tables(users=30), preset=preset, low_precision=False).pipeline.best_member
     model._is_trained[:] = True
     model.forget()
     sessions, targets = ragged(SESSIONS), np.array([1, 9, 0, 7])
-    scores = model.score(QueryBatch.of("next", sessions), model.data.catalogue.everything)
+    scores = model.score(QueryBatch.of(NEXT, sessions), model.data.catalogue.everything)
     expected = torch.nn.functional.cross_entropy(torch.tensor(scores), torch.tensor(targets))
     assert model._loss(sessions, targets, None, np.random.default_rng(0)).item() == pytest.approx(
         expected.item(), rel=1e-4

@@ -4,16 +4,16 @@ from abc import abstractmethod
 
 from hoplight.data.arrays import Bools
 from hoplight.data.dataset import Dataset
-from hoplight.models.contract import Model, S
+from hoplight.models.base.model import Model, S
 from hoplight.training.run import Run
 
-Ladder = tuple[tuple[float, ...], int]
+Grid = tuple[tuple[float, ...], int]
 """An option's values in rising order, and the position to start from."""
 
 
 class Baseline(Model[S]):
     @abstractmethod
-    def ladders(self) -> dict[str, Ladder]:
+    def grids(self) -> dict[str, Grid]:
         """The options that validation may choose, in the order to try them."""
 
     @abstractmethod
@@ -28,28 +28,28 @@ class Baseline(Model[S]):
         return float(getattr(self.settings, name))
 
     def fit(self, run: Run) -> None:
-        ladders = {name: ladder for name, ladder in self.ladders().items() if getattr(self.settings, name) is None}
-        self.settings = self.settings.model_copy(update={name: rungs[at] for name, (rungs, at) in ladders.items()})
+        grids = {name: grid for name, grid in self.grids().items() if getattr(self.settings, name) is None}
+        self.settings = self.settings.model_copy(update={name: values[at] for name, (values, at) in grids.items()})
         self.compute()
-        if run.validate is None or not ladders:
+        if run.validate is None or not grids:
             return
         best = run.validate()
-        for name, (rungs, start) in ladders.items():
+        for name, (values, start) in grids.items():
             at = start
             for direction in (-1, 1):
-                while 0 <= at + direction < len(rungs) and not run.out_of_time:
-                    self._set(name, rungs[at + direction])
+                while 0 <= at + direction < len(values) and not run.out_of_time:
+                    self._set(name, values[at + direction])
                     if (score := run.validate()) <= best:
                         break
                     at, best = at + direction, score
                 if at != start:
                     break
-            self._set(name, rungs[at])
+            self._set(name, values[at])
 
     def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
-        self.adopt(data)
+        self.reindex(data)
 
-    def adopt(self, data: Dataset) -> None:
+    def reindex(self, data: Dataset) -> None:
         self.data = data
         self.compute()
 

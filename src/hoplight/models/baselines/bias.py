@@ -5,7 +5,7 @@ import polars as pl
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.queries import QueryBatch
-from hoplight.models.baselines.base import Baseline, Ladder
+from hoplight.models.baselines.base import Baseline, Grid
 from hoplight.models.baselines.config import Bias
 
 _SWEEPS = 12
@@ -16,7 +16,7 @@ class BiasModel(Baseline[Bias]):
 
     general_reason = "Rated highly"
 
-    def ladders(self) -> dict[str, Ladder]:
+    def grids(self) -> dict[str, Grid]:
         return {"l2": ((0.5, 1.5, 5.0, 15.0, 50.0), 2)}
 
     def compute(self) -> None:

@@ -1,23 +1,27 @@
 """The baselines' settings. An option left at None is chosen on validation."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from pydantic import Field
 
-from hoplight.models.settings import Range, Settings, lacks_order, lacks_ratings
+from hoplight.models.base.settings import Range, Settings, lacks_order, lacks_ratings
+from hoplight.query import TaskName
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
-    from hoplight.data.tasks import Task
 
-_RANKING_TASKS: "tuple[Task, ...]" = ("click", "feed", "next", "related")
+_RANKING_TASKS: tuple[TaskName, ...] = ("click", "feed", "next", "related")
 
 
-class Popular(Settings):
+class BaselineSettings(Settings):
+    is_baseline = True
+
+
+class Popular(BaselineSettings):
     """The items that most people liked, lately."""
 
     name = "popular"
-    implementation = "hoplight.models.baselines.popular:PopularModel"
+    is_personal = False
     tasks = _RANKING_TASKS
     search_space = {"half_life": Range(0.003, 10.0, log=True)}
 
@@ -25,7 +29,7 @@ class Popular(Settings):
     """The share of the log after which a like counts half."""
 
 
-class HistorySettings(Settings):
+class HistorySettings(BaselineSettings):
     """For models that add up a similarity over the history."""
 
     tasks = _RANKING_TASKS
@@ -40,7 +44,6 @@ class ItemKNN(HistorySettings):
     """The items that the same people liked."""
 
     name = "itemknn"
-    implementation = "hoplight.models.baselines.itemknn:ItemKNNModel"
     search_space = {"neighbours": Range(10, 1000, log=True), "shrink": Range(0.1, 300.0, log=True)}
 
     neighbours: int = Field(default=200, ge=1, le=10_000)
@@ -53,7 +56,6 @@ class SessionPopular(HistorySettings):
     """The session's own items, by how often and how lately they were clicked, and then the popular ones."""
 
     name = "spop"
-    implementation = "hoplight.models.baselines.sessions:SessionPopularModel"
     tasks = ("next",)
     search_space = {"decay": Range(0.1, 1.0)}
 
@@ -65,7 +67,6 @@ class Rules(HistorySettings):
     """The items that tend to follow the latest clicks."""
 
     name = "rules"
-    implementation = "hoplight.models.baselines.sessions:RulesModel"
     tasks = ("next", "feed", "related")
     search_space = {"reach": Range(1, 50, log=True), "neighbours": Range(20, 1000, log=True)}
 
@@ -82,7 +83,6 @@ class EASE(HistorySettings):
     """A linear auto-encoder with a closed-form solution."""
 
     name = "ease"
-    implementation = "hoplight.models.baselines.ease:EASEModel"
     citation = "Steck, Embarrassingly Shallow Autoencoders for Sparse Data, WWW 2019"
     search_space = {"l2": Range(3.0, 30_000.0, log=True)}
 
@@ -108,7 +108,6 @@ class Content(HistorySettings):
     """The items whose graph neighbours, attributes and words resemble the history's."""
 
     name = "content"
-    implementation = "hoplight.models.baselines.content:ContentModel"
     takes_context = True
     search_space = {"popularity": Range(1e-5, 0.3, log=True)}
 
@@ -117,17 +116,19 @@ class Content(HistorySettings):
     words: float | None = Field(default=None, ge=0)
     """The weight of shared words, beside that of shared nodes and of the items' vectors."""
 
+    def for_large_data(self) -> None:
+        return None
+
     def obstacle(self, data: "Dataset") -> str | None:
         if data.catalogue.has_features:
             return None
         return "it needs titles, text or attributes in `items`, or a `graph`"
 
 
-class Factorisation(Settings):
+class Factorisation(BaselineSettings):
     """Bayesian matrix factorisation that also uses who rated what, and the items' attributes."""
 
     name = "factorisation"
-    implementation = "hoplight.models.baselines.factorisation:FactorisationModel"
     tasks = ("rating", "feed")
     search_space = {"dim": Range(4, 48, log=True)}
 
@@ -138,6 +139,9 @@ class Factorisation(Settings):
     draws: int = Field(default=48, ge=1, le=1000)
     """The draws that are kept and averaged."""
 
+    def for_large_data(self) -> Self:
+        return self.model_copy(update={"sweeps": 40, "draws": 8})
+
     def memory(self, data: "Dataset") -> tuple[float, str]:
         width = self.dim * min(self.draws, self.sweeps)
         return 12.0 * (len(data.users) + len(data.catalogue)) * width, "`draws` or `dim`"
@@ -146,11 +150,10 @@ class Factorisation(Settings):
         return lacks_ratings(data)
 
 
-class Bias(Settings):
+class Bias(BaselineSettings):
     """The mean rating, plus an offset for the user and one for the item."""
 
     name = "bias"
-    implementation = "hoplight.models.baselines.bias:BiasModel"
     tasks = ("rating", "feed")
     search_space = {"l2": Range(0.3, 100.0, log=True)}
 

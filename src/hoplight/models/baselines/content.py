@@ -5,11 +5,12 @@ from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.queries import QueryBatch
-from hoplight.models.baselines.base import Ladder
+from hoplight.features.evidence import Evidence
+from hoplight.features.item_content import ItemContent
+from hoplight.models.baselines.base import Grid
 from hoplight.models.baselines.config import Content
 from hoplight.models.baselines.history import HistoryModel
-from hoplight.models.contract import Evidence
-from hoplight.models.features import ItemFeatures, dense_profile_dots, profile_dots
+from hoplight.nn.matrices import dense_profile_dots, profile_dots
 
 
 class ContentModel(HistoryModel[Content]):
@@ -18,14 +19,14 @@ class ContentModel(HistoryModel[Content]):
     Under a context, the items that have it gain 1, and so come first.
     """
 
-    def ladders(self) -> dict[str, Ladder]:
-        return super().ladders() | {"words": ((0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0), 3)}
+    def grids(self) -> dict[str, Grid]:
+        return super().grids() | {"words": ((0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0), 3)}
 
     def react_to(self, option: str) -> None:
         """No option changes the features."""
 
     def compute(self) -> None:
-        self._features = ItemFeatures(self.data.catalogue)
+        self._features = ItemContent(self.data.catalogue)
         self._has_features = self._features.has_any
 
     def has_signal(self) -> Bools:

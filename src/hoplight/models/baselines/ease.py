@@ -7,9 +7,10 @@ from scipy.sparse import csr_array
 from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.errors import HoplightError
-from hoplight.models.baselines.base import Ladder
+from hoplight.features.cooccurrence import like_matrix
+from hoplight.models.baselines.base import Grid
 from hoplight.models.baselines.config import EASE
-from hoplight.models.baselines.history import HistoryModel, like_matrix
+from hoplight.models.baselines.history import HistoryModel
 from hoplight.training.run import Run
 
 _BLOCK_ROWS = 1024
@@ -20,8 +21,8 @@ class EASEModel(HistoryModel[EASE]):
 
     _gram: Floats | None = None
 
-    def ladders(self) -> dict[str, Ladder]:
-        history = super().ladders()
+    def grids(self) -> dict[str, Grid]:
+        history = super().grids()
         return {"decay": history["decay"], "l2": ((10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4, 3e4), 3)} | history
 
     def fit(self, run: Run) -> None:
@@ -29,7 +30,7 @@ class EASEModel(HistoryModel[EASE]):
         super().fit(run)
         self._gram = None
 
-    def adopt(self, data: Dataset) -> None:
+    def reindex(self, data: Dataset) -> None:
         same_events, self.data = data.events.rows is self.data.events.rows, data
         if not same_events:
             self.compute()

@@ -5,11 +5,12 @@ import numpy as np
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
+from hoplight.features.evidence import Evidence
+from hoplight.features.item_content import ItemContent
+from hoplight.models.base.model import Model
+from hoplight.models.base.ratings import Factors, has_ratings, rating_matrix
 from hoplight.models.baselines.config import Factorisation
 from hoplight.models.baselines.gibbs import Side
-from hoplight.models.contract import Evidence, Model
-from hoplight.models.features import ItemFeatures
-from hoplight.models.ratings import Factors, has_ratings, rating_matrix
 from hoplight.training.run import Run
 
 _BURN_IN_SHARE = 0.2
@@ -28,7 +29,7 @@ class FactorisationModel(Model[Factorisation]):
         mean, spread = (self._matrix.data.mean(), self._matrix.data.std() or 1.0) if self._matrix.nnz else (0.0, 1.0)
         standard = self._matrix.astype(np.float64)
         standard.data = (standard.data - mean) / spread
-        attributes = ItemFeatures(catalogue).nodes
+        attributes = ItemContent(catalogue).nodes
         users, items = (
             Side(standard, None, settings.dim, rng),
             Side(standard.T.tocsr(), attributes, settings.dim, rng),
@@ -65,11 +66,7 @@ class FactorisationModel(Model[Factorisation]):
         scales = np.concatenate([[0, deviations[:, 0].mean()], deviations[:, 1:].ravel() / np.sqrt(count)])
         self.restore({"users": np.column_stack(user_parts), "items": np.column_stack(item_parts), "scales": scales})
 
-    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
-        self.data = data
-        self.fit(run)
-
-    def adopt(self, data: Dataset) -> None:
+    def reindex(self, data: Dataset) -> None:
         self.data, state = data, self.state()
         for name, size in (("users", len(data.users) + 1), ("items", len(data.catalogue))):
             known = state[name][:-1] if name == "users" else state[name]

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from hoplight.data.arrays import Floats, Ints
-from hoplight.kernels import kernel
-from hoplight.models.features import side_by_side
+from hoplight.data.kernels import kernel
+from hoplight.features.item_content import side_by_side
 
 _PRIOR_RATE = 0.5
 

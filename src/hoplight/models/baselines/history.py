@@ -7,18 +7,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Bools, Floats, Ints
-from hoplight.data.events import Events
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.models.baselines.base import Baseline, Ladder
+from hoplight.features.evidence import Evidence, strongest
+from hoplight.models.baselines.base import Baseline, Grid
 from hoplight.models.baselines.config import HistorySettings
-from hoplight.models.contract import Evidence, strongest
-from hoplight.models.features import averages
+from hoplight.nn.matrices import averages
 
 H = TypeVar("H", bound=HistorySettings)
-
-# An owner's pairs grow with the square of their history, and a crawler's would swamp everyone else's.
-LONGEST_HISTORY = 2000
 
 
 class HistoryModel(Baseline[H]):
@@ -35,7 +31,7 @@ class HistoryModel(Baseline[H]):
     def evidence(self, source: int, item: int, weight: float) -> Evidence:
         return Evidence(source, weight, link="goes with")
 
-    def ladders(self) -> dict[str, Ladder]:
+    def grids(self) -> dict[str, Grid]:
         decays = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 1.0)
         return {
             "decay": (decays, 4) if self.data.events.ordered else ((1.0,), 0),
@@ -63,7 +59,7 @@ class HistoryModel(Baseline[H]):
         one_each = csr_array(
             (weights.data, sources, np.arange(len(sources) + 1)), shape=(len(sources), weights.shape[1])
         )
-        shares = self.similarity(one_each, items[None]) * ((sources[:, None] != items) | (query.task == "next"))
+        shares = self.similarity(one_each, items[None]) * ((sources[:, None] != items) | query.task.allows_repeats)
         return [
             [self.evidence(int(sources[j]), int(item), float(column[j])) for j in strongest(column)]
             for item, column in zip(items, shares.T, strict=True)
@@ -71,10 +67,3 @@ class HistoryModel(Baseline[H]):
 
     def _weights(self, items: Ragged) -> csr_array:
         return averages(items, len(self.data.catalogue), self.option("decay") ** items.ages)
-
-
-def like_matrix(events: Events) -> csr_array:
-    """Owners by items."""
-    recent = events.histories.ages < LONGEST_HISTORY
-    likes = events.histories.filter(recent)
-    return csr_array((events.strengths[recent], likes.values, likes.offsets), shape=(len(likes), events.item_count))

@@ -1,18 +1,13 @@
 """Item-to-item nearest neighbours."""
 
-from itertools import pairwise
-
-import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Arrays, Floats, Ints
-from hoplight.data.ragged import Ragged
-from hoplight.kernels import as_ints, kernel
+from hoplight.features.cooccurrence import like_matrix
+from hoplight.features.evidence import Evidence
 from hoplight.models.baselines.config import ItemKNN
-from hoplight.models.baselines.history import H, HistoryModel, like_matrix
-from hoplight.models.contract import Evidence
-
-_BLOCK_PRODUCTS = 4_000_000
+from hoplight.models.baselines.history import H, HistoryModel
+from hoplight.nn.matrices import nearest_columns, sums_at
 
 
 class NeighbourModel(HistoryModel[H]):
@@ -39,51 +34,3 @@ class ItemKNNModel(NeighbourModel[ItemKNN]):
 
     def evidence(self, source: int, item: int, weight: float) -> Evidence:
         return Evidence(source, weight, link="liked by the same people as")
-
-
-def nearest_columns(likes: csr_array, most: int, shrink: float) -> csr_array:
-    by_item = likes.T.tocsr()
-    norms = np.sqrt((by_item * by_item).sum(axis=1))
-    # Blocks of about equal work keep the full item-by-item matrix from ever existing.
-    work = np.minimum(by_item.sign() @ np.diff(likes.indptr), likes.shape[1]).cumsum()
-    blocks = []
-    for start, end in pairwise([0, *np.flatnonzero(np.diff(work // _BLOCK_PRODUCTS)) + 1, len(work)]):
-        counts = by_item[start:end] @ likes
-        items = Ragged(counts.indptr, counts.indices).rows + start
-        counts.data *= (items != counts.indices) / (norms[items] * norms[counts.indices] + shrink)
-        keep_largest(counts, most)
-        blocks.append(counts.copy())
-    return csr_array(vstack(blocks))
-
-
-def keep_largest(matrix: csr_array, most: int) -> None:
-    for row in np.flatnonzero(np.diff(matrix.indptr) > most):
-        values = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
-        values[np.argpartition(values, -most)[:-most]] = 0
-    matrix.eliminate_zeros()
-
-
-def sums_at(weights: csr_array, matrix: csr_array, candidates: Ints) -> Floats:
-    """`weights @ matrix` at the candidates' columns, shaped as a model's scores are."""
-    sums = np.empty((weights.shape[0], candidates.shape[1]), np.float32)
-    parts = (weights.indptr.astype(np.int64), weights.indices.astype(np.int64), weights.data.astype(np.float32))
-    rows = matrix.indptr, matrix.indices, matrix.data
-    _sums_at(*parts, *rows, as_ints(candidates), np.zeros(matrix.shape[1], np.float32), sums)
-    return sums
-
-
-@kernel
-def _sums_at(
-    starts: Ints, sources: Ints, weights: Floats, offsets: Ints, columns: Ints, values: Floats,
-    candidates: Ints, totals: Floats, sums: Floats,
-) -> None:  # fmt: skip
-    for row in range(len(sums)):
-        for at in range(starts[row], starts[row + 1]):
-            for entry in range(offsets[sources[at]], offsets[sources[at] + 1]):
-                totals[columns[entry]] += weights[at] * values[entry]
-        wanted = candidates[row % len(candidates)]
-        for at in range(len(wanted)):
-            sums[row, at] = totals[wanted[at]]
-        for at in range(starts[row], starts[row + 1]):
-            for entry in range(offsets[sources[at]], offsets[sources[at] + 1]):
-                totals[columns[entry]] = 0

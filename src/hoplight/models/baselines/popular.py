@@ -4,7 +4,7 @@ import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.queries import QueryBatch
-from hoplight.models.baselines.base import Baseline, Ladder
+from hoplight.models.baselines.base import Baseline, Grid
 from hoplight.models.baselines.config import Popular
 
 
@@ -16,7 +16,7 @@ class PopularModel(Baseline[Popular]):
 
     general_reason = "Popular"
 
-    def ladders(self) -> dict[str, Ladder]:
+    def grids(self) -> dict[str, Grid]:
         timed = self.data.events.ordered or self.data.events.has("time")
         return {"half_life": ((0.01, 0.03, 0.1, 0.3, 1.0, 10.0), 4) if timed else ((1.0,), 0)}
 

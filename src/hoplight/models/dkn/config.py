@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from hoplight.models.settings import NetworkSettings, Numbers, Range
+from hoplight.models.base.settings import NetworkSettings, Numbers, Range
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
@@ -17,7 +17,6 @@ class DKN(NetworkSettings):
     """Clicks on items, even brand-new ones, from their titles and the entities in them."""
 
     name = "dkn"
-    implementation = "hoplight.models.dkn.model:DKNModel"
     tasks = ("click", "feed", "related")
     citation = "Wang et al., DKN: Deep Knowledge-Aware Network for News Recommendation, WWW 2018"
     presets = {

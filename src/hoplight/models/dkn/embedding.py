@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from hoplight.data.arrays import Ints
 from hoplight.data.graph import Edges
 from hoplight.models.dkn.config import Embedding
-from hoplight.models.layers import distinct, look_up, pick, relate, tensor, unit
+from hoplight.nn.layers import distinct, look_up, pick, relate, tensor, unit
 from hoplight.training.loop import Stage, in_batches, train
 from hoplight.training.optimisers import Adam
 from hoplight.training.run import Run
@@ -95,5 +95,5 @@ def embed(network: Translation, triples: tuple[Ints, Ints, Ints], epochs: int, r
         return [batch for _ in range(passes) for batch in in_batches(rng.permutation(len(heads)), _BATCH)]
 
     name = f"Trans{network.method[-1].upper()}"
-    optimiser = Adam(network.parameters(), _LEARNING_RATE, paces={network.matrices: 0.1})
+    optimiser = Adam(network.parameters(), _LEARNING_RATE, lr_scales={network.matrices: 0.1})
     train(network, Stage(name, batches, loss, optimiser, epochs, schedule=lambda progress: 1.5 - 1.4 * progress), run)

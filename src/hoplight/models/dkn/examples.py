@@ -7,7 +7,7 @@ import numpy as np
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.events import Events
 from hoplight.data.ragged import Ragged, spans
-from hoplight.models.examples import REPLAY
+from hoplight.training.examples import REPLAY
 from hoplight.training.loop import in_batches
 from hoplight.training.samplers import with_replay
 

@@ -6,7 +6,7 @@ import polars as pl
 from hoplight.data.arrays import Ints
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.ragged import Ragged, spans
-from hoplight.models.tokens import Tokens, tokenize
+from hoplight.features.tokens import Tokens, tokenize
 
 _CODE_WIDTH = 9
 _QUALIFIER = r"[\s_]*\([^()]*\)$"

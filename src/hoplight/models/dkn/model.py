@@ -14,8 +14,10 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.data.tasks import Task
-from hoplight.models.contract import Evidence, Scorer
+from hoplight.data.tasks import TaskSpec
+from hoplight.features.evidence import Evidence
+from hoplight.models.base.model import Scorer
+from hoplight.models.base.neural import EncodingModel
 from hoplight.models.dkn.config import DKN, LARGEST_BATCH
 from hoplight.models.dkn.embedding import Translation, around, embed
 from hoplight.models.dkn.examples import Examples, Impressions, click_lifts
@@ -24,11 +26,10 @@ from hoplight.models.dkn.postings import Postings
 from hoplight.models.dkn.reading import attend, encode, logits_of, match_weights, matches
 from hoplight.models.dkn.reasons import reasons
 from hoplight.models.dkn.titles import Titles
-from hoplight.models.examples import LikeBatch, Likes
-from hoplight.models.features import averages
-from hoplight.models.layers import distinct, look_up, pick, tensor
-from hoplight.models.neural import EncodingModel
-from hoplight.models.sparse import mix
+from hoplight.nn.layers import distinct, look_up, pick, tensor
+from hoplight.nn.matrices import averages
+from hoplight.nn.sparse import mix
+from hoplight.training.examples import LikeBatch, Likes
 from hoplight.training.loop import Stage, train
 from hoplight.training.losses import sampled_softmax
 from hoplight.training.optimisers import Adam
@@ -45,9 +46,9 @@ _BIAS_PRECISION = 8.0
 _TRUSTS = (0.1, 1.0)
 _AUC_SPREAD = 0.3
 _HELD_PER_TAUGHT = 1 / 9
-_FINE_PACE = 0.3
-_BIAS_PACE = 2.0
-_SCALAR_PACE = 10.0
+_FINE_LR_SCALE = 0.3
+_BIAS_LR_SCALE = 2.0
+_SCALAR_LR_SCALE = 10.0
 
 _Course = tuple[Callable[[np.random.Generator], Sequence[Any]], Callable[[Any], Tensor]]
 """A stage's batches, and their loss."""
@@ -58,7 +59,6 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
 
     def build(self) -> KnowledgeNetwork:
         catalogue = self.data.catalogue
-        self._earlier_words = self.titles.vocabulary if hasattr(self, "titles") else None
         self.titles: Titles = Titles(self.settings, catalogue)
         events, vectors = self.data.events, self.titles.features.vectors
         is_shown = events.ints("impression") >= 0
@@ -68,8 +68,11 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         sizes = len(self.titles.vocabulary) + 2, len(catalogue.graph.nodes), len(catalogue)
         return KnowledgeNetwork(self.settings, *sizes, 0 if vectors is None else vectors.shape[1])
 
+    def reindex(self, data: Dataset) -> None:
+        self._earlier_words = self.titles.vocabulary
+        super().reindex(data)
+
     def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
-        assert self._earlier_words is not None
         words, nodes = (
             self._earlier_words.encode(self.titles.vocabulary.ids),
             self.data.catalogue.node_origins(earlier.catalogue),
@@ -82,14 +85,14 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         has_impressions = events.has("impression") and events.has_refusals
         if fresh is None:
             self._start(run.within(0.3))
-        paces: dict[Tensor, float] = {network.biases: _BIAS_PACE, network.popularity: 1.0}
-        paces |= dict.fromkeys((network.scale, network.sharpness, network.match_weights), _SCALAR_PACE)
+        lr_scales: dict[Tensor, float] = {network.biases: _BIAS_LR_SCALE, network.popularity: 1.0}
+        lr_scales |= dict.fromkeys((network.scale, network.sharpness, network.match_weights), _SCALAR_LR_SCALE)
         if has_impressions and settings.pretraining_epochs:
-            paces = dict.fromkeys(network.parameters(), _FINE_PACE) | paces
+            lr_scales = dict.fromkeys(network.parameters(), _FINE_LR_SCALE) | lr_scales
             if fresh is None:
                 self._pretrain(run.within(0.6))
         batches, loss = self._impression_course(fresh) if has_impressions else self._like_course(fresh, True, run.rng)
-        optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, paces=paces)
+        optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, lr_scales=lr_scales)
         if fresh is None:
             epochs = settings.epochs if run.validate else min(settings.epochs, 4)
             stage = Stage("DKN", batches, loss, optimiser, epochs, settings.patience, settings.averaging)
@@ -194,7 +197,7 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         return mix(self.titles.contexts(), entities) if len(entities) else entities
 
     def encode(self, items: Ints) -> Tensor:
-        return encode(self.network, self.titles, self.remembered(self._contexts), items)
+        return encode(self.network, self.titles, self.cached(self._contexts), items)
 
     @property
     def _trust(self) -> float:
@@ -220,13 +223,13 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
                     scores[cells] += matches(self.network, self.titles, own, candidates[cells])
         return self._trust * scores + pick(table.offsets, candidates)
 
-    def retrievers(self, task: Task) -> list[tuple[Scorer, int]]:
+    def retrievers(self, task: TaskSpec) -> list[tuple[Scorer, int]]:
         """The mean of the history, and its latest item, each put forward what is nearest."""
         if not self.settings.residual:
             return []
         return [
             (partial(self._nearness, window), _SHORTLIST)
-            for window in ((1,) if task == "related" else (1, self.settings.history))
+            for window in ((1,) if task.starts_from_item else (1, self.settings.history))
         ]
 
     @torch.inference_mode()
@@ -238,7 +241,7 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         if self.settings.matches:
             columns = self.data.catalogue.places_among(candidates)
             for postings, weight in zip(
-                self.remembered(self._postings), match_weights(self.network).tolist(), strict=False
+                self.cached(self._postings), match_weights(self.network).tolist(), strict=False
             ):
                 postings.add_similarities(scores, self._trust * weight, histories, columns)
         return scores
@@ -248,7 +251,9 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
 
     def can_answer(self, queries: QueryBatch) -> Bools:
         # With impressions it has learned what draws a click from someone with no history, too.
-        return super().can_answer(queries) | (queries.task == "click" and self.task == "click") & (queries.users >= 0)
+        return super().can_answer(queries) | (queries.task.predicts_clicks and self.task.predicts_clicks) & (
+            queries.users >= 0
+        )
 
     @torch.inference_mode()
     def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:

@@ -11,9 +11,9 @@ from torch.nn.functional import max_pool2d
 
 from hoplight.data.arrays import Ints
 from hoplight.models.dkn.config import DKN
-from hoplight.models.layers import Dense, dropout, unit
-from hoplight.models.sparse import Sparse, mix
-from hoplight.training.products import linear
+from hoplight.nn.layers import Dense, dropout, unit
+from hoplight.nn.products import linear
+from hoplight.nn.sparse import Sparse, mix
 
 MATCHES = 4
 _ABSENT = -1e4

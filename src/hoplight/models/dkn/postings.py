@@ -3,8 +3,8 @@
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Floats, Ints
+from hoplight.data.kernels import as_ints, kernel
 from hoplight.data.ragged import Ragged
-from hoplight.kernels import as_ints, kernel
 
 # A commoner feature weighs little in a bag, and would take most of the time.
 _MOST_HOLDERS = 1000

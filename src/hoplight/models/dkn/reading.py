@@ -9,9 +9,9 @@ from hoplight.data.arrays import Ints
 from hoplight.data.ragged import Ragged
 from hoplight.models.dkn.network import KnowledgeNetwork
 from hoplight.models.dkn.titles import Titles
-from hoplight.models.features import averages, profile_dots
-from hoplight.models.layers import distinct, dropout, look_up, pick, pick_each, tensor
-from hoplight.models.sparse import Sparse, mix
+from hoplight.nn.layers import distinct, dropout, look_up, pick, pick_each, tensor
+from hoplight.nn.matrices import averages, profile_dots
+from hoplight.nn.sparse import Sparse, mix
 
 # Each similarity is brought to a like size, so that one learning rate suits all their weights.
 _TYPICAL_INVERSES = (10.0, 1.0, 4.0, 1.0)

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from hoplight.data.arrays import Floats, Ints
-from hoplight.models.contract import Evidence, strongest
+from hoplight.features.evidence import Evidence, bridge, connect, strongest
 from hoplight.models.dkn.titles import Titles
-from hoplight.models.paths import bridge, connect
 
 _UNTIED = "reads like"
 

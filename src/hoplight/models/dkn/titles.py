@@ -10,9 +10,10 @@ from hoplight.data.attributes import attribute_names
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
+from hoplight.features.item_content import ItemContent, tf_idf
 from hoplight.models.dkn.config import DKN
 from hoplight.models.dkn.linking import link
-from hoplight.models.features import ItemFeatures, averages, tf_idf
+from hoplight.nn.matrices import averages
 
 
 class Titles:
@@ -22,7 +23,7 @@ class Titles:
     """
 
     def __init__(self, settings: DKN, catalogue: Catalogue) -> None:
-        self.features = features = ItemFeatures(catalogue)
+        self.features = features = ItemContent(catalogue)
         tokens, graph, count = features.tokens, catalogue.graph, len(catalogue)
         shared = np.unique(features.words.indices)
         self.vocabulary = Vocabulary(tokens.vocabulary.ids.gather(shared))

@@ -1,10 +1,10 @@
 """GLocal-K's settings."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
-from hoplight.models.settings import NetworkSettings, Range, lacks_ratings
+from hoplight.models.base.settings import NetworkSettings, Range, lacks_ratings
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
@@ -16,7 +16,6 @@ class GLocalK(NetworkSettings):
     """Ratings, from the rating matrix alone."""
 
     name = "glocalk"
-    implementation = "hoplight.models.glocalk.model:GLocalKModel"
     tasks = ("rating", "feed")
     is_distributable = False
     citation = "Han et al., GLocal-K: Global and Local Kernels for Recommender Systems, CIKM 2021"
@@ -97,6 +96,9 @@ class GLocalK(NetworkSettings):
                 f"L-BFGS takes a matrix of at most {_MOST_FULL_BATCH_CELLS:,} cells, not {cells:,}; set optimiser=adam"
             )
         return lacks_ratings(data)
+
+    def for_large_data(self) -> Self:
+        return self
 
     def memory(self, data: "Dataset") -> tuple[float, str]:
         return 72.0 * (len(data.users) + len(data.catalogue) * self.twin + self.layers * self.dim) * self.dim, "`dim`"

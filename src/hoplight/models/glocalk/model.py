@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
-from hoplight.models.contract import Evidence
+from hoplight.features.evidence import Evidence
+from hoplight.models.base.neural import NeuralModel
+from hoplight.models.base.ratings import Factors, has_ratings, rating_matrix, ratings_of, rows_with_news
 from hoplight.models.glocalk.config import GLocalK
 from hoplight.models.glocalk.sides import Side
-from hoplight.models.neural import NeuralModel
-from hoplight.models.ratings import Factors, has_ratings, rating_matrix, ratings_of, rows_with_news
 from hoplight.training.loop import Stage, in_batches, on_change, train
 from hoplight.training.optimisers import LBFGS, Adam, Optimiser
 from hoplight.training.run import Run
@@ -135,7 +135,7 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
     @property
     def _leading_factors(self) -> Factors:
         """The first network's, unless the twin answers alone."""
-        return self.remembered(self._reading, int(self.network.twin_share == 1))[1]
+        return self.cached(self._reading, int(self.network.twin_share == 1))[1]
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         share, total = float(self.network.twin_share), np.zeros((len(queries), candidates.shape[1]), np.float32)
@@ -149,7 +149,7 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
 
     def _twin_scores(self, queries: QueryBatch, candidates: Ints) -> Floats:
         """The twin takes a user's ratings as its input, so new ones need only a forward pass."""
-        weights, factors = self.remembered(self._reading, 1)
+        weights, factors = self.cached(self._reading, 1)
         scores = factors.score(queries.users, candidates)
         for row, own in rows_with_news(queries, candidates):
             items, ratings = ratings_of(self._matrix, self.data.events, queries, row)

@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from hoplight.data.ragged import Ragged
 from hoplight.models.glocalk.config import GLocalK
-from hoplight.models.layers import pick
-from hoplight.models.sparse import dots, mix
-from hoplight.training.products import linear
+from hoplight.nn.layers import pick
+from hoplight.nn.products import linear
+from hoplight.nn.sparse import dots, mix
 
 _POSITION_DIM = 5
 

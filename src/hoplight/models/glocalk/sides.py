@@ -9,7 +9,7 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.ragged import Ragged
 from hoplight.models.glocalk.config import GLocalK
 from hoplight.models.glocalk.network import KernelAutoEncoder
-from hoplight.models.layers import tensor
+from hoplight.nn.layers import tensor
 from hoplight.training.loop import in_batches
 
 _CELLS_AT_ONCE = 16_000_000

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from hoplight.models.settings import Names, NetworkSettings, Range
+from hoplight.models.base.settings import Names, NetworkSettings, Range
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
@@ -14,7 +14,6 @@ class MultiSage(NetworkSettings):
     """Related items, through the users, sessions, attributes and entities that they share."""
 
     name = "multisage"
-    implementation = "hoplight.models.multisage.model:MultiSageModel"
     tasks = ("related", "feed")
     takes_context = True
     citation = (

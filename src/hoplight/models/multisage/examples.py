@@ -5,7 +5,7 @@ import numpy as np
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.graph import Edges
-from hoplight.models.examples import REPLAY
+from hoplight.training.examples import REPLAY
 from hoplight.training.samplers import with_replay
 
 _PAIRS_PER_ITEM = 4

@@ -7,10 +7,10 @@ from torch import Tensor
 from hoplight.data.arrays import Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
-from hoplight.models.decomposition import leading_axes
-from hoplight.models.features import ItemFeatures, side_by_side, tf_idf
-from hoplight.models.layers import unit
-from hoplight.models.sparse import mix
+from hoplight.features.item_content import ItemContent, side_by_side, tf_idf
+from hoplight.nn.decomposition import leading_axes
+from hoplight.nn.layers import unit
+from hoplight.nn.sparse import mix
 
 _OWNER_WEIGHT = 0.5
 
@@ -19,7 +19,7 @@ class Content:
     """`matrix` has a column for each word and node that two items share, and for each number of the items' vectors."""
 
     def __init__(self, data: Dataset) -> None:
-        self.features = features = ItemFeatures(data.catalogue)
+        self.features = features = ItemContent(data.catalogue)
         self._words, self._nodes = np.unique(features.words.indices), np.unique(features.nodes.indices)
         # The last column is empty, so that there is always one.
         blocks = features.words[:, self._words], features.nodes[:, self._nodes], features.vectors

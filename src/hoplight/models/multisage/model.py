@@ -13,38 +13,40 @@ from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.models.contract import Evidence
-from hoplight.models.features import averages
-from hoplight.models.layers import distinct, pick, tensor, unit
+from hoplight.features.contexts import holders, with_context_bonus
+from hoplight.features.evidence import Evidence
+from hoplight.models.base.neural import EncodingModel
 from hoplight.models.multisage.config import MultiSage
-from hoplight.models.multisage.contexts import context_type, default_types, holders, with_context_bonus
+from hoplight.models.multisage.contexts import context_type, default_types
 from hoplight.models.multisage.examples import draw_pairs, shared_contexts
 from hoplight.models.multisage.features import Content, item_features, principal_axes
 from hoplight.models.multisage.network import ContextNetwork, Triples
 from hoplight.models.multisage.reasons import Ties
 from hoplight.models.multisage.walks import Neighbours, walk
-from hoplight.models.neural import EncodingModel
-from hoplight.models.sparse import mix
+from hoplight.nn.layers import distinct, pick, tensor, unit
+from hoplight.nn.matrices import averages
+from hoplight.nn.products import spare_rows, to_bfloat16
+from hoplight.nn.sparse import mix
 from hoplight.training.loop import Stage, in_batches, train
 from hoplight.training.optimisers import Adam
-from hoplight.training.products import rough, spare_rows
 from hoplight.training.run import Run
 
 _MEMBERS_READ = 32
 _LEAST_STEPS_PER_EPOCH = 20
-_SCALAR_PACE = 30.0
+_SCALAR_LR_SCALE = 30.0
 _POPULARITIES = (0.0, 0.01, 0.02, 0.03, 0.04, 0.05, 0.065, 0.08)
 _FEED_DECAY = 0.9
 
 
 class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     items_at_once = 512
+    has_index = True
+    _content: Content
 
     def build(self) -> ContextNetwork:
         contexts = default_types(self.data) if self.settings.contexts is None else self.settings.contexts
         self.settings = self.settings.model_copy(update={"contexts": contexts, "dim": self.settings.dim_for(self.data)})
-        self._earlier_content = getattr(self, "_content", None)
-        self._content: Content = Content(self.data)
+        self._content = Content(self.data)
         self._types = [context_type(self.data, name) for name in self.settings.contexts or ()]
         self._neighbours: list[Neighbours] | None = None
         self._features: Tensor | None = None
@@ -58,8 +60,7 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         return ContextNetwork(self.settings, self._content.matrix.shape[1], len(self.data.catalogue))
 
     def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
-        assert self._earlier_content is not None
-        return {"projection": self._content.origins(self._earlier_content)}
+        return {"projection": self._content.origins(Content(earlier))}
 
     @property
     def neighbours(self) -> list[Neighbours]:
@@ -100,8 +101,10 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
             pairs = draw_pairs(self.data, fresh, None if fresh is None else self._fresh_pairs, rng)
             return in_batches(pairs, min(settings.batch_size, max(32, len(pairs) // _LEAST_STEPS_PER_EPOCH)))
 
-        paces: dict[Tensor, float] = {weights: _SCALAR_PACE for weights in network.parameters() if weights.dim() == 0}
-        optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, paces=paces)
+        lr_scales: dict[Tensor, float] = {
+            weights: _SCALAR_LR_SCALE for weights in network.parameters() if weights.dim() == 0
+        }
+        optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, lr_scales=lr_scales)
         loss = partial(self._loss, run.rng)
         if fresh is not None:
             stage = Stage("MultiSage update", batches, loss, optimiser, 1, schedule=lambda at: (1 - at) / 2)
@@ -166,9 +169,11 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
             owners = np.nonzero(kept)[0]
             contexts, (through,) = distinct(own.contexts[egos][kept])
             # A context's features are the mean of a few of its items', so that a hub costs no more than any other.
-            features = rough(self._mean_features(kind.members.take(_filled(contexts), _MEMBERS_READ)), network.training)
+            features = to_bfloat16(
+                self._mean_features(kind.members.take(_filled(contexts), _MEMBERS_READ)), network.training
+            )
             triples.append(Triples(owners, near, through, features, own.shares[egos][kept]))
-        vectors: Tensor = network(rough(pick(self.features, _filled(ids)), network.training), places, triples)
+        vectors: Tensor = network(to_bfloat16(pick(self.features, _filled(ids)), network.training), places, triples)
         return vectors
 
     def _under(self, vectors: Tensor, nodes: Ints) -> Tensor:

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.ragged import Ragged
-from hoplight.models.layers import Dense, dropout, pick, pick_each, tensor, unit
 from hoplight.models.multisage.config import MultiSage
-from hoplight.models.sparse import pooled
-from hoplight.training.products import linear
+from hoplight.nn.layers import Dense, dropout, pick, pick_each, tensor, unit
+from hoplight.nn.products import linear
+from hoplight.nn.sparse import pooled
 
 _ATTENTION_DIM = 16
 _SLOPE = 0.2

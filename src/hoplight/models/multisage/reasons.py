@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hoplight.data.arrays import Floats, Ints
-from hoplight.models.contract import MOST_REASONS, Evidence, strongest
-from hoplight.models.features import ItemFeatures
+from hoplight.features.evidence import MOST_REASONS, Evidence, strongest
+from hoplight.features.item_content import ItemContent
 from hoplight.models.multisage.contexts import ContextType
 from hoplight.models.multisage.walks import Neighbours
 
@@ -23,7 +23,7 @@ _UNNAMED = {
 class Ties:
     """`names`, `types` and `neighbours` have an entry for each context type."""
 
-    features: ItemFeatures
+    features: ItemContent
     names: Sequence[str]
     types: Sequence[ContextType]
     neighbours: Sequence[Neighbours]

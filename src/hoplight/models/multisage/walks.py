@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoplight.data.arrays import Floats, Ints
-from hoplight.kernels import kernel
+from hoplight.data.kernels import kernel
 from hoplight.models.multisage.contexts import ContextType
 
 _Places = NDArray[np.uint32]

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
-from hoplight.models.settings import Names, NetworkSettings, Range
+from hoplight.models.base.settings import Names, NetworkSettings, Range
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
@@ -16,7 +16,6 @@ class RippleNet(NetworkSettings):
     """Preferences that spread from a history along the edges of a knowledge graph."""
 
     name = "ripplenet"
-    implementation = "hoplight.models.ripplenet.model:RippleNetModel"
     tasks = ("click", "feed", "next", "related")
     citation = "Wang et al., RippleNet: Propagating User Preferences on the Knowledge Graph, CIKM 2018"
     presets = {

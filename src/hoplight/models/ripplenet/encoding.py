@@ -11,12 +11,12 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.graph import Edges
 from hoplight.data.ragged import Ragged
 from hoplight.errors import unknown_name
-from hoplight.models.features import tf_idf
-from hoplight.models.layers import Candidates, distinct, look_up, pick, pick_each, tensor
+from hoplight.features.item_content import tf_idf
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.ripplenet.network import Memories, RippleNetwork
 from hoplight.models.ripplenet.ripples import RippleSets, draw_ripples
-from hoplight.models.sparse import Sparse, mix, pooled
+from hoplight.nn.layers import Candidates, distinct, look_up, pick, pick_each, tensor
+from hoplight.nn.sparse import Sparse, mix, pooled
 
 _ORDERED_SEEDS = 30
 _PRIOR_LIKES = 0.5

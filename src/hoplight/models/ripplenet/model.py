@@ -14,18 +14,19 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.data.tasks import Task
-from hoplight.models.contract import Evidence, Scorer
-from hoplight.models.examples import LikeBatch, Likes
-from hoplight.models.item_table import ItemTable
-from hoplight.models.layers import Candidates, distinct, pick, pick_each, tensor
-from hoplight.models.neural import NeuralModel
+from hoplight.data.tasks import TaskSpec
+from hoplight.features.evidence import Evidence
+from hoplight.models.base.model import Scorer
+from hoplight.models.base.neural import NeuralModel
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.ripplenet.encoding import Encoder, Items
 from hoplight.models.ripplenet.examples import LabelBatch, label_batches
 from hoplight.models.ripplenet.network import Memories, RippleNetwork
 from hoplight.models.ripplenet.reasons import evidence
 from hoplight.models.ripplenet.ripples import RippleSets
+from hoplight.nn.item_table import ItemTable
+from hoplight.nn.layers import Candidates, distinct, pick, pick_each, tensor
+from hoplight.training.examples import LikeBatch, Likes
 from hoplight.training.loop import Stage, train
 from hoplight.training.losses import sampled_softmax
 from hoplight.training.optimisers import Adam
@@ -35,7 +36,7 @@ from hoplight.training.samplers import Negatives
 _CELLS_AT_ONCE = 2_000_000
 _SHORTLIST = 200
 _SHRINK = 0.1
-_BIAS_PACE = 0.3
+_BIAS_LR_SCALE = 0.3
 
 
 class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
@@ -78,8 +79,8 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
             batches = partial(likes.batches, settings.batch_size)
             loss = partial(self._like_loss, likes, Negatives(events.like_counts, 0.5), run.rng)
         # A matrix moves every score at once, so it takes smaller steps than an item's vector does.
-        paces: dict[Tensor, float] = {network.mixers: 0.1, network.biases: _BIAS_PACE}
-        optimiser = Adam(network.parameters(), settings.learning_rate, paces=paces)
+        lr_scales: dict[Tensor, float] = {network.mixers: 0.1, network.biases: _BIAS_LR_SCALE}
+        optimiser = Adam(network.parameters(), settings.learning_rate, lr_scales=lr_scales)
         if fresh is None:
             epochs = settings.epochs if run.validate else min(settings.epochs, self.epochs_kept)
             stage = Stage("RippleNet", batches, loss, optimiser, epochs, settings.patience, settings.averaging)
@@ -151,7 +152,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         return self.network.remember(heads, sets.relations, tails, sets.reached)
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
-        items, everything = self.remembered(self.items), self.data.catalogue.everything
+        items, everything = self.cached(self.items), self.data.catalogue.everything
         step, parts = max(1, _CELLS_AT_ONCE // (candidates.shape[1] * self.settings.memories * 4)), []
         for start in range(0, len(queries), step):
             rows = np.arange(start, min(start + step, len(queries)))
@@ -164,18 +165,18 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
             parts.append(direct + self.network(self.memories(self.encoder.ripples(histories)), vectors))
         return torch.cat(parts)
 
-    def retrievers(self, task: Task) -> list[tuple[Scorer, int]]:
+    def retrievers(self, task: TaskSpec) -> list[tuple[Scorer, int]]:
         return [(self._direct_scores, _SHORTLIST)] if self.settings.hop_zero else []
 
     def _table(self) -> ItemTable:
-        items = self.remembered(self.items)
+        items = self.cached(self.items)
         return ItemTable(items.vectors, items.biases, self.data.catalogue.everything)
 
     @torch.inference_mode()
     def _direct_scores(self, queries: QueryBatch, candidates: Ints) -> Floats:
         """Hop 0 and the bias. Items that people know are scored by recent taste, and new ones by lasting taste."""
-        table, histories = self.remembered(self._table), queries.items.distinct().latest(self.settings.window)
-        sums = self.encoder.history_sums(self.network, self.remembered(self.items), histories)
+        table, histories = self.cached(self._table), queries.items.distinct().latest(self.settings.window)
+        sums = self.encoder.history_sums(self.network, self.cached(self.items), histories)
         recent, lasting = self.network.hop_zero(*sums).unbind(1)
         scores = table.scores(recent, candidates)
         if len(new := np.flatnonzero(~self.encoder.is_known[candidates[0]])):
@@ -183,7 +184,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         return scores.cpu().numpy()
 
     def item_vectors(self) -> Floats:
-        return self.remembered(self.items).vectors.cpu().numpy()
+        return self.cached(self.items).vectors.cpu().numpy()
 
     def can_answer(self, queries: QueryBatch) -> Bools:
         return queries.items.has_any(self._is_informative)
@@ -192,6 +193,4 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
     def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         history = query.items.distinct()
         sets = self.encoder.ripples(history)
-        return evidence(
-            self.network, self.encoder, self.remembered(self.items), history, sets, self.memories(sets), items
-        )
+        return evidence(self.network, self.encoder, self.cached(self.items), history, sets, self.memories(sets), items)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from hoplight.data.arrays import Bools, Ints
-from hoplight.models.layers import Candidates, dropout, pick, relate, tensor, unit
 from hoplight.models.ripplenet.config import RippleNet
+from hoplight.nn.layers import Candidates, dropout, pick, relate, tensor, unit
 
 _SPREAD = 0.17
 

@@ -7,12 +7,11 @@ import torch
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.ragged import Ragged
-from hoplight.models.contract import MOST_REASONS, Evidence, strongest
-from hoplight.models.layers import Candidates, pick, unit
-from hoplight.models.paths import connect, specificity
+from hoplight.features.evidence import MOST_REASONS, Evidence, connect, specificity, strongest
 from hoplight.models.ripplenet.encoding import Encoder, Items
 from hoplight.models.ripplenet.network import Memories, RippleNetwork
 from hoplight.models.ripplenet.ripples import RippleSets
+from hoplight.nn.layers import Candidates, pick, unit
 
 _CONSIDERED = 8
 _LONGEST_PATH = 4

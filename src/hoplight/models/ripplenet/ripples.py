@@ -9,8 +9,8 @@ import numpy as np
 
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.graph import Edges
+from hoplight.data.kernels import kernel
 from hoplight.data.ragged import Ragged
-from hoplight.kernels import kernel
 
 _HIGHEST_HASH = 2**63 - 1
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from hoplight.models.settings import NetworkSettings, Range, lacks_order
+from hoplight.models.base.settings import NetworkSettings, Range, lacks_order
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
@@ -14,7 +14,6 @@ class SRGNN(NetworkSettings):
     """The next click, from the graph of the session so far."""
 
     name = "srgnn"
-    implementation = "hoplight.models.srgnn.model:SRGNNModel"
     tasks = ("next", "feed", "related")
     citation = "Wu et al., Session-based Recommendation with Graph Neural Networks, AAAI 2019"
     presets = {
@@ -86,6 +85,9 @@ class SRGNN(NetworkSettings):
     """In the last epoch, the latest examples are drawn e to this power times as often as the oldest."""
     low_precision: bool = True
     """Trains in bfloat16 where the hardware has it."""
+
+    def pause_between_sessions(self) -> float:
+        return self.session_gap
 
     def obstacle(self, data: "Dataset") -> str | None:
         return lacks_order(data)

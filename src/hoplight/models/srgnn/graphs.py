@@ -6,9 +6,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Floats, Ints
+from hoplight.data.kernels import kernel
 from hoplight.data.ragged import Ragged
-from hoplight.kernels import kernel
-from hoplight.models.sparse import Sparse
+from hoplight.nn.sparse import Sparse
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,18 @@ from torch import Tensor
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged, spans
-from hoplight.models.contract import Block, Evidence, strongest
-from hoplight.models.item_table import ItemTable
-from hoplight.models.layers import distinct, look_up, pick, tensor
-from hoplight.models.neural import NeuralModel
-from hoplight.models.paths import connect
+from hoplight.features.evidence import Evidence, connect, strongest
+from hoplight.models.base.model import Block
+from hoplight.models.base.neural import NeuralModel
 from hoplight.models.srgnn.config import SRGNN
 from hoplight.models.srgnn.graphs import SessionGraphs, session_graphs, transition_counts
 from hoplight.models.srgnn.network import Reading, SessionNetwork
+from hoplight.nn.item_table import ItemTable
+from hoplight.nn.layers import distinct, look_up, pick, tensor
+from hoplight.nn.products import to_bfloat16
 from hoplight.training.loop import Stage, in_batches, rise_and_fall, train
 from hoplight.training.losses import log_partition
 from hoplight.training.optimisers import Adam
-from hoplight.training.products import rough
 from hoplight.training.run import Run
 from hoplight.training.samplers import Negatives, with_replay
 
@@ -29,12 +29,14 @@ _LEAST_STEPS = 1000
 _LEAST_STEPS_PER_EPOCH = 100
 _UNTRAINED_OFFSET = -100.0
 _REPLAY = 3
-_UPDATE_PACE = 0.25
+_UPDATE_LR_SCALE = 0.25
 _UPDATE_EPOCHS = 2
-_SCALAR_PACE = 5.0
+_SCALAR_LR_SCALE = 5.0
 
 
 class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
+    has_index = True
+
     def build(self) -> SessionNetwork:
         count = len(self.data.catalogue)
         self._is_trained = self.data.events.like_counts > 0
@@ -44,8 +46,8 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
     def _sequences(self) -> tuple[Ragged, Ints]:
         """The sessions, or for a feed the whole histories, and the event of each click."""
         events = self.data.events
-        rows = events.likes if self.task == "feed" else events.session_rows(self.settings.session_gap)
-        return Ragged(rows.offsets, events.ints("item")[rows.values]), rows.values
+        rows = events.likes if self.task.starts_from_user else events.session_rows(self.settings.session_gap)
+        return events.items_of(rows), rows.values
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
         settings, network = self.settings, self.network
@@ -64,8 +66,10 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             return self._loss(prefixes, sequences.values[batch], negatives, run.rng)
 
         is_authors = settings.optimiser == "adam"
-        paces: dict[Tensor, float] = dict.fromkeys((network.return_by_age, network.return_by_size), _SCALAR_PACE)
-        optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, not is_authors, paces)
+        lr_scales: dict[Tensor, float] = dict.fromkeys(
+            (network.return_by_age, network.return_by_size), _SCALAR_LR_SCALE
+        )
+        optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, not is_authors, lr_scales)
 
         def batches(order: Callable[[np.random.Generator], Ints]) -> Callable[[np.random.Generator], list[Ints]]:
             return lambda rng: in_batches(targets[order(rng)], size)
@@ -78,7 +82,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             self.epochs_kept = train(network, stage, run)
         else:
             mixed = batches(partial(with_replay, fresh[rows[targets]], _REPLAY))
-            gently = partial(_slowed, 0.1 if is_authors else _UPDATE_PACE)
+            gently = partial(_slowed, 0.1 if is_authors else _UPDATE_LR_SCALE)
             train(network, Stage("SR-GNN update", mixed, loss, optimiser, _UPDATE_EPOCHS, schedule=gently), run)
 
     def _loss(self, prefixes: Ragged, targets: Ints, negatives: Negatives | None, rng: np.random.Generator) -> Tensor:
@@ -102,7 +106,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
         else:
             rivals, offsets = pick(vectors, columns), pick(biases, columns) + tensor(corrections, biases)
         node_vectors = pick(vectors, nodes)
-        reading: Reading = network(rough(node_vectors, settings.low_precision), graphs)
+        reading: Reading = network(to_bfloat16(node_vectors, settings.low_precision), graphs)
         queries = network.queries(reading.sessions.to(vectors.dtype))
         target_logits = (queries * pick(vectors, wanted)).sum(1) + pick(biases, wanted)
         apart = Ragged(np.arange(len(targets) + 1), targets) if named is None else named
@@ -130,7 +134,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
         if not (usable := self._is_trained[sessions.values]).all():
             sessions = sessions.filter(usable)
         graphs = self._graphs(sessions.latest(self.settings.window))
-        return graphs, self.network(pick(self.remembered(self._table).vectors, graphs.nodes.values), graphs)
+        return graphs, self.network(pick(self.cached(self._table).vectors, graphs.nodes.values), graphs)
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         return self._against(*self._ask(queries), candidates)
@@ -138,7 +142,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
     def score_blocks(self, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
         with torch.inference_mode():
             sessions, nodes, bonuses = self._ask(queries)
-        is_rough = self.remembered(self._table).can_estimate(candidates)
+        is_rough = self.cached(self._table).can_estimate(candidates)
 
         @torch.inference_mode()
         def score(rows: Ints, wanted: Ints, roughly: bool = False) -> Floats:
@@ -153,17 +157,21 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
     @torch.inference_mode()
     def nearby(self, queries: QueryBatch, count: int) -> Ints:
         sessions, nodes, _ = self._ask(queries)
-        return np.hstack([self.remembered(self._table).index.nearest(sessions.cpu().numpy(), count), nodes.padded()])
+        return np.hstack([self.cached(self._table).index.nearest(sessions.cpu().numpy(), count), nodes.padded()])
 
     def _ask(self, queries: QueryBatch) -> tuple[Tensor, Ragged, Tensor | None]:
         """Each session's vector, its items, and the bonus for returning to each."""
         graphs, reading = self._read(queries)
-        return self.network.queries(reading.sessions), graphs.nodes, reading.bonuses if queries.task == "next" else None
+        return (
+            self.network.queries(reading.sessions),
+            graphs.nodes,
+            reading.bonuses if queries.task.allows_repeats else None,
+        )
 
     def _against(
         self, sessions: Tensor, nodes: Ragged, bonuses: Tensor | None, candidates: Ints, roughly: bool = False
     ) -> Tensor:
-        scores = self.remembered(self._table).scores(sessions, candidates, roughly)
+        scores = self.cached(self._table).scores(sessions, candidates, roughly)
         if bonuses is None:
             return scores
         rows, columns = nodes.rows, nodes.values
@@ -174,7 +182,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
         return scores
 
     def item_vectors(self) -> Floats:
-        return self.remembered(self._table).vectors.cpu().numpy()
+        return self.cached(self._table).vectors.cpu().numpy()
 
     def can_answer(self, queries: QueryBatch) -> Bools:
         return queries.items.has_any(self._is_trained)
@@ -188,11 +196,11 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             *torch.zeros(2, *last.shape).to(last)
         )
         terms = terms * network.queries(reading.sessions).norm() / reading.sessions.norm().clamp(min=1e-12)
-        by_click = (terms @ pick(self.remembered(self._table).vectors, items).T).cpu().numpy()
+        by_click = (terms @ pick(self.cached(self._table).vectors, items).T).cpu().numpy()
         sources = graphs.nodes.values
         shares = np.zeros((len(sources), len(items)))
         np.add.at(shares, graphs.clicks.values, by_click)
-        if reading.bonuses is not None and query.task == "next":
+        if reading.bonuses is not None and query.task.allows_repeats:
             shares += (sources[:, None] == items) * reading.bonuses.cpu().numpy()[:, None]
         return [
             [self._evidence(int(sources[node]), int(item), float(column[node])) for node in strongest(column)]
@@ -218,8 +226,8 @@ def _in_steps(epochs: int, progress: float) -> float:
     return float(0.1 ** ((progress * epochs + 1) // 3))
 
 
-def _slowed(pace: float, progress: float) -> float:
-    return pace * rise_and_fall(progress)
+def _slowed(lr_scale: float, progress: float) -> float:
+    return lr_scale * rise_and_fall(progress)
 
 
 def _tilted(lateness: Floats, tilt: float, rng: np.random.Generator) -> Ints:

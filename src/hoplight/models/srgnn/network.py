@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hoplight.models.layers import Dense, dropout, pick, tensor, unit
-from hoplight.models.sparse import mix
 from hoplight.models.srgnn.config import SRGNN
 from hoplight.models.srgnn.graphs import SessionGraphs, matrix_count
+from hoplight.nn.layers import Dense, dropout, pick, tensor, unit
+from hoplight.nn.sparse import mix
 
 _MOST_VISITS = 4
 _MOST_NODES = 12

@@ -1,0 +1,73 @@
+"""The commands that start from data."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hoplight.cli.options import READING, TABLE_FILES, Reading, Repeated, StorePlace, TableFiles, read_data, settings_of
+from hoplight.query import TaskName
+
+
+def inspect(data: Path, /, *, tables: TableFiles = TABLE_FILES, reading: Reading = READING) -> None:
+    """Say what was read, and which tasks and models the data supports.
+
+    Args:
+        data: An interactions file, or a folder of files named after the tables.
+    """
+    from hoplight.console import plain
+    from hoplight.workflows import inspect as workflow
+
+    print(plain(workflow.inspect(read_data(data, tables, reading, quiet=True))).plain)
+
+
+def fit(
+    data: Path,
+    /,
+    *,
+    out: Path,
+    model: str | None = None,
+    task: TaskName | None = None,
+    preset: str | None = None,
+    changes: Annotated[Repeated, Parameter(name="--set")] = None,
+    settings: Path | None = None,
+    text_encoder: str | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    time_budget: str | None = None,
+    resume: bool = False,
+    store: StorePlace = None,
+    quiet: bool = False,
+    tables: TableFiles = TABLE_FILES,
+    reading: Reading = READING,
+) -> None:
+    """Fit a model, and compare it with the baselines.
+
+    Args:
+        data: An interactions file, or a folder of files named after the tables.
+        out: The model folder to write.
+        model: A model's name; `hoplight inspect` lists those that suit the data.
+        task: The question to fit for. By default, what the data points to.
+        preset: `paper` for the published recipe.
+        changes: One of the model's settings, as in dim=128. Repeat it for each.
+        settings: A TOML file of settings, as `hoplight tune` writes.
+        text_encoder: The name or folder of a sentence-transformers model.
+        seed: The same seed gives the same model.
+        device: A PyTorch device, such as cuda.
+        time_budget: The most time to train for, such as 90s or 5m.
+        resume: Go on from the last checkpoint of the same command.
+        quiet: Say nothing, and skip the baselines.
+    """
+    from hoplight.recommender.folder import check_destination
+    from hoplight.training import distributed
+    from hoplight.workflows import fit as workflow
+
+    chosen = settings_of(model, preset, changes, settings)
+    with distributed.process_group(device) as own_device:
+        if distributed.is_first():
+            check_destination(out)
+        dataset = read_data(data, tables, reading, quiet or not distributed.is_first())
+        workflow.fit(
+            dataset, chosen, task=task, seed=seed, device=own_device,
+            time_budget=time_budget, text_encoder=text_encoder, quiet=quiet, out=out, resume=resume, store=store,
+        )  # fmt: skip

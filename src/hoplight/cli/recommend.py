@@ -1,0 +1,167 @@
+"""The commands that put questions to a model."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from hoplight.cli.options import READING, Reading, StorePlace, emit, tell
+from hoplight.cli.request import NO_REQUEST, RequestOptions
+from hoplight.errors import HoplightError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Count = Annotated[int, Parameter(name="-k")]
+
+
+def recommend(
+    model: Path,
+    /,
+    *,
+    request: RequestOptions = NO_REQUEST,
+    queries: Path | None = None,
+    out: Path | None = None,
+    store: StorePlace = None,
+    device: str = "cpu",
+    approximate: bool = False,
+    reading: Reading = READING,
+) -> None:
+    """Recommend items for a user, a history, a session or an item.
+
+    Args:
+        model: A model folder.
+        queries: A table of queries, with a column for any of the options from --user to --exclude.
+        out: A .csv, .parquet or .jsonl file to write.
+        device: A PyTorch device, such as cuda.
+        approximate: Search a very large catalogue by an index. It needs the `ann` extra.
+    """
+    from hoplight.tables import check_output
+    from hoplight.workflows.load import load
+
+    if out is not None:
+        check_output(out)
+    asked = _read("queries", queries, reading)
+    fields: Any = asdict(request) | {"candidates": _read("candidates", request.candidates, reading)}
+
+    def ask(local_device: str, some_queries: "pl.DataFrame | None") -> "pl.DataFrame":
+        return load(model, local_device, approximate, store=store).recommend(some_queries, **fields)
+
+    is_distributed = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    lists = _shared_out(ask, model, device, asked) if is_distributed else ask(device, asked)
+    if lists is not None:
+        show_lists(lists, out)
+
+
+def _shared_out(
+    ask: "Callable[[str, pl.DataFrame], pl.DataFrame]", model: Path, device: str, queries: "pl.DataFrame | None"
+) -> "pl.DataFrame | None":
+    """Under `torchrun`, each process answers a slice of the queries, and the first gets all the answers."""
+    import polars as pl
+
+    from hoplight.recommender.folder import current_version
+    from hoplight.training import distributed
+
+    if queries is None:
+        raise HoplightError("Several processes can only share out --queries. Start one for a single query.")
+    with distributed.process_group(device) as own_device:
+        digest = hashlib.sha256(queries.write_json().encode()).hexdigest()
+        distributed.check_same("model or queries", f"{current_version(model)} {digest}")
+        start, end = (len(queries) * at // distributed.size() for at in (distributed.rank(), distributed.rank() + 1))
+        own = ask(own_device, queries[start:end]).with_columns(pl.col("query") + start)
+        parts = distributed.from_each(own.write_ipc(None).getvalue())
+        return pl.concat(map(pl.read_ipc, parts)) if distributed.is_first() else None
+
+
+def contexts(
+    model: Path,
+    /,
+    *,
+    item: str,
+    most: int = 5,
+    k: Count = 5,
+    explain: bool = False,
+    out: Path | None = None,
+    store: StorePlace = None,
+) -> None:
+    """List an item's main contexts, with the related items under each.
+
+    Args:
+        model: A model folder.
+        item: The item.
+        most: The number of contexts.
+        k: The related items under each.
+        explain: Say why.
+        out: A .csv, .parquet or .jsonl file to write.
+    """
+    from hoplight.workflows.load import load
+
+    show_lists(load(model, store=store).contexts(item, most, k, explain), out)
+
+
+def predict(
+    model: Path,
+    pairs: Path,
+    /,
+    *,
+    out: Path | None = None,
+    store: StorePlace = None,
+    device: str = "cpu",
+    reading: Reading = READING,
+) -> None:
+    """Predict a rating or a click probability for each pair.
+
+    Args:
+        model: A model folder.
+        pairs: A table with item, and user or history.
+        out: A .csv, .parquet or .jsonl file to write.
+        device: A PyTorch device, such as cuda.
+    """
+    from hoplight.console import Reporter
+    from hoplight.tables import check_output
+    from hoplight.workflows.load import load
+
+    if out is not None:
+        check_output(out)
+    rows = load(model, device, store=store).predict(pairs, reading.options())
+    if fallbacks := rows["source"].str.starts_with("fallback").sum():
+        Reporter().say(f"The fallback answered {fallbacks:,} of {len(rows):,} rows, whose user or item is unknown.")
+    emit(rows, out)
+
+
+def show_lists(lists: "pl.DataFrame", out: Path | None) -> None:
+    import polars as pl
+
+    from hoplight.console import Reporter
+
+    if len(skipped := lists["skipped"].drop_nulls().explode().drop_nulls().unique(maintain_order=True)):
+        more = f" and {len(skipped) - 10:,} more" if len(skipped) > 10 else ""
+        Reporter().say(f"Skipped what the model does not know: {', '.join(skipped.head(10))}{more}.")
+    readable = lists.drop("paths", "skipped", strict=False)
+    if out is None and "paths" in lists.columns:
+        texts = pl.col("paths").list.eval(pl.element().struct.field("text")).list.join("\n")
+        readable = readable.with_columns(lists.select(reason=pl.when(texts != "").then(texts).otherwise("reason")))
+    dull = [
+        name
+        for name in ("query", "title")
+        if name in lists.columns and readable[name].n_unique() == 1 and not readable[name][0]
+    ]
+    emit(
+        lists if out and out.suffix.lower() in (".parquet", ".jsonl") else lists.drop("paths", strict=False),
+        out,
+        readable.drop(dull),
+    )
+
+
+def _read(table: str, path: Path | None, reading: Reading) -> "pl.DataFrame | None":
+    from hoplight.tables import read_table
+
+    if path is None:
+        return None
+    frame, report = read_table(table, path, reading.options())
+    tell([report], quiet=not report.notes)
+    return frame

@@ -1,0 +1,1 @@
+"""`auto`: several models put candidates forward, and one ranker orders them."""

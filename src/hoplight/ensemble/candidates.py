@@ -1,0 +1,84 @@
+"""Candidate generators: the cheap first stage, which picks a few hundred items from the catalogue."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.data.queries import QueryBatch
+from hoplight.ensemble.scoring import top_k
+from hoplight.models.base.model import Model, Scorer
+
+_LEAST_INDEXED = 20_000
+_NEARBY = 400
+
+
+@dataclass(frozen=True)
+class CandidateGenerator:
+    """Puts forward the `depth` items that `score` rates highest.
+
+    Attributes:
+        can_answer: The queries that it knows something about. For the others it puts the popular items forward.
+        model: The model, if `score` is its own. Its quicker ways with many queries and its index can then be used.
+    """
+
+    score: Scorer
+    depth: int
+    can_answer: Callable[[QueryBatch], Bools] | None = None
+    model: Model[Any] | None = None
+
+    def generate(self, data: Dataset, queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
+        """`B × max(k, depth)` items, filled up with -1."""
+        depth = max(k, self.depth)
+        is_answered = np.ones(len(queries), np.bool_) if self.can_answer is None else self.can_answer(queries)
+        if is_answered.all():
+            return self._best(data, queries, permitted, depth, approximate)
+        items = np.empty((len(queries), depth), np.int64)
+        answered, others = np.flatnonzero(is_answered), np.flatnonzero(~is_answered)
+        if len(answered):
+            items[answered] = self._best(data, queries.take(answered), permitted, depth, approximate)
+
+        def popularity(some: QueryBatch, candidates: Ints) -> Floats:
+            return np.tile(data.events.like_counts[candidates].astype(np.float32), (len(some), 1))
+
+        items[others], _ = top_k(popularity, queries.take(others), permitted, depth, len(data.catalogue))
+        return items
+
+    def _best(self, data: Dataset, queries: QueryBatch, permitted: Ints, depth: int, approximate: bool) -> Ints:
+        if self.model is None:
+            return top_k(self.score, queries, permitted, depth, len(data.catalogue))[0]
+        candidates = from_index(self.model, queries, permitted, depth) if approximate else permitted
+        return top_k(self.score, queries, candidates, depth, len(data.catalogue), self.model.score_blocks)[0]
+
+
+def from_index(model: Model[Any], queries: QueryBatch, permitted: Ints, k: int) -> Ints:
+    """Candidates that hold nearly all of each query's best `k`; or `permitted` itself, where an index would not pay.
+
+    A query whose filters bar most of what the index finds gets a scan after all.
+    """
+    item_count = len(model.data.catalogue)
+    depth = max(_NEARBY, 10 * k)
+    if not model.has_index or permitted.size < max(_LEAST_INDEXED, item_count // 2, 20 * depth):
+        return permitted
+    near = model.nearby(queries, depth)
+    near[permitted[0, np.searchsorted(permitted[0], near).clip(max=permitted.size - 1)] != near] = -1
+    near[queries.excluded.holds(near)] = -1
+    if len(short := np.flatnonzero((near >= 0).sum(axis=1) < max(k, depth // 2))):
+        near[short] = -1
+        near[short, :k], _ = top_k(model.score, queries.take(short), permitted, k, item_count, model.score_blocks)
+    return _distinct(near)
+
+
+def pooled(lists: Sequence[Ints]) -> Ints:
+    """For each query, the items of all the generators' lists, filled up with -1."""
+    return lists[0] if len(lists) == 1 else _distinct(np.hstack(lists))
+
+
+def _distinct(pool: Ints) -> Ints:
+    pool.sort(axis=1)
+    pool[:, 1:][pool[:, 1:] == pool[:, :-1]] = -1
+    pool = -np.sort(-pool, axis=1)
+    return pool[:, : max(1, (pool >= 0).sum(axis=1).max())]

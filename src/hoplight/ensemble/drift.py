@@ -1,0 +1,58 @@
+"""Keeping probabilities true through an update.
+
+Losses that compare items leave a model's scores free to shift and stretch as it trains on. The drift is measured on
+pairs of a user and an item drawn apart, whose labels no update has learned.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.data.queries import Pairs, QueryBatch
+from hoplight.data.tasks import CLICK
+from hoplight.ensemble.scoring import score_pairs
+from hoplight.training.run import Run
+
+_PROBED_OWNERS = 400
+_ITEMS_FOR_EACH = 16
+
+
+class Updatable(Protocol):
+    """A model or an ensemble."""
+
+    @property
+    def data(self) -> Dataset: ...
+    def can_answer(self, queries: QueryBatch) -> Bools: ...
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats: ...
+    def update(self, data: Dataset, fresh: Bools, run: Run) -> None: ...
+
+
+@dataclass(frozen=True)
+class Drift:
+    """`score after ≈ gain · score before + shift`."""
+
+    gain: float = 1.0
+    shift: float = 0.0
+
+
+def update_measuring_drift(model: Updatable, data: Dataset, fresh: Bools, run: Run) -> Drift:
+    events = model.data.events
+    labelled = np.flatnonzero(events.rows["label"].is_not_null().to_numpy() | (not events.has_refusals))
+    if not len(labelled):
+        model.update(data, fresh, run)
+        return Drift()
+    rng = np.random.default_rng(0)
+    owners = events.ints("owner")[rng.choice(labelled, _PROBED_OWNERS)]
+    queries = QueryBatch.of(CLICK, events.histories.take(owners), np.where(owners < events.user_count, owners, -1))
+    rows = np.flatnonzero(model.can_answer(queries)).repeat(_ITEMS_FOR_EACH)
+    pairs = Pairs(queries, rows, events.ints("item")[rng.choice(labelled, len(rows))])
+    before = score_pairs(model.score, pairs)
+    model.update(data, fresh, run)
+    if not len(rows) or not before.std() or not model.can_answer(queries)[rows].all():
+        return Drift()
+    after = score_pairs(model.score, pairs)
+    gain = float(after.std() / before.std()) or 1.0
+    return Drift(gain, float(after.mean() - gain * before.mean()))

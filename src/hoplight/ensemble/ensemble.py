@@ -1,0 +1,215 @@
+"""One task's models, and the ranker that orders their candidates. A lone model is an ensemble with no ranker."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.data.queries import EventLists, QueryBatch
+from hoplight.data.ragged import Ragged
+from hoplight.data.tasks import TaskSpec
+from hoplight.ensemble.candidates import CandidateGenerator, from_index, pooled
+from hoplight.ensemble.drift import Drift, update_measuring_drift
+from hoplight.ensemble.inputs import Members, member_inputs, member_scores, ranker_inputs, ranks_new_items_by_content
+from hoplight.ensemble.reasons import members_evidence
+from hoplight.ensemble.scoring import PAIRS_AT_ONCE, top_k
+from hoplight.features.base import Statistics
+from hoplight.features.content import cold_start_scores
+from hoplight.features.contexts import with_context_bonus
+from hoplight.features.evidence import Evidence
+from hoplight.models.base.model import Model, Scorer, scored_in_turn
+from hoplight.models.registry import copy_of
+from hoplight.training.run import Run
+
+LEAD = 3
+"""The best member puts forward this many times as many items as each other one."""
+_NEW_ITEMS_SHARE = 0.6
+_CONTEXT_BONUS = 100.0
+
+
+class Ranker(Protocol):
+    """Turns each candidate's inputs, which it knows by name, into a score."""
+
+    input_names: list[str]
+
+    def score(self, inputs: Floats) -> Floats: ...
+    def follow(self, name: str, drift: Drift) -> None:
+        """Makes up for a change in the scale of one input."""
+
+    def state(self) -> Arrays: ...
+
+
+@dataclass
+class Ensemble:
+    """Retrieves and ranks for one task.
+
+    Attributes:
+        members: Fitted models by their labels, the best first.
+        ranker: Orders the members' candidates, from their scores and from features of the `statistics`.
+        blend: With no ranker, the members' shares of each score. With neither, the first member answers alone.
+        pool: How many candidates the best member puts before the ranker.
+    """
+
+    task: TaskSpec
+    members: Members
+    ranker: Ranker | None = None
+    statistics: Statistics | None = None
+    blend: Floats | None = None
+    pool: int = 100
+
+    @classmethod
+    def of(cls, model: Model[Any]) -> Self:
+        """A lone model."""
+        return cls(model.task, {model.settings.name: model})
+
+    @property
+    def best_member(self) -> Model[Any]:
+        return next(iter(self.members.values()))
+
+    @property
+    def data(self) -> Dataset:
+        return self.best_member.data
+
+    @property
+    def is_alone(self) -> bool:
+        return self.statistics is None and self.blend is None
+
+    def can_answer(self, queries: QueryBatch) -> Bools:
+        """The queries that it knows something about. The others go to the fallback."""
+        if self.is_alone:
+            return self.best_member.can_answer(queries)
+        queries = self._as_members_take_them(queries)
+        members = [member for member in self.members.values() if member.settings.is_personal] or self.members.values()
+        is_answered = np.logical_or.reduce([member.can_answer(queries) for member in members])
+        if self.task.predicts_clicks and queries.task.predicts_clicks:
+            # The ranker has learned what draws a click from someone with no history, too.
+            is_answered |= queries.users >= 0
+        return np.asarray(is_answered)
+
+    def retrieve(self, queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
+        """The candidates for lists of `k`: each query's own, or all that are `permitted` if those are few enough."""
+        generators = self.generators()
+        if not generators and approximate and self.is_alone and not self._must_steer(queries):
+            return from_index(self.best_member, queries, permitted, k)
+        if not generators or 2 * sum(max(k, generator.depth) for generator in generators) >= permitted.shape[1]:
+            return permitted
+        if (queries.contexts >= 0).any():
+            generators = [replace(one, score=self._steered(one.score), model=None) for one in generators]
+        return pooled([one.generate(self.data, queries, permitted, k, approximate) for one in generators])
+
+    def generators(self) -> list[CandidateGenerator]:
+        if self.statistics is None:
+            retrievers = self.best_member.retrievers(self.task) if self.is_alone else []
+            return [CandidateGenerator(score, depth) for score, depth in retrievers]
+        depths = [self.pool, *[self.pool // LEAD] * (len(self.members) - 1)]
+        generators = [
+            self._generator_of(member, depth) for member, depth in zip(self.members.values(), depths, strict=True)
+        ]
+        if ranks_new_items_by_content(self.statistics) and self.statistics.data.events.is_new.any():
+            generators.append(new_item_generator(self.statistics, self.pool))
+        return generators
+
+    def _generator_of(self, member: Model[Any], depth: int) -> CandidateGenerator:
+        if retrievers := member.retrievers(self.task):
+            return CandidateGenerator(retrievers[-1][0], depth, member.can_answer)
+        return CandidateGenerator(member.score, depth, member.can_answer, member)
+
+    def rank(self, queries: QueryBatch, candidates: Ints, k: int) -> tuple[Ints, Floats]:
+        """Each query's best `k` candidates, filled up with -1, and their scores."""
+        is_plain = self.is_alone and not self._must_steer(queries)
+        in_blocks = self.best_member.score_blocks if is_plain else None
+        return top_k(self.score, queries, candidates, k, len(self.data.catalogue), in_blocks)
+
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
+        """`B × C` scores, as a model gives them."""
+        score = self.best_member.score if self.is_alone else self._blended if self.ranker is None else self._ranked
+        return (self._steered(score) if self._must_steer(queries) else score)(queries, candidates)
+
+    def inputs(self, names: list[str], queries: QueryBatch, candidates: Ints) -> Floats:
+        """What a ranker gets: `B × C × F`."""
+        assert self.statistics is not None
+        return ranker_inputs(names, self.members, self.statistics, queries, candidates)
+
+    def _ranked(self, queries: QueryBatch, candidates: Ints) -> Floats:
+        ranker = self.ranker
+        assert ranker is not None
+
+        def score(some: QueryBatch, their_candidates: Ints) -> Floats:
+            return ranker.score(self.inputs(ranker.input_names, some, their_candidates))
+
+        block_count = min(len(queries), 1 + len(queries) * candidates.shape[1] // PAIRS_AT_ONCE)
+        if block_count == 1:
+            return score(queries, candidates)
+        blocks = np.array_split(np.arange(len(queries)), block_count)
+        return np.vstack([block.scores for block in scored_in_turn(score, queries, candidates, blocks)])
+
+    def _blended(self, queries: QueryBatch, candidates: Ints) -> Floats:
+        queries = self._as_members_take_them(queries)
+        scores = np.stack([member_scores(member, queries, candidates) for member in self.members.values()], axis=2)
+        return np.asarray(np.where(np.isnan(scores), scores[..., :1], scores) @ self.blend, np.float32)
+
+    def _as_members_take_them(self, queries: QueryBatch) -> QueryBatch:
+        """A blend of rating models knows a session or an item only as something that was liked."""
+        if self.blend is None or queries.task.starts_from_user:
+            return queries
+        return replace(queries, request_history=EventLists.of(queries.items))
+
+    def _must_steer(self, queries: QueryBatch) -> bool:
+        steers_itself = self.is_alone and self.best_member.settings.takes_context
+        return not steers_itself and bool((queries.contexts >= 0).any())
+
+    def _steered(self, score: Scorer) -> Scorer:
+        """Under a context, the items that have it come first."""
+
+        def steered(queries: QueryBatch, candidates: Ints) -> Floats:
+            scores = score(queries, candidates)
+            return with_context_bonus(scores, self.data, queries.contexts, candidates, _CONTEXT_BONUS)
+
+        return steered
+
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
+        if self.is_alone:
+            return self.best_member.explain(query, items)
+        return members_evidence(self.members, self.statistics, self._as_members_take_them(query), items)
+
+    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
+        """Trains the members on, and computes the statistics again. The ranker stays as it is."""
+        for place, (label, member) in enumerate(self.members.items()):
+            share = run.within(1 / (len(self.members) - place))
+            if self.ranker is None or not self.task.predicts_clicks:
+                member.update(data, fresh, share)
+                continue
+            # A probability must not move with a member's scale.
+            drift = update_measuring_drift(member, data, fresh, share)
+            for name in member_inputs(label):
+                self.ranker.follow(name, drift)
+        self._compute_statistics()
+
+    def reindex(self, data: Dataset) -> None:
+        for member in self.members.values():
+            member.reindex(data)
+        self._compute_statistics()
+
+    def _compute_statistics(self) -> None:
+        """Now, and not at the first query."""
+        if self.statistics is not None:
+            self.statistics = Statistics(self.data, self.task)
+        if self.ranker is not None:
+            query = QueryBatch.of(self.task, Ragged.singles(np.zeros(1, np.int64)))
+            self.inputs(self.ranker.input_names, query, self.retrieve(query, self.data.catalogue.everything, 1, False))
+
+    def copy(self) -> Self:
+        """One that can be updated while this one goes on answering."""
+        members = {label: copy_of(member) for label, member in self.members.items()}
+        return replace(self, members=members, ranker=copy.deepcopy(self.ranker))
+
+
+def new_item_generator(statistics: Statistics, pool: int) -> CandidateGenerator:
+    def score(queries: QueryBatch, candidates: Ints) -> Floats:
+        is_new = statistics.data.events.is_new[candidates]
+        return np.where(is_new, cold_start_scores(statistics, queries, candidates), np.nan)
+
+    return CandidateGenerator(score, int(_NEW_ITEMS_SHARE * pool))

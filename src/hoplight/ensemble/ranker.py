@@ -1,0 +1,95 @@
+"""The small network that puts an ensemble's candidates in order."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hoplight.data.arrays import Arrays, Floats
+from hoplight.ensemble.drift import Drift
+from hoplight.nn.layers import Dense
+
+_WIDTHS = (64, 32)
+_LIMIT = 8
+# Along its last axis, each of these has a value for each input.
+_BY_INPUT = ("centre", "spread", "mean", "gain", "direct.weight", "deep.0.weight")
+
+
+class MLPRanker(nn.Module):
+    """For the inputs `x` of each candidate (`… × F`):
+
+    z = gain · (asinh((x - centre) / spread) - mean)      … × F
+    score = w · z + MLP(z)                                …
+
+    The asinh tames counts and similarities with long tails. A missing input is NaN, and counts as average.
+    """
+
+    def __init__(self, input_names: Sequence[str]) -> None:
+        super().__init__()
+        self.input_names = list(input_names)
+        width = len(input_names)
+        self.centre = nn.Buffer(torch.zeros(width))
+        self.spread = nn.Buffer(torch.ones(width))
+        self.mean = nn.Buffer(torch.zeros(width))
+        self.gain = nn.Buffer(torch.ones(width))
+        self.direct = Dense(width, 1)
+        self.deep = nn.Sequential(
+            Dense(width, _WIDTHS[0]), nn.ReLU(), Dense(*_WIDTHS), nn.ReLU(), Dense(_WIDTHS[1], 1, bias=False)
+        )
+        nn.init.zeros_(self.direct.weight)
+        nn.init.zeros_(self.deep.get_parameter("4.weight"))
+
+    @classmethod
+    def restored(cls, input_names: Sequence[str], state: Arrays) -> Self:
+        with torch.random.fork_rng(devices=[]):
+            ranker = cls(input_names).eval()
+        ranker.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
+        return ranker
+
+    def state(self) -> Arrays:
+        return {name: weights.numpy() for name, weights in self.state_dict().items()}
+
+    def without_unused_inputs(self) -> Self:
+        """The same function of those inputs alone whose gain is not 0."""
+        used = np.flatnonzero(self.gain.numpy())
+        state = {name: array[..., used] if name in _BY_INPUT else array for name, array in self.state().items()}
+        return self.restored([self.input_names[place] for place in used], state)
+
+    def measure(self, sample: Floats) -> None:
+        """Sets the scaling from a sample of inputs, `rows × F`. An input that never varies gets no gain."""
+        for column, values in enumerate(sample.T):
+            values = values[~np.isnan(values)].astype(np.float64)
+            centre = np.median(values) if len(values) else 0.0
+            gaps = np.abs(values - centre)
+            if not (gaps > 1e-9).any():
+                self.gain[column] = 0
+                continue
+            spread = 2 * np.median(gaps[gaps > 1e-9])
+            tamed = np.arcsinh((values - centre) / spread)
+            self.centre[column] = centre
+            self.spread[column] = spread
+            self.mean[column] = tamed.mean()
+            self.gain[column] = 1 / max(tamed.std(), 0.1)
+
+    def follow(self, name: str, drift: Drift) -> None:
+        if name in self.input_names:
+            column = self.input_names.index(name)
+            self.centre[column] = drift.gain * self.centre[column] + drift.shift
+            self.spread[column] *= drift.gain
+
+    def standardised(self, inputs: Tensor) -> Tensor:
+        scaled = (inputs - self.centre) / self.spread
+        # PyTorch's own asinh is not vectorised.
+        tamed = (scaled.abs() + (scaled.square() + 1).sqrt()).log().copysign(scaled)
+        return torch.nan_to_num((tamed - self.mean) * self.gain).clamp(-_LIMIT, _LIMIT)
+
+    def forward(self, standardised: Tensor) -> Tensor:
+        scores: Tensor = self.direct(standardised)[..., 0].float() + self.deep(standardised)[..., 0].float()
+        return scores
+
+    @torch.inference_mode()
+    def score(self, inputs: Floats) -> Floats:
+        rows = torch.from_numpy(inputs).flatten(0, -2)
+        return np.asarray(self(self.standardised(rows)).view(inputs.shape[:-1]).numpy())

@@ -1,0 +1,1 @@
+"""What `evaluate` returns, as frames, as text and as a page."""

@@ -1,0 +1,162 @@
+"""Features from which items people take together, and in what order."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array, eye_array
+
+from hoplight.data.arrays import Floats
+from hoplight.data.dataset import Dataset
+from hoplight.data.events import Events
+from hoplight.data.ragged import Ragged
+from hoplight.data.tasks import TaskSpec
+from hoplight.features.base import Condition, Feature, FeatureBatch, Statistics, always, item_feature
+from hoplight.features.popularity import ages
+from hoplight.features.user import WINDOWS, Window, has_order, history_weights
+from hoplight.nn.matrices import dense_profile_dots, keep_largest, nearest_columns, sequence_rules, sums_at
+
+RANK = 64
+# An owner's pairs grow with the square of their history, and a crawler's would swamp everyone else's.
+_LONGEST_HISTORY = 2000
+_NEIGHBOURS = 200
+_FEW_NEIGHBOURS = 50
+_LATELY = 0.15
+
+
+def like_matrix(events: Events) -> csr_array:
+    """Owners by items."""
+    recent = events.histories.ages < _LONGEST_HISTORY
+    likes = events.histories.filter(recent)
+    return csr_array((events.strengths[recent], likes.values, likes.offsets), shape=(len(likes), events.item_count))
+
+
+def over_root_of_sums(matrix: csr_array) -> csr_array:
+    """Each row divided by the root of its sum, so that the busiest count for less."""
+    return csr_array(diags_array(np.maximum(matrix.sum(axis=1), 1) ** -0.5) @ matrix, dtype=np.float32)
+
+
+def _thinned(matrix: csr_array, most: int = _NEIGHBOURS) -> csr_array:
+    thin: csr_array = matrix.astype(np.float32, copy=True)
+    keep_largest(thin, most)
+    return thin
+
+
+def liked_together(statistics: Statistics) -> csr_array:
+    return _thinned(nearest_columns(like_matrix(statistics.data.events), _NEIGHBOURS, 3.0))
+
+
+def _sequence_rows(statistics: Statistics) -> Ragged:
+    events = statistics.data.events
+    return events.session_rows() if statistics.task.starts_from_session else events.likes
+
+
+def _following(statistics: Statistics, reach: int, half_life: float = np.inf) -> csr_array:
+    events, rows = statistics.data.events, _sequence_rows(statistics)
+    weights = 0.5 ** (ages(events)[rows.values] / half_life)
+    return _thinned(sequence_rules(events.items_of(rows), events.item_count, reach, weights))
+
+
+def follows(statistics: Statistics) -> csr_array:
+    return _following(statistics, 1)
+
+
+def follows_soon(statistics: Statistics) -> csr_array:
+    return _following(statistics, 10)
+
+
+def follows_lately(statistics: Statistics) -> csr_array:
+    return _following(statistics, 5, _LATELY)
+
+
+def precedes(statistics: Statistics) -> csr_array:
+    events = statistics.data.events
+    sequences = events.items_of(_sequence_rows(statistics))
+    backwards = Ragged(len(sequences.values) - sequences.offsets[::-1], sequences.values[::-1])
+    return _thinned(sequence_rules(backwards, events.item_count, 5))
+
+
+def same_item(statistics: Statistics) -> csr_array:
+    return csr_array(eye_array(len(statistics.data.catalogue), dtype=np.float32))
+
+
+def _paired(data: Dataset) -> csr_array:
+    first, second = data.pair_codes.T
+    ends = np.append(first, second), np.append(second, first)
+    return _thinned(csr_array((np.ones(2 * len(first)), ends), shape=(len(data.catalogue),) * 2))
+
+
+def two_pairs_away(statistics: Statistics) -> csr_array:
+    paired = _paired(statistics.data)
+    return _thinned(paired @ over_root_of_sums(paired), _FEW_NEIGHBOURS)
+
+
+def three_pairs_away(statistics: Statistics) -> csr_array:
+    return _thinned(over_root_of_sums(_paired(statistics.data)) @ statistics.get(two_pairs_away))
+
+
+def liked_with_a_pair(statistics: Statistics) -> csr_array:
+    near = _thinned(statistics.get(liked_together), _FEW_NEIGHBOURS)
+    return _thinned(over_root_of_sums(_paired(statistics.data)) @ near)
+
+
+def paired_with_a_like(statistics: Statistics) -> csr_array:
+    near = _thinned(statistics.get(liked_together), _FEW_NEIGHBOURS)
+    return _thinned(csr_array(near @ over_root_of_sums(_paired(statistics.data)).T))
+
+
+def pair_counts(statistics: Statistics) -> Floats:
+    data = statistics.data
+    return np.log1p(np.bincount(data.pair_codes.ravel(), minlength=len(data.catalogue)), dtype=np.float32)
+
+
+def spectral_vectors(statistics: Statistics) -> Floats:
+    """The leading axes of the doubly normalised likes, which compare items by who liked them."""
+    from hoplight.nn.decomposition import leading_axes  # Serving does without PyTorch where it can.
+
+    likes = like_matrix(statistics.data.events)
+    by_item = diags_array(np.maximum(likes.sum(axis=0), 1) ** -0.5)
+    return leading_axes(csr_array(over_root_of_sums(likes) @ by_item, dtype=np.float32), RANK).numpy()
+
+
+def _summed(name: str, matrix: Callable[[Statistics], csr_array], window: Window, applies: Condition) -> Feature:
+    """An item-to-item weight, summed over a window of the history."""
+
+    def compute(batch: FeatureBatch) -> Floats:
+        return sums_at(batch.shared(history_weights, window), batch.statistics.get(matrix), batch.candidates)
+
+    return Feature(f"{name} {window}", compute, lambda data, task: applies(data, task) and WINDOWS[window](data, task))
+
+
+def _spectral_similarity(window: Window) -> Feature:
+    def compute(batch: FeatureBatch) -> Floats:
+        weights = batch.shared(history_weights, window)
+        return dense_profile_dots(weights, batch.statistics.get(spectral_vectors), batch.candidates)
+
+    def applies(data: Dataset, task: TaskSpec) -> bool:
+        return not task.starts_from_session and WINDOWS[window](data, task)
+
+    return Feature(f"same audience as {window}", compute, applies)
+
+
+def _has_pairs(data: Dataset, task: TaskSpec) -> bool:
+    return task.starts_from_item and len(data.pairs) > 0
+
+
+MATRICES: dict[str, tuple[Callable[[Statistics], csr_array], Condition]] = {
+    "liked together with": (liked_together, always),
+    "follows": (follows, has_order),
+    "follows soon after": (follows_soon, has_order),
+    "lately follows": (follows_lately, has_order),
+    "precedes": (precedes, has_order),
+    "returns to": (same_item, lambda data, task: task.starts_from_session),
+    "two pairs from": (two_pairs_away, _has_pairs),
+    "three pairs from": (three_pairs_away, _has_pairs),
+    "liked with a pair of": (liked_with_a_pair, _has_pairs),
+    "paired with a like of": (paired_with_a_like, _has_pairs),
+}
+FEATURES = [
+    item_feature("known pairs", pair_counts),
+    *(_summed(name, matrix, window, applies) for name, (matrix, applies) in MATRICES.items() for window in WINDOWS),
+    _spectral_similarity("history"),
+    _spectral_similarity("recent items"),
+]

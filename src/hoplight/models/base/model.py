@@ -1,0 +1,110 @@
+"""What a model must do: score these candidates for this batch of queries."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.data.queries import QueryBatch
+from hoplight.data.tasks import TaskSpec
+from hoplight.features.evidence import Evidence
+from hoplight.models.base.settings import Settings
+from hoplight.training.run import Run
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some queries' scores. If they are only close, `exact` gives the true ones for each query's own few candidates."""
+
+    scores: Floats
+    exact: Callable[[Ints], Floats] | None = None
+
+
+Scorer = Callable[[QueryBatch, Ints], Floats]
+
+
+class Model(ABC, Generic[S]):
+    """Scores items for queries. It is built empty, and then filled by `fit` or `restore`."""
+
+    settings_type: ClassVar[type[Settings]]
+    """Its settings, for a model that another package registers."""
+    has_index: ClassVar[bool] = False
+    """Whether it offers `nearby`."""
+    general_reason = "No one item accounts for it"
+    """What to say where `explain` has no evidence."""
+
+    def __init__(self, settings: S, data: Dataset, task: TaskSpec, device: str = "cpu") -> None:
+        self.settings = settings
+        self.data = data
+        self.task = task
+        self.device = device
+
+    @abstractmethod
+    def fit(self, run: Run) -> None:
+        """Learns from `self.data`, and makes its choices by `run.validate`."""
+
+    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
+        """Moves on to `data`, whose `fresh` events it has not learned yet. By default it is fitted again."""
+        self.data = data
+        self.fit(run)
+
+    def reindex(self, data: Dataset) -> None:
+        """Moves on to `data`, which may have more items and users, or fewer events. By default it is fitted again."""
+        self.update(data, np.zeros(len(data.events), np.bool_), Run(np.random.default_rng(0)))
+
+    @abstractmethod
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
+        """`B × C` scores, for candidates that are shared (`1 × C`) or each query's own (`B × C`).
+
+        A score depends on its query and its candidate alone, never on the rest of the batch.
+        """
+
+    @abstractmethod
+    def state(self) -> Arrays:
+        """What was learned. The settings and the data are stored beside it."""
+
+    @abstractmethod
+    def restore(self, state: Arrays) -> None:
+        """The inverse of `state`."""
+
+    def retrievers(self, task: TaskSpec) -> list[tuple[Scorer, int]]:
+        """Where `score` is too dear for a whole catalogue: cheaper scorers, and how many items each puts forward."""
+        return []
+
+    def nearby(self, queries: QueryBatch, count: int) -> Ints:
+        """From its approximate index: about `count` items for each query, filled up with -1."""
+        raise NotImplementedError
+
+    def score_blocks(self, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
+        """`score` for each block of rows in turn, so that a model can share work between them."""
+        return scored_in_turn(self.score, queries, candidates, blocks)
+
+    def item_vectors(self) -> Floats | None:
+        """A vector for each item, if the model has them."""
+        return None
+
+    def main_contexts(self, item: int) -> Ints:
+        """The nodes that an item can best be seen from, best first. By default its neighbours that others share."""
+        edges = self.data.catalogue.graph.edges
+        nodes = edges.neighbours[item]
+        nodes = nodes[(edges.degrees[nodes] > 2) & (nodes >= len(self.data.catalogue))]
+        return nodes[np.argsort(edges.degrees[nodes], kind="stable")]
+
+    def can_answer(self, queries: QueryBatch) -> Bools:
+        """The queries that the model knows something about. The others go to the fallback."""
+        return queries.items.lengths > 0
+
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
+        """For a batch of one query, up to `MOST_REASONS` pieces of evidence for each item, best first."""
+        return [[] for _ in items]
+
+
+def scored_in_turn(score: Scorer, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
+    for rows in blocks:
+        yield Block(score(queries.take(rows), candidates if len(candidates) == 1 else candidates[rows]))

@@ -1,0 +1,148 @@
+"""What the models that hold a network share: its life from first weights to a model folder."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.data.queries import QueryBatch
+from hoplight.models.base.model import Model, S
+from hoplight.nn.item_table import ItemTable
+from hoplight.nn.layers import tensor
+from hoplight.training.devices import find_device, seeded
+from hoplight.training.loop import on_change
+from hoplight.training.run import Run
+
+N = TypeVar("N", bound=nn.Module)
+T = TypeVar("T")
+
+
+class NeuralModel(Model[S], Generic[S, N]):
+    network: N
+    epochs_kept = 1
+    """The epochs behind the weights that `fit` kept, by which an update judges how long to train."""
+
+    @abstractmethod
+    def build(self) -> N:
+        """Indexes `self.data`, and gives an untrained network of its size."""
+
+    @abstractmethod
+    def learn(self, run: Run, fresh: Bools | None) -> None:
+        """Trains the network: from the start, or else onwards with the `fresh` events."""
+
+    @abstractmethod
+    def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
+        """`score`, as a tensor."""
+
+    def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
+        """For weights whose rows have moved since `earlier`, the old place of each row, or -1. Others only grow."""
+        return {}
+
+    def fit(self, run: Run) -> None:
+        with seeded(run.rng, find_device(self.device)):
+            self._install(self.build())
+            self.learn(run, None)
+
+    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
+        self.reindex(data)
+        with seeded(run.rng, find_device(self.device)):
+            self.learn(run, fresh)
+
+    def reindex(self, data: Dataset) -> None:
+        earlier, learned = self.data, self.network.state_dict()
+        self.data = data
+        self._install(self._blank())
+        origins = self.origins(earlier)
+        for name, weights in self.network.state_dict().items():
+            if name in origins:
+                kept = np.flatnonzero(origins[name] >= 0)
+                weights[kept] = learned[name][origins[name][kept]]
+            elif name in learned:
+                weights[tuple(slice(size) for size in learned[name].shape)] = learned[name]
+
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
+        with torch.inference_mode():
+            return self.scores(queries, candidates).cpu().numpy()
+
+    def state(self) -> Arrays:
+        weights = {name: values.cpu().numpy() for name, values in self.network.state_dict().items()}
+        return weights | {"epochs_kept": np.array([self.epochs_kept])}
+
+    def restore(self, state: Arrays) -> None:
+        self.epochs_kept = int(state["epochs_kept"][0])
+        self._install(self._blank())
+        self.network.load_state_dict({name: torch.from_numpy(state[name]) for name in self.network.state_dict()})
+
+    def cached(self, compute: Callable[..., T], *arguments: int) -> T:
+        """The result of a method, kept until the weights change: item vectors, for instance."""
+        key = compute.__name__, *arguments
+        if key not in self._memory:
+            with torch.inference_mode(False), torch.no_grad():
+                self._memory[key] = compute(*arguments)
+        result: T = self._memory[key]
+        return result
+
+    def forget(self) -> None:
+        self._memory: dict[tuple[Any, ...], Any] = {}
+
+    def _blank(self) -> N:
+        with seeded(np.random.default_rng(0), find_device(self.device)):
+            return self.build()
+
+    def _install(self, network: N) -> None:
+        self.network = network.to(self.device).eval()
+        self.forget()
+        on_change(self.network, self.forget)
+
+
+class EncodingModel(NeuralModel[S, N]):
+    """A model whose item vectors take a pass of its network. They are stored, so that loading takes no such pass."""
+
+    items_at_once: int
+
+    @abstractmethod
+    def encode(self, items: Ints) -> Tensor:
+        """Some items' vectors."""
+
+    @abstractmethod
+    def offsets(self) -> Tensor:
+        """What each item's score gains, whatever the query."""
+
+    @property
+    def table(self) -> ItemTable:
+        return self.cached(self._table)
+
+    def forget(self) -> None:
+        super().forget()
+        self._stored_vectors: Floats | None = None
+
+    def reweigh(self, setting: str, value: float) -> None:
+        """Changes a setting that bears on the offsets, and keeps the vectors."""
+        self.settings = self.settings.model_copy(update={setting: value})
+        with torch.no_grad():
+            self.table.offsets = self.offsets()
+
+    def item_vectors(self) -> Floats:
+        return self.table.vectors.cpu().numpy()
+
+    def state(self) -> Arrays:
+        return super().state() | {"item_vectors": self.item_vectors()}
+
+    def restore(self, state: Arrays) -> None:
+        super().restore(state)
+        self._stored_vectors = state["item_vectors"]
+
+    def _table(self) -> ItemTable:
+        everything, offsets = self.data.catalogue.everything, self.offsets()
+        if (stored := self._stored_vectors) is not None:
+            self._stored_vectors = None  # The table may keep a rounded copy in their place.
+            return ItemTable(tensor(stored, offsets), offsets, everything)
+        vectors = offsets.new_empty(everything.size, self.encode(everything[0, :1]).shape[1])
+        for block in np.array_split(everything[0], 1 + everything.size // self.items_at_once):
+            vectors[block] = self.encode(block)
+        return ItemTable(vectors, offsets, everything)

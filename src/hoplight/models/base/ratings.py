@@ -1,0 +1,104 @@
+"""What the rating models share: the rating matrix, and taking in ratings that training never saw."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.events import Events
+from hoplight.data.queries import QueryBatch
+from hoplight.features.evidence import Evidence, strongest
+
+_MOST_FOLDED = 1000
+
+
+def rating_matrix(events: Events) -> csr_array:
+    """Users by items. A rating of 0 is a stored entry like any other."""
+    rated = events.rows.filter(pl.col("rating").is_not_null() & (pl.col("user") >= 0))
+    rated = rated.unique(["user", "item"], keep="last").sort("user", "item")
+    starts = np.searchsorted(rated["user"].to_numpy(), np.arange(events.user_count + 1))
+    entries = rated["rating"].to_numpy().astype(np.float32), rated["item"].to_numpy(writable=True), starts
+    return csr_array(entries, shape=(events.user_count, events.item_count))
+
+
+def has_ratings(matrix: csr_array, queries: QueryBatch) -> Bools:
+    return np.asarray(
+        (np.append(np.diff(matrix.indptr), 0)[queries.users] > 0) | (queries.request_history.items.lengths > 0)
+    )
+
+
+def ratings_of(
+    matrix: csr_array, events: Events, queries: QueryBatch, row: int, stored: bool = True
+) -> tuple[Ints, Floats]:
+    """One query's items and ratings: the stored, under those that it brought.
+
+    An item with no rating counts as well liked.
+    """
+    user, (low, high) = queries.users[row], events.scale or (0, 1)
+    own = slice(*matrix.indptr[user : user + 2]) if stored and user >= 0 else slice(0)
+    history = queries.request_history
+    given = history.ratings[history.items.offsets[row] : history.items.offsets[row + 1]]
+    items = np.append(matrix.indices[own], history.items[row])
+    ratings = np.append(matrix.data[own], np.clip(np.nan_to_num(given, nan=low + 0.9 * (high - low)), low, high))
+    kept = np.sort(len(items) - 1 - np.unique(items[::-1], return_index=True)[1])[-_MOST_FOLDED:]
+    return items[kept], ratings[kept]
+
+
+@dataclass(frozen=True)
+class Factors:
+    """`rating(u, i) = users[u] · items[i]`. The last user is the average one, and stands for anyone unknown.
+
+    A new user's vector is the average one's plus a ridge regression on `codes`, which are the item vectors scaled
+    so that their dot products are the covariance of two ratings, in units of the noise.
+    """
+
+    users: Floats
+    items: Floats
+    make_codes: Callable[[], Floats]
+
+    @cached_property
+    def codes(self) -> Floats:
+        return self.make_codes()
+
+    def score(self, users: Ints, candidates: Ints) -> Floats:
+        if len(candidates) == 1:
+            return np.asarray(self.users[users] @ self.items[candidates[0]].T)
+        return np.stack([self.items[own] @ self.users[user] for user, own in zip(users, candidates, strict=True)])
+
+    def shares(self, user: int, items: Ints, ratings: Floats, candidates: Ints) -> Floats:
+        """What each rating adds to each candidate's prediction for `user`: `ratings × candidates`."""
+        codes = self.codes[items].astype(np.float64)
+        surprises = np.linalg.solve(
+            codes @ codes.T + np.eye(len(items)), ratings - self.items[items] @ self.users[user]
+        )
+        return np.asarray((surprises[:, None] * codes).astype(np.float32) @ self.codes[candidates].T)
+
+    def score_queries(self, matrix: csr_array, events: Events, queries: QueryBatch, candidates: Ints) -> Floats:
+        scores = self.score(queries.users, candidates)
+        for row, own in rows_with_news(queries, candidates):
+            brought = ratings_of(matrix, events, queries, row, stored=False)
+            scores[row] += self.shares(queries.users[row], *brought, own).sum(axis=0)
+        return scores
+
+    def explain(self, matrix: csr_array, events: Events, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
+        """The liked items whose ratings lift each prediction most above the average user's."""
+        rated, ratings = ratings_of(matrix, events, query, 0)
+        shares = (
+            self.shares(-1, rated, ratings, items)
+            * np.isin(rated, query.items.values)[:, None]
+            * (rated[:, None] != items)
+        )
+        return [
+            [Evidence(int(rated[at]), float(column[at]), link="rated much like") for at in strongest(column)]
+            for column in shares.T
+        ]
+
+
+def rows_with_news(queries: QueryBatch, candidates: Ints) -> Iterator[tuple[int, Ints]]:
+    """The queries that bring ratings, each with its candidates."""
+    for row in np.flatnonzero(queries.request_history.items.lengths):
+        yield int(row), candidates[row % len(candidates)]

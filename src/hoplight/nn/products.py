@@ -1,0 +1,145 @@
+"""Matrix products. This module alone chooses their kernel and their precision.
+
+PyTorch sends float32 products to MKL, which runs at less than half of oneDNN's speed on AMD processors.
+"""
+
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hoplight.data.arrays import Floats, Ints
+from hoplight.data.kernels import float_kernel
+
+# Below this many multiplications, setting oneDNN up costs more than it saves.
+_LARGE = 2_000_000
+_ROW_STEP = 256
+
+
+@cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 natively. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    capabilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def to_bfloat16(values: Tensor, allowed: bool = True) -> Tensor:
+    """`values` in the cheapest precision that training tolerates. Serving never uses it."""
+    return values.bfloat16() if allowed and values.dtype == torch.float32 and has_bfloat16(values.device) else values
+
+
+def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`inputs @ weights.T + bias`, in the precision of `inputs`."""
+    if weights.dtype != inputs.dtype or (bias is not None and bias.dtype != inputs.dtype):
+        weights, bias = weights.to(inputs.dtype), None if bias is None else bias.to(inputs.dtype)
+    is_rough = inputs.dtype == torch.bfloat16
+    if not inputs.is_cpu or (inputs.numel() * weights.shape[0] < _LARGE and not is_rough):
+        return functional.linear(inputs, weights, bias)
+    if len(weights) == 1:
+        sums = (inputs * weights[0]).sum(-1, keepdim=True)
+        return sums if bias is None else sums + bias
+    if inputs.dim() == 2 and (spare := spare_rows(len(inputs))):
+        return linear(torch.cat([inputs, inputs.new_zeros(spare, inputs.shape[1])]), weights, bias)[:-spare]
+    if inputs.dtype != torch.float32 or not has_onednn():
+        return functional.linear(inputs, weights, bias)
+    if not torch.is_grad_enabled():
+        return _onednn(inputs, weights, bias)
+    product: Tensor = _Product.apply(inputs.flatten(0, -2), weights, bias)  # type: ignore[no-untyped-call]
+    return torch.unflatten(product, 0, inputs.shape[:-1])
+
+
+def spare_rows(rows: int) -> int:
+    """How many rows bring a batch up to one of a few sizes.
+
+    oneDNN compiles and keeps a kernel for each shape, and packed batches would bring a new one at every step.
+    """
+    return -rows % max(_ROW_STEP, 1 << (rows.bit_length() - 5)) if rows > 4 * _ROW_STEP else 0
+
+
+@cache
+def has_onednn() -> bool:
+    return hasattr(torch.ops.mkldnn, "_linear_pointwise") and bool(torch.cpu.get_capabilities().get("avx2"))
+
+
+def _onednn(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not (weights.is_contiguous() or weights.T.is_contiguous()):
+        weights = weights.contiguous()
+    bias = None if bias is None else bias.contiguous()
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weights, bias, "none", [], "")
+    return product
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weights)
+        return _onednn(inputs, weights, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+        inputs, weights = ctx.saved_tensors
+        for_inputs = _onednn(gradient, weights.T) if ctx.needs_input_grad[0] else None
+        for_bias = gradient.sum(0) if ctx.needs_input_grad[2] else None
+        if not ctx.needs_input_grad[1]:
+            return for_inputs, None, for_bias
+        # oneDNN copies a transposed first operand, so that is the smaller one.
+        is_narrow = gradient.shape[1] <= inputs.shape[1]
+        return for_inputs, _onednn(gradient.T, inputs.T) if is_narrow else _onednn(inputs.T, gradient.T).T, for_bias
+
+
+class Bytes:
+    """A table of vectors rounded to 8 bits for each number.
+
+    One query's time is the time to read the table from memory, so a quarter of the size is four times the speed.
+    """
+
+    def __init__(self, vectors: Tensor) -> None:
+        self._steps = torch.maximum(vectors.amax(1), -vectors.amin(1)).clamp(min=1e-12) / 127
+        self._table = (vectors / self._steps[:, None]).round_().to(torch.int8)
+
+    @staticmethod
+    def suits(vectors: Tensor) -> bool:
+        return vectors.is_cpu and vectors.numel() >= _LARGE
+
+    def as_floats(self) -> Tensor:
+        return self._table.float().mul_(self._steps[:, None])
+
+    def scores(self, queries: Tensor, offsets: Tensor) -> Tensor:
+        scores = torch.empty(len(queries), len(self._table))
+        _score_bytes(*(part.contiguous().numpy() for part in (self._table, self._steps, offsets, queries, scores)))
+        return scores
+
+    def estimates(self, queries: Tensor, offsets: Tensor) -> Tensor:
+        """`scores` to a few thousandths of their range, for a batch: the queries are rounded to bytes too."""
+        # Without VNNI, oneDNN adds two products in 16 bits, which leaves a query only 7.
+        zero = 128 if torch.cpu.get_capabilities().get("avx512_vnni") else 64
+        step = float(queries.abs().max().clamp(min=1e-12)) / (zero - 1)
+        rounded = (queries / step).round_().add_(zero).to(torch.uint8)
+        # oneDNN would work the zero's share out anew at each call, which takes a third of its time.
+        table, zeros, sums = self._packed
+        offsets = offsets - step * zero * sums
+        scores: Tensor = torch.ops.onednn.qlinear_pointwise(
+            rounded, step, 0, table, self._steps, zeros, offsets, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return scores
+
+    @cached_property
+    def _packed(self) -> tuple[Tensor, Tensor, Tensor]:
+        zeros, sums = torch.zeros(len(self._table), dtype=torch.int64), self._table.sum(1, dtype=torch.int32)
+        return torch.ops.onednn.qlinear_prepack(self._table, None), zeros, sums * self._steps
+
+
+@float_kernel
+def _score_bytes(table: Ints, steps: Floats, offsets: Floats, queries: Floats, scores: Floats) -> None:
+    for row in range(len(queries)):
+        query = queries[row]
+        for item in range(len(table)):
+            total = np.float32(0)
+            for column in range(table.shape[1]):
+                total += np.float32(table[item, column]) * query[column]
+            scores[row, item] = total * steps[item] + offsets[item]

@@ -1,0 +1,136 @@
+"""The fixed steps from encoded queries to lists: retrieve, rank, rules, top k, explain. Evaluation runs the same."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.data.queries import Pairs, QueryBatch
+from hoplight.data.tasks import CLICK, RATING, RELATED, TaskSpec
+from hoplight.ensemble.ensemble import Ensemble
+from hoplight.ensemble.scoring import QUERIES_AT_ONCE, score_pairs
+from hoplight.ensemble.settings import Auto
+from hoplight.models.base.model import Model
+from hoplight.models.base.settings import Settings
+from hoplight.recommender.reasons import Reason, reason_from
+from hoplight.recommender.result import Lists
+from hoplight.recommender.rules import Rules
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A fitted model's stages.
+
+    Attributes:
+        ensembles: One for each task that was fitted, the main task's first. A lone model has one.
+        fallback: Answers the queries that an ensemble knows nothing about.
+        auto: The settings, unless it is a lone model.
+        approximate: Whether candidates come from a model's index, where it has one.
+    """
+
+    ensembles: tuple[Ensemble, ...]
+    fallback: Ensemble
+    auto: Auto | None = None
+    approximate: bool = False
+
+    @property
+    def best_member(self) -> Model[Any]:
+        """A lone model itself."""
+        return self.ensembles[0].best_member
+
+    @property
+    def settings(self) -> Settings:
+        settings: Settings = self.auto or self.best_member.settings
+        return settings
+
+    @property
+    def task(self) -> TaskSpec:
+        return self.ensembles[0].task
+
+    @property
+    def data(self) -> Dataset:
+        return self.best_member.data
+
+    @property
+    def sources(self) -> tuple[str, str]:
+        return self.settings.name, f"fallback:{self.fallback.best_member.settings.name}"
+
+    @property
+    def prediction_task(self) -> TaskSpec:
+        """What `predict` gives. It follows from what was fitted, so later data cannot change it."""
+        return prediction_task([ensemble.task for ensemble in self.ensembles])
+
+    def ensemble_for(self, task: TaskSpec) -> Ensemble:
+        fitted = {ensemble.task.name: ensemble for ensemble in self.ensembles}
+        return next((fitted[name] for name in task.stand_ins if name in fitted), self.ensembles[0])
+
+    def lists(self, queries: QueryBatch, permitted: Ints, k: int, rules: Rules | None = None) -> Lists:
+        """Each query's best `k` of the `permitted` items, which are `1 × C`."""
+        k = max(1, min(k, permitted.shape[1]))
+        if rules is None or not permitted.size:
+            return self._ranked(queries, permitted, k)
+        return rules.applied(lambda some, depth: self._ranked(some, permitted, depth), queries, permitted, k)
+
+    def _ranked(self, queries: QueryBatch, permitted: Ints, k: int) -> Lists:
+        k = max(1, min(k, permitted.shape[1]))
+        size = len(queries)
+        lists = Lists(np.full((size, k), -1), np.zeros((size, k), np.float32), np.zeros(size, np.bool_))
+        for ensemble, rows, batch in self._batches(queries) if permitted.size else ():
+            candidates = ensemble.retrieve(batch, permitted, k, self.approximate)
+            lists.items[rows], lists.scores[rows] = ensemble.rank(batch, candidates, k)
+            lists.fell_back[rows] = ensemble is self.fallback
+        return lists
+
+    def _batches(self, queries: QueryBatch) -> Iterator[tuple[Ensemble, Ints, QueryBatch]]:
+        """The queries in batches of one task, each with its rows and whoever answers it."""
+        for task_rows, of_task in queries.by_task():
+            ensemble = self.ensemble_for(of_task.task)
+            is_answered = ensemble.can_answer(of_task)
+            for answerer, is_chosen in ((ensemble, is_answered), (self.fallback, ~is_answered)):
+                chosen = np.flatnonzero(is_chosen)
+                for start in range(0, len(chosen), QUERIES_AT_ONCE):
+                    rows = chosen[start : start + QUERIES_AT_ONCE]
+                    yield answerer, task_rows[rows], of_task.subset(rows)
+
+    def explain(self, queries: QueryBatch, lists: Lists) -> list[Reason]:
+        """A reason for each listed item, list by list."""
+        reasons = []
+        for row in np.flatnonzero(lists.items[:, 0] >= 0):
+            query, items = queries.take(np.array([row])), lists.items[row]
+            ensemble = self.fallback if lists.fell_back[row] else self.ensemble_for(query.task)
+            otherwise = ensemble.best_member.general_reason if ensemble.is_alone else Model.general_reason
+            found = ensemble.explain(query, items[items >= 0])
+            reasons += [reason_from(self.data.catalogue.graph, evidence, otherwise) for evidence in found]
+        return reasons
+
+    def score_pairs(self, pairs: Pairs) -> tuple[Floats, Bools]:
+        """Each pair's score, and whether the fallback gave it."""
+        ensemble = self.ensemble_for(pairs.queries.task)
+        fell_back = ~ensemble.can_answer(pairs.queries)[pairs.rows] | (pairs.items < 0)
+        scores = np.zeros(len(fell_back), np.float32)
+        scores[~fell_back] = score_pairs(ensemble.score, pairs.filter(~fell_back))
+        scores[fell_back] = score_pairs(self.fallback.score, pairs.filter(fell_back))
+        return scores, fell_back
+
+    def main_contexts(self, item: int) -> Ints:
+        return self.ensemble_for(RELATED).best_member.main_contexts(item)
+
+    def item_vectors(self) -> Floats | None:
+        members = (member for ensemble in self.ensembles for member in ensemble.members.values())
+        return next((vectors for member in members if (vectors := member.item_vectors()) is not None), None)
+
+    def reindex(self, data: Dataset) -> None:
+        for ensemble in (*self.ensembles, self.fallback):
+            ensemble.reindex(data)
+
+    def copy(self) -> Self:
+        ensembles = tuple(ensemble.copy() for ensemble in self.ensembles)
+        return replace(self, ensembles=ensembles, fallback=self.fallback.copy())
+
+
+def prediction_task(fitted: list[TaskSpec]) -> TaskSpec:
+    """Ratings if they are among the tasks, unless the main one is clicks."""
+    return RATING if RATING in fitted and not fitted[0].predicts_clicks else CLICK

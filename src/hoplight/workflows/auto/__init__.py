@@ -1,1 +1,0 @@
-"""`auto`: for each task, a panel of models whose candidates one small ranker puts in order."""
