@@ -42,12 +42,19 @@ class Reading:
     """The separator of text files. Found by default."""
     date_order: Literal["day-first", "month-first"] | None = None
     """How to read a date such as 03/04/2020."""
+    event: Repeated = None
+    """What a value of the event column means, as in fav=intent: shown, view, intent, conversion, negative or undo."""
 
     def options(self) -> "ReadOptions":
         from hoplight.tables import ReadOptions
 
         return ReadOptions(
-            pairs_of("--column", self.column), self.missing or (), self.encoding, self.separator, self.date_order
+            columns=pairs_of("--column", self.column),
+            missing=self.missing or (),
+            encoding=self.encoding,
+            separator=self.separator,
+            date_order=self.date_order,
+            events=pairs_of("--event", self.event),
         )
 
 
@@ -56,6 +63,8 @@ class Reading:
 class TableFiles:
     items: Path | None = None
     """The catalogue: item, title, text and attributes."""
+    users: Path | None = None
+    """What is known of people: user, and attributes."""
     graph: Path | None = None
     """A knowledge graph: head, relation, tail."""
     links: Path | None = None

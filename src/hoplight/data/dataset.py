@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 import numpy as np
 import polars as pl
@@ -22,6 +22,7 @@ class DatasetOptions(TypedDict, total=False):
     """The optional tables, and how to read them all."""
 
     items: "Source | None"
+    users: "Source | None"
     graph: "Source | None"
     links: "Source | None"
     entities: "Source | None"
@@ -33,6 +34,7 @@ class DatasetOptions(TypedDict, total=False):
     encoding: str
     separator: str | None
     date_order: Literal["day-first", "month-first"] | None
+    events: Mapping[str, str]
 
 
 class Dataset:
@@ -43,6 +45,7 @@ class Dataset:
     Args:
         interactions: What people did: `item`, and a `user` or a `session`.
         items: The catalogue: `item`, `title`, `text` and attributes.
+        users: What is known of people: `user` and attributes.
         graph: A knowledge graph: `head`, `relation`, `tail`.
         links: Each item's entity: `item`, `entity`.
         entities: Entities' names: `entity`, `name`.
@@ -54,6 +57,7 @@ class Dataset:
         encoding: The encoding of text files.
         separator: The separator of text files. Found by default.
         date_order: How to read a date such as 03/04/2020.
+        events: What values of the `event` column mean, as in `{"fav": "intent"}`.
     """
 
     catalogue: Catalogue
@@ -63,6 +67,7 @@ class Dataset:
     report: tuple[TableReport, ...]
     read_options: ReadOptions
     item_source: ItemSource | None
+    schema: Mapping[str, Any]
 
     def __init__(self, interactions: Source, **options: Unpack[DatasetOptions]) -> None:
         given = {"interactions": interactions} | {name: value for name, value in options.items() if value is not None}
@@ -72,6 +77,7 @@ class Dataset:
         tables = read_tables({name: given[name] for name in TABLES if name in given}, self.read_options)
         self.report = tables.report
         self.item_source = tables.item_source
+        self.schema = tables.schema
         self.catalogue = Catalogue.build(tables)
         logs = [log for log in (tables.interactions, tables.impressions) if log is not None and "user" in log.columns]
         self.users = Vocabulary.of(*(log["user"] for log in logs))
@@ -98,6 +104,7 @@ class Dataset:
         data.report = ()
         data.read_options = ReadOptions()
         data.item_source = None
+        data.schema = {}
         return data
 
     @property

@@ -125,6 +125,14 @@ class Events:
         return self.rows["time"].cast(pl.Int64).forward_fill().fill_null(NO_TIME).to_numpy()
 
     @cached_property
+    def ages(self) -> Floats:
+        """How long before the end of the log each row came, from 0 to 1. Without times, by its place in the log."""
+        times = self.times[self.times != NO_TIME]
+        if not len(times) or times[0] == times[-1]:
+            return np.linspace(1, 0, len(self))
+        return np.asarray((times[-1] - np.maximum(self.times, times[0])) / (times[-1] - times[0]))
+
+    @cached_property
     def file_time_step(self) -> int:
         """What the files' times are rounded to, in microseconds."""
         times = self.times[(self.rows["origin"] == Origin.FILE).to_numpy() & (self.times != NO_TIME)]

@@ -35,6 +35,8 @@ class ModelMetadata:
     importances: dict[str, dict[str, float]] = field(default_factory=dict)
     """For each task that has a ranker, each input's share of what moves its scores."""
     text_encoder: str | None = None
+    schema: dict[str, Any] = field(default_factory=dict)
+    """How the training tables were read, so that later files are read alike."""
     hidden: list[str] = field(default_factory=list)
     deleted_users: list[str] = field(default_factory=list)
     """Every user who was ever deleted. What files say of them does not count."""

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hoplight.tables.meanings import with_meanings
 from hoplight.tables.raw import RawTable
 
 _LEAST_DISTINCT_IDS = 0.5
@@ -17,10 +18,13 @@ def in_time_order(raw: RawTable, events: pl.DataFrame) -> pl.DataFrame:
 def settle_interactions(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
     if "weight" in interactions:
         raw.count(interactions["weight"].null_count(), "Gave a weight of 1 to {} with none.")
-        raw.count((interactions["weight"] <= 0).sum(), "Found {} with a weight of 0 or less, which is no interest.")
+        raw.count((interactions["weight"] == 0).sum(), "Found {} with a weight of 0, which is no interest.")
+        raw.count((interactions["weight"] < 0).sum(), "Took {} with a negative weight as returns.")
         interactions = interactions.with_columns(pl.col("weight").fill_null(1.0))
     if "event_id" in interactions:
         interactions = _once_each(raw, interactions)
+    if "event" in interactions:
+        interactions = with_meanings(raw, interactions)
     interactions = in_time_order(raw, interactions)
     if "rating" in interactions and "user" in interactions:
         return _keep_latest_ratings(raw, interactions)

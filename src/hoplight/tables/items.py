@@ -1,4 +1,4 @@
-"""The items table: typed attributes, and one row an item."""
+"""The items and users tables: typed attributes, and one row for each id."""
 
 import re
 
@@ -18,13 +18,14 @@ _CODE = r"^0\d|^\d{16,}$"  # A leading zero, or more digits than a float holds.
 
 
 def with_attributes(raw: RawTable, items: pl.DataFrame, headers: list[str]) -> pl.DataFrame:
-    reserved = ROLES["items"]
+    reserved = ROLES[raw.table]
+    key = reserved[0]
     names = unique_names([*reserved, *(header.strip().lower() for header in headers)])[len(reserved) :]
     attributes = [_attribute(raw, raw.frame[header]).alias(name) for header, name in zip(headers, names, strict=True)]
     numeric = [(header, one.name) for header, one in zip(headers, attributes, strict=True) if one.dtype == pl.Float64]
     spellings = [_values(raw, _cell_text(raw, raw.frame[header])).alias(name) for header, name in numeric]
-    raw.spellings = items.select("item").hstack(spellings).unique("item", keep="first", maintain_order=True)
-    return _merge_repeats(raw, items.hstack(attributes))
+    raw.spellings = items.select(key).hstack(spellings).unique(key, keep="first", maintain_order=True)
+    return _merge_repeats(raw, items.hstack(attributes), key)
 
 
 def _cell_text(raw: RawTable, cells: pl.Series) -> pl.Series:
@@ -91,18 +92,18 @@ def _numbers(raw: RawTable, text: pl.Series) -> pl.Series | None:
     return numbers
 
 
-def _merge_repeats(raw: RawTable, items: pl.DataFrame) -> pl.DataFrame:
-    if items["item"].n_unique() == items.height:
+def _merge_repeats(raw: RawTable, items: pl.DataFrame, key: str) -> pl.DataFrame:
+    if items[key].n_unique() == items.height:
         return items
     lists = [name for name, dtype in items.schema.items() if dtype == pl.List(pl.String)]
     singles = [name for name in items.columns[1:] if name not in lists]
-    groups = items.group_by("item", maintain_order=True)
+    groups = items.group_by(key, maintain_order=True)
     merged = groups.agg(
         *(pl.col(name).explode().drop_nulls().unique(maintain_order=True) for name in lists),
         *(pl.col(name).drop_nulls().first() for name in singles),
     )
-    raw.count(items.height - merged.height, "Merged {} into an earlier row of the same item.")
+    raw.count(items.height - merged.height, f"Merged {{}} into an earlier row of the same {key}.")
     for name in singles:
         differing = (groups.agg(pl.col(name).drop_nulls().n_unique())[name] > 1).sum()
-        raw.count(differing, f"Kept the first {name} of {{}} whose rows disagree.", "item")
+        raw.count(differing, f"Kept the first {name} of {{}} whose rows disagree.", key)
     return merged.with_columns(_null_if_empty(merged[name]) for name in lists).select(items.columns)

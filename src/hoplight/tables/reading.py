@@ -11,6 +11,7 @@ from hoplight.tables.cells import to_ids, to_labels, to_lists, to_number_lists, 
 from hoplight.tables.events import in_time_order, settle_interactions
 from hoplight.tables.exports import EXPORTED_ROLES, item_columns, items_of
 from hoplight.tables.items import with_attributes
+from hoplight.tables.people import as_attributes, person_columns
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import TABLES, ItemSource, ReadOptions, Source, TableReport, Tables
 from hoplight.tables.roles import NEEDS, ROLES, TO_PREDICT, assign_roles, check_role_names, matching, name_key
@@ -24,7 +25,7 @@ _CONVERTERS: dict[str, Callable[[RawTable, pl.Series], pl.Series]] = {
     "label": to_labels,
     **dict.fromkeys(("rating", "weight"), to_numbers),
     **dict.fromkeys(("start", "end"), to_offsets),
-    **dict.fromkeys(("title", "text", "name"), to_text),
+    **dict.fromkeys(("title", "text", "name", "event"), to_text),
     **{f"queries.{name}": to_lists for name, field in QUERY_FIELDS.items() if field.kind is FieldKind.IDS},
     "history": to_lists,
     "ratings": to_number_lists,
@@ -49,7 +50,7 @@ def read_tables(sources: Mapping[str, Source], options: ReadOptions = _DEFAULTS)
     frames = {table: frame for table, (frame, _) in results.items()}
     reports = tuple(report for _, report in results.values())
     item_source = _item_source(raws["items"], is_derived=may_hold_items) if "items" in raws else None
-    return Tables(**frames, report=reports, item_source=item_source)
+    return Tables(**frames, report=reports, item_source=item_source, schema={})
 
 
 def read_items(source: Source, options: ReadOptions = _DEFAULTS) -> tuple[pl.DataFrame, ItemSource, TableReport]:
@@ -120,8 +121,11 @@ def _clean_rows(raw: RawTable, roles: dict[str, str], may_hold_items: bool) -> p
     if "time" in roles:
         others = _join_date_and_clock(raw, roles["time"], others)
     named = [name for name in others if not _ROW_NUMBERS.fullmatch(name)]
-    attributes = named if raw.table == "items" else item_columns(raw, roles["item"], named) if may_hold_items else []
-    if raw.table != TO_PREDICT and (ignored := [name for name in others if name not in attributes]):
+    is_described = raw.table in ("items", "users")
+    attributes = named if is_described else item_columns(raw, roles["item"], named) if may_hold_items else []
+    owners = [roles[role] for role in ("user", "session") if role in roles and raw.table == "interactions"]
+    about_people = person_columns(raw, owners, [name for name in named if name not in attributes])
+    if raw.table != TO_PREDICT and (ignored := [name for name in others if name not in attributes + about_people]):
         raw.notes.append(f"Ignored the {_listed(ignored)}.")
     is_request = raw.table in ("queries", TO_PREDICT)  # The answer refers to these rows by number.
     if not is_request:
@@ -140,13 +144,15 @@ def _clean_rows(raw: RawTable, roles: dict[str, str], may_hold_items: bool) -> p
     if is_request:
         raw.count(frame.select(pl.all_horizontal(pl.all().is_null()).sum()).item(), "Kept {} with nothing in it.")
         return frame
-    if raw.table == "items":
+    if is_described:
         return with_attributes(raw, frame, attributes)
     if raw.table == "interactions":
         if attributes:
             raw.notes.append(f"Took the {_listed(attributes)} as facts about the item.")
             raw.companions["items"] = items_of(raw, frame["item"], attributes)
-        return settle_interactions(raw, frame)
+        if about_people:
+            raw.notes.append(f"Took the {_listed(about_people)} as facts about the user.")
+        return settle_interactions(raw, frame.with_columns(as_attributes(raw, about_people)))
     if raw.table == "impressions":
         return in_time_order(raw, frame)
     distinct = frame.unique("entity" if raw.table == "entities" else None, keep="first", maintain_order=True)
@@ -182,6 +188,8 @@ def _drop_unusable(raw: RawTable, roles: dict[str, str]) -> None:
     needs = [[role for role in group if role in roles] for group in NEEDS[raw.table]]
     if raw.table == "interactions" and "label" in roles and not blank["label"].all():
         needs.append(["label"])
+    if raw.table == "interactions" and "event" in roles and not blank["event"].all():
+        needs.append(["event"])
     for group in [list(roles), *needs] if len(roles) > 1 else needs:
         unusable = blank.select(pl.all_horizontal(group)).to_series()
         lacking = "values" if len(group) == len(roles) > 1 else " or ".join(group)

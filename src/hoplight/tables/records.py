@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
 
 import polars as pl
 
@@ -12,7 +12,17 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = Union[str, os.PathLike[str], pl.DataFrame, pl.LazyFrame, "pd.DataFrame"]
 
-TABLES: tuple[str, ...] = ("interactions", "items", "graph", "links", "entities", "mentions", "impressions", "pairs")
+TABLES: tuple[str, ...] = (
+    "interactions",
+    "items",
+    "users",
+    "graph",
+    "links",
+    "entities",
+    "mentions",
+    "impressions",
+    "pairs",
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,8 @@ class ReadOptions:
     encoding: str = "utf-8"
     separator: str | None = None
     date_order: Literal["day-first", "month-first"] | None = None
+    events: Mapping[str, str] = field(default_factory=dict)
+    """A value of the `event` column -> its meaning."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,7 @@ class Tables:
 
     interactions: pl.DataFrame
     items: pl.DataFrame | None = None
+    users: pl.DataFrame | None = None
     graph: pl.DataFrame | None = None
     links: pl.DataFrame | None = None
     entities: pl.DataFrame | None = None
@@ -65,3 +78,5 @@ class Tables:
     pairs: pl.DataFrame | None = None
     report: tuple[TableReport, ...] = ()
     item_source: ItemSource | None = None
+    schema: Mapping[str, Any] = field(default_factory=dict)
+    """How the tables were read, as plain data. A model keeps it."""

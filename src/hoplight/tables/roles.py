@@ -11,7 +11,8 @@ from hoplight.tables.records import ReadOptions
 
 TO_PREDICT = "pairs to predict"
 ROLES = {
-    "interactions": ("user", "session", "item", "time", "rating", "label", "weight", "event_id"),
+    "interactions": ("user", "session", "item", "time", "event", "rating", "label", "weight", "event_id"),
+    "users": ("user",),
     "items": ("item", "title", "text"),
     "graph": ("head", "relation", "tail"),
     "links": ("item", "entity"),
@@ -58,6 +59,7 @@ _SYNONYMS = {
     "name": "entityname label title",
     "relation": "relationship",
     "start": "begin",
+    "event": "eventtype eventname action actiontype behavior behaviour behaviortype behaviourtype interactiontype",
     "event_id": "eventuuid messageid insertid",
 }
 _LAST_RESORTS = {
@@ -65,6 +67,7 @@ _LAST_RESORTS = {
     "interactions.user": "username",
     "impressions.time": "date eventdate createdat",
     "items.item": "id",
+    "users.user": "id",
     "candidates.item": "id",
     "entities.entity": "id",
 }

@@ -58,6 +58,7 @@ def fit(
             too. By default the one beside `out`, if there is one. `"none"` does without.
     """
     check_dataset(data)
+    schema = data.schema
     budget, reporter = seconds_of(time_budget), Reporter(quiet or not distributed.is_first())
     folder = Path(out) if out is not None and distributed.is_first() else None
     place = find_store(None if out is None else Path(out), store)
@@ -81,7 +82,7 @@ def fit(
         run = Run(random_source(seed), reporter, time.monotonic() + budget, checkpoints=checkpoints)
         baselines = [] if quiet or not distributed.is_first() else baselines_for(data, chosen_task)
         recommender = learn(data, settings, chosen_task, run, device, baselines)
-        recommender.amend(text_encoder=text_encoder, hidden=_hidden_in(folder, reporter))
+        recommender.amend(text_encoder=text_encoder, hidden=_hidden_in(folder, reporter), schema=dict(schema))
         recommender.provenance = Provenance(store=place)
         catch_up(recommender, reporter)
         if folder is not None:

@@ -75,7 +75,7 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
             return lambda rng: in_batches(targets[order(rng)], size)
 
         if fresh is None:
-            lateness = rows[targets] / len(self.data.events)
+            lateness = 1 - self.data.events.ages[rows[targets]]
             even, recent = (batches(partial(_tilted, lateness, tilt)) for tilt in (0, settings.recency))
             schedule = partial(_in_steps, epochs) if is_authors else rise_and_fall
             stage = Stage("SR-GNN", even, loss, optimiser, epochs, settings.patience, 0, schedule, last_batches=recent)

@@ -1,0 +1,32 @@
+"""What is known of people: the columns of a log that follow from its user or session, such as country or device."""
+
+import polars as pl
+
+from hoplight.tables.cells import to_text
+from hoplight.tables.raw import RawTable
+
+ATTRIBUTE = "attribute:"
+"""Starts the name of such a column in a clean interactions table. Its cells are text."""
+_SAMPLE_ROWS = 200_000
+_AGREEMENT = 0.98
+_MOST_VALUES = 1000
+
+
+def person_columns(raw: RawTable, owners: list[str], others: list[str]) -> list[str]:
+    """Those of the other columns that have one value for each owner, and that many owners share."""
+    sample = raw.frame.head(_SAMPLE_ROWS)
+    return [name for name in others if any(_follows(raw, sample[owner], sample[name]) for owner in owners)]
+
+
+def as_attributes(raw: RawTable, columns: list[str]) -> list[pl.Series]:
+    return [to_text(raw, raw.frame[name]).alias(ATTRIBUTE + name.strip().lower()) for name in columns]
+
+
+def _follows(raw: RawTable, owners: pl.Series, cells: pl.Series) -> bool:
+    if cells.dtype.is_nested() or cells.dtype.is_temporal() or cells.dtype in (pl.Binary, pl.Object):
+        return False
+    pairs = pl.DataFrame({"owner": to_text(raw, owners), "value": to_text(raw, cells)}).drop_nulls()
+    owner_count = pairs["owner"].n_unique()
+    further_rows = pairs.height - owner_count
+    is_shared = 1 < pairs["value"].n_unique() <= min(_MOST_VALUES, owner_count / 2)
+    return is_shared and further_rows > 0 and pairs.n_unique() - owner_count <= (1 - _AGREEMENT) * owner_count
