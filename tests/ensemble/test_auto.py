@@ -71,7 +71,7 @@ def test_new_and_added_items_are_ranked_by_what_they_are(tmp_path):
     for candidates in (range(840, 900), range(903, 924)):
         best = model.recommend([{"user": user} for user in range(21)], k=1, candidates=candidates, explain=True)
         assert (best["item"].cast(int) % 21 == best["query"]).all()
-        assert best["reason"].str.contains("-topic->").all()
+        assert best["reason"].str.starts_with("About t").all()
 
 
 def test_every_supported_task_is_fitted_by_default(capfd):

@@ -87,7 +87,7 @@ def test_graph_rows_alone_can_link_known_items(site):
     site.call("items", graph=[{"head": item, "relation": "pairs with", "tail": "Q1"} for item in ("sum", "oil-7")])
     site.call("items", entities=[{"entity": "Q1", "name": "Bread"}])
     (entry,) = site.call("recommend", item="sum", candidates=["oil-7"], explain=True)["items"]
-    assert entry["reason"] == "=1+1 -pairs with-> Bread <-pairs with- Oil 7"
+    assert entry["paths"][0]["text"] == "=1+1 -pairs with-> Bread <-pairs with- Oil 7"
 
 
 def test_a_deleted_history_stays_deleted(store, serve, folder, tmp_path):

@@ -134,7 +134,6 @@ def predict(
 
 
 def show_lists(lists: "pl.DataFrame", out: Path | None) -> None:
-    import polars as pl
 
     from hoplight.console import Reporter
 
@@ -142,9 +141,6 @@ def show_lists(lists: "pl.DataFrame", out: Path | None) -> None:
         more = f" and {len(skipped) - 10:,} more" if len(skipped) > 10 else ""
         Reporter().say(f"Skipped what the model does not know: {', '.join(skipped.head(10))}{more}.")
     readable = lists.drop("paths", "skipped", strict=False)
-    if out is None and "paths" in lists.columns:
-        texts = pl.col("paths").list.eval(pl.element().struct.field("text")).list.join("\n")
-        readable = readable.with_columns(lists.select(reason=pl.when(texts != "").then(texts).otherwise("reason")))
     dull = [
         name
         for name in ("query", "title")

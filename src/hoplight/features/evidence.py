@@ -1,7 +1,8 @@
 """Evidence for a recommendation, and the short paths through the graph that it consists of."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -9,19 +10,53 @@ from hoplight.data.arrays import Floats, Ints
 from hoplight.data.graph import Edges
 
 MOST_REASONS = 3
+NO_ITEM = -1
+# The keys for what is popular, each with the longest window that it is true of, in days.
+_POPULAR_WITHIN = (("popular_now", 0.25), ("popular_today", 1), ("popular_this_week", 7), ("popular_this_month", 31))
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """One of the query's items, and what it adds to a candidate's score.
+    """One fact that raised a listed item's score.
 
-    `path` leads from `source` to the candidate as (relation, node) steps. Without one, `link` says how they are tied.
+    Attributes:
+        source: The query's item that it starts from, or `NO_ITEM` for a fact about the listed item alone.
+        weight: How much it counts beside the other evidence for the same item.
+        path: (relation, node) steps from `source` to the listed item, if the graph ties them.
+        key: Its sentence in `recommender/wording.toml`, for when there is no path that a customer could read.
+        values: That sentence's fields, apart from `item`, which is the source's title.
     """
 
     source: int
     weight: float
     path: tuple[tuple[int, int], ...] = ()
-    link: str = ""
+    key: str = "similar"
+    values: Mapping[str, str | float] = field(default_factory=dict)
+
+    @classmethod
+    def of_item(cls, key: str, weight: float = 1.0, **values: str | float) -> Self:
+        """A fact about the listed item alone, such as `in_cart`, `viewed` or `new`."""
+        return cls(NO_ITEM, weight, key=key, values=values)
+
+    @classmethod
+    def converted_before(cls, count: int, gap_seconds: float | None = None, weight: float = 1.0) -> Self:
+        """The user took the item `count` times, usually `gap_seconds` apart. It takes two gaps to make a habit."""
+        if count == 1:
+            return cls.of_item("converted_once", weight)
+        if count == 2 or gap_seconds is None or not 0 < gap_seconds < np.inf:
+            return cls.of_item("converted", weight, count=count)
+        return cls.of_item("converted_regularly", weight, count=count, gap=gap_seconds)
+
+    @classmethod
+    def popular(cls, days: float | None = None, weight: float = 1.0) -> Self:
+        """The item was popular in the last `days`, or else over the whole log."""
+        keys = (key for key, longest in _POPULAR_WITHIN if days is not None and days <= longest)
+        return cls.of_item(next(keys, "popular"), weight)
+
+    @classmethod
+    def popular_among(cls, attribute: str, value: str, weight: float = 1.0) -> Self:
+        """The item is popular among the users who share this value with the query's user."""
+        return cls.of_item("popular_among", weight, attribute=attribute, value=value)
 
 
 def strongest(weights: Floats, count: int = MOST_REASONS) -> Ints:

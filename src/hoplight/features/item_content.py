@@ -47,7 +47,7 @@ class ItemContent:
         has_vector = False if self.vectors is None else self.vectors.any(axis=1)
         return np.asarray((np.diff(self.nodes.indptr) > 0) | (np.diff(self.words.indptr) > 0) | has_vector)
 
-    def evidence(self, source: int, item: int, weight: float, otherwise: str = "resembles") -> Evidence:
+    def evidence(self, source: int, item: int, weight: float, otherwise: str = "similar") -> Evidence:
         """Ties two items by the most telling node or word that they share."""
         edges = self.catalogue.graph.edges
         nodes, telling = connect(edges, source, item)
@@ -58,7 +58,7 @@ class ItemContent:
             if (2 / self._holders[word]) ** 0.5 > 2 * telling and self._holders[word] < max(
                 4, len(self.catalogue) / 20
             ):
-                return Evidence(source, weight, link=f'shares the word "{self.tokens.vocabulary.ids[word]}" with')
+                return Evidence(source, weight, key="shares_word", values={"word": self.tokens.vocabulary.ids[word]})
         return Evidence(source, weight, edges.steps(nodes), otherwise)
 
     @cached_property

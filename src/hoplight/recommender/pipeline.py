@@ -15,7 +15,7 @@ from hoplight.ensemble.scoring import QUERIES_AT_ONCE, score_pairs
 from hoplight.ensemble.settings import Auto
 from hoplight.models.base.model import Model
 from hoplight.models.base.settings import Settings
-from hoplight.recommender.reasons import Reason, reason_from
+from hoplight.recommender.reasons import Reason, ReasonWriter
 from hoplight.recommender.result import Lists
 from hoplight.recommender.rules import Rules
 
@@ -95,15 +95,16 @@ class Pipeline:
                     rows = chosen[start : start + QUERIES_AT_ONCE]
                     yield answerer, task_rows[rows], of_task.subset(rows)
 
-    def explain(self, queries: QueryBatch, lists: Lists) -> list[Reason]:
+    def explain(self, queries: QueryBatch, lists: Lists, writer: ReasonWriter) -> list[Reason]:
         """A reason for each listed item, list by list."""
         reasons = []
         for row in np.flatnonzero(lists.items[:, 0] >= 0):
             query, items = queries.take(np.array([row])), lists.items[row]
             ensemble = self.fallback if lists.fell_back[row] else self.ensemble_for(query.task)
             otherwise = ensemble.best_member.general_reason if ensemble.is_alone else Model.general_reason
-            found = ensemble.explain(query, items[items >= 0])
-            reasons += [reason_from(self.data.catalogue.graph, evidence, otherwise) for evidence in found]
+            listed = items[items >= 0]
+            for item, evidence in zip(listed.tolist(), ensemble.explain(query, listed), strict=True):
+                reasons.append(writer.reason(item, evidence, otherwise))
         return reasons
 
     def score_pairs(self, pairs: Pairs) -> tuple[Floats, Bools]:

@@ -1,17 +1,35 @@
-"""A model's evidence in readable names, as text and as data."""
+"""A model's evidence as a sentence that a customer can read, and as paths through the graph."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import polars as pl
 from typing_extensions import TypedDict
 
-from hoplight.data.graph import KnowledgeGraph
-from hoplight.features.evidence import Evidence
+from hoplight.data.dataset import Dataset
+from hoplight.features.evidence import NO_ITEM, Evidence
+from hoplight.recommender.privacy import private_relations
+from hoplight.recommender.wording import Wording, as_key
 
 _STEP = pl.Struct({"relation": pl.String, "forward": pl.Boolean, "node": pl.String, "name": pl.String})
 PATHS = pl.List(
-    pl.Struct({"item": pl.String, "name": pl.String, "weight": pl.Float64, "text": pl.String, "steps": pl.List(_STEP)})
+    pl.Struct(
+        {
+            "item": pl.String,
+            "name": pl.String,
+            "weight": pl.Float64,
+            "sentence": pl.String,
+            "text": pl.String,
+            "steps": pl.List(_STEP),
+        }
+    )
 )
+# An id such as Q42, m.0bln8 or 2086. It tells a customer nothing.
+_CODE = re.compile(r"\S*\d\S*|/?[mg][./]\w+|\w+://\S+")
+_SMALL_CATALOGUE = 10
 
 
 class Step(TypedDict):
@@ -22,11 +40,15 @@ class Step(TypedDict):
 
 
 class Path(TypedDict):
-    """From an item of the query to the recommended one, with what it adds to the score."""
+    """From another item of the query to the listed one.
+
+    `weight` compares the paths of one listed item. It is not a part of the score. `text` draws the steps as arrows.
+    """
 
     item: str
     name: str
     weight: float
+    sentence: str
     text: str
     steps: list[Step]
 
@@ -36,19 +58,128 @@ class Reason(TypedDict):
     paths: list[Path]
 
 
-def reason_from(graph: KnowledgeGraph, evidence: Sequence[Evidence], otherwise: str) -> Reason:
-    paths = [_path(graph, piece) for piece in evidence]
-    return {"reason": "; ".join(path["text"] for path in paths) or otherwise, "paths": paths}
+class ReasonWriter:
+    """Puts evidence into words, and leaves out what is private."""
+
+    def __init__(self, data: Dataset, schema: Mapping[str, Any], wording: Wording) -> None:
+        self._graph = data.catalogue.graph
+        self._item_count = len(data.catalogue)
+        self._is_private = private_relations(data.catalogue, schema)
+        self._tables = ("shop", "reasons") if records_purchases(data) else ("reasons",)
+        self._wording = wording
+
+    def reason(self, item: int, evidence: Sequence[Evidence], otherwise: str = "general") -> Reason:
+        """The first piece of `evidence` makes the sentence. With none, it is the one for the key `otherwise`."""
+        pieces = [self._without_private(piece, item) for piece in evidence] or [Evidence.of_item(otherwise)]
+        paths: dict[str, Path] = {}
+        for piece in pieces:
+            if piece.source not in (NO_ITEM, item):
+                path = self._path(piece)
+                paths.setdefault(f"{path['item']} {path['text']}", path)
+        return {"reason": self._sentence(pieces[0]), "paths": list(paths.values())}
+
+    def _without_private(self, evidence: Evidence, item: int) -> Evidence:
+        if evidence.source == item:
+            # Whatever ties an item to itself, the fact is that the person has been to it before.
+            key = evidence.key if evidence.key.startswith(("converted", "in_cart", "saved")) else "viewed"
+            return replace(evidence, source=NO_ITEM, path=(), key=key)
+        if any(self._is_private[code // 2] for code, _ in evidence.path):
+            return replace(evidence, path=self._public_path(evidence.source, item))
+        return evidence
+
+    def _public_path(self, source: int, item: int) -> tuple[tuple[int, int], ...]:
+        """The steps through the rarest public node that two items share, if there is one."""
+        edges = self._graph.edges
+        shared = np.intersect1d(edges.neighbours[source], edges.neighbours[item])
+        for node in shared[np.argsort(edges.degrees[shared], kind="stable")].tolist():
+            steps = edges.steps([source, node, item])
+            if not any(self._is_private[code // 2] for code, _ in steps):
+                return steps
+        return ()
+
+    def _path(self, evidence: Evidence) -> Path:
+        source_id, source_name = self._graph.nodes.row(evidence.source)
+        sentence = self._sentence(evidence)
+        text = source_name if evidence.path else sentence
+        steps: list[Step] = []
+        for code, node in evidence.path:
+            relation = self._graph.relations.ids[code // 2]
+            is_forward = code % 2 == 0
+            node_id, node_name = self._graph.nodes.row(node)
+            steps.append({"relation": relation, "forward": is_forward, "node": node_id, "name": node_name})
+            text += f" -{relation}-> {node_name}" if is_forward else f" <-{relation}- {node_name}"
+        return {
+            "item": source_id,
+            "name": source_name,
+            "weight": evidence.weight,
+            "sentence": sentence,
+            "text": text,
+            "steps": steps,
+        }
+
+    def _sentence(self, evidence: Evidence) -> str:
+        fields: dict[str, Any] = dict(evidence.values)
+        if evidence.source != NO_ITEM:
+            fields["item"] = self._graph.nodes["name"][evidence.source]
+        if "gap" in fields:
+            fields["gap"] = self._wording.gap(fields["gap"])
+        if evidence.path and (sentence := self._path_sentence(evidence.path, fields["item"])):
+            return sentence
+        special = [("attributes", as_key(fields["attribute"]))] if "attribute" in fields else []
+        return self._filled(evidence.key, fields, special)
+
+    def _path_sentence(self, path: Sequence[tuple[int, int]], source_name: str) -> str | None:
+        """None if the path has nothing that a customer could read."""
+        fields = {"item": source_name}
+        between = [node for _, node in path[:-1]]
+        if not between:
+            return self._filled("related", fields)
+        if self._graph.edges.degrees[between].max() > max(_SMALL_CATALOGUE, self._item_count / 2):
+            return None  # What most items share sets none of them apart.
+        names = [name for node in between if (name := self._readable_name(node))]
+        relation = self._relation_key(path[0][0])
+        noun = self._noun(relation)
+        # `^ 1` turns the last edge round, so that it too starts from an item.
+        is_same_relation = noun == self._noun(self._relation_key(path[-1][0] ^ 1))
+        if len(between) > 1 or not is_same_relation:
+            return self._filled("linked", fields | {"value": ", ".join(names)}) if names else None
+        if not names:
+            return self._filled("shares_relation", fields | {"relation": noun}) if noun else None
+        fields |= {"relation": noun, "value": names[0]}
+        special = [("relations", relation), ("relations", _singular(relation))]
+        return self._filled("shares_value" if noun else "shares_entity", fields, special)
+
+    def _filled(self, key: str, fields: Mapping[str, Any], special: Sequence[tuple[str, str]] = ()) -> str:
+        template = self._wording.template(*special, *((table, key) for table in self._tables))
+        if template is None:
+            raise KeyError(f"wording.toml has no reason {key!r}")
+        return template.format_map(fields)
+
+    def _readable_name(self, node: int) -> str | None:
+        node_id, name = self._graph.nodes.row(node)
+        return None if name == node_id and _CODE.fullmatch(name) else str(name)
+
+    def _relation_key(self, code: int) -> str:
+        """What an edge's far end is to its near end."""
+        name = self._graph.relations.ids[code // 2]
+        parts = re.split(r"[./#:]", name) if " " not in name else [name]
+        # Freebase's `film.director.film` leads from a director to a film.
+        is_typed_inverse = code % 2 == 1 and len(parts) == 3
+        return as_key(parts[-2] if is_typed_inverse else parts[-1])
+
+    def _noun(self, relation: str) -> str:
+        noun = self._wording.template(("nouns", relation))
+        if noun is not None:
+            return noun
+        return "" if _CODE.fullmatch(relation) else _singular(relation).replace("_", " ")
 
 
-def _path(graph: KnowledgeGraph, evidence: Evidence) -> Path:
-    source, name = graph.nodes.row(evidence.source)
-    text = name if evidence.path else f"{evidence.link} {name}"
-    steps: list[Step] = []
-    for code, node in evidence.path:
-        relation = graph.relations.ids[code // 2]
-        is_forward = code % 2 == 0
-        node_id, node_name = graph.nodes.row(node)
-        steps.append({"relation": relation, "forward": is_forward, "node": node_id, "name": node_name})
-        text += f" -{relation}-> {node_name}" if is_forward else f" <-{relation}- {node_name}"
-    return {"item": source, "name": name, "weight": evidence.weight, "text": text, "steps": steps}
+def records_purchases(data: Dataset) -> bool:
+    """Whether the log is a shop's, so that a reason may say "bought"."""
+    return any("price" in name for name in data.catalogue.table.columns)
+
+
+def _singular(word: str) -> str:
+    if word.endswith(("ss", "us", "is", "series", "species", "news")):
+        return word
+    return re.sub("ies$", "y", word).removesuffix("s")

@@ -23,6 +23,7 @@ from hoplight.recommender.calibration import Calibration
 from hoplight.recommender.filters import meets
 from hoplight.recommender.items import with_file_items
 from hoplight.recommender.pipeline import Pipeline
+from hoplight.recommender.reasons import ReasonWriter
 from hoplight.recommender.requests import (
     Columns,
     LiveHistory,
@@ -35,6 +36,7 @@ from hoplight.recommender.requests import (
 from hoplight.recommender.result import Result, source_column
 from hoplight.recommender.rules import Rules
 from hoplight.recommender.storage import ModelMetadata, write_model
+from hoplight.recommender.wording import Wording
 from hoplight.tables import ReadOptions, Source, as_id, read_items, read_pairs_to_predict, read_table
 from hoplight.training.run import Run
 
@@ -63,6 +65,7 @@ class Recommender:
     pipeline: Pipeline
     metadata: ModelMetadata
     provenance: Provenance = field(default_factory=Provenance)
+    wording: Wording = field(default_factory=Wording.read)
     _permitted: dict[tuple[str, ...], Ints] = field(default_factory=dict, init=False)
 
     @property
@@ -130,7 +133,7 @@ class Recommender:
                 f"That asks for more than {MOST_RESULTS:,} results. Lower k, or send fewer queries at once."
             )
         lists = self.pipeline.lists(queries, permitted, k, Rules.read(self.data.catalogue, options))
-        reasons = self.pipeline.explain(queries, lists) if options["explain"] else None
+        reasons = self.pipeline.explain(queries, lists, self._reason_writer) if options["explain"] else None
         return Result(self.data.catalogue, lists, self.pipeline.sources, skipped, reasons, self.metadata.version)
 
     def predict(self, pairs: Source, options: ReadOptions | None = None) -> pl.DataFrame:
@@ -190,6 +193,7 @@ class Recommender:
     def reindex(self, data: Dataset) -> None:
         """Moves on to `data`, which extends the model's own, without training."""
         self.pipeline.reindex(data)
+        self.__dict__.pop("_reason_writer", None)
         self._permitted.clear()
 
     def learn(self, data: Dataset, fresh: Bools, run: Run) -> None:
@@ -224,6 +228,7 @@ class Recommender:
         self.metadata = replace(self.metadata, **metadata)
         self._permitted.clear()
         self.__dict__.pop("_masked_users", None)
+        self.__dict__.pop("_reason_writer", None)
 
     def item_vectors(self) -> pl.DataFrame:
         """A frame with each `item` and its `vector`."""
@@ -238,7 +243,8 @@ class Recommender:
         Args:
             shares_weights: Spares the copying, if no items are to be added.
         """
-        return type(self)(self.pipeline if shares_weights else self.pipeline.copy(), self.metadata, self.provenance)
+        pipeline = self.pipeline if shares_weights else self.pipeline.copy()
+        return type(self)(pipeline, self.metadata, self.provenance, self.wording)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes a model folder.
@@ -280,6 +286,10 @@ class Recommender:
     @cached_property
     def _masked_users(self) -> frozenset[str]:
         return frozenset(self.metadata.masked_users)
+
+    @cached_property
+    def _reason_writer(self) -> ReasonWriter:
+        return ReasonWriter(self.data, self.metadata.schema, self.wording)
 
     def __repr__(self) -> str:
         return f"<Recommender {self.settings.name} for {self.task}, of {len(self.data.catalogue):,} items>"

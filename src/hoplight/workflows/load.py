@@ -7,6 +7,7 @@ from pathlib import Path
 from hoplight.console import Reporter
 from hoplight.recommender.recommender import Provenance, Recommender
 from hoplight.recommender.storage import read_model
+from hoplight.recommender.wording import Wording, WordingSource
 from hoplight.store import find_store, open_store
 from hoplight.store.changes import Backlog
 
@@ -17,6 +18,7 @@ def load(
     approximate: bool = False,
     *,
     store: str | os.PathLike[str] | None = None,
+    wording: WordingSource | None = None,
 ) -> Recommender:
     """Opens a model folder. Nothing in it is executed.
 
@@ -26,10 +28,11 @@ def load(
         approximate: Search a very large catalogue by an index. It needs the `ann` extra.
         store: The server's store, whose deletions, hidden items and changes to the catalogue then hold here too.
             By default the one beside the folder, if there is one. `"none"` reads the folder alone.
+        wording: A TOML file, or its tables as dictionaries, that rewords or translates the reasons.
     """
     pipeline, metadata = read_model(Path(folder), device)
     provenance = Provenance(Path(folder).resolve(), metadata.version, find_store(Path(folder), store))
-    model = Recommender(replace(pipeline, approximate=approximate), metadata, provenance)
+    model = Recommender(replace(pipeline, approximate=approximate), metadata, provenance, Wording.read(wording))
     catch_up(model, Reporter())
     return model
 

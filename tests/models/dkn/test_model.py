@@ -109,7 +109,7 @@ def test_an_added_headline_is_linked_and_scored_at_once(tmp_path):
     ].to_list() == ["a", "b", "c"]
     assert (
         model.recommend(history=[450], candidates=["a"], explain=True)["reason"][0]
-        == "names Person450, as does Person450 speaks out"
+        == "About Person450, like Person450 speaks out"
     )
 
 

@@ -36,8 +36,8 @@ class Model(ABC, Generic[S]):
     """Its settings, for a model that another package registers."""
     has_index: ClassVar[bool] = False
     """Whether it offers `nearby`."""
-    general_reason = "No one item accounts for it"
-    """What to say where `explain` has no evidence."""
+    general_reason = "general"
+    """The key in `recommender/wording.toml` of what to say where `explain` has no evidence."""
 
     def __init__(self, settings: S, data: Dataset, task: TaskSpec, device: str = "cpu") -> None:
         self.settings = settings

@@ -93,7 +93,7 @@ class Factors:
             * (rated[:, None] != items)
         )
         return [
-            [Evidence(int(rated[at]), float(column[at]), link="rated much like") for at in strongest(column)]
+            [Evidence(int(rated[at]), float(column[at]), key="rated_alike") for at in strongest(column)]
             for column in shares.T
         ]
 

@@ -14,7 +14,7 @@ _SWEEPS = 12
 class BiasModel(Baseline[Bias]):
     """`rating(u, i) = mean + b_u + b_i`, by ridge regression. User -1 and item -1 have no offset."""
 
-    general_reason = "Rated highly"
+    general_reason = "rated_highly"
 
     def grids(self) -> dict[str, Grid]:
         return {"l2": ((0.5, 1.5, 5.0, 15.0, 50.0), 2)}

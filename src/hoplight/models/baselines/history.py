@@ -29,7 +29,7 @@ class HistoryModel(Baseline[H]):
         return self.data.events.like_counts > 0
 
     def evidence(self, source: int, item: int, weight: float) -> Evidence:
-        return Evidence(source, weight, link="goes with")
+        return Evidence(source, weight, key="goes_with")
 
     def grids(self) -> dict[str, Grid]:
         decays = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 1.0)

@@ -14,7 +14,7 @@ class PopularModel(Baseline[Popular]):
     A like's age is the share of the log that follows it. Item -1 scores as one with no likes.
     """
 
-    general_reason = "Popular"
+    general_reason = "popular"
 
     def grids(self) -> dict[str, Grid]:
         timed = self.data.events.ordered or self.data.events.has("time")

@@ -17,7 +17,7 @@ class SessionPopularModel(NeighbourModel[SessionPopular]):
         self._similar = csr_array(eye_array(len(self.data.catalogue), dtype=np.float32))
 
     def evidence(self, source: int, item: int, weight: float) -> Evidence:
-        return Evidence(source, weight, link="a return to")
+        return Evidence(source, weight, key="viewed")
 
 
 class RulesModel(NeighbourModel[Rules]):
@@ -32,4 +32,4 @@ class RulesModel(NeighbourModel[Rules]):
         keep_largest(self._similar, self.settings.neighbours)
 
     def evidence(self, source: int, item: int, weight: float) -> Evidence:
-        return Evidence(source, weight, link="often follows")
+        return Evidence(source, weight, key="follows")

@@ -8,8 +8,6 @@ from hoplight.data.arrays import Floats, Ints
 from hoplight.features.evidence import Evidence, bridge, connect, strongest
 from hoplight.models.dkn.titles import Titles
 
-_UNTIED = "reads like"
-
 
 def reasons(titles: Titles, sources: Ints, attention: Floats, item: int) -> list[Evidence]:
     return [_tie(titles, int(sources[at]), item, float(attention[at])) for at in strongest(attention)]
@@ -23,8 +21,8 @@ def _tie(titles: Titles, source: int, item: int, weight: float) -> Evidence:
         if np.isin(nodes, shared).any():
             return Evidence(source, weight, graph.edges.steps(nodes))
         name = graph.nodes["name"][int(shared[graph.edges.degrees[shared].argmin()])]
-        return Evidence(source, weight, link=f"names {name}, as does")
-    found = titles.features.evidence(source, item, weight, _UNTIED)
-    if found.path or found.link != _UNTIED:
+        return Evidence(source, weight, key="mentions", values={"value": name})
+    found = titles.features.evidence(source, item, weight)
+    if found.path or found.values:
         return found
     return replace(found, path=graph.edges.steps(bridge(graph.edges, source, item)))

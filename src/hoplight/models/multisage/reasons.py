@@ -13,9 +13,9 @@ from hoplight.models.multisage.walks import Neighbours
 
 # These contexts are not nodes of the graph, and naming one would give a person away.
 _UNNAMED = {
-    "user": "liked by the same people as",
-    "session": "seen in the same sessions as",
-    "pairs": "known to be related to",
+    "user": "goes_with",
+    "session": "same_sessions",
+    "pairs": "related",
 }
 
 
@@ -50,5 +50,5 @@ class Ties:
         ties = [Evidence(source, weight, edges.steps([source, node, item])) for node in nodes]
         for name, own in zip(self.names, self.types, strict=True):
             if name in _UNNAMED and len(np.intersect1d(own.held_by[source], own.held_by[item])):
-                ties.append(Evidence(source, weight, link=_UNNAMED[name]))
+                ties.append(Evidence(source, weight, key=_UNNAMED[name]))
         return ties or [self.features.evidence(source, item, weight)]

@@ -56,8 +56,8 @@ def evidence(
                 *(_onwards(encoder, trail, item) for trail in trails[source]),
             ]
             nodes, telling = max(walks, key=lambda walk: walk[1])
-            link = "goes with" if encoder.is_known[[source, item]].all() else "resembles"
-            reason = Evidence(source, weight, encoder.edges.steps(nodes), "" if nodes else link)
+            key = "goes_with" if encoder.is_known[[source, item]].all() else "similar"
+            reason = Evidence(source, weight, encoder.edges.steps(nodes), key)
             found.append((weight * max(telling, _WITHOUT_PATH) ** 0.5, reason))
         return [reason for _, reason in sorted(found, key=lambda pair: -pair[0])[:MOST_REASONS]]
 

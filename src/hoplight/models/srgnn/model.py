@@ -209,9 +209,9 @@ class SRGNNModel(NeuralModel[SRGNN, SessionNetwork]):
 
     def _evidence(self, source: int, item: int, weight: float) -> Evidence:
         if source == item:
-            return Evidence(source, weight, link="a return to")
+            return Evidence(source, weight, key="viewed")
         edges = self.data.catalogue.graph.edges
-        return Evidence(source, weight, edges.steps(connect(edges, source, item)[0]), "follows the click on")
+        return Evidence(source, weight, edges.steps(connect(edges, source, item)[0]), "follows")
 
 
 def _matching(nodes: Ragged, candidates: Ints) -> tuple[Ints, Ints]:
