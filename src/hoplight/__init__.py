@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from hoplight.models.base.model import Model as Model
     from hoplight.models.base.settings import Settings as Settings
     from hoplight.models.baselines.config import EASE as EASE
+    from hoplight.models.baselines.config import GFCF as GFCF
     from hoplight.models.baselines.config import Bias as Bias
     from hoplight.models.baselines.config import Content as Content
     from hoplight.models.baselines.config import Factorisation as Factorisation
@@ -46,6 +47,7 @@ _HOMES = {
     "errors": ("HoplightError",),
     "models.baselines.config": (
         "EASE",
+        "GFCF",
         "Bias",
         "Content",
         "Factorisation",

@@ -26,6 +26,7 @@ _IMPLEMENTATIONS: dict[type[Settings], str] = {
     MultiSage: "multisage.model:MultiSageModel",
     GLocalK: "glocalk.model:GLocalKModel",
     baselines.EASE: "baselines.ease:EASEModel",
+    baselines.GFCF: "baselines.gfcf:GFCFModel",
     baselines.ItemKNN: "baselines.itemknn:ItemKNNModel",
     baselines.Content: "baselines.content:ContentModel",
     baselines.Rules: "baselines.sessions:RulesModel",

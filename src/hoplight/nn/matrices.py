@@ -6,10 +6,13 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from hoplight.data.arrays import Floats, Ints
-from hoplight.data.kernels import as_ints, kernel
+from hoplight.data.kernels import as_ints, float_kernel, kernel
 from hoplight.data.ragged import Ragged
 
 _BLOCK_PRODUCTS = 4_000_000
+_TILE_QUERIES = 32
+# Taking a tile of queries over an entry costs about as much as this many steps of one query's walk.
+_STEPS_PER_TILE_ENTRY = 4
 
 
 def averages(groups: Ragged, width: int, weights: Floats | None = None) -> csr_array:
@@ -19,9 +22,13 @@ def averages(groups: Ragged, width: int, weights: Floats | None = None) -> csr_a
     return csr_array((shares, groups.values.copy(), groups.offsets.copy()), shape=(len(groups), width))
 
 
-def dense_profile_dots(weights: csr_array, vectors: Floats, candidates: Ints) -> Floats:
-    """`(weights @ vectors) · vectors[c]`, shaped as a model's scores are."""
-    profiles = weights @ vectors
+def dense_profile_dots(weights: csr_array, vectors: Floats, candidates: Ints | None) -> Floats:
+    """`(weights @ vectors) · vectors[c]`, shaped as a model's scores are. None stands for every item."""
+    sources, columns = np.unique(weights.indices, return_inverse=True)
+    # SciPy would copy the whole of a table that is not contiguous.
+    profiles = csr_array((weights.data, columns, weights.indptr), (weights.shape[0], len(sources))) @ vectors[sources]
+    if candidates is None:
+        return np.asarray(profiles @ vectors.T)
     if len(candidates) == 1:
         return np.asarray(profiles @ vectors[candidates[0]].T)
     return np.stack([vectors[own] @ profile for profile, own in zip(profiles, candidates, strict=True)])
@@ -102,6 +109,66 @@ def _sums_at(
         for at in range(starts[row], starts[row + 1]):
             for entry in range(offsets[sources[at]], offsets[sources[at] + 1]):
                 totals[columns[entry]] = 0
+
+
+class GramMatrix:
+    """`XᵀX` for a sparse `X` (owners by items), applied by two sparse products and never formed."""
+
+    def __init__(self, matrix: csr_array) -> None:
+        self._by_owner = matrix
+        self._by_item = matrix.T.tocsr()
+        self._item_sizes = np.diff(self._by_item.indptr)
+        self._walk_steps = self._by_item.sign() @ np.diff(matrix.indptr).astype(np.float32)
+
+    def sums_at(self, weights: csr_array, candidates: Ints) -> Floats:
+        """`weights @ XᵀX` at the candidates' columns, shaped as a model's scores are, by the cheapest route."""
+        query_count = weights.shape[0]
+        entries = self._item_sizes[candidates].sum()
+        steps_from_sources = self._walk_steps[weights.indices].sum()
+        steps_from_candidates = entries * (query_count // len(candidates))
+        steps_in_tiles = entries * _STEPS_PER_TILE_ENTRY * -(-query_count // _TILE_QUERIES)
+        if len(candidates) == 1 and steps_in_tiles < min(steps_from_sources, steps_from_candidates):
+            return self._in_tiles(weights, candidates[0])
+        if steps_from_candidates < steps_from_sources:
+            return profile_dots(weights, self._by_item, candidates)
+        return sums_at(csr_array(weights @ self._by_item), self._by_owner, candidates)
+
+    def _in_tiles(self, weights: csr_array, candidates: Ints) -> Floats:
+        sums = np.empty((weights.shape[0], len(candidates)), np.float32)
+        queries = as_ints(weights.indptr), as_ints(weights.indices), weights.data.astype(np.float32)
+        by_item = self._by_item.indptr, self._by_item.indices, self._by_item.data
+        profiles = np.empty((self._by_owner.shape[0], _TILE_QUERIES), np.float32)
+        _tile_dots(*queries, *by_item, as_ints(candidates), profiles, sums)
+        return sums
+
+
+@float_kernel
+def _tile_dots(
+    starts: Ints, sources: Ints, weights: Floats, offsets: Ints, owners: Ints, values: Floats,
+    candidates: Ints, profiles: Floats, sums: Floats,
+) -> None:  # fmt: skip
+    """A tile of queries shares each read of the matrix, and its lanes run on vector instructions."""
+    totals = np.empty((_TILE_QUERIES, profiles.shape[1]), np.float32)
+    for first in range(0, len(sums), _TILE_QUERIES):
+        lanes = min(_TILE_QUERIES, len(sums) - first)
+        profiles[:] = 0
+        for lane in range(lanes):
+            for at in range(starts[first + lane], starts[first + lane + 1]):
+                for entry in range(offsets[sources[at]], offsets[sources[at] + 1]):
+                    profiles[owners[entry], lane] += weights[at] * values[entry]
+        # Candidates go in blocks too, so that each query's scores are written side by side.
+        for start in range(0, len(candidates), len(totals)):
+            block = candidates[start : start + len(totals)]
+            totals[:] = 0
+            for column in range(len(block)):
+                for entry in range(offsets[block[column]], offsets[block[column] + 1]):
+                    owner = np.uint64(owners[entry])
+                    value = values[entry]
+                    for lane in range(profiles.shape[1]):
+                        totals[column, lane] += value * profiles[owner, lane]
+            for lane in range(lanes):
+                for column in range(len(block)):
+                    sums[first + lane, start + column] = totals[column, lane]
 
 
 def sequence_rules(sequences: Ragged, size: int, reach: int, weights: Floats | None = None) -> csr_array:

@@ -104,6 +104,30 @@ class EASE(HistorySettings):
         )
 
 
+class GFCF(HistorySettings):
+    """A closed-form filter on the graph of who liked what, for catalogues of any size."""
+
+    name = "gfcf"
+    citation = "Shen et al., How Powerful is Graph Convolution for Recommendation?, CIKM 2021"
+    presets = {"paper": {"rank": 256, "low_pass": 0.3, "degree_power": 0.0, "decay": 1.0}}
+    search_space = {"rank": Range(8, 512, log=True), "low_pass": Range(0.03, 3.0, log=True)}
+
+    popularity: float | None = Field(default=0.0, ge=0)
+    """The weight of an item's log popularity in its score."""
+    rank: int | None = Field(default=None, ge=1, le=2048)
+    """The leading axes of the graph that the low-pass term keeps."""
+    low_pass: float | None = Field(default=None, ge=0)
+    """The weight of that term, beside the walk through people who liked the history. At 0 no axes are computed."""
+    degree_power: float | None = Field(default=None, ge=-1, le=1)
+    """Above 0, rare items of the history and popular candidates count for more."""
+
+    def for_large_data(self) -> Self:
+        return self.model_copy(update={"rank": self.rank or 64})
+
+    def memory(self, data: "Dataset") -> tuple[float, str]:
+        return 8.0 * (data.events.owner_count + len(data.catalogue)) * (self.rank or 256), "`rank`"
+
+
 class Content(HistorySettings):
     """The items whose graph neighbours, attributes and words resemble the history's."""
 

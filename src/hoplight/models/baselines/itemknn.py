@@ -4,7 +4,6 @@ from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.features.cooccurrence import like_matrix
-from hoplight.features.evidence import Evidence
 from hoplight.models.baselines.config import ItemKNN
 from hoplight.models.baselines.history import H, HistoryModel
 from hoplight.nn.matrices import nearest_columns, sums_at
@@ -31,6 +30,3 @@ class ItemKNNModel(NeighbourModel[ItemKNN]):
 
     def compute(self) -> None:
         self._similar = nearest_columns(like_matrix(self.data.events), self.settings.neighbours, self.settings.shrink)
-
-    def evidence(self, source: int, item: int, weight: float) -> Evidence:
-        return Evidence(source, weight, link="liked by the same people as")
