@@ -4,7 +4,7 @@ Python's keywords, the command line's options, the columns of a queries file and
 declarations here.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Annotated, Any, Literal, TypeAlias, TypedDict
@@ -24,6 +24,10 @@ class FieldKind(Enum):
     TEXTS = auto()
     FLAG = auto()
     ITEM_TABLE = auto()
+    BOOSTS = auto()
+    PINS = auto()
+    SHARE = auto()
+    OFFSET = auto()
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,22 @@ class Query(TypedDict, total=False):
     exclude: Annotated[Iterable[Id] | None, Field(FieldKind.IDS, "Items to leave out.")]
 
 
-class ListOptions(TypedDict, total=False):
+class RuleOptions(TypedDict, total=False):
+    """What shapes a list after it is ranked."""
+
+    boost: Annotated[
+        str | Sequence[str | Mapping[str, Any]] | None,
+        Field(FieldKind.BOOSTS, "Multiplies the odds of the items that meet a condition, as in margin>0.4:1.5."),
+    ]
+    pin: Annotated[
+        str | Sequence[str | Mapping[str, Any]] | None, Field(FieldKind.PINS, "Puts an item at a rank, as in i7=1.")
+    ]
+    at_most: Annotated[str | Sequence[str] | None, Field(FieldKind.TEXTS, "Caps such as director=2.")]
+    diversity: Annotated[float | None, Field(FieldKind.SHARE, "From 0 to 1: how much score to trade for unlikeness.")]
+    offset: Annotated[int | None, Field(FieldKind.OFFSET, "How many items to skip, for a later page.")]
+
+
+class ListOptions(RuleOptions, total=False):
     """What all the lists of one request share."""
 
     k: Annotated[int, Field(FieldKind.COUNT, "The length of each list.", default=10)]
@@ -58,7 +77,6 @@ class ListOptions(TypedDict, total=False):
     where: Annotated[
         str | Sequence[str] | None, Field(FieldKind.TEXTS, "Conditions such as genre=Comedy or year>=1990.")
     ]
-    at_most: Annotated[str | None, Field(FieldKind.TEXT, "A cap such as director=2, for varied lists.")]
     include_seen: Annotated[
         bool | None,
         Field(
@@ -79,6 +97,7 @@ def _fields_of(declaration: type) -> dict[str, Field]:
 
 
 QUERY_FIELDS = _fields_of(Query)
+RULE_FIELDS = _fields_of(RuleOptions)
 OPTION_FIELDS = _fields_of(ListOptions)
 SUBJECTS = ("user", "history", "session", "item")
 """A query needs one of these."""

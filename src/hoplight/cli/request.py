@@ -18,6 +18,10 @@ _TYPES: dict[FieldKind, Any] = {
     FieldKind.TEXTS: Repeated,
     FieldKind.FLAG: bool | None,
     FieldKind.ITEM_TABLE: Path | None,
+    FieldKind.BOOSTS: Repeated,
+    FieldKind.PINS: Repeated,
+    FieldKind.SHARE: float | None,
+    FieldKind.OFFSET: int | None,
 }
 
 

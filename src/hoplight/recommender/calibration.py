@@ -50,7 +50,9 @@ class Calibration:
     def following(self, drift: Drift) -> Self:
         return replace(self, centre=drift.gain * self.centre + drift.shift, spread=drift.gain * self.spread)
 
-    def __call__(self, scores: Floats) -> Floats:
+    def log_odds(self, scores: Floats) -> Floats:
         standard = (scores.astype(np.float64) - self.centre) / self.spread
-        logits = self.slope * standard + self.bend * np.arcsinh(3 * standard) + self.intercept
-        return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+        return np.asarray(self.slope * standard + self.bend * np.arcsinh(3 * standard) + self.intercept)
+
+    def __call__(self, scores: Floats) -> Floats:
+        return np.asarray(np.exp(-np.logaddexp(0, -self.log_odds(scores))))

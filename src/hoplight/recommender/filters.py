@@ -13,6 +13,8 @@ from hoplight.data.ragged import Ragged
 from hoplight.errors import HoplightError, unknown_name
 
 _CONDITION = re.compile(r"\s*(.+?)\s*(!=|<=|>=|==?|<|>)\s*(.+?)\s*", re.DOTALL)
+_BOOLEANS = (("true", "false"), ("yes", "no"))
+_MOST_SPELLINGS = 20
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -37,9 +39,18 @@ def meets(catalogue: Catalogue, condition: str) -> Bools:
         if sign in _ORDERINGS:
             raise HoplightError(f"In {condition!r}, {name} does not hold numbers. Use = or != with it.")
         nodes, lowered = catalogue.graph.nodes, [part.lower() for part in wanted]
+        _check_boolean(condition, name, nodes["name"].gather(np.unique(values.values)), lowered)
         is_wanted = nodes.select(pl.col("name").str.to_lowercase().is_in(lowered) | pl.col("id").is_in(wanted))
         found = values.filter(is_wanted.to_series().to_numpy()[values.values]).lengths > 0
     return ~found if sign == "!=" else found
+
+
+def _check_boolean(condition: str, name: str, values: pl.Series, wanted: list[str]) -> None:
+    """Any other word would match nothing, and empty every list in silence."""
+    held = set(values.head(_MOST_SPELLINGS).str.to_lowercase())
+    for words in _BOOLEANS:
+        if held and held.issubset(words) and not set(wanted).issubset(words):
+            raise HoplightError(f"In {condition!r}, {name} is {' or '.join(words)}. Compare it with one of those.")
 
 
 def values_of(catalogue: Catalogue, name: str) -> Ragged:

@@ -15,9 +15,10 @@ from hoplight.ensemble.scoring import QUERIES_AT_ONCE, score_pairs
 from hoplight.ensemble.settings import Auto
 from hoplight.models.base.model import Model
 from hoplight.models.base.settings import Settings
+from hoplight.recommender.appeal import Appeal
 from hoplight.recommender.reasons import Reason, ReasonWriter
+from hoplight.recommender.reranking import Page, Reranker
 from hoplight.recommender.result import Lists
-from hoplight.recommender.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,14 @@ class Pipeline:
         fallback: Answers the queries that an ensemble knows nothing about.
         auto: The settings, unless it is a lone model.
         approximate: Whether candidates come from a model's index, where it has one.
+        appeal: How the items have done in a site's own lists.
     """
 
     ensembles: tuple[Ensemble, ...]
     fallback: Ensemble
     auto: Auto | None = None
     approximate: bool = False
+    appeal: Appeal | None = None
 
     @property
     def best_member(self) -> Model[Any]:
@@ -67,14 +70,10 @@ class Pipeline:
         fitted = {ensemble.task.name: ensemble for ensemble in self.ensembles}
         return next((fitted[name] for name in task.stand_ins if name in fitted), self.ensembles[0])
 
-    def lists(self, queries: QueryBatch, permitted: Ints, k: int, rules: Rules | None = None) -> Lists:
+    def lists(self, queries: QueryBatch, permitted: Ints, k: int, reranker: Reranker | None = None) -> Lists:
         """Each query's best `k` of the `permitted` items, which are `1 × C`."""
-        k = max(1, min(k, permitted.shape[1]))
-        if rules is None or not permitted.size:
-            return self._ranked(queries, permitted, k)
-        return rules.applied(lambda some, depth: self._ranked(some, permitted, depth), queries, permitted, k)
-
-    def _ranked(self, queries: QueryBatch, permitted: Ints, k: int) -> Lists:
+        if reranker is not None:
+            return self._reranked(queries, permitted, k, reranker)
         k = max(1, min(k, permitted.shape[1]))
         size = len(queries)
         lists = Lists(np.full((size, k), -1), np.zeros((size, k), np.float32), np.zeros(size, np.bool_))
@@ -83,6 +82,14 @@ class Pipeline:
             lists.items[rows], lists.scores[rows] = ensemble.rank(batch, candidates, k)
             lists.fell_back[rows] = ensemble is self.fallback
         return lists
+
+    def _reranked(self, queries: QueryBatch, permitted: Ints, k: int, reranker: Reranker) -> Lists:
+        page = Page.empty(len(queries), max(1, min(k, permitted.shape[1])))
+        fell_back = np.zeros(len(queries), np.bool_)
+        for ensemble, rows, batch in self._batches(queries):
+            reranker.fill(page, rows, ensemble, batch, permitted, self.approximate)
+            fell_back[rows] = ensemble is self.fallback
+        return Lists(page.items, page.scores, fell_back, page)
 
     def _batches(self, queries: QueryBatch) -> Iterator[tuple[Ensemble, Ints, QueryBatch]]:
         """The queries in batches of one task, each with its rows and whoever answers it."""

@@ -16,6 +16,7 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.queries import Pairs
 from hoplight.data.tasks import CLICK
 from hoplight.ensemble.drift import update_measuring_drift
+from hoplight.ensemble.ensemble import Ensemble
 from hoplight.errors import HoplightError, unknown_name
 from hoplight.models.base.settings import Settings
 from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, SUBJECTS, Id, ListOptions, Request, TaskName
@@ -33,8 +34,9 @@ from hoplight.recommender.requests import (
     encode_pairs,
     frame_columns,
 )
+from hoplight.recommender.reranking import Feedback, Reranker
 from hoplight.recommender.result import Result, source_column
-from hoplight.recommender.rules import Rules
+from hoplight.recommender.rules import Rulebook
 from hoplight.recommender.storage import ModelMetadata, write_model
 from hoplight.recommender.wording import Wording
 from hoplight.tables import ReadOptions, Source, as_id, read_items, read_pairs_to_predict, read_table
@@ -67,6 +69,7 @@ class Recommender:
     provenance: Provenance = field(default_factory=Provenance)
     wording: Wording = field(default_factory=Wording.read)
     _permitted: dict[tuple[str, ...], Ints] = field(default_factory=dict, init=False)
+    _rulebook: Rulebook | None = None
 
     @property
     def data(self) -> Dataset:
@@ -116,7 +119,12 @@ class Recommender:
     )
 
     def answer(
-        self, columns: Columns, size: int, options: ListOptions, live: Mapping[str, LiveHistory] | None = None
+        self,
+        columns: Columns,
+        size: int,
+        options: ListOptions,
+        live: Mapping[str, LiveHistory] | None = None,
+        feedback: Feedback | None = None,
     ) -> Result:
         """`recommend`, for `size` queries that have been checked into `columns`, and with users' `live` events."""
         options = _DEFAULT_OPTIONS | options
@@ -132,9 +140,26 @@ class Recommender:
             raise HoplightError(
                 f"That asks for more than {MOST_RESULTS:,} results. Lower k, or send fewer queries at once."
             )
-        lists = self.pipeline.lists(queries, permitted, k, Rules.read(self.data.catalogue, options))
+        reranker = Reranker.of(self.rulebook, options, self._log_odds, feedback)
+        lists = self.pipeline.lists(queries, permitted, k, reranker)
         reasons = self.pipeline.explain(queries, lists, self._reason_writer) if options["explain"] else None
-        return Result(self.data.catalogue, lists, self.pipeline.sources, skipped, reasons, self.metadata.version)
+        return Result(
+            self.data.catalogue, lists, self.pipeline.sources, skipped, reasons, self.metadata.version, reranker
+        )
+
+    @property
+    def rulebook(self) -> Rulebook:
+        """Reads rules against the model's data."""
+        rulebook = self._rulebook
+        if rulebook is None or rulebook.data is not self.data or rulebook.appeal is not self.pipeline.appeal:
+            rulebook = self._rulebook = Rulebook(self.data, self.pipeline.appeal)
+        return rulebook
+
+    def _log_odds(self, ensemble: Ensemble, scores: Floats) -> Floats:
+        """A score with no calibration, such as a ranker's logit or a number of stars, stands for itself."""
+        calibrated = (self.pipeline.ensemble_for(CLICK), self.pipeline.fallback)
+        pairs = zip(calibrated, self.metadata.calibrations, strict=True)
+        return Calibration(**next((values for one, values in pairs if one is ensemble), {})).log_odds(scores)
 
     def predict(self, pairs: Source, options: ReadOptions | None = None) -> pl.DataFrame:
         """A rating for each pair if the model was fitted for ratings, and else the probability of a click.
@@ -243,8 +268,7 @@ class Recommender:
         Args:
             shares_weights: Spares the copying, if no items are to be added.
         """
-        pipeline = self.pipeline if shares_weights else self.pipeline.copy()
-        return type(self)(pipeline, self.metadata, self.provenance, self.wording)
+        return replace(self, pipeline=self.pipeline if shares_weights else self.pipeline.copy())
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes a model folder.

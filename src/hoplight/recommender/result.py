@@ -12,9 +12,11 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.catalogue import Catalogue
 from hoplight.recommender.reasons import PATHS, Path, Reason
 from hoplight.recommender.requests import Skipped
+from hoplight.recommender.reranking import Page, Placed, Reranker
 
 # Every row of a list carries them, so more would make a frame grow with their number times k.
 MOST_SKIPPED_IN_A_FRAME = 100
+_UNRANKED_REASONS = {Placed.BY_PIN: "Featured", Placed.ON_TRIAL: "Something new to try"}
 _NOTHING_SKIPPED = pl.Series("skipped", [None], pl.List(pl.String))
 
 
@@ -24,6 +26,7 @@ class Recommended(TypedDict):
     score: float
     reason: NotRequired[str]
     paths: NotRequired[list[Path]]
+    rules: NotRequired[list[str]]
 
 
 class Answer(TypedDict):
@@ -42,6 +45,8 @@ class Lists:
     items: Ints
     scores: Floats
     fell_back: Bools
+    page: Page | None = None
+    """What rules did to them."""
 
 
 @dataclass(frozen=True)
@@ -54,20 +59,23 @@ class Result:
     skipped: Skipped
     reasons: list[Reason] | None
     version: str | None
+    reranker: Reranker | None = None
 
     def to_frame(self) -> pl.DataFrame:
         """One row for each listed item."""
         rows, places, items = self._entries()
         columns = [
             pl.Series("query", rows),
-            pl.Series("rank", places + 1),
+            pl.Series("rank", places + self._first_rank),
             self.catalogue.items.ids[items].alias("item"),
             self.catalogue.titles[items],
             pl.Series("score", self.lists.scores[rows, places]),
             source_column(self.sources, self.lists.fell_back[rows]),
         ]
-        if self.reasons is not None:
-            columns += pl.DataFrame(self.reasons, {"reason": pl.String, "paths": PATHS}).get_columns()
+        if (reasons := self._true_reasons()) is not None:
+            columns += pl.DataFrame(reasons, {"reason": pl.String, "paths": PATHS}).get_columns()
+        if (effects := self._effects()) is not None:
+            columns.append(pl.Series("rules", effects, pl.List(pl.String)))
         return pl.DataFrame([*columns, self._skipped_column(rows)])
 
     def to_answers(self) -> list[Answer]:
@@ -79,16 +87,45 @@ class Result:
         ]
         ids, titles = self.catalogue.items.ids[items].to_list(), self.catalogue.titles[items].to_list()
         scores = self.lists.scores[rows, places].tolist()
+        reasons = self._true_reasons()
+        effects = self._effects()
         for place, row in enumerate(rows.tolist()):
             entry: Recommended = {"item": ids[place], "title": titles[place], "score": scores[place]}
-            if self.reasons is not None:
-                entry["reason"] = self.reasons[place]["reason"]
-                entry["paths"] = self.reasons[place]["paths"]
+            if reasons is not None:
+                entry["reason"] = reasons[place]["reason"]
+                entry["paths"] = reasons[place]["paths"]
+            if effects is not None:
+                entry["rules"] = effects[place]
             answers[row]["items"].append(entry)
         for answer, fell_back in zip(answers, self.lists.fell_back.tolist(), strict=True):
             if answer["items"]:
                 answer["source"] = self.sources[1] if fell_back else self.sources[0]
         return answers
+
+    def chances(self) -> list[list[float]]:
+        """For each query, the probability that each item had of standing in its place."""
+        lengths = (self.lists.items >= 0).sum(axis=1).tolist()
+        chances = np.ones(self.lists.items.shape) if self.lists.page is None else self.lists.page.chances
+        return [row[:length] for row, length in zip(chances.tolist(), lengths, strict=True)]
+
+    @property
+    def _first_rank(self) -> int:
+        return 1 if self.reranker is None else 1 + min(self.reranker.rules.offset, len(self.catalogue))
+
+    def _true_reasons(self) -> list[Reason] | None:
+        """The model's evidence is not why a pinned item, or one on trial, is there."""
+        if self.reasons is None or self.lists.page is None:
+            return self.reasons
+        placed = self.lists.page.placed[self.lists.items >= 0].tolist()
+        return [
+            reason if how == Placed.BY_RANK else {"reason": _UNRANKED_REASONS[how], "paths": []}
+            for reason, how in zip(self.reasons, placed, strict=True)
+        ]
+
+    def _effects(self) -> list[list[str]] | None:
+        if self.reasons is None or self.reranker is None or self.lists.page is None:
+            return None
+        return self.reranker.effects(self.lists.page)
 
     def _entries(self) -> tuple[Ints, Ints, pl.Series]:
         """The query, the place and the item of everything that is listed."""
@@ -96,14 +133,19 @@ class Result:
         return rows, places, pl.Series(self.lists.items[rows, places].astype(np.uint32))
 
     def _skipped_in(self, row: int) -> list[str]:
-        return list(dict.fromkeys(self.skipped.get(row, ())))
+        return list(dict.fromkeys([*self.skipped.get(row, ()), *self._unknown_pins]))
+
+    @property
+    def _unknown_pins(self) -> list[str]:
+        return [] if self.reranker is None else self.reranker.rules.unknown_pins
 
     def _skipped_column(self, rows: Ints) -> pl.Series:
-        if not self.skipped:
+        if not self.skipped and not self._unknown_pins:
             return _NOTHING_SKIPPED.new_from_index(0, len(rows))
         places = np.zeros(len(self.lists.items), np.uint32)
         places[list(self.skipped)] = np.arange(1, len(self.skipped) + 1)
-        lists = [None, *(self._skipped_in(row)[:MOST_SKIPPED_IN_A_FRAME] or None for row in self.skipped)]
+        skipped = [self._unknown_pins, *map(self._skipped_in, self.skipped)]
+        lists = [ids[:MOST_SKIPPED_IN_A_FRAME] or None for ids in skipped]
         return pl.Series("skipped", lists, pl.List(pl.String)).gather(places[rows])
 
 

@@ -1,66 +1,259 @@
-"""The stage between ranking and the cut to k, at which a site's own rules shape a list."""
+"""A request's rules, checked and turned into numbers: boosts, pins, caps, diversity and the page."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from hoplight.data.arrays import Bools, Ints
+from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.catalogue import Catalogue
-from hoplight.data.queries import QueryBatch
+from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
-from hoplight.ensemble.scoring import SCORES_AT_ONCE
 from hoplight.errors import HoplightError
-from hoplight.query import ListOptions
-from hoplight.recommender.filters import values_of
-from hoplight.recommender.result import Lists
+from hoplight.query import RULE_FIELDS, ListOptions
+from hoplight.recommender.appeal import Appeal, Trials
+from hoplight.recommender.filters import meets, values_of
+from hoplight.recommender.likeness import likeness_vectors
+from hoplight.tables import as_id
+
+MOST_BOOSTS = 20
+MOST_CAPS = 20
+LONGEST_DIVERSE_LIST = 1000
+_LARGEST_FACTOR = 1e12
+_MOST_TIERS = 4
+_CACHED_RULES = 64
+
+
+class RuleError(HoplightError):
+    """`field` is the field of the request that is wrong."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+@dataclass(frozen=True)
+class Boost:
+    condition: str
+    factor: float
+    applies: Bools
+
+
+@dataclass(frozen=True)
+class Caps:
+    """The items that share a value of a capped attribute are a group.
+
+    Attributes:
+        texts: The caps as they were written.
+        groups: Each item's groups.
+        limits: For each group, the most items that a list may hold.
+        origins: For each group, its cap's place in `texts`.
+    """
+
+    texts: list[str]
+    groups: Ragged
+    limits: Ints
+    origins: Ints
+
+    @classmethod
+    def read(cls, catalogue: Catalogue, given: Any) -> Self:
+        texts = _each(given, MOST_CAPS, "caps")
+        groups = Ragged.empty(len(catalogue))
+        limits: list[int] = []
+        origins: list[int] = []
+        for place, text in enumerate(texts):
+            name, _, count = str(text).rpartition("=")
+            if not name.strip() or not count.strip().isdecimal() or float(count) < 1:
+                raise HoplightError(
+                    f"Cannot read the cap {text!r}. Write it like director=2, for at most two by one director."
+                )
+            values = values_of(catalogue, name.strip())
+            distinct, codes = np.unique(values.values, return_inverse=True)
+            groups = groups.followed_by(Ragged(values.offsets, codes + len(limits)))
+            limits += [int(min(float(count), len(catalogue)))] * len(distinct)
+            origins += [place] * len(distinct)
+        return cls(texts, groups, np.array(limits, np.int64), np.array(origins, np.int64))
 
 
 @dataclass(frozen=True)
 class Rules:
-    """A cap: a list holds at `most` so many items for each of their `values`."""
+    """What shapes the lists of one request.
 
-    values: Ragged
-    most: int
+    Attributes:
+        pins: The item for each pinned place, counted from 0.
+        unknown_pins: The pinned ids that the catalogue lacks.
+        likeness: With `diversity`, a unit vector for each item.
+        appeal: What the site's own lists have shown of each item, as log odds.
+    """
 
-    @classmethod
-    def read(cls, catalogue: Catalogue, options: ListOptions) -> Self | None:
-        """None if the request has no rules."""
-        cap = options.get("at_most")
-        if cap is None:
+    boosts: list[Boost]
+    pins: dict[int, int]
+    unknown_pins: list[str]
+    caps: Caps
+    diversity: float
+    offset: int
+    likeness: csr_array | None
+    appeal: Floats | None
+
+    @cached_property
+    def log_boosts(self) -> Floats:
+        """For each item, the log of the product of its factors."""
+        return sum((math.log(boost.factor) * boost.applies for boost in self.boosts), np.zeros(len(self.caps.groups)))
+
+    @cached_property
+    def largest_log_boost(self) -> float:
+        return float(self.log_boosts.max())
+
+    @cached_property
+    def tiers(self) -> Ints:
+        """For each item, one of a few classes whose items are boosted about alike."""
+        levels, places = np.unique(self.log_boosts, return_inverse=True)
+        return np.asarray(places * min(_MOST_TIERS, len(levels)) // len(levels))
+
+
+class Rulebook:
+    """Reads rules against one data set, and keeps what is dear to work out."""
+
+    def __init__(self, data: Dataset, appeal: Appeal | None) -> None:
+        self.data = data
+        self.appeal = appeal
+        self._known: dict[str, Rules] = {}
+
+    def read(self, options: ListOptions, always: bool = False) -> Rules | None:
+        """None if nothing would shape the lists, unless `always`."""
+        given: dict[str, Any] = {name: value for name in RULE_FIELDS if (value := options.get(name)) is not None}
+        if not (given or always or self.appeal):
             return None
-        name, _, count = cap.rpartition("=")
-        if not name.strip() or not count.strip().isdecimal() or int(count) < 1:
+        # An iterator would be used up, and known by its address.
+        given = {name: list(value) if isinstance(value, Iterator) else value for name, value in given.items()}
+        key = repr((given, options["k"]))
+        if (rules := self._known.get(key)) is None:
+            if len(self._known) >= _CACHED_RULES:
+                self._known.clear()
+            rules = self._known[key] = self._read(given, int(options["k"]))
+        return rules
+
+    def _read(self, given: Mapping[str, Any], k: int) -> Rules:
+        catalogue = self.data.catalogue
+        with _in_field("offset"):
+            offset = _offset(given.get("offset", 0))
+        with _in_field("boost"):
+            boosts = [_boost(catalogue, one) for one in _each(given.get("boost"), MOST_BOOSTS, "boosts")]
+        with _in_field("pin"):
+            pinned = _pinned_places(_each(given.get("pin"), math.inf, "pins"), offset + k)
+        with _in_field("at_most"):
+            caps = Caps.read(catalogue, given.get("at_most"))
+        with _in_field("diversity"):
+            diversity = _diversity(given.get("diversity", 0), min(offset + k, len(catalogue)))
+        codes = dict(zip(pinned, catalogue.items.look_up(list(pinned)).tolist(), strict=True))
+        return Rules(
+            boosts,
+            {pinned[item]: code for item, code in codes.items() if code >= 0},
+            [item for item, code in codes.items() if code < 0],
+            caps,
+            diversity,
+            offset,
+            self._likeness if diversity else None,
+            self.log_appeal,
+        )
+
+    @cached_property
+    def log_appeal(self) -> Floats | None:
+        return None if self.appeal is None else np.log(self.appeal.factors(len(self.data.catalogue)))
+
+    @cached_property
+    def trials(self) -> Trials:
+        return Trials.of(self.appeal or Appeal.unknown(), self.data.events.like_counts)
+
+    @cached_property
+    def _likeness(self) -> csr_array:
+        return likeness_vectors(self.data)
+
+
+@contextmanager
+def _in_field(field: str) -> Iterator[None]:
+    try:
+        yield
+    except HoplightError as error:
+        raise RuleError(field, str(error)) from None
+
+
+def _each(given: Any, most: float, kind: str) -> list[Any]:
+    if given is None:
+        return []
+    rules = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
+    if len(rules) > most:
+        raise HoplightError(f"There are {len(rules):,} {kind}. Give at most {most}.")
+    return rules
+
+
+def _is_a(kind: type, value: Any) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _offset(given: Any) -> int:
+    if not _is_a(Integral, given) or given < 0:
+        raise HoplightError(f"The offset must be a whole number of 0 or more, not {given!r}.")
+    return int(given)
+
+
+def _diversity(given: Any, length: int) -> float:
+    if not _is_a(Real, given) or not 0 <= given <= 1:
+        raise HoplightError(f"The diversity must be a number from 0 to 1, not {given!r}.")
+    if given and length > LONGEST_DIVERSE_LIST:
+        raise HoplightError(f"Diversity reaches {LONGEST_DIVERSE_LIST:,} places. Lower k or the offset.")
+    return float(given)
+
+
+def _boost(catalogue: Catalogue, given: Any) -> Boost:
+    match given:
+        case {"where": str(condition), "factor": factor} if len(given) == 2:
+            pass
+        case str() if ":" in given:
+            condition, _, factor = given.rpartition(":")
+        case _:
             raise HoplightError(
-                f"Cannot read the cap {cap!r}. Write it like director=2, for at most two by one director."
+                f"Cannot read the boost {given!r}. Give a condition as `where` and a `factor`, or text like "
+                "margin>0.4:1.5."
             )
-        return cls(values_of(catalogue, name.strip()), int(count))
+    try:
+        number = float(factor)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if isinstance(factor, bool) or not 0 < number <= _LARGEST_FACTOR:
+        raise HoplightError(
+            f"The factor for {condition!r} must be above 0 and at most {_LARGEST_FACTOR:g}, not {factor}. "
+            "To leave items out, filter with `where`."
+        )
+    return Boost(condition, number, meets(catalogue, condition))
 
-    def applied(self, rank: Callable[[QueryBatch, int], Lists], queries: QueryBatch, permitted: Ints, k: int) -> Lists:
-        """Lists of `k` under the rules. It has `rank` look ever deeper, until each list is full."""
-        lists = rank(queries, k)
-        rows = np.arange(len(queries))
-        depth = 4 * k
-        while len(rows):
-            for block in np.array_split(rows, min(len(rows), 1 + len(rows) * depth // SCORES_AT_ONCE)):
-                deep = rank(queries.take(block), depth)
-                for row, items, scores in zip(block, deep.items, deep.scores, strict=True):
-                    kept = np.flatnonzero(self._within_cap(items))[:k]
-                    lists.items[row] = -1
-                    lists.items[row, : len(kept)] = items[kept]
-                    lists.scores[row, : len(kept)] = scores[kept]
-            rows = rows[(lists.items[rows, -1] < 0) & (depth < permitted.shape[1])]
-            depth *= 8
-        return lists
 
-    def _within_cap(self, ranked: Ints) -> Bools:
-        """Goes down one list, and passes over each item that would give one of its values too many items."""
-        counts: dict[int, int] = {}
-        kept = np.zeros(len(ranked), np.bool_)
-        for place, item in enumerate(ranked[ranked >= 0].tolist()):
-            values = self.values[item].tolist()
-            if all(counts.get(value, 0) < self.most for value in values):
-                kept[place] = True
-                counts.update((value, counts.get(value, 0) + 1) for value in values)
-        return kept
+def _pinned_places(given: list[Any], length: int) -> dict[str, int]:
+    """Each pinned id's place, from 0."""
+    places: dict[str, int] = {}
+    ranks = set()
+    for item, rank in map(_pin, given):
+        if not 1 <= rank <= length:
+            raise HoplightError(f"{item!r} is pinned at {rank}, outside the list. Give a rank from 1 to {length}.")
+        if item in places or rank in ranks:
+            raise HoplightError(f"The pin of {item!r} at {rank} repeats an item or a rank. Give each once.")
+        places[item] = rank - 1
+        ranks.add(rank)
+    return places
+
+
+def _pin(given: Any) -> tuple[str, int]:
+    match given:
+        case {"item": item, "rank": rank} if len(given) == 2 and item is not None and _is_a(Integral, rank):
+            return as_id(item), int(rank)
+        case str():
+            item, _, rank = given.rpartition("=")
+            if item and rank.strip().isdecimal() and len(rank) < 20:
+                return as_id(item), int(rank)
+    raise HoplightError(f"Cannot read the pin {given!r}. Give an `item` and a `rank`, or text like i7=1.")

@@ -11,7 +11,6 @@ from hoplight.query import OPTION_FIELDS, QUERY_FIELDS
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.requests import encode_pairs
 from hoplight.recommender.result import Answer, source_column
-from hoplight.recommender.rules import Rules
 from hoplight.server.batching import Job
 from hoplight.server.inputs import Pair
 from hoplight.server.outputs import Predictions
@@ -93,8 +92,6 @@ def _check(model: Recommender, requests: Sequence[ListRequest]) -> None:
     if where := requests[0].fields.get("where"):
         with blaming("where"):
             model.permitted(None, where)
-    with blaming("at_most"):
-        Rules.read(model.data.catalogue, requests[0].options)
 
 
 def predict(live: LiveEvents, pairs: Sequence[Pair]) -> Predictions:

@@ -15,10 +15,13 @@ from pydantic import (
     StrictInt,
     create_model,
     model_validator,
+    with_config,
 )
 from pydantic_core import PydanticCustomError
+from typing_extensions import TypedDict
 
 from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, SUBJECTS, FieldKind
+from hoplight.recommender.rules import MOST_BOOSTS
 from hoplight.server.problems import FieldError
 from hoplight.store import Change, Event
 from hoplight.tables import as_id
@@ -68,7 +71,23 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
+@with_config(extra="forbid", allow_inf_nan=False)
+class Boost(TypedDict):
+    where: Condition
+    factor: Annotated[StrictFloat, Field(gt=0, le=1e12)]
+
+
+@with_config(extra="forbid")
+class Pin(TypedDict):
+    item: Id
+    rank: Annotated[StrictInt, Field(ge=1)]
+
+
 _TYPES: dict[FieldKind, Any] = {
+    FieldKind.BOOSTS: Annotated[list[Boost], Field(max_length=MOST_BOOSTS)] | None,
+    FieldKind.PINS: Annotated[list[Pin], Field(max_length=1000)] | None,
+    FieldKind.SHARE: Annotated[StrictFloat, Field(ge=0, le=1)] | None,
+    FieldKind.OFFSET: Annotated[StrictInt, Field(ge=0, le=10_000)] | None,
     FieldKind.ID: Id | None,
     FieldKind.IDS: Ids | None,
     FieldKind.NUMBERS: list[Number | None] | None,

@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from hoplight.errors import HoplightError
+from hoplight.recommender.rules import RuleError
 from hoplight.store.contract import StoreError
 
 log = logging.getLogger("hoplight.server")
@@ -53,7 +54,7 @@ async def refusal(_: Request, error: Exception) -> Response:
             return problem(error.status_code, error.detail, headers=error.headers)
         case OverloadedError() | StoreError():
             return problem(503, str(error), headers={"Retry-After": "1"})
-        case FieldError():
+        case FieldError() | RuleError():
             return problem(422, f"{error.field}: {error}", error.field)
     return problem(422, str(error), "body")
 

@@ -1,0 +1,307 @@
+"""The stage between ranking and the cut to k, at which rules shape each list."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.kernels import as_ints
+from hoplight.data.queries import QueryBatch
+from hoplight.ensemble.ensemble import Ensemble
+from hoplight.ensemble.scoring import SCORES_AT_ONCE
+from hoplight.query import ListOptions
+from hoplight.recommender.appeal import Trials
+from hoplight.recommender.rule_kernels import BY_DIVERSITY, CapArrays, SparseRows, fill_places, give_trials
+from hoplight.recommender.rules import Rulebook, Rules
+
+_LEAST_DEPTH = 100
+_DEEPENING = 8
+_NO_VECTORS = np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32)
+_NOTABLE_FACTOR = 1.05
+
+
+class Placed(IntEnum):
+    """How an item came to its place."""
+
+    BY_RANK = 0
+    BY_PIN = 1
+    ON_TRIAL = 2
+
+
+@dataclass(frozen=True)
+class Page:
+    """`B × k` items, filled up with -1, and what the rules did.
+
+    Attributes:
+        placed: Each item's `Placed`.
+        causes: The rules that made a better item give way: a bit for each cap, and `BY_DIVERSITY`.
+        chances: The probability that each item had of standing there.
+    """
+
+    items: Ints
+    scores: Floats
+    placed: Ints
+    causes: Ints
+    chances: Floats
+
+    @classmethod
+    def empty(cls, size: int, k: int) -> "Page":
+        shape = size, k
+        zeros = np.zeros(shape, np.int64)
+        return cls(np.full(shape, -1), np.zeros(shape, np.float32), zeros, zeros.copy(), np.ones(shape))
+
+    def put(self, rows: Ints, other: "Page", start: int) -> None:
+        """Takes these rows from `other`, from its place `start` on."""
+        for name, array in vars(other).items():
+            getattr(self, name)[rows, : array.shape[1] - start] = array[:, start:]
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What a placement adds to a request.
+
+    Attributes:
+        sunk: For each query, a factor for each item that its user keeps passing over.
+        explore: The share of places that go to items on trial.
+        rng: Draws those places and items.
+    """
+
+    sunk: Sequence[Mapping[str, float]]
+    explore: float
+    rng: np.random.Generator
+
+
+@dataclass(frozen=True)
+class _Exploration:
+    share: float
+    trials: Trials
+    rng: np.random.Generator
+
+
+@dataclass(frozen=True)
+class _Ranking:
+    """Whoever ranks a batch, and what turns its scores into log odds."""
+
+    ensemble: Ensemble
+    log_odds: Callable[[Floats], Floats]
+    approximate: bool
+
+
+@dataclass(frozen=True)
+class _Search:
+    """One look for candidates: the best `depth` of each of `parts`, from shortlists made for lists of `shortlist`."""
+
+    parts: list[tuple[Ints, float]]
+    """Some of the permitted items, and the largest log boost among them."""
+    shortlist: int
+    depth: int
+
+
+@dataclass(frozen=True)
+class Reranker:
+    """Applies one request's rules. `sunk` has, for each query, the factors of the items that its user passes over."""
+
+    rules: Rules
+    log_odds: Callable[[Ensemble, Floats], Floats]
+    sunk: Sequence[Mapping[int, float]] = ()
+    exploration: _Exploration | None = None
+
+    @classmethod
+    def of(
+        cls,
+        rulebook: Rulebook,
+        options: ListOptions,
+        log_odds: Callable[[Ensemble, Floats], Floats],
+        feedback: Feedback | None,
+    ) -> Self | None:
+        """None if the ranking is to stand as it is."""
+        rules = rulebook.read(options, always=feedback is not None and bool(feedback.explore or any(feedback.sunk)))
+        if rules is None:
+            return None
+        if feedback is None:
+            return cls(rules, log_odds)
+        look_up = rulebook.data.catalogue.items.look_up
+        sunk = [
+            dict(zip(look_up(list(one)).tolist(), one.values(), strict=True)) if one else {} for one in feedback.sunk
+        ]
+        exploration = _Exploration(feedback.explore, rulebook.trials, feedback.rng) if feedback.explore else None
+        return cls(rules, log_odds, sunk, exploration)
+
+    def fill(
+        self, page: Page, rows: Ints, ensemble: Ensemble, queries: QueryBatch, permitted: Ints, approximate: bool
+    ) -> None:
+        """Fills these `rows` of the request's page, for which `queries` ask."""
+        ranking = _Ranking(ensemble, partial(self.log_odds, ensemble), approximate)
+        k, offset = page.items.shape[1], self.rules.offset
+        if offset >= permitted.size:
+            return
+        whole = Page.empty(len(queries), min(offset + k, permitted.size))
+        self._pin(whole, queries, permitted)
+        unfilled = np.arange(len(queries))
+        for search in self._searches(permitted, k):
+            step = max(1, SCORES_AT_ONCE // (search.depth * len(search.parts)))
+            blocks = [unfilled[start : start + step] for start in range(0, len(unfilled), step)]
+            unfilled = np.concatenate([self._extend(whole, one, rows[one], ranking, queries, search) for one in blocks])
+            if not len(unfilled):
+                break
+        whole = _closed_up(whole)
+        if self.exploration is not None:
+            self._explore(whole, queries, permitted, self.exploration)
+        _score_unranked(whole, ensemble, queries)
+        page.put(rows, whole, offset)
+
+    def _pin(self, page: Page, queries: QueryBatch, permitted: Ints) -> None:
+        length = page.items.shape[1]
+        pins = sorted(self.rules.pins.items())
+        pins = [(place, item) for place, item in pins if _is_among(permitted[0], item)]
+        for number, (place, item) in enumerate(pins):
+            # Where fewer items are permitted than were asked for, the pins move up to the end of the list.
+            place = min(place, length - len(pins) + number)
+            page.items[:, place] = item
+            page.items[queries.excluded.rows[queries.excluded.values == item], place] = -1
+        page.placed[page.items >= 0] = Placed.BY_PIN
+
+    def _searches(self, permitted: Ints, k: int) -> Iterator[_Search]:
+        """Ever wider, and the same for every offset, so that the pages of a list follow one another."""
+        rules = self.rules
+        depth = max(_LEAST_DEPTH, 4 * k)
+        parts = [(permitted, rules.largest_log_boost)]
+        yield _Search(parts, k, depth)
+        if rules.boosts:
+            tiers = rules.tiers[permitted[0]]
+            members = [permitted[:, tiers == tier] for tier in np.unique(tiers)]
+            parts = [(np.ascontiguousarray(items), float(rules.log_boosts[items].max())) for items in members]
+            yield _Search(parts, k, depth)
+        while True:
+            depth *= _DEEPENING
+            yield _Search(parts, depth, depth)
+
+    def _extend(
+        self, page: Page, rows: Ints, request_rows: Ints, ranking: _Ranking, queries: QueryBatch, search: _Search
+    ) -> Ints:
+        """Fills further places of these rows. Gives those that a wider search could fill further still."""
+        rules = self.rules
+        candidates, scores, log_odds, ceilings = _found(ranking, queries.subset(rows), search)
+        if rules.boosts:
+            log_odds += rules.log_boosts[candidates]
+            # An item that the search has not reached might be boosted past these.
+            candidates[log_odds < ceilings[:, None]] = -1
+        if rules.appeal is not None:
+            log_odds += rules.appeal[candidates]
+        for at, row in enumerate(request_rows.tolist() if self.sunk else ()):
+            if sunk := self.sunk[row]:
+                log_odds[at] += np.log([sunk.get(item, 1.0) for item in candidates[at].tolist()])
+        log_odds[candidates < 0] = -np.inf
+        order = np.arange(len(rows))[:, None], np.argsort(-log_odds, axis=1, kind="stable")
+        lists, causes = page.items[rows], page.causes[rows]
+        taken = np.full(lists.shape, -1)
+        fill_places(
+            candidates[order], log_odds[order], self._caps, rules.diversity, self._vectors, lists, taken, causes
+        )
+        page.items[rows] = lists
+        page.causes[rows] = causes
+        page.scores[rows] = np.where(taken >= 0, scores[order][order[0], taken], page.scores[rows])
+        return rows[(lists < 0).any(axis=1) & (ceilings > -np.inf)]
+
+    def _explore(self, page: Page, queries: QueryBatch, permitted: Ints, exploration: _Exploration) -> None:
+        ranked = page.items.copy()
+        is_open = (ranked >= 0) & (page.placed == Placed.BY_RANK)
+        is_open[:, : self.rules.offset] = False
+        give_trials(
+            exploration.trials.among(permitted),
+            exploration.trials.claims,
+            exploration.share,
+            exploration.rng.random(ranked.shape),
+            is_open,
+            (as_ints(queries.excluded.offsets), as_ints(queries.excluded.values)),
+            self._caps,
+            page.items,
+            page.chances,
+        )
+        page.placed[page.items != ranked] = Placed.ON_TRIAL
+
+    @property
+    def _caps(self) -> CapArrays:
+        caps = self.rules.caps
+        return as_ints(caps.groups.offsets), as_ints(caps.groups.values), caps.limits, caps.origins
+
+    @property
+    def _vectors(self) -> SparseRows:
+        likeness = self.rules.likeness
+        return _NO_VECTORS if likeness is None else (likeness.indptr, likeness.indices, likeness.data)
+
+    def effects(self, page: Page) -> list[list[str]]:
+        """What the rules did to each listed item, list by list."""
+        rows, places = np.nonzero(page.items >= 0)
+        return [list(self._effects_on(page, row, place)) for row, place in zip(rows, places, strict=True)]
+
+    def _effects_on(self, page: Page, row: int, place: int) -> Iterator[str]:
+        rules, item = self.rules, int(page.items[row, place])
+        if page.placed[row, place] == Placed.BY_PIN:
+            yield f"pinned at {next(pinned + 1 for pinned, one in rules.pins.items() if one == item)}"
+            return
+        if page.placed[row, place] == Placed.ON_TRIAL:
+            yield f"on trial, with a chance of {page.chances[row, place]:.2g}"
+            return
+        for boost in rules.boosts:
+            if boost.applies[item]:
+                yield f"{'boosted' if boost.factor >= 1 else 'lowered'} ×{boost.factor:g} by {boost.condition}"
+        if rules.appeal is not None and abs(rules.appeal[item]) > np.log(_NOTABLE_FACTOR):
+            how = "clicked" if rules.appeal[item] > 0 else "passed over"
+            yield f"×{np.exp(rules.appeal[item]):.2g}, since it is often {how} in lists"
+        if self.sunk and item in self.sunk[row]:
+            yield f"×{self.sunk[row][item]:.2g}, since this user keeps passing it over"
+        causes = int(page.causes[row, place])
+        yield from (f"moved up by the cap {text}" for bit, text in enumerate(rules.caps.texts) if causes >> bit & 1)
+        if causes & BY_DIVERSITY:
+            yield f"moved up by diversity {rules.diversity:g}"
+
+
+def _is_among(sorted_items: Ints, item: int) -> bool:
+    place = int(sorted_items.searchsorted(item))
+    return place < len(sorted_items) and sorted_items[place] == item
+
+
+def _found(ranking: _Ranking, queries: QueryBatch, search: _Search) -> tuple[Ints, Floats, Floats, Floats]:
+    """Candidates, their scores and log odds, and for each query the most boosted log odds that any other could have."""
+    found = []
+    ceilings = np.full(len(queries), -np.inf)
+    for permitted, largest_boost in search.parts:
+        shortlist = ranking.ensemble.retrieve(
+            queries, permitted, min(search.shortlist, permitted.size), ranking.approximate
+        )
+        items, scores = ranking.ensemble.rank(queries, shortlist, min(search.depth, shortlist.shape[1]))
+        log_odds = ranking.log_odds(np.maximum(scores, np.finfo(np.float32).min))
+        counts = (items >= 0).sum(axis=1)
+        has_more: Bools = counts > 0
+        if shortlist is permitted or search.shortlist == search.depth:
+            has_more = (counts == search.depth) & (search.depth < permitted.size)
+        floors = log_odds[np.arange(len(items)), counts - 1]
+        ceilings = np.where(has_more, np.maximum(ceilings, floors + largest_boost), ceilings)
+        found.append((items, scores, log_odds))
+    items, scores, log_odds = found[0] if len(found) == 1 else map(np.hstack, zip(*found, strict=True))
+    return items, scores, log_odds, ceilings
+
+
+def _closed_up(page: Page) -> Page:
+    """Moves pins up to the end of each list that ran out of items before them."""
+    is_empty = page.items < 0
+    if not is_empty.any():
+        return page
+    order = np.argsort(is_empty, axis=1, kind="stable")
+    return Page(**{name: np.take_along_axis(array, order, axis=1) for name, array in vars(page).items()})
+
+
+def _score_unranked(page: Page, ensemble: Ensemble, queries: QueryBatch) -> None:
+    """Pinned items and those on trial get the model's score too."""
+    is_unranked = page.placed != Placed.BY_RANK
+    counts = is_unranked.sum(axis=1)
+    if len(rows := np.flatnonzero(counts)):
+        is_used = np.arange(counts.max()) < counts[rows, None]
+        items = np.zeros(is_used.shape, np.int64)
+        items[is_used] = page.items[is_unranked]
+        page.scores[is_unranked] = ensemble.score(queries.subset(rows), items)[is_used]
