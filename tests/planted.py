@@ -21,6 +21,7 @@ MODELS = all_models()
 QUICK = {
     "ripplenet": {"dim": 16, "epochs": 4, "negatives": 32, "learning_rate": 0.03, "batch_size": 128},
     "srgnn": {"dim": 32, "epochs": 3, "learning_rate": 0.01, "dropout": 0.5},
+    "sasrec": {"dim": 16, "epochs": 3, "layers": 1, "learning_rate": 0.02},
     "dkn": {"dim": 16, "filters": 4, "entity_dim": 8, "epochs": 1, "embedding_epochs": 1, "learning_rate": 0.02},
     "multisage": {"dim": 16, "epochs": 1, "walks": 20},
     "glocalk": {"dim": 32, "epochs": 6, "learning_rate": 0.02, "layers": 1, "dropout": 0.4, "l2": 3},

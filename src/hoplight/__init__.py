@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from hoplight.models.glocalk.config import GLocalK as GLocalK
     from hoplight.models.multisage.config import MultiSage as MultiSage
     from hoplight.models.ripplenet.config import RippleNet as RippleNet
+    from hoplight.models.sasrec.config import SASRec as SASRec
     from hoplight.models.srgnn.config import SRGNN as SRGNN
     from hoplight.recommender.recommender import Recommender as Recommender
     from hoplight.workflows.evaluate import evaluate as evaluate
@@ -60,6 +61,7 @@ _HOMES = {
     "models.dkn.config": ("DKN",),
     "models.glocalk.config": ("GLocalK",),
     "models.multisage.config": ("MultiSage",),
+    "models.sasrec.config": ("SASRec",),
     "models.srgnn.config": ("SRGNN",),
     "models.ripplenet.config": ("RippleNet",),
     "recommender.recommender": ("Recommender",),

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from hoplight.ensemble.settings import all_models
-from hoplight.models.base.settings import NetworkSettings
 
 PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
 OPENING = """# Settings
@@ -28,7 +27,8 @@ def shown(value):
 
 def row(model, name):
     field, paper = model.model_fields[name], model.presets.get("paper")
-    meaning = " ".join((field.description or NetworkSettings.model_fields[name].description).split())
+    inherited = (base.model_fields[name].description for base in model.__mro__)
+    meaning = " ".join((next(filter(None, inherited))).split())
     meaning += "".join(f" At most {bound.le:,}." for bound in field.metadata if hasattr(bound, "le"))
     if get_origin(field.annotation) is Literal:
         meaning += f" One of {', '.join(map(shown, get_args(field.annotation)))}."

@@ -15,6 +15,8 @@ PAPER = BRIEF | {"preset": "paper"}
 CASES = [
     *((name, options) for name in ("ripplenet", "srgnn", "dkn", "multisage") for options in (BRIEF, PAPER)),
     ("srgnn", BRIEF | {"negatives": 16, "edges": "global", "readout": "average"}),
+    ("sasrec", BRIEF),
+    ("sasrec", BRIEF | {"negatives": 16, "window": 3, "layers": 2, "attributes": False, "time_gaps": False}),
     ("dkn", BRIEF | {"embedding": "transr", "attention": "dot"}),
     ("multisage", BRIEF | {"variant": "mask-diff"}),
     ("glocalk", BRIEF),

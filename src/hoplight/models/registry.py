@@ -15,6 +15,7 @@ from hoplight.models.dkn.config import DKN
 from hoplight.models.glocalk.config import GLocalK
 from hoplight.models.multisage.config import MultiSage
 from hoplight.models.ripplenet.config import RippleNet
+from hoplight.models.sasrec.config import SASRec
 from hoplight.models.srgnn.config import SRGNN
 
 ENTRY_POINTS = "hoplight.models"
@@ -22,6 +23,7 @@ ENTRY_POINTS = "hoplight.models"
 _IMPLEMENTATIONS: dict[type[Settings], str] = {
     RippleNet: "ripplenet.model:RippleNetModel",
     SRGNN: "srgnn.model:SRGNNModel",
+    SASRec: "sasrec.model:SASRecModel",
     DKN: "dkn.model:DKNModel",
     MultiSage: "multisage.model:MultiSageModel",
     GLocalK: "glocalk.model:GLocalKModel",

@@ -35,3 +35,10 @@ def with_replay(fresh: Bools, replay: float, rng: np.random.Generator) -> Ints:
     new, old = np.flatnonzero(fresh), np.flatnonzero(~fresh)
     replayed = rng.choice(old, min(len(old), int(replay * len(new))), replace=False)
     return rng.permutation(np.concatenate([new, replayed]))
+
+
+def leaning_to_latest(ages: Floats, strength: float, rng: np.random.Generator) -> Ints:
+    """A shuffled epoch in which each example comes in proportion to `exp(-strength · age)`, for ages from 0 to 1."""
+    weights = np.exp(strength * (1 - ages))
+    counts = (weights * len(weights) / max(weights.sum(), 1) + rng.random(len(weights))).astype(np.int64)
+    return rng.permutation(np.repeat(np.arange(len(weights)), counts))

@@ -92,8 +92,8 @@ def test_values_and_gradients_match_the_equations(readout, edges, steps):
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_the_loss_is_the_cross_entropy_of_the_served_scores(preset):
     model = planted.fit("srgnn", planted.tables(users=30), preset=preset, low_precision=False).pipeline.best_member
-    model._is_trained[:] = True
     model.forget()
+    model.is_trained[:] = True
     sessions, targets = ragged(SESSIONS), np.array([1, 9, 0, 7])
     scores = model.score(QueryBatch.of(NEXT, sessions), model.data.catalogue.everything)
     expected = torch.nn.functional.cross_entropy(torch.tensor(scores), torch.tensor(targets))

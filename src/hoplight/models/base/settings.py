@@ -120,3 +120,24 @@ class NetworkSettings(Settings):
 
     def for_large_data(self) -> Self | None:
         return self.model_copy(update={"epochs": 1})
+
+
+class SequenceSettings(NetworkSettings):
+    """The settings of the networks that read a session or a history in order."""
+
+    window: int
+    """The latest items that count."""
+    negatives: int
+    """The negatives that a batch shares. 0 takes the full softmax."""
+    session_gap: float = Field(default=30.0, gt=0)
+    """Where there is no `session` column, the minutes without a click that end a session."""
+    recency: float = Field(default=2.0, ge=0, le=50)
+    """In the last epoch, the latest examples are drawn e to this power times as often as the oldest."""
+    low_precision: bool = True
+    """Trains in bfloat16 where the hardware has it."""
+
+    def pause_between_sessions(self) -> float:
+        return self.session_gap
+
+    def obstacle(self, data: "Dataset") -> str | None:
+        return lacks_order(data)

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from hoplight.models.base.settings import NetworkSettings, Range, lacks_order
+from hoplight.models.base.settings import Range, SequenceSettings
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
 
 
-class SRGNN(NetworkSettings):
+class SRGNN(SequenceSettings):
     """The next click, from the graph of the session so far."""
 
     name = "srgnn"
@@ -60,12 +60,8 @@ class SRGNN(NetworkSettings):
     readout: Literal["local", "average", "attention", "hybrid"] = "hybrid"
     """How the clicks' states become the session's vector."""
     window: int = Field(default=19, ge=1, le=1000)
-    """The latest clicks that count."""
-    session_gap: float = Field(default=30.0, gt=0)
-    """Where there is no `session` column, the minutes without a click that end a session."""
-
     negatives: int = Field(default=2048, ge=0, le=1_000_000)
-    """The negatives that a batch shares. 0 takes the full softmax."""
+
     optimiser: Literal["adamw", "adam"] = "adamw"
     """`adamw` warms up and then decays in a line.
 
@@ -81,16 +77,6 @@ class SRGNN(NetworkSettings):
     """Learns a bonus for returning to each of the session's own items."""
     item_bias: bool = True
     """Adds a learned offset for each item."""
-    recency: float = Field(default=2.0, ge=0, le=50)
-    """In the last epoch, the latest examples are drawn e to this power times as often as the oldest."""
-    low_precision: bool = True
-    """Trains in bfloat16 where the hardware has it."""
-
-    def pause_between_sessions(self) -> float:
-        return self.session_gap
-
-    def obstacle(self, data: "Dataset") -> str | None:
-        return lacks_order(data)
 
     def memory(self, data: "Dataset") -> tuple[float, str]:
         step = self.batch_size * (

@@ -17,11 +17,11 @@ _MOST_NODES = 12
 
 
 @dataclass(frozen=True)
-class Reading:
-    """`sessions` is `B × d`. `states` (`L × d`) and `attention` (`L × 1`) are the clicks', and `bonuses` the nodes'."""
+class SessionStates:
+    """`sessions` is `B × d`. `clicks` is `L × d` and `attention` `L × 1`. `bonuses` has one for each node."""
 
     sessions: Tensor
-    states: Tensor
+    clicks: Tensor
     attention: Tensor
     bonuses: Tensor | None
 
@@ -58,7 +58,7 @@ class SessionNetwork(nn.Module):
     def item_vectors(self, rows: Tensor) -> Tensor:
         return rows if self.settings.scale is None else unit(rows)
 
-    def forward(self, nodes: Tensor, graphs: SessionGraphs) -> Reading:
+    def forward(self, nodes: Tensor, graphs: SessionGraphs) -> SessionStates:
         """`nodes` are the `item_vectors` of `graphs.nodes`."""
         settings = self.settings
         nodes = dropout(nodes, settings.dropout, self.training)
@@ -74,7 +74,7 @@ class SessionNetwork(nn.Module):
             shares = 1 / graphs.clicks.lengths[owners] if settings.readout == "average" else graphs.clicks.ages == 0
             attention = tensor(shares.astype(np.float64), states)[:, None]
         summed = torch.zeros_like(last).index_add(0, tensor(owners, last), attention * states)
-        return Reading(
+        return SessionStates(
             self.joined(summed, last), states, attention, self._bonuses(nodes, graphs) if settings.repeats else None
         )
 

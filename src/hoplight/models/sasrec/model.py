@@ -1,0 +1,220 @@
+"""SASRec under the model contract."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.catalogue import Catalogue
+from hoplight.data.dataset import Dataset
+from hoplight.data.events import DAY, NO_TIME, SECOND
+from hoplight.data.queries import AFTER_ALL, QueryBatch
+from hoplight.data.ragged import Ragged
+from hoplight.features.evidence import Evidence
+from hoplight.models.base.sequences import REPLAY, QueryVectors, SequenceModel
+from hoplight.models.sasrec.config import SASRec
+from hoplight.models.sasrec.network import AttentionNetwork
+from hoplight.models.sasrec.windows import Timeline, Windows
+from hoplight.nn.layers import distinct, look_up, pick, pick_each, tensor, unit
+from hoplight.nn.products import to_bfloat16
+from hoplight.nn.sparse import Sparse, mix
+from hoplight.training import distributed
+from hoplight.training.loop import Stage, rise_and_fall, train
+from hoplight.training.losses import log_partition
+from hoplight.training.optimisers import Adam
+from hoplight.training.run import Run
+from hoplight.training.samplers import Negatives, leaning_to_latest, with_replay
+
+_LEAST_STEPS_PER_EPOCH = 40
+_LEAST_BATCH = 64
+_SCALAR_LR_SCALE = 5.0
+# A request may bring a history with no times, so some windows are learned without theirs.
+_UNTIMED_SHARE = 0.15
+_MOST_ATTRIBUTES = 32
+_CELLS_AT_ONCE = 4096
+_EXPLAINED_ITEMS = 20
+
+Order = Callable[[Windows, np.random.Generator], Ints]
+
+
+class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
+    def build(self) -> AttentionNetwork:
+        self.settings = self.settings.suited_to(self.data)
+        self._attribute_nodes, self._attributes = self._attributes_of(self.data.catalogue)
+        return AttentionNetwork(self.settings, len(self.data.catalogue), len(self._attribute_nodes))
+
+    def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
+        earlier_nodes, _ = self._attributes_of(earlier.catalogue)
+        earlier_rows = np.full(len(earlier.catalogue.graph.nodes) + 1, -1)
+        earlier_rows[earlier_nodes] = np.arange(len(earlier_nodes))
+        return {"attributes": earlier_rows[self.data.catalogue.node_origins(earlier.catalogue)[self._attribute_nodes]]}
+
+    def learn(self, run: Run, fresh: Bools | None) -> None:
+        settings, network, events = self.settings, self.network, self.data.events
+        assert settings.epochs is not None
+        rows = self.sequence_rows()
+        sequences = events.items_of(rows)
+        seconds = _in_seconds(events.times[rows.values]) if self._reads_times else None
+        loss = partial(self._loss, sequences.values, seconds, self.negative_sampler(sequences), run.rng)
+        size = min(settings.batch_size, max(_LEAST_BATCH, len(rows.values) // _LEAST_STEPS_PER_EPOCH))
+
+        def batches(order: Order, rng: np.random.Generator) -> list[Windows]:
+            windows = Windows.covering(sequences, settings.window, rng)
+            windows = windows.take(order(windows, rng))
+            groups = windows.groups(size // distributed.size())
+            return [windows.take(groups[number]) for number in rng.permutation(len(groups))]
+
+        scalars = [weights for name, weights in network.named_parameters() if ".by_" in name]
+        lr_scales: dict[Tensor, float] = dict.fromkeys(scalars, _SCALAR_LR_SCALE)
+        optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, decoupled=True, lr_scales=lr_scales)
+        if fresh is not None:
+            replayed = partial(batches, partial(_fresh_with_replay, fresh[rows.values]))
+            self.train_onwards("SASRec", replayed, loss, optimiser, run)
+            return
+        ages = events.ages[rows.values]
+        stage = Stage(
+            "SASRec",
+            partial(batches, partial(_leaning_to_latest, ages, 0)),
+            loss,
+            optimiser,
+            settings.epochs,
+            settings.patience,
+            schedule=rise_and_fall,
+            last_batches=partial(
+                batches, partial(_leaning_to_latest, ages, settings.recency if self._reads_times else 0)
+            ),
+        )
+        self.epochs_kept = train(network, stage, run)
+
+    def _loss(
+        self, items: Ints, seconds: Floats | None, negatives: Negatives | None, rng: np.random.Generator, batch: Windows
+    ) -> Tensor:
+        """Cross-entropy of the item after each cell, against all the others or an estimate from a sample.
+
+        A feed never lists what its history holds, so there the earlier items are left out of the softmax.
+        """
+        settings, network = self.settings, self.network
+        if negatives is None:
+            others = np.flatnonzero(self.is_trained)
+            corrections: Floats = np.zeros(len(others))
+        else:
+            others, corrections = negatives.draw_distinct(settings.negatives, rng)
+        places = batch.places
+        cells = np.flatnonzero(batch.is_filled)
+        targets = items[places.ravel()[cells] + 1]
+        ids, (input_places, target_places, other_places) = distinct(items[places], targets, others)
+        vectors = self._vectors(ids, look_up(network.items, ids))
+        inputs, target_vectors, other_vectors = pick_each(vectors, input_places, target_places, other_places)
+        target_biases, other_biases = pick_each(look_up(network.biases, ids)[:, 0], target_places, other_places)
+
+        timeline = Timeline.of(batch, seconds)
+        if timeline.seconds is not None:
+            timeline.seconds[rng.random(len(batch)) < _UNTIMED_SHARE] = np.nan
+        states = network(to_bfloat16(inputs, settings.low_precision), timeline)
+        queries = network.queries(pick(states.flatten(0, 1), cells).to(vectors.dtype))
+
+        rows, columns = Ragged.singles(targets).places_in(others)
+        if self.task.starts_from_user:
+            seen_rows, seen_columns = batch.seen_among(items, others)
+            rows = np.append(rows, seen_rows)
+            columns = np.append(columns, seen_columns)
+        offsets = other_biases + tensor(corrections, other_biases)
+        rest = log_partition(queries, other_vectors, offsets, (rows, columns), settings.low_precision)
+        target_logits = (queries * target_vectors).sum(1) + target_biases
+        return torch.nn.functional.softplus(rest - target_logits).mean()
+
+    def vectors_and_offsets(self) -> tuple[Tensor, Tensor]:
+        """An item that nobody has liked has only its attributes' vectors."""
+        ids = self.network.items.masked_fill(~tensor(self.is_trained, self.network.items).unsqueeze(1), 0)
+        return self._vectors(np.arange(len(ids)), ids), self.network.biases[:, 0]
+
+    def encode(self, queries: QueryBatch) -> QueryVectors:
+        sequences = self.known_items(queries)
+        vectors = self._query_vectors(sequences, self._seconds_of(queries, sequences))
+        return QueryVectors(vectors, sequences.latest(self.settings.window))
+
+    @torch.inference_mode()
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
+        """An item's weight is how far the score falls when the history is read without it."""
+        history = self.known_items(query)
+        seconds = self._seconds_of(query, history)
+        sources = history.latest(self.settings.window).distinct().values[-_EXPLAINED_ITEMS:]
+        # The first copy of the history is whole, and each of the others lacks one source.
+        copies, places = np.nonzero(history.values != np.append(-1, sources)[:, None])
+        variants = Ragged.from_rows(copies, history.values[places], 1 + len(sources))
+        vectors = self._query_vectors(variants, None if seconds is None else seconds[places])
+        falls = (vectors[:1] - vectors[1:]) @ pick(self.table.vectors, items).T
+        return self.evidence(sources, items, falls.cpu().numpy())
+
+    @property
+    def _reads_times(self) -> bool:
+        """A session comes with no times, so only feeds learn from them."""
+        events = self.data.events
+        return self.settings.time_gaps and self.task.starts_from_user and events.times.max(initial=0) > 365 * DAY
+
+    def _attributes_of(self, catalogue: Catalogue) -> tuple[Ints, Ragged]:
+        """The nodes that several items share, and for each item the places among them of its commonest."""
+        count = len(catalogue)
+        if not self.settings.attributes:
+            return np.zeros(0, np.int64), Ragged.empty(count)
+        neighbours = catalogue.graph.edges.neighbours.take(np.arange(count))
+        holders = np.bincount(neighbours.values)[neighbours.values]
+        order = np.lexsort((holders, neighbours.rows))
+        is_shared = (holders > 1) & (neighbours.values >= count)
+        kept = Ragged(neighbours.offsets, neighbours.values[order]).filter(is_shared[order]).latest(_MOST_ATTRIBUTES)
+        nodes, places = np.unique(kept.values, return_inverse=True)
+        return nodes, Ragged(kept.offsets, places)
+
+    def _vectors(self, items: Ints, id_vectors: Tensor) -> Tensor:
+        attributes = self._attributes.take(items)
+        if not len(attributes.values):
+            return unit(id_vectors)
+        rows, (columns,) = distinct(attributes.values)
+        weights = attributes.lengths.repeat(attributes.lengths).astype(np.float32) ** -0.5
+        summed = mix(Sparse(weights, columns, attributes.offsets), look_up(self.network.attributes, rows))
+        return unit(id_vectors + summed)
+
+    def _query_vectors(self, sequences: Ragged, seconds: Floats | None) -> Tensor:
+        """`B × d`. An empty sequence gets zeros."""
+        table = self.table.vectors
+        windows = Windows.latest(sequences, self.settings.window)
+        vectors = table.new_zeros(len(windows), table.shape[1])
+        for rows in windows.groups(_CELLS_AT_ONCE):
+            group = windows.take(rows)
+            states = self.network(pick(table, sequences.values[group.places]), Timeline.of(group, seconds))
+            last_cells = np.arange(len(group)) * states.shape[1] + group.lengths - 1
+            vectors.index_copy_(0, tensor(rows, table), self.network.queries(pick(states.flatten(0, 1), last_cells)))
+        return vectors
+
+    def _seconds_of(self, queries: QueryBatch, sequences: Ragged) -> Floats | None:
+        """When each query's user last liked each item of its sequence."""
+        if not self._reads_times or not queries.task.starts_from_user:
+            return None
+        events = self.data.events
+        stored = events.likes.take(queries.users)
+        later = queries.request_history
+        width = events.item_count
+        keys = np.append(
+            stored.rows * width + events.items_of(stored).values, later.items.rows * width + later.items.values
+        )
+        times = np.append(events.times[stored.values], later.times)
+        wanted = sequences.rows * width + sequences.values
+        order = np.lexsort((times, keys))
+        found = np.append(order, -1)[np.searchsorted(keys[order], wanted, side="right") - 1]
+        is_found = np.append(keys, -1)[found] == wanted
+        return _in_seconds(np.where(is_found, np.append(times, NO_TIME)[found], NO_TIME))
+
+
+def _in_seconds(times: Ints) -> Floats:
+    return np.where((times == NO_TIME) | (times == AFTER_ALL), np.nan, times / SECOND)
+
+
+def _leaning_to_latest(ages: Floats, strength: float, windows: Windows, rng: np.random.Generator) -> Ints:
+    return leaning_to_latest(ages[windows.starts + windows.lengths], strength, rng)
+
+
+def _fresh_with_replay(fresh: Bools, windows: Windows, rng: np.random.Generator) -> Ints:
+    return with_replay(windows.has_target(fresh), REPLAY, rng)

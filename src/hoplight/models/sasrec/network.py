@@ -1,0 +1,127 @@
+"""SASRec's equations."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hoplight.data.arrays import Floats, Ints
+from hoplight.models.sasrec.config import SASRec
+from hoplight.models.sasrec.windows import Timeline
+from hoplight.nn.layers import Dense, dropout, pick, tensor, unit
+
+DEPTH_BANDS = 12
+GAP_BANDS = 16
+_WIDENING = 2
+
+
+class AttentionNetwork(nn.Module):
+    """For a window of `L` items, with `e_i = unit(id_i + Σ attribute vectors of i / √count)`:
+
+    X = √d · e + P[band of depth] + G[band of the gap before]           L × d
+    for each block, with Q, K, V = LN(X) W split among the heads:
+        A_ij = softmax over j ≤ i of  Q_i · K_j / √(d / heads)
+                                      + b[i - j] + s · log(1 + minutes from j to i)
+        X = X + (A V) W_o
+        X = X + relu(LN(X) W₁) W₂
+    score(c after item i) = scale · unit(LN(X_i)) · e_c + bias_c
+
+    Each head has its own `b` and `s`. Where a time is unknown, its `G` and `s` terms are 0.
+    """
+
+    def __init__(self, settings: SASRec, item_count: int, attribute_count: int) -> None:
+        super().__init__()
+        self.settings = settings
+        dim = settings.dim
+        bound = 1 / math.sqrt(dim)
+        self.items = nn.Parameter(torch.empty(item_count, dim).uniform_(-bound, bound))
+        self.attributes = nn.Parameter(torch.empty(attribute_count, dim).uniform_(-bound, bound))
+        self.biases = nn.Parameter(torch.zeros(item_count, 1))
+        self.depths = nn.Parameter(torch.zeros(DEPTH_BANDS, dim))
+        self.gaps = nn.Parameter(torch.zeros(GAP_BANDS, dim))
+        self.blocks = nn.ModuleList(AttentionBlock(settings) for _ in range(settings.layers))
+        self.norm = nn.LayerNorm(dim)
+
+    def forward(self, items: Tensor, timeline: Timeline) -> Tensor:
+        """From the items' vectors (`B × L × d`) to the state after each of them."""
+        settings = self.settings
+        states = torch.add(
+            pick(self.depths.to(items.dtype), _depth_bands(timeline.depths)), items, alpha=math.sqrt(settings.dim)
+        )
+        elapsed = None
+        if timeline.seconds is not None:
+            gaps = functional.pad(self.gaps, (0, 0, 0, 1))
+            states = states + pick(gaps.to(items.dtype), _gap_bands(timeline.seconds))
+            elapsed = _log_minutes(timeline.seconds, states)
+        states = dropout(states, settings.dropout or 0.0, self.training)
+        for block in self.blocks:
+            states = block(states, elapsed)
+        return states
+
+    def queries(self, states: Tensor) -> Tensor:
+        return unit(self.norm(states)) * self.settings.scale
+
+
+class AttentionBlock(nn.Module):
+    def __init__(self, settings: SASRec) -> None:
+        super().__init__()
+        self.settings = settings
+        dim = settings.dim
+        self.project = Dense(dim, 3 * dim)
+        self.merge = Dense(dim, dim)
+        self.widen = Dense(dim, _WIDENING * dim)
+        self.narrow = Dense(_WIDENING * dim, dim)
+        # The first head starts by looking at the latest items, and each of the others further back.
+        slopes = 0.5 ** torch.arange(settings.heads).unsqueeze(1)
+        self.by_distance = nn.Parameter(-slopes * torch.arange(settings.window).log1p())
+        self.by_time = nn.Parameter(torch.zeros(settings.heads, 1, 1))
+
+    def forward(self, states: Tensor, elapsed: Tensor | None) -> Tensor:
+        rate = self.settings.dropout or 0.0
+        attended = self.merge(self._attend(_normalised(states), elapsed))
+        states = states + dropout(attended, rate, self.training)
+        transformed = self.narrow(self.widen(_normalised(states)).relu())
+        return states + dropout(transformed, rate, self.training)
+
+    def _attend(self, states: Tensor, elapsed: Tensor | None) -> Tensor:
+        count, length, dim = states.shape
+        heads = self.settings.heads
+        projected = self.project(states).view(count, length, 3, heads, dim // heads)
+        queries, keys, values = projected.permute(2, 0, 3, 1, 4).contiguous().unbind()
+        logits = torch.add(self._distance_biases(length, states), queries @ keys.mT, alpha=(dim // heads) ** -0.5)
+        if elapsed is not None:
+            logits = torch.addcmul(logits, self.by_time.to(states.dtype), elapsed.unsqueeze(1))
+        return (logits.softmax(-1) @ values).transpose(1, 2).reshape(count, length, dim)
+
+    def _distance_biases(self, length: int, like: Tensor) -> Tensor:
+        """`heads × L × L`, with minus infinity for the items that come later."""
+        distances = np.subtract.outer(np.arange(length), np.arange(length))
+        columns = np.where(distances < 0, self.settings.window, distances)
+        biases = functional.pad(self.by_distance, (0, 1), value=-math.inf).to(like.dtype)
+        return biases.index_select(1, tensor(columns.ravel(), like)).view(-1, length, length)
+
+
+def _normalised(states: Tensor) -> Tensor:
+    """With no gain or offset, which the next linear layer makes needless."""
+    return functional.layer_norm(states, states.shape[-1:])
+
+
+def _depth_bands(depths: Ints) -> Ints:
+    """Each band is twice as wide as the one before."""
+    return np.minimum(np.log2(depths + 1).astype(np.int64), DEPTH_BANDS - 1)
+
+
+def _gap_bands(seconds: Floats) -> Ints:
+    """Each band is three times as wide as the one before. An unknown gap gets `GAP_BANDS`."""
+    gaps = np.maximum(np.diff(seconds, prepend=np.nan), 0)
+    bands = np.minimum(np.log1p(gaps) / math.log(3), GAP_BANDS - 1)
+    return np.nan_to_num(bands, nan=GAP_BANDS).astype(np.int64)
+
+
+def _log_minutes(seconds: Floats, like: Tensor) -> Tensor:
+    """`B × L × L`: the log of one plus the minutes between two items."""
+    minutes = torch.from_numpy(seconds / 60).to(like.device)
+    between = (minutes.unsqueeze(2) - minutes.unsqueeze(1)).float()
+    return between.nan_to_num_().clamp_(min=0).log1p_().to(like.dtype)
