@@ -30,8 +30,9 @@ def test_models_stand_beside_the_baselines_best_first(report):
     assert report.summary["ndcg@10"].is_sorted(descending=True)
     assert (report.task, report.split, report.counts["queries"]) == ("feed", "each user's latest 20%", 150)
     assert report.reference == report.summary.filter(pl.col("model") != "ripplenet")["model"][0]
-    assert report.verdicts[0].startswith("ripplenet")
-    assert f"the best baseline, {report.reference}" in report.verdicts[0]
+    assert report.verdicts[0].startswith(f"Use {report.summary['model'][0]}.")
+    assert all(name in report.verdicts[0] for name in report.summary["model"])
+    assert {verdict.split()[0] for verdict in report.verdicts[1:-1]} == {"ease", "ripplenet"}
     assert report.differences.filter(model="ease", other="popular")["difference low"].item() > 0
     assert report.curves.drop_nulls("validation")["model", "epoch"].rows() == [("ripplenet", 1), ("ripplenet", 2)]
 
@@ -113,7 +114,7 @@ def test_new_items_are_ranked_among_themselves_and_there_the_graph_helps():
     assert report.summary.filter(model="content")["recall@5"].item() > 0.8
     content, ease = report.graph["answer"]
     assert content.startswith("Yes, content does better with your graph than with a shuffled one: ndcg@5 0.")
-    assert ease == "No, ease scores exactly the same with the graph shuffled."
+    assert ease.startswith("This check cannot tell: ease gives the very same answers with the graph shuffled")
     listed = evaluate(train, "content", candidates=shop.items().filter(is_new), **options)
     assert listed.summary["ndcg@5"].item() == report.summary["ndcg@5"][0]
 
@@ -122,7 +123,7 @@ def test_a_meaningless_graph_does_not_help():
     items = shop.items().with_columns(pl.col("genre").shuffle(0))
     data = hoplight.Dataset(shop.log().drop("own"), items=items)
     report = evaluate(data, "content", check_graph=True, shuffles=5, baselines=False)
-    assert report.graph["answer"].item().startswith("No, content does not do measurably better")
+    assert report.graph["answer"].item().startswith("Not measurably.")
     assert report.graph["difference low"].item() < 0 < report.graph["difference high"].item()
 
 
@@ -143,13 +144,14 @@ def test_a_test_of_two_rows_claims_no_winner():
     report = evaluate(train, ["ease", "popular"], test=test.head(2), baselines=False, check_graph=True)
     assert "cannot be told apart" in report.verdicts[0]
     assert "too few cases for an interval" in report.to_html()
-    assert report.graph["answer"][0].startswith("The test set cannot tell")
+    assert all("cannot tell" in answer for answer in report.graph["answer"])
 
 
 def test_a_lower_error_wins_and_namesakes_are_numbered():
     data = shop.dataset((1 + pl.col("item").str.slice(1).cast(int) % 5).alias("rating"))
     report = evaluate(data, [hoplight.Bias(l2=1000), hoplight.Bias(l2=1)])
-    assert report.verdicts[0].startswith("bias 2 beats the runner-up, bias: rmse")
+    assert report.verdicts[0].startswith("Use bias 2. It has the best rmse")
+    assert report.verdicts[1].startswith("bias 2 beats the runner-up, bias: rmse")
 
 
 @pytest.mark.parametrize(

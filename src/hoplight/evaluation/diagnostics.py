@@ -14,6 +14,7 @@ from hoplight.recommender.recommender import Recommender
 LISTED_USERS = 300
 _SAMPLES = 3
 _SAMPLE_LENGTH = 5
+_MOST_CHOSEN = 10
 _TIMED_QUERIES = 15
 
 
@@ -50,11 +51,13 @@ class Diagnostics:
     def samples(self, model: Recommender) -> Iterator[dict[str, Any]]:
         if not self._gives_lists(model):
             return
-        evaluator, catalogue = self._lists, self._train.catalogue
+        evaluator = self._lists
+        catalogue = self._train.catalogue
         candidates = None if evaluator.candidates is None else catalogue.items.decode(evaluator.candidates)
         for number, row in enumerate(self._rows[:_SAMPLES].tolist()):
             query = evaluator.raw_query(row)
-            relevant = set(evaluator.test.items.decode(evaluator.questions.relevant[row]))
+            relevant = evaluator.test.items.decode(evaluator.questions.relevant[row]).to_list()
+            chosen = self._names(relevant)
             answer = model.recommend(
                 **query, k=_SAMPLE_LENGTH, candidates=candidates, include_seen=evaluator.include_seen, explain=True
             )
@@ -63,10 +66,19 @@ class Diagnostics:
                 yield {
                     "query": f"{subject} {number + 1 if evaluator.task.starts_from_session else query[subject]}",
                     "history": catalogue.names.gather(evaluator.queries.items[row][-_SAMPLE_LENGTH:]).to_list(),
+                    "chosen": chosen,
                     **{name: line[name] for name in ("rank", "item", "title")},
-                    "reason": line["paths"][0]["text"] if line["paths"] else line["reason"],
+                    "reason": line["reason"],
                     "relevant": line["item"] in relevant,
                 }
+
+    def _names(self, items: list[str]) -> list[str]:
+        """The first few items' titles. One that the catalogue lacks goes by its id."""
+        catalogue = self._train.catalogue
+        shown = items[:_MOST_CHOSEN]
+        codes = catalogue.items.look_up(shown).tolist()
+        names = [item if code < 0 else catalogue.names[code] for item, code in zip(shown, codes, strict=True)]
+        return names if shown == items else [*names, f"and {len(items) - len(shown):,} more"]
 
     def _gives_lists(self, model: Recommender) -> bool:
         return self._lists.task.name in model.settings.tasks and len(self._lists) > 0

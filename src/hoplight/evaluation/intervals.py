@@ -10,8 +10,8 @@ import numpy as np
 
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.evaluation.bootstrap import Bootstrap, Draws
 from hoplight.evaluation.evaluators import EvalResult, ListEvaluator, PairEvaluator
+from hoplight.evaluation.resampling import Estimate, Resampler
 
 _ITEMS = "item popularity"
 _CALIBRATION_BINS = 10
@@ -25,7 +25,7 @@ class Group:
     name: str
     metric: str
     size: int
-    draws: Draws
+    estimate: Estimate
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Bin:
 
 class MetricIntervals(ABC):
     @abstractmethod
-    def overall(self, result: EvalResult) -> dict[str, Draws]: ...
+    def overall(self, result: EvalResult) -> dict[str, Estimate]: ...
 
     @abstractmethod
     def groups(self, result: EvalResult) -> Iterator[Group]: ...
@@ -78,34 +78,39 @@ def _row_counts(train: Dataset, column: str, size: int) -> Ints:
 
 class _ListIntervals(MetricIntervals):
     def __init__(self, evaluator: ListEvaluator, train: Dataset, seed: int) -> None:
-        self._evaluator, self._popularity = evaluator, _row_counts(train, "item", len(train.catalogue))
-        self._units, queries = np.arange(len(evaluator)), evaluator.queries
+        self._evaluator = evaluator
+        self._popularity = _row_counts(train, "item", len(train.catalogue))
+        self._units = np.arange(len(evaluator))
+        queries = evaluator.queries
         if evaluator.task.starts_from_user:
-            self._by, self._activity = "user activity", _row_counts(train, "user", len(train.users))[queries.users]
+            self._by = "user activity"
+            self._activity = _row_counts(train, "user", len(train.users))[queries.users]
         elif evaluator.task.starts_from_session:
-            self._by, self._activity = "session length", queries.items.lengths
+            self._by = "session length"
+            self._activity = queries.items.lengths
             # The prefixes of one session are not independent, and they share their first two clicks.
             clicks = evaluator.questions.starts.followed_by(evaluator.questions.relevant)
             openings = clicks.values[clicks.offsets[:-1, None] + np.arange(2)]
             self._units = np.unique(openings, axis=0, return_inverse=True)[1].ravel()
         else:
             asked = np.minimum(evaluator.questions.starts.values, len(train.catalogue))
-            self._by, self._activity = "popularity of the item asked about", self._popularity[asked]
-        self._bootstrap = Bootstrap(int(self._units.max()) + 1, seed)
+            self._by = "popularity of the item asked about"
+            self._activity = self._popularity[asked]
+        self._resampler = Resampler(int(self._units.max()) + 1, seed)
 
-    def overall(self, result: EvalResult) -> dict[str, Draws]:
-        return {name: self._bootstrap.mean(values, self._units) for name, values in result.values.items()}
+    def overall(self, result: EvalResult) -> dict[str, Estimate]:
+        return {name: self._resampler.mean(values, self._units) for name, values in result.values.items()}
 
     def groups(self, result: EvalResult) -> Iterator[Group]:
-        evaluator, mean = self._evaluator, self._bootstrap.mean
+        evaluator = self._evaluator
+        mean = self._resampler.mean
         for name, chosen in _banded(self._activity):
-            draws = mean(result.values[evaluator.headline][chosen], self._units[chosen])
-            yield Group(self._by, name, evaluator.headline, int(chosen.sum()), draws)
-        found, units = evaluator.found(result.answers), self._units[evaluator.relevant.rows]
+            estimate = mean(result.values[evaluator.headline][chosen], self._units[chosen])
+            yield Group(self._by, name, evaluator.headline, int(chosen.sum()), estimate)
+        found = evaluator.found(result.answers).astype(np.float64)
+        units = self._units[evaluator.relevant.rows]
         for name, chosen in _banded(self._popularity[evaluator.relevant.values]):
-            yield Group(
-                _ITEMS, name, f"found@{evaluator.k}", int(chosen.sum()), mean(found[chosen] * 1.0, units[chosen])
-            )
+            yield Group(_ITEMS, name, f"found@{evaluator.k}", int(chosen.sum()), mean(found[chosen], units[chosen]))
 
     def calibration(self, result: EvalResult) -> Iterator[Bin]:
         """The share of the lists that goes to each band of popularity, and the share of people's choices."""
@@ -120,40 +125,41 @@ class _ListIntervals(MetricIntervals):
 
 class _PairIntervals(MetricIntervals):
     def __init__(self, evaluator: PairEvaluator, train: Dataset, seed: int) -> None:
-        self._evaluator, self._units = evaluator, evaluator.pairs.rows
-        self._bootstrap = Bootstrap(int(self._units.max()) + 1, seed)
+        self._evaluator = evaluator
+        self._units = evaluator.pairs.rows
+        self._resampler = Resampler(int(self._units.max()) + 1, seed)
         self._activity = _row_counts(train, "user", len(train.users))[
             evaluator.pairs.queries.users[evaluator.pairs.rows]
         ]
         self._popularity = _row_counts(train, "item", len(train.catalogue))[evaluator.pairs.items]
         self._first_rows = np.unique(evaluator.impressions, return_index=True)[1]
 
-    def overall(self, result: EvalResult) -> dict[str, Draws]:
+    def overall(self, result: EvalResult) -> dict[str, Estimate]:
         headline, other = result.values
         return {
             headline: self._headline(result, np.ones(len(self._units), np.bool_), self._evaluator.is_pooled),
-            other: self._bootstrap.mean(result.values[other], self._units),
+            other: self._resampler.mean(result.values[other], self._units),
         }
 
     def groups(self, result: EvalResult) -> Iterator[Group]:
         evaluator = self._evaluator
         for name, chosen in _banded(self._activity):
-            draws = self._headline(result, chosen, evaluator.is_pooled)
-            yield Group("user activity", name, evaluator.headline, int(chosen.sum()), draws)
+            estimate = self._headline(result, chosen, evaluator.is_pooled)
+            yield Group("user activity", name, evaluator.headline, int(chosen.sum()), estimate)
         # One band's items seldom meet in an impression.
         metric = "pooled auc" if evaluator.task.predicts_clicks and not evaluator.is_pooled else evaluator.headline
         for name, chosen in _banded(self._popularity):
             yield Group(_ITEMS, name, metric, int(chosen.sum()), self._headline(result, chosen, is_pooled=True))
 
-    def _headline(self, result: EvalResult, chosen: Bools, is_pooled: bool) -> Draws:
+    def _headline(self, result: EvalResult, chosen: Bools, is_pooled: bool) -> Estimate:
         if self._evaluator.task.predicts_ratings:
-            return np.sqrt(self._bootstrap.mean(result.values["rmse"][chosen], self._units[chosen]))
+            return self._resampler.mean(result.values["rmse"][chosen], self._units[chosen]).sqrt()
         if is_pooled:
-            return self._bootstrap.pooled_auc(
+            return self._resampler.pooled_auc(
                 result.answers[chosen], self._evaluator.truth[chosen], self._units[chosen]
             )
         impressions = chosen[self._first_rows]
-        return self._bootstrap.mean(result.values["auc"][impressions], self._units[self._first_rows[impressions]])
+        return self._resampler.mean(result.values["auc"][impressions], self._units[self._first_rows[impressions]])
 
     def calibration(self, result: EvalResult) -> Iterator[Bin]:
         """The mean prediction and the mean outcome, in tenths of the rows. Equal predictions stay together."""

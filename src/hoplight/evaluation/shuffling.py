@@ -18,7 +18,9 @@ def shuffled(catalogue: Catalogue, seed: int) -> Catalogue:
 
     The attribute columns and the graph's tables are shuffled too, for the models that read those. Text is not.
     """
-    rng, table, sources = np.random.default_rng(seed), catalogue.table, dict(catalogue.sources)
+    rng = np.random.default_rng(seed)
+    table = catalogue.table
+    sources = dict(catalogue.sources)
 
     def mixed(column: str) -> pl.Expr:
         return pl.col(column).gather(pl.int_range(pl.len()).shuffle(int(rng.integers(2**32))))
@@ -41,7 +43,8 @@ def moved_share(graph: KnowledgeGraph, other: KnowledgeGraph) -> float:
 def _rewired(graph: KnowledgeGraph, rng: np.random.Generator) -> KnowledgeGraph:
     """All the relations between two nodes move together, so that `starring` and `acted in` still mirror each other."""
     edges = graph.edges
-    starts, codes = np.flatnonzero(edges.firsts), rng.integers(2**40, size=2 * len(graph.relations))
+    starts = np.flatnonzero(edges.firsts)
+    codes = rng.integers(2**40, size=2 * len(graph.relations))
     kinds, mirrored = (np.add.reduceat(codes[one], starts) for one in (edges.relations, edges.relations ^ 1))
     heads, tails = edges.heads[starts], edges.tails[starts]
     # `edges` has each pair of nodes in both directions, and one of them is enough.

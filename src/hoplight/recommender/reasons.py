@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from hoplight.data.dataset import Dataset
 from hoplight.features.evidence import NO_ITEM, Evidence
 from hoplight.recommender.privacy import private_relations
-from hoplight.recommender.wording import Wording, as_key
+from hoplight.recommender.wording import Wording, as_key, without_direction_controls
 
 _STEP = pl.Struct({"relation": pl.String, "forward": pl.Boolean, "node": pl.String, "name": pl.String})
 PATHS = pl.List(
@@ -153,7 +153,7 @@ class ReasonWriter:
         template = self._wording.template(*special, *((table, key) for table in self._tables))
         if template is None:
             raise KeyError(f"wording.toml has no reason {key!r}")
-        return template.format_map(fields)
+        return without_direction_controls(template.format_map(fields))
 
     def _readable_name(self, node: int) -> str | None:
         node_id, name = self._graph.nodes.row(node)

@@ -74,6 +74,11 @@ def as_key(name: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").casefold()
 
 
+def without_direction_controls(text: str) -> str:
+    """Drops Unicode's overrides, embeddings and isolates, with which one title could reverse the rest of its line."""
+    return re.sub("[\u202a-\u202e\u2066-\u2069]", "", text)
+
+
 @cache
 def _built_in() -> Templates:
     return tomllib.loads(files("hoplight.recommender").joinpath("wording.toml").read_text(encoding="utf-8"))

@@ -142,7 +142,8 @@ def evaluate(
         for label, settings in named.items():
             figure = comparison.add_shuffled(label, fit_one(settings, fake)[0])
             reporter.say(f"{label}, with the graph shuffled: {evaluator.headline} {figure:.4f}")
-    return comparison.report(parts.description, parts.counts, notes)
+    source = data.report[0].source if data.report else "a data set in memory"
+    return comparison.report(parts.description, parts.counts, notes, data=source, asked=[*named])
 
 
 def _labelled(models: Models) -> dict[str, Settings]:

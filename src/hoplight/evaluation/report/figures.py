@@ -16,8 +16,8 @@ SCHEMAS: dict[str, dict[str, Any]] = {
     "calibration": {"model": str, "bin": str, "predicted": float, "observed": float},
     "curves": {"model": str, "stage": str, "epoch": int, "loss": float, "validation": float, "seconds": float},
     "samples": {
-        "model": str, "query": str, "history": pl.List(pl.String), "rank": int, "item": str, "title": str,
-        "reason": str, "relevant": bool,
+        "model": str, "query": str, "history": pl.List(pl.String), "chosen": pl.List(pl.String), "rank": int,
+        "item": str, "title": str, "reason": str, "relevant": bool,
     },
     "graph": {"model": str, "value": float, "shuffled": float, **_DIFFERENCE, "answer": str},
 }  # fmt: skip
@@ -27,15 +27,21 @@ SCHEMAS: dict[str, dict[str, Any]] = {
 class Figures:
     """Models side by side, best first.
 
-    Intervals are 95% bootstrap intervals, and those of differences are paired.
+    Intervals are 95% intervals. Those of differences are paired, and allow for how many are in their frame.
     """
 
     task: TaskName
     headline: str
     """The metric that orders the models."""
+    data: str
+    """Where the data came from."""
+    date: str
+    seed: int
     split: str
     reference: str
     """The best baseline, which `groups` takes its differences from."""
+    tied: list[str]
+    """The models that the test cannot tell apart from the best."""
     verdicts: list[str]
     counts: dict[str, int]
     notes: list[str]

@@ -1,99 +1,109 @@
-"""Where the marks of a plot go. The page's template draws them as SVG."""
+"""Where the points of a plot go, in percent of its width and height.
+
+The page's template draws them unscaled, so that text keeps its size on a phone and on paper.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
-_TICKS = 5
-_WIDEST_DODGE = 14.0
+from hoplight.evaluation.resampling import Interval
 
-Figure = tuple[float | None, float | None, float | None]
-"""A value and the ends of its interval."""
+_TICKS = 4
 
 
 @dataclass(frozen=True)
-class Mark:
-    """A point, and the ends of its error bar, in the drawing's units."""
+class Tick:
+    place: float
+    label: str
 
-    x: float
-    y: float
+
+@dataclass(frozen=True)
+class Dot:
+    """One row of a dot plot. `bar` has the ends of its interval."""
+
+    name: str
+    place: float
     bar: tuple[float, float] | None
     tip: str
 
 
 @dataclass(frozen=True)
-class Plot:
-    """`series` has the marks of each model, and `guide` the ends of a line to compare them with."""
+class DotPlot:
+    """Named rows under headings, along one axis. `zero` is the place of a line to compare them with."""
 
     title: str
-    x_label: str
-    x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
-    series: Mapping[str, list[Mark]]
-    is_joined: bool = False
-    guide: tuple[float, float, float, float] | None = None
+    ticks: list[Tick]
+    sections: Mapping[str, list[Dot]]
+    zero: float | None
 
-    width: ClassVar[int] = 520
-    height: ClassVar[int] = 290
-    left: ClassVar[int] = 52
-    right: ClassVar[int] = 505
-    top: ClassVar[int] = 10
-    bottom: ClassVar[int] = 245
+
+@dataclass(frozen=True)
+class Point:
+    x: float
+    y: float
+    tip: str
+
+
+@dataclass(frozen=True)
+class LinePlot:
+    title: str
+    x_label: str
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    lines: Mapping[str, list[Point]]
+    has_diagonal: bool
 
 
 @dataclass(frozen=True)
 class _Axis:
-    ticks: list[float]
-    start: float
-    end: float
+    round_values: list[float]
+    is_upward: bool
 
     @classmethod
-    def around(cls, values: Iterable[float | None], start: float, end: float, least_step: float = 0) -> Self:
+    def around(cls, values: Iterable[float | None], is_upward: bool = False, least_step: float = 0) -> Self:
         """From one round number to another."""
-        known = [value for value in values if value is not None] or [0.0]
-        rough = max((max(known) - min(known)) / _TICKS, least_step) or 0.1
-        power = 10 ** math.floor(math.log10(rough))
-        step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough * 0.999)
+        known = [value for value in values if value is not None and math.isfinite(value)] or [0.0]
+        rough_step = max((max(known) - min(known)) / _TICKS, least_step) or 0.1
+        power = 10 ** math.floor(math.log10(rough_step))
+        step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough_step * 0.999)
         first = math.floor(min(known) / step)
-        return cls([n * step for n in range(first, max(first + 1, math.ceil(max(known) / step)) + 1)], start, end)
+        last = max(first + 1, math.ceil(max(known) / step))
+        return cls([number * step for number in range(first, last + 1)], is_upward)
 
-    def __call__(self, value: float) -> float:
-        share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
-        return round(self.start + share * (self.end - self.start), 1)
+    def place(self, value: float) -> float:
+        share = (value - self.round_values[0]) / (self.round_values[-1] - self.round_values[0])
+        return round(100 * (1 - share if self.is_upward else share), 2)
 
     @property
-    def labels(self) -> list[tuple[float, str]]:
-        return [(self(tick), f"{tick:g}") for tick in self.ticks]
+    def ticks(self) -> list[Tick]:
+        return [Tick(self.place(value), f"{value:g}") for value in self.round_values]
 
 
-def dots(title: str, x_label: str, figures: Mapping[tuple[str, str], Figure], has_zero: bool = False) -> Plot:
-    """A dot with an error bar for each (category, model). The models of one category stand side by side."""
-    categories = list(dict.fromkeys(category for category, _ in figures))
-    ends = [end for figure in figures.values() for end in figure]
-    y, slot = _Axis.around(ends + [0.0] * has_zero, Plot.bottom, Plot.top), (Plot.right - Plot.left) / len(categories)
-    centres = {category: Plot.left + (place + 0.5) * slot for place, category in enumerate(categories)}
-    series: dict[str, list[Mark]] = {}
-    for (category, model), (value, low, high) in figures.items():
-        beside = [other for same, other in figures if same == category]
-        shift = (beside.index(model) - (len(beside) - 1) / 2) * min(_WIDEST_DODGE, 0.8 * slot / len(beside))
-        if value is not None:
-            bar = None if low is None or high is None else (y(low), y(high))
-            series.setdefault(model, []).append(Mark(centres[category] + shift, y(value), bar, f"{value:.4f}"))
-    guide = (Plot.left, y(0), Plot.right, y(0)) if has_zero else None
-    return Plot(title, x_label, [(x, name) for name, x in centres.items()], y.labels, series, guide=guide)
+def dot_plot(title: str, sections: Mapping[str, Mapping[str, Interval]], shows_zero: bool = False) -> DotPlot:
+    """A dot with an error bar for each name, under each heading."""
+    ends = [end for figures in sections.values() for figure in figures.values() for end in figure]
+    axis = _Axis.around([*ends, 0.0] if shows_zero else ends)
+    dots: dict[str, list[Dot]] = {}
+    for heading, figures in sections.items():
+        for name, (value, low, high) in figures.items():
+            if value is not None:
+                bar = None if low is None or high is None else (axis.place(low), axis.place(high))
+                dots.setdefault(heading, []).append(Dot(name, axis.place(value), bar, f"{value:.4f}"))
+    return DotPlot(title, axis.ticks, dots, axis.place(0) if shows_zero else None)
 
 
-def lines(
-    title: str, x_label: str, points: Mapping[str, Sequence[tuple[float, float]]], is_square: bool = False
-) -> Plot:
-    """A line for each model. A square plot has one range on both axes, and a diagonal. Any other counts along x."""
-    xs, ys = ([point[axis] for line in points.values() for point in line] for axis in (0, 1))
-    x = _Axis.around(xs + ys * is_square, Plot.left, Plot.right, least_step=not is_square)
-    y = _Axis.around(ys + xs * is_square, Plot.bottom, Plot.top)
-    series = {
-        model: [Mark(x(across), y(up), None, f"{up:.4f} at {across:.4g}") for across, up in line]
-        for model, line in points.items()
+def line_plot(
+    title: str, x_label: str, lines: Mapping[str, Sequence[tuple[float, float]]], has_diagonal: bool = False
+) -> LinePlot:
+    """With a diagonal, both axes have one range. Without, x counts whole steps."""
+    xs = [x for line in lines.values() for x, _ in line]
+    ys = [y for line in lines.values() for _, y in line]
+    across = _Axis.around(xs + ys) if has_diagonal else _Axis.around(xs, least_step=1)
+    upward = _Axis.around(xs + ys if has_diagonal else ys, is_upward=True)
+    points = {
+        name: [Point(across.place(x), upward.place(y), f"{y:.4f} at {x:.4g}") for x, y in line if math.isfinite(y)]
+        for name, line in lines.items()
     }
-    guide = (Plot.left, Plot.bottom, Plot.right, Plot.top) if is_square else None
-    return Plot(title, x_label, x.labels, y.labels, series, is_joined=True, guide=guide)
+    return LinePlot(title, x_label, across.ticks, upward.ticks, points, has_diagonal)

@@ -8,14 +8,17 @@ from rich.console import Console
 from hoplight.console import as_table, plain
 from hoplight.evaluation.report import layout
 from hoplight.evaluation.report.figures import Figures
+from hoplight.recommender.wording import without_direction_controls
 
 _WIDEST_TABLE = 400
+_MOST_COLUMNS = 6
 
 
 def as_text(report: Figures) -> str:
     parts = [
-        "\n".join([f"{layout.heading(report)}.", layout.counts(report), *report.notes]),
-        _table(layout.accuracy(report)),
+        "\n".join([f"{layout.heading(report)}.", layout.origin(report), layout.counts(report), *report.notes]),
+        _table(layout.headline_metric(report)),
+        *map(_table, layout.in_parts(layout.other_metrics(report), _MOST_COLUMNS)),
         _table(layout.variety_and_cost(report)),
         *(f"{title}\n{_table(table)}" for title, _, table in layout.groups(report)),
         f"Brackets hold 95% intervals. * marks a clear difference from {report.reference}.",
@@ -23,7 +26,7 @@ def as_text(report: Figures) -> str:
         "\n".join(report.verdicts),
         "\n".join(f"Does my graph help? {answer}" for answer in report.graph["answer"]),
     ]
-    return plain("\n\n".join(part for part in parts if part)).plain
+    return without_direction_controls(plain("\n\n".join(part for part in parts if part)).plain)
 
 
 def _sample(samples: pl.DataFrame) -> str:
@@ -32,7 +35,8 @@ def _sample(samples: pl.DataFrame) -> str:
         return ""
     model, query = samples.row(0)[:2]
     rows = samples.filter(model=model, query=query).select("rank", item=pl.coalesce("title", "item"), reason="reason")
-    return f"{model} for {query}\n{_table(rows)}"
+    chosen = "; ".join(samples["chosen"][0]) or "nothing"
+    return f"{model} for {query}\n{_table(rows)}\nReally chosen next: {chosen}"
 
 
 def _table(frame: pl.DataFrame) -> str:
