@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from hoplight.models.baselines.config import GFCF as GFCF
     from hoplight.models.baselines.config import Bias as Bias
     from hoplight.models.baselines.config import Content as Content
+    from hoplight.models.baselines.config import CoPurchase as CoPurchase
     from hoplight.models.baselines.config import Factorisation as Factorisation
     from hoplight.models.baselines.config import ItemKNN as ItemKNN
     from hoplight.models.baselines.config import Popular as Popular
+    from hoplight.models.baselines.config import Repeat as Repeat
     from hoplight.models.baselines.config import Rules as Rules
     from hoplight.models.baselines.config import SessionPopular as SessionPopular
     from hoplight.models.dkn.config import DKN as DKN
@@ -54,6 +56,8 @@ _HOMES = {
         "Factorisation",
         "ItemKNN",
         "Popular",
+        "Repeat",
+        "CoPurchase",
         "Rules",
         "SessionPopular",
     ),

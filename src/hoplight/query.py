@@ -6,11 +6,13 @@ declarations here.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from enum import Enum, auto
 from typing import Annotated, Any, Literal, TypeAlias, TypedDict
 
 Id: TypeAlias = str | int
-TaskName: TypeAlias = Literal["feed", "click", "next", "related", "rating"]
+TaskName: TypeAlias = Literal["feed", "click", "next", "basket", "related", "rating"]
+PredictionKind: TypeAlias = Literal["rating", "click", "probability", "score"]
 
 
 class FieldKind(Enum):
@@ -28,6 +30,8 @@ class FieldKind(Enum):
     PINS = auto()
     SHARE = auto()
     OFFSET = auto()
+    ATTRIBUTES = auto()
+    TIME = auto()
 
 
 @dataclass(frozen=True)
@@ -43,14 +47,19 @@ class Field:
 class Query(TypedDict, total=False):
     """Who or what one list is for."""
 
-    user: Annotated[Id | None, Field(FieldKind.ID, "A feed for this user.")]
+    user: Annotated[Id | None, Field(FieldKind.ID, "A feed for this user. It makes any other query personal.")]
     history: Annotated[
         Iterable[Id] | None, Field(FieldKind.IDS, "Liked items, oldest first. With a user, they follow the user's own.")
     ]
     ratings: Annotated[Iterable[float | None] | None, Field(FieldKind.NUMBERS, "One for each item of the history.")]
     session: Annotated[Iterable[Id] | None, Field(FieldKind.IDS, "The next click after these items.")]
-    item: Annotated[Id | None, Field(FieldKind.ID, "Items related to this one.")]
+    basket: Annotated[Iterable[Id] | None, Field(FieldKind.IDS, "What is bought with these items.")]
+    item: Annotated[Id | None, Field(FieldKind.ID, "Alternatives to this item.")]
     context: Annotated[str | None, Field(FieldKind.ID, "The point of view for the item, such as genre=Comedy.")]
+    user_attributes: Annotated[
+        Mapping[str, Any] | Iterable[str] | None,
+        Field(FieldKind.ATTRIBUTES, "What is known of whoever asks, such as country=France."),
+    ]
     exclude: Annotated[Iterable[Id] | None, Field(FieldKind.IDS, "Items to leave out.")]
 
 
@@ -81,9 +90,15 @@ class ListOptions(RuleOptions, total=False):
         bool | None,
         Field(
             FieldKind.FLAG,
-            "Whether a list may hold what was seen. By default only a session's may.",
+            "Whether a list may hold what was seen. By default it may hold views, and repeats where people repeat.",
             opposite="exclude_seen",
         ),
+    ]
+    only_seen: Annotated[
+        bool, Field(FieldKind.FLAG, "List only what was converted on before: buy again.", default=False)
+    ]
+    at: Annotated[
+        date | str | float | None, Field(FieldKind.TIME, "The time that is now. By default the latest event's.")
     ]
     explain: Annotated[bool, Field(FieldKind.FLAG, "Say why.", default=False)]
 
@@ -99,5 +114,5 @@ def _fields_of(declaration: type) -> dict[str, Field]:
 QUERY_FIELDS = _fields_of(Query)
 RULE_FIELDS = _fields_of(RuleOptions)
 OPTION_FIELDS = _fields_of(ListOptions)
-SUBJECTS = ("user", "history", "session", "item")
+SUBJECTS = ("user", "history", "session", "basket", "item", "user_attributes")
 """A query needs one of these."""

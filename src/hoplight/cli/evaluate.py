@@ -33,6 +33,8 @@ def evaluate(
     report: Paths = None,
     json: bool = False,
     text_encoder: str | None = None,
+    target: str | None = None,
+    repeats: Annotated[bool | None, Parameter(negative="--no-repeats")] = None,
     seed: int = 0,
     device: str = "cpu",
     time_budget: str | None = None,
@@ -55,13 +57,15 @@ def evaluate(
         k: The length of each list; 10 by default, and 20 for sessions.
         candidates: A table of the only items to rank.
         new_items: Rank only the items that have no interactions in training.
-        include_seen: Whether lists may hold what was seen. By default only a session's may.
+        include_seen: Whether lists may hold what was seen. By default, as when the model is served.
         baselines: Whether to fit the baselines too.
         check_graph: Answer "Does my graph help?" by fitting again with the graph shuffled.
         shuffles: How often to do that. With several, the interval also covers the luck of a shuffle.
         report: A .html or .json file to write. Repeat it for both.
         json: Print JSON instead of tables.
         text_encoder: The name or folder of a sentence-transformers model.
+        target: The event to predict. By default the strongest kind that has enough rows.
+        repeats: Whether a feed may hold what its user has converted on. By default it may if people do that again.
         seed: The same seed gives the same split and the same models.
         device: A PyTorch device, such as cuda.
         time_budget: The most time to train each model for, such as 90s or 5m.
@@ -82,6 +86,7 @@ def evaluate(
         read_data(data, tables, reading, quiet), models,
         task=task, test=test, split=split, test_share=test_share, k=k, candidates=candidates, new_items=new_items,
         include_seen=include_seen, baselines=baselines, check_graph=check_graph, shuffles=shuffles,
+        target=target, repeats=repeats,
         seed=seed, device=device, time_budget=time_budget, text_encoder=text_encoder, quiet=quiet,
     )  # fmt: skip
     for path in report or ():

@@ -32,6 +32,8 @@ def fit(
     changes: Annotated[Repeated, Parameter(name="--set")] = None,
     settings: Path | None = None,
     text_encoder: str | None = None,
+    target: str | None = None,
+    repeats: Annotated[bool | None, Parameter(negative="--no-repeats")] = None,
     seed: int = 0,
     device: str = "cpu",
     time_budget: str | None = None,
@@ -52,6 +54,8 @@ def fit(
         changes: One of the model's settings, as in dim=128. Repeat it for each.
         settings: A TOML file of settings, as `hoplight tune` writes.
         text_encoder: The name or folder of a sentence-transformers model.
+        target: The event to predict. By default the strongest kind that has enough rows.
+        repeats: Whether a feed may hold what its user has converted on. By default it may if people do that again.
         seed: The same seed gives the same model.
         device: A PyTorch device, such as cuda.
         time_budget: The most time to train for, such as 90s or 5m.
@@ -68,6 +72,6 @@ def fit(
             check_destination(out)
         dataset = read_data(data, tables, reading, quiet or not distributed.is_first())
         workflow.fit(
-            dataset, chosen, task=task, seed=seed, device=own_device,
+            dataset, chosen, task=task, target=target, repeats=repeats, seed=seed, device=own_device,
             time_budget=time_budget, text_encoder=text_encoder, quiet=quiet, out=out, resume=resume, store=store,
         )  # fmt: skip

@@ -12,6 +12,7 @@ from cyclopts import Parameter
 from hoplight.cli.options import READING, Reading, StorePlace, emit, tell
 from hoplight.cli.request import NO_REQUEST, RequestOptions
 from hoplight.errors import HoplightError
+from hoplight.query import PredictionKind
 
 if TYPE_CHECKING:
     import polars as pl
@@ -31,7 +32,7 @@ def recommend(
     approximate: bool = False,
     reading: Reading = READING,
 ) -> None:
-    """Recommend items for a user, a history, a session or an item.
+    """Recommend items for a user, a history, a session, a basket or an item.
 
     Args:
         model: A model folder.
@@ -108,16 +109,18 @@ def predict(
     pairs: Path,
     /,
     *,
+    kind: PredictionKind | None = None,
     out: Path | None = None,
     store: StorePlace = None,
     device: str = "cpu",
     reading: Reading = READING,
 ) -> None:
-    """Predict a rating or a click probability for each pair.
+    """Predict a rating, a probability or a score for each pair, and say which it is.
 
     Args:
         model: A model folder.
         pairs: A table with item, and user or history.
+        kind: The kind of figure. By default a rating from a model of ratings, and else the best that it has.
         out: A .csv, .parquet or .jsonl file to write.
         device: A PyTorch device, such as cuda.
     """
@@ -127,7 +130,10 @@ def predict(
 
     if out is not None:
         check_output(out)
-    rows = load(model, device, store=store).predict(pairs, reading.options())
+    recommender = load(model, device, store=store)
+    rows = recommender.predict(pairs, reading.options(), kind)
+    kind = kind or next(iter(recommender.prediction_kinds))
+    Reporter().say(f"Each prediction is a `{kind}`: {recommender.prediction_kinds[kind]}.")
     if fallbacks := rows["source"].str.starts_with("fallback").sum():
         Reporter().say(f"The fallback answered {fallbacks:,} of {len(rows):,} rows, whose user or item is unknown.")
     emit(rows, out)

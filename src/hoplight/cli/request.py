@@ -17,6 +17,8 @@ _TYPES: dict[FieldKind, Any] = {
     FieldKind.TEXT: str | None,
     FieldKind.TEXTS: Repeated,
     FieldKind.FLAG: bool | None,
+    FieldKind.ATTRIBUTES: Repeated,
+    FieldKind.TIME: str | None,
     FieldKind.ITEM_TABLE: Path | None,
     FieldKind.BOOSTS: Repeated,
     FieldKind.PINS: Repeated,
@@ -26,8 +28,9 @@ _TYPES: dict[FieldKind, Any] = {
 
 
 def _option(name: str, field: Field) -> tuple[str, Any, Any]:
+    spelling = f"-{name}" if len(name) == 1 else None
     parameter = Parameter(
-        name=f"-{name}" if len(name) == 1 else None,
+        name=f"--{name.removesuffix('s')}".replace("_", "-") if field.kind is FieldKind.ATTRIBUTES else spelling,
         help=field.description,
         negative=f"--{field.opposite}".replace("_", "-") if field.opposite else (),
     )

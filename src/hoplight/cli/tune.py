@@ -24,6 +24,8 @@ def tune(
     preset: str | None = None,
     changes: Annotated[Repeated, Parameter(name="--set")] = None,
     text_encoder: str | None = None,
+    target: str | None = None,
+    repeats: Annotated[bool | None, Parameter(negative="--no-repeats")] = None,
     seed: int = 0,
     device: str = "cpu",
     quiet: bool = False,
@@ -43,6 +45,8 @@ def tune(
         preset: `paper` to hold fixed all that the published recipe sets.
         changes: A setting to hold fixed, as in dim=128. Repeat it for each.
         text_encoder: The name or folder of a sentence-transformers model.
+        target: The event to predict. By default the strongest kind that has enough rows.
+        repeats: Whether a feed may hold what its user has converted on. By default it may if people do that again.
         seed: Picks the validation split, the trials and each model's start.
         device: A PyTorch device, such as cuda.
         quiet: Say nothing.
@@ -57,7 +61,7 @@ def tune(
     result = workflow.tune(
         read_data(data, tables, reading, quiet), chosen,
         time_budget=time_budget, trials=trials, task=task, study=study or out.with_suffix(".trials"),
-        seed=seed, device=device, text_encoder=text_encoder, quiet=quiet,
+        target=target, repeats=repeats, seed=seed, device=device, text_encoder=text_encoder, quiet=quiet,
     )  # fmt: skip
     result.save(out)
     reporter.show(result.trials.head(_SHOWN_TRIALS))

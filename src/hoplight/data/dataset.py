@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 import numpy as np
@@ -12,10 +13,14 @@ import polars as pl
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.attributes import vector_names
 from hoplight.data.catalogue import Catalogue
+from hoplight.data.decoding import table_of
 from hoplight.data.events import Events
+from hoplight.data.people import People
+from hoplight.data.profiling import with_policy
+from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.errors import unknown_name
-from hoplight.tables import TABLES, ItemSource, ReadOptions, Source, TableReport, find_sources, read_tables
+from hoplight.tables import TABLES, ItemSource, ReadOptions, Source, TableReport, Tables, find_sources, read_tables
 
 
 class DatasetOptions(TypedDict, total=False):
@@ -64,6 +69,9 @@ class Dataset:
     users: Vocabulary
     events: Events
     pairs: pl.DataFrame
+    people: People
+    listed: Bools | None
+    """Which items a catalogue lists, whether or not they have events. None if all are known apart from the log."""
     report: tuple[TableReport, ...]
     read_options: ReadOptions
     item_source: ItemSource | None
@@ -81,7 +89,13 @@ class Dataset:
         self.catalogue = Catalogue.build(tables)
         logs = [log for log in (tables.interactions, tables.impressions) if log is not None and "user" in log.columns]
         self.users = Vocabulary.of(*(log["user"] for log in logs))
-        self.events = Events.build(tables, self.catalogue.items, self.users)
+        self.events = with_policy(Events.build(tables, self.catalogue.items, self.users))
+        self.people = People.build(tables.users, self.events.rows)
+        self._users_table = tables.users
+        self.listed = _listed(tables, self.catalogue)
+        if unmatched := self.events.unmatched_returns:
+            note = f"Found {unmatched:,} returns of what the log has no earlier purchase of."
+            self.report = (replace(self.report[0], notes=(*self.report[0].notes, note)), *self.report[1:])
         pairs = pl.DataFrame(schema=["item", "related"]) if tables.pairs is None else tables.pairs
         self.pairs = pl.DataFrame({name: self.catalogue.items.encode(pairs[name]) for name in ("item", "related")})
 
@@ -97,10 +111,15 @@ class Dataset:
         return cls(**{**find_sources(path), **given})  # type: ignore[arg-type]
 
     @classmethod
-    def from_parts(cls, catalogue: Catalogue, users: Vocabulary, events: Events, pairs: pl.DataFrame) -> Self:
+    def from_parts(
+        cls, catalogue: Catalogue, users: Vocabulary, events: Events, pairs: pl.DataFrame, people: People
+    ) -> Self:
         """A data set from parts that are numbered already: a split, or what a model folder holds."""
         data = cls.__new__(cls)
         data.catalogue, data.users, data.events, data.pairs = catalogue, users, events, pairs
+        data.people = people
+        data.listed = None
+        data._users_table = None
         data.report = ()
         data.read_options = ReadOptions()
         data.item_source = None
@@ -114,10 +133,39 @@ class Dataset:
 
     def with_catalogue(self, catalogue: Catalogue) -> Self:
         """The same events over a catalogue that extends this one's."""
-        return self.from_parts(catalogue, self.users, replace(self.events, item_count=len(catalogue)), self.pairs)
+        if len(catalogue) == len(self.catalogue):
+            return self.replaced(catalogue=catalogue)
+        return self.replaced(catalogue=catalogue, events=replace(self.events, item_count=len(catalogue)), listed=None)
 
     def with_events(self, keep: Bools) -> Self:
-        return self.from_parts(self.catalogue, self.users, self.events.filter(keep), self.pairs)
+        return self.replaced(events=self.events.filter(keep))
+
+    def with_policy(self, target: str | None, repeats: bool | None) -> Self:
+        """With the user's choices, if there are any, in place of what the log suggests."""
+        if target is None and repeats is None:
+            return self
+        return self.replaced(events=with_policy(self.events, target, repeats))
+
+    def replaced(self, **parts: Any) -> Self:
+        data = self.from_parts(self.catalogue, self.users, self.events, self.pairs, self.people)
+        data.__dict__.update({"listed": self.listed, **parts})
+        return data
+
+    @cached_property
+    def owner_traits(self) -> Ragged:
+        return self.people.of_owners(self.events.rows, self.users, self.events.owner_count)
+
+    def table(self, name: str) -> pl.DataFrame:
+        """A table as it was understood: a Polars frame with raw ids and the roles' names.
+
+        Args:
+            name: Such as `"interactions"`, which has a Boolean `positive`, and keeps every row that was not dropped.
+        """
+        if name not in TABLES:
+            raise unknown_name("table", name, TABLES)
+        if name == "users" and self._users_table is not None:
+            return self._users_table
+        return table_of(name, self.catalogue, self.users, self.events, self.pairs, self.people)
 
     def fingerprint(self, *facts: object) -> str:
         """Tells this data, with these facts about a job, from any other. Polars' own hashes change between versions."""
@@ -126,7 +174,9 @@ class Dataset:
         for ids in (self.users.ids, self.catalogue.items.ids):
             digest.update(ids.str.join("\n").item().encode())
         vectors = [self.catalogue.table[name] for name in vector_names(self.catalogue.table)]
-        columns = [*self.events.rows.drop("event_id", strict=False), *self.pairs, *self.catalogue.graph.triples]
+        digest.update(repr((self.events.policy, self.people.traits.rows())).encode())
+        digest.update(self.owner_traits.values.tobytes())
+        columns = [*self.events.rows.select(pl.exclude(pl.String)), *self.pairs, *self.catalogue.graph.triples]
         for column in [*columns, *(vector.explode() for vector in vectors)]:
             digest.update(column.to_physical().cast(pl.Float64).fill_null(-1).to_numpy().tobytes())
         return digest.hexdigest()
@@ -136,3 +186,11 @@ class Dataset:
             f"<Dataset of {len(self.events):,} events, {len(self.users):,} users, {len(self.catalogue):,} items "
             f"and {len(self.catalogue.graph.triples):,} triples>"
         )
+
+
+def _listed(tables: Tables, catalogue: Catalogue) -> Bools:
+    is_from_log = tables.item_source is None or tables.item_source.is_derived
+    listing = tables.links if is_from_log else tables.items
+    named = [] if listing is None else [listing["item"]]
+    named += [] if tables.pairs is None else [tables.pairs["item"], tables.pairs["related"]]
+    return catalogue.items.ids.is_in(Vocabulary.of(*named).ids.implode()).to_numpy()

@@ -11,18 +11,21 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.kinds import Kind, given_kinds, is_low, quantities_of, settle, shows_interest
+from hoplight.data.policy import DAY, HOUR, NO_TIME, SECOND, Policy, Timing
 from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.tables import Tables
+from hoplight.tables.people import ATTRIBUTE
 
 SESSION_GAP = 30.0
-NO_TIME = -(2**62)
-"""Earlier than any time."""
-SECOND = 1_000_000
-DAY = 86_400 * SECOND
 GROUPS = ("session", "impression")
 _IDS = ("user", "session", "impression")
 _FACTS = {"time": pl.Datetime("us"), "rating": pl.Float64(), "label": pl.Boolean(), "weight": pl.Float64()}
+_RARE_COLUMNS = ("event_id", "event", "meaning")
+_LEAST_WEIGHT = 0.05
+_UNLEARNED_WEIGHT = 0.3
+_ROWS_TO_MEASURE = 1_000_000
 
 
 class Origin(IntEnum):
@@ -35,9 +38,10 @@ class Origin(IntEnum):
 
 
 def with_every_column(rows: pl.DataFrame) -> pl.DataFrame:
-    """Interactions or impressions, with nulls in the optional columns that they lack."""
-    kinds = {**dict.fromkeys(("item", *_IDS), pl.String()), **_FACTS}
-    return rows.select(name if name in rows.columns else pl.lit(None, kind).alias(name) for name, kind in kinds.items())
+    """Interactions or impressions, with nulls in the usual columns that they lack."""
+    types = {**dict.fromkeys(("item", *_IDS), pl.String()), **_FACTS}
+    usual = [name if name in rows.columns else pl.lit(None, dtype).alias(name) for name, dtype in types.items()]
+    return rows.select(*usual, *(name for name in rows.columns if name in _RARE_COLUMNS or name.startswith(ATTRIBUTE)))
 
 
 def rating_scale(ratings: pl.Series) -> tuple[float, float] | None:
@@ -49,18 +53,13 @@ def rating_scale(ratings: pl.Series) -> tuple[float, float] | None:
     return min(float(given.min()), 1.0 if high > 1 else 0.0), high
 
 
-def is_liked(scale: tuple[float, float] | None) -> pl.Expr:
-    """Whether a row shows interest: it is not a refusal, a return, or a rating below the midpoint."""
-    liked = pl.col("label").fill_null(True) & (pl.col("weight") > 0).fill_null(True)
-    return liked if scale is None else liked & (pl.col("rating") >= sum(scale) / 2).fill_null(True)
-
-
 @dataclass(frozen=True)
 class Events:
     """Interactions and impressions together.
 
     `rows` has `item`, `user`, `session` and `impression` (-1 where absent), and `time`, `rating`, `label` and
-    `weight` (null where absent), `origin`, and `event_id` if any row has one. `group_ids` has the raw id of each
+    `weight` (null where absent), and `origin`. Only where the log has them, it has `event_id`, `event`, `meaning` and
+    the owner's attributes. `group_ids` has the raw id of each
     session and impression. A row's `owner` is its user, or else its session, numbered after the users.
     `ordered` tells whether the order of an owner's rows means anything.
     """
@@ -72,11 +71,11 @@ class Events:
     ordered: bool
     scale: tuple[float, float] | None
     group_ids: Mapping[str, pl.Series]
+    policy: Policy
 
     @classmethod
     def build(cls, tables: Tables, items: Vocabulary, users: Vocabulary) -> Self:
         rows = with_every_column(tables.interactions)
-        rows = rows.with_columns(column for column in tables.interactions if column.name == "event_id")
         ordered = rows["time"].count() > 0 or rows["user"].count() == 0
         if tables.impressions is not None:
             shown = with_every_column(tables.impressions)
@@ -88,18 +87,26 @@ class Events:
         for name in GROUPS:
             numbers, group_ids[name] = _numbered(rows, name)
             rows = rows.with_columns(numbers)
-        return cls.of(rows, len(items), len(users), ordered, group_ids)
+        return cls.of(rows, len(items), len(users), ordered, group_ids, Policy())
 
     @classmethod
     def of(
-        cls, rows: pl.DataFrame, item_count: int, user_count: int, ordered: bool, group_ids: Mapping[str, pl.Series]
+        cls,
+        rows: pl.DataFrame,
+        item_count: int,
+        user_count: int,
+        ordered: bool,
+        group_ids: Mapping[str, pl.Series],
+        policy: Policy,
     ) -> Self:
         """From numbered rows, whose owners it works out."""
         anonymous = pl.when(pl.col("user") < 0).then("session").rank("dense").cast(pl.Int64) + user_count - 1
         rows = rows.with_columns(owner=anonymous.fill_null(pl.col("user")))
         rows = rows.with_columns(pl.col("item", "owner", *_IDS).cast(pl.Int32))
         owner_count = max(user_count, int(rows["owner"].to_numpy().max(initial=-1)) + 1)
-        return cls(rows, item_count, user_count, owner_count, ordered, rating_scale(rows["rating"]), group_ids)
+        if "event" in rows.columns:
+            policy = policy.with_names(dict(rows.select("event", "meaning").drop_nulls().unique().sort("event").rows()))
+        return cls(rows, item_count, user_count, owner_count, ordered, rating_scale(rows["rating"]), group_ids, policy)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -125,12 +132,48 @@ class Events:
         return self.rows["time"].cast(pl.Int64).forward_fill().fill_null(NO_TIME).to_numpy()
 
     @cached_property
+    def end(self) -> int:
+        """The time of the latest row."""
+        return int(self.times.max(initial=NO_TIME))
+
+    @cached_property
+    def owner_ends(self) -> Ints:
+        """For each owner, and last for nobody, the time of the latest row."""
+        ends = np.full(self.owner_count + 1, NO_TIME)
+        np.maximum.at(ends, self.ints("owner"), self.times)
+        return ends
+
+    @cached_property
+    def elapsed(self) -> Floats:
+        """The horizons since each row. Times that are only an order count from their owner's latest."""
+        end = self.owner_ends[self.ints("owner")] if self.policy.timing is Timing.ORDER else self.end
+        if self.policy.timing is not Timing.NONE:
+            return self.policy.ages(self.times, end, end)
+        # With no times, sessions are in the order of the file, and users' rows in none.
+        first = self.policy.span / self.policy.horizon if self.ordered else 0.0
+        return np.linspace(first, 0, len(self))
+
+    @property
     def ages(self) -> Floats:
-        """How long before the end of the log each row came, from 0 to 1. Without times, by its place in the log."""
-        times = self.times[self.times != NO_TIME]
-        if not len(times) or times[0] == times[-1]:
-            return np.linspace(1, 0, len(self))
-        return np.asarray((times[-1] - np.maximum(self.times, times[0])) / (times[-1] - times[0]))
+        """The same as a share of the log's span, up to 1."""
+        return np.asarray(np.minimum(self.elapsed * (self.policy.horizon / self.policy.span), 1.0))
+
+    @cached_property
+    def occasions(self) -> Ints:
+        """For each row, a number that it shares with the rest of its session or impression, or else of its moment."""
+        moment = pl.when(pl.col("time").is_null()).then(pl.int_range(pl.len())).otherwise(pl.col("time").to_physical())
+        alone = (pl.col("session") < 0) & (pl.col("impression") < 0)
+        key = pl.struct("owner", "session", "impression", moment=pl.when(alone).then(moment).otherwise(0))
+        firsts = self.rows.select(key=key, row=pl.int_range(pl.len())).select(pl.col("row").min().over("key"))
+        return firsts.to_series().to_numpy()
+
+    @cached_property
+    def baskets(self) -> Ragged:
+        """For each occasion with a conversion, the rows of the distinct items that were converted on."""
+        rows = np.flatnonzero(self.converted)
+        grouped = Ragged.from_rows(self.occasions[rows], rows, 0)
+        grouped = Ragged(np.unique(grouped.offsets), grouped.values)
+        return grouped.filter(self.items_of(grouped).lasts())
 
     @cached_property
     def file_time_step(self) -> int:
@@ -151,7 +194,100 @@ class Events:
 
     @cached_property
     def liked(self) -> Bools:
-        return self.rows.select(is_liked(self.scale)).to_series().to_numpy()
+        """The rows that show interest, and were not taken back."""
+        return shows_interest(self.kinds)
+
+    @cached_property
+    def converted(self) -> Bools:
+        return np.asarray(self.kinds == Kind.CONVERSION)
+
+    @cached_property
+    def is_target(self) -> Bools:
+        """The conversions that are to be predicted: those that the policy names, and any of a stronger meaning."""
+        policy = self.policy
+        weakest = min((policy.meanings[name] for name in policy.target), default=0)
+        stronger = tuple(name for name, meaning in policy.meanings.items() if meaning > weakest)
+        return self.converted & (policy.flags(policy.target + stronger)[self.name_codes] | (self.name_codes < 0))
+
+    @cached_property
+    def name_codes(self) -> Ints:
+        """Each row's event name, as the policy numbers it."""
+        if "event" not in self.rows.columns:
+            return np.full(len(self), -1, np.int16)
+        codes = {name: code for code, name in enumerate(self.policy.meanings)}
+        return self.rows["event"].replace_strict(codes, default=-1, return_dtype=pl.Int16).fill_null(-1).to_numpy()
+
+    @cached_property
+    def given_kinds(self) -> Ints:
+        """Each row's kind, before any is taken back."""
+        rows = self.rows
+        meanings = np.full(len(rows), Kind.CONVERSION, np.int8)
+        if "meaning" in rows.columns:
+            meanings = rows["meaning"].fill_null(int(Kind.CONVERSION)).to_numpy()
+        is_declined = ~rows["label"].fill_null(True).to_numpy()
+        kinds = given_kinds(meanings, self.name_codes, is_declined, rows["weight"].to_numpy(), self.policy)
+        kinds[is_low(rows["rating"].to_numpy(), self.scale)] = (
+            Kind.REFUSAL if self.policy.takes_back else Kind.NOT_TAKEN
+        )
+        kinds[is_declined & (rows["impression"].to_numpy() >= 0)] = Kind.SHOWN
+        return kinds
+
+    @cached_property
+    def given_quantities(self) -> Floats:
+        return quantities_of(self.rows["weight"].to_numpy())
+
+    @cached_property
+    def _settled(self) -> tuple[Ints, Floats, int]:
+        owners, items = self.rows["owner"].to_numpy(), self.rows["item"].to_numpy()
+        return settle(owners, items, self.times, self.given_kinds, self.given_quantities)
+
+    @property
+    def kinds(self) -> Ints:
+        """What each row counts as in the end."""
+        return self._settled[0]
+
+    @property
+    def quantities(self) -> Floats:
+        """What is left of each row's weight after returns."""
+        return self._settled[1]
+
+    @property
+    def unmatched_returns(self) -> int:
+        """The returns of what the log has no purchase of."""
+        return self._settled[2]
+
+    @cached_property
+    def has_weaker_kinds(self) -> bool:
+        """Whether it has views or intents beside its conversions."""
+        return bool((self.liked & ~self.converted).any())
+
+    @cached_property
+    def conversion_rates(self) -> Floats:
+        """For each name's code, and last for no name: the share of such events that a target on the item follows."""
+        rows = np.flatnonzero(self.liked)
+        frame = self.rows[rows].select("owner", "item", time=self.times[rows], is_target=self.is_target[rows])
+        last_target = pl.col("time").filter("is_target").max().over("owner", "item")
+        # An event at the moment of a purchase led to it, unless it is a purchase itself.
+        is_followed = (last_target > pl.col("time")) | ((last_target == pl.col("time")) & ~pl.col("is_target"))
+        followed = frame.select(is_followed.fill_null(False)).to_series().to_numpy()
+        size = len(self.policy.meanings) + 1
+        codes = self.name_codes[rows] % size
+        return np.asarray((np.bincount(codes, followed, size) + 1) / (np.bincount(codes, minlength=size) + 10))
+
+    @cached_property
+    def weaker_interest(self) -> Floats:
+        """For each name's code, what such a view or intent counts beside a conversion: the root of its rate."""
+        if not self.has_weaker_kinds:
+            return np.full(len(self.policy.meanings) + 1, _UNLEARNED_WEIGHT)
+        return np.asarray(np.maximum(np.sqrt(self.conversion_rates), _LEAST_WEIGHT))
+
+    @cached_property
+    def interest(self) -> Floats:
+        """How much interest each row shows, where a conversion shows 1."""
+        if not self.has_weaker_kinds:
+            return self.liked.astype(np.float32)
+        weaker = self.weaker_interest[self.name_codes]
+        return np.asarray(np.where(self.converted, 1, weaker) * self.liked, np.float32)
 
     @property
     def has_refusals(self) -> bool:
@@ -195,18 +331,26 @@ class Events:
 
     @cached_property
     def strengths(self) -> Floats:
-        """For each value of `histories`, the log of its summed weights, scaled to a mean of 1."""
-        if not self.has("weight") or not len(self.likes.values):
+        """For each value of `histories`, the log of its summed weights and interest, scaled to a mean of 1."""
+        if not (self.has("weight") or self.has_weaker_kinds) or not len(self.likes.values):
             return np.ones(len(self.likes.values), np.float32)
-        totals = self.rows.select((pl.col("weight").fill_null(1.0) * is_liked(self.scale)).sum().over("owner", "item"))
-        strengths = np.log1p(totals.to_series().to_numpy()[self.likes.values])
+        amounts = self.rows.select("owner", "item", amount=self.quantities * self.interest)
+        totals = amounts.select(pl.col("amount").sum().over("owner", "item")).to_series().to_numpy()
+        strengths = np.log1p(totals[self.likes.values])
         return np.asarray(strengths / strengths.mean(), np.float32)
 
     @cached_property
+    def strongest_interest(self) -> Floats:
+        """For each value of `histories`, the `interest` of its strongest row."""
+        if not self.has_weaker_kinds:
+            return np.ones(len(self.likes.values), np.float32)
+        rows = self.rows.select("owner", "item", interest=self.interest)
+        return rows.select(pl.col("interest").max().over("owner", "item")).to_series().to_numpy()[self.likes.values]
+
+    @cached_property
     def seen(self) -> Ragged:
-        """For each owner, the items liked, rated or refused. Passing over an item in an impression is not seeing it."""
-        is_seen = self.rows.select((pl.col("impression") < 0) | pl.col("label").fill_null(False))
-        return self.items_of(self._by_owner(is_seen.to_series().to_numpy()))
+        """For each owner, the items of all events but mere showings."""
+        return self.items_of(self._by_owner(self.kinds != Kind.SHOWN))
 
     @cached_property
     def like_counts(self) -> Ints:
@@ -222,12 +366,19 @@ class Events:
         """Which items have no rows at all."""
         return np.asarray(np.bincount(self.ints("item"), minlength=self.item_count) == 0)
 
-    @property
+    @cached_property
     def repeat_share(self) -> float:
-        """The share of users' likes that return to an item which they had liked before, outside of that session."""
-        likes = self.rows.filter(self.liked & (self.ints("user") >= 0) & (self.ints("impression") < 0))
-        visits = likes.n_unique(["user", "item", "session"]) if self.has("session") else len(likes)
-        return 1 - likes.n_unique(["user", "item"]) / visits if visits else 0.0
+        """The share of the later half of users' targets that return to an item of an earlier occasion."""
+        users = self.ints("user")
+        is_sampled = users % (1 + len(self) // _ROWS_TO_MEASURE) == 0
+        targets = self.rows.filter(self.is_target & is_sampled & (users >= 0) & (self.ints("impression") < 0))
+        # A second click within the hour is no return.
+        step = HOUR if self.policy.timing is Timing.CLOCK else 1
+        moment = pl.coalesce(pl.col("time").to_physical() // step, pl.int_range(pl.len()))
+        occasion = pl.when(pl.col("session") >= 0).then(-1 - pl.col("session")).otherwise(moment)
+        visits = targets.select("user", "item", occasion=occasion).unique(maintain_order=True)
+        is_repeat = visits.select(~pl.struct("user", "item").is_first_distinct()).to_series().to_numpy()
+        return float(is_repeat[len(is_repeat) // 2 :].mean()) if len(is_repeat) else 0.0
 
 
 def _numbered(rows: pl.DataFrame, name: str) -> tuple[pl.Expr, pl.Series]:

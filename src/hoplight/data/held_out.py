@@ -8,11 +8,12 @@ import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.data.events import GROUPS, is_liked, with_every_column
+from hoplight.data.events import GROUPS, Events, with_every_column
 from hoplight.data.ragged import Ragged, spans
 from hoplight.data.vocabulary import Vocabulary
 
 _LONGEST_PREFIX = 200
+_LARGEST_BASKET_ASKED = 15
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,19 @@ class HeldOut:
     """Rows that training never saw: events, or `item` and `related`, or a `prefix` of clicks and the `item` after it.
 
     `users` and `items` extend the training data's, so whatever it does not know has a number past its own.
+    Events also have `is_liked`, `is_target` and `occasion`. `test_only` marks the items of the training catalogue that
+    it would not have had without these rows.
     """
 
     rows: pl.DataFrame
     users: Vocabulary
     items: Vocabulary
+    test_only: Bools | None = None
+
+    @classmethod
+    def of_events(cls, events: Events, chosen: Bools, users: Vocabulary, items: Vocabulary) -> Self:
+        rows = events.rows.with_columns(is_liked=events.liked, is_target=events.is_target, occasion=events.occasions)
+        return cls(rows.filter(chosen), users, items)
 
     @classmethod
     def encode(cls, train: Dataset, table: pl.DataFrame) -> Self:
@@ -44,7 +53,9 @@ class HeldOut:
         rows = with_every_column(table)
         users = train.users.extended(Vocabulary.of(rows["user"]).ids)
         numbers = {name: Vocabulary.of(rows[name]).encode(rows[name]) for name in GROUPS}
-        return cls(rows.with_columns(codes["item"], user=users.encode(rows["user"]), **numbers), users, items)
+        rows = rows.with_columns(codes["item"], user=users.encode(rows["user"]), **numbers)
+        events = Events.of(rows, len(items), len(users), train.events.ordered, {}, train.events.policy)
+        return cls.of_events(replace(events, scale=train.events.scale), np.ones(len(rows), np.bool_), users, items)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -76,8 +87,8 @@ class Questions:
 
 
 def feed_questions(train: Dataset, test: HeldOut) -> Questions:
-    """For each user, what they liked."""
-    likes = test.rows.filter(is_liked(train.events.scale), pl.col("user") >= 0)
+    """For each user, what they converted on."""
+    likes = test.rows.filter(pl.col("is_target"), pl.col("user") >= 0)
     by_user = likes.group_by("user", maintain_order=True).agg(pl.col("item").unique(maintain_order=True))
     nothing = Ragged.empty(len(by_user))
     return Questions(_ints(by_user["user"]), nothing, nothing, Ragged.from_series(by_user["item"]))
@@ -89,7 +100,7 @@ def next_click_questions(train: Dataset, test: HeldOut) -> Questions:
         return Questions.starting_from(
             Ragged.from_series(test.rows["prefix"]), Ragged.singles(_ints(test.rows["item"]))
         )
-    sessions = _liked_sequences(train, test.rows.filter(pl.col("session") >= 0))
+    sessions = _liked_sequences(test.rows.filter(pl.col("session") >= 0))
     lengths = np.minimum(np.arange(len(sessions.values)) - sessions.offsets[sessions.rows], _LONGEST_PREFIX)
     targets = np.flatnonzero(lengths > 0)
     prefixes = Ragged.from_lengths(
@@ -102,7 +113,7 @@ def related_item_questions(train: Dataset, test: HeldOut) -> Questions:
     """For each item, those paired with it or liked right after it. The lists leave out what training paired."""
     pairs = test.rows
     if "related" not in pairs.columns:
-        sequences = _liked_sequences(train, pairs)
+        sequences = _liked_sequences(pairs)
         places = np.flatnonzero(sequences.ages > 0)
         pairs = pl.DataFrame({"item": sequences.values[places], "related": sequences.values[places + 1]})
         pairs = pairs.filter(pl.col("item") != pl.col("related"))
@@ -115,8 +126,20 @@ def related_item_questions(train: Dataset, test: HeldOut) -> Questions:
     )
 
 
-def _liked_sequences(train: Dataset, rows: pl.DataFrame) -> Ragged:
-    likes = rows.filter(is_liked(train.events.scale))
+def basket_questions(train: Dataset, test: HeldOut) -> Questions:
+    """From a random half of each basket, the rest. Every other one names its user, as only some queries do."""
+    lines = test.rows.filter(pl.col("is_target")).unique(["occasion", "item"], maintain_order=True)
+    lines = lines.with_columns(lot=np.random.default_rng(0).random(len(lines)))
+    baskets = lines.group_by("occasion", maintain_order=True).agg(pl.col("user").first(), pl.col("item").sort_by("lot"))
+    baskets = baskets.filter(pl.col("item").list.len() > 1)
+    items = Ragged.from_series(baskets["item"])
+    is_given = items.ages < np.minimum(items.lengths // 2, _LARGEST_BASKET_ASKED)[items.rows]
+    users = np.where(np.arange(len(items)) % 2 == 0, -1, _ints(baskets["user"]))
+    return Questions(users, items.filter(is_given), Ragged.empty(len(items)), items.filter(~is_given))
+
+
+def _liked_sequences(rows: pl.DataFrame) -> Ragged:
+    likes = rows.filter(pl.col("is_liked"))
     return Ragged.from_series(likes.group_by("session", "user", maintain_order=True).agg("item")["item"])
 
 

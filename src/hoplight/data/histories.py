@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from hoplight.data.arrays import Bools, Ints
+from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.events import Events
+from hoplight.data.kinds import Kind, settle, shows_interest
+from hoplight.data.policy import AFTER_ALL, NO_TIME, Timing
 from hoplight.data.queries import EventLists, QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.data.tasks import TASKS
+from hoplight.data.tasks import FEED, TASKS
 
 _STARTS_FROM_USER = np.array([task.starts_from_user for task in TASKS])
 _ALLOWS_REPEATS = np.array([task.allows_repeats for task in TASKS])
@@ -19,12 +21,56 @@ def known_users(events: Events, users: Ints) -> Ints:
     return np.where(events.user_row_counts[np.minimum(users, events.user_count)] > 0, users, -1)
 
 
-def completed(
-    queries: QueryBatch, events: Events, include_seen: bool | None, refused: Ragged | None = None
-) -> QueryBatch:
-    """Gives feeds their users' likes to start from, and every list what it leaves out as seen.
+def user_events(events: Events, queries: QueryBatch) -> EventLists:
+    """Each user's stored and later events up to the batch's moment, with the kinds and quantities that stand."""
+    rows = events.by_owner.take(queries.users)
+    places, at = rows.values, queries.moment.at
+    is_settled = not len(queries.request_events.records) and (at is None or at >= events.end)
+    stored = EventLists.of(
+        events.items_of(rows),
+        time=events.times[places],
+        kind=(events.kinds if is_settled else events.given_kinds)[places],
+        name=events.name_codes[places],
+        quantity=(events.quantities if is_settled else events.given_quantities)[places],
+        session=events.rows["session"].to_numpy()[places],
+    )
+    if is_settled:
+        return stored
+    both = stored.merged_with(queries.request_events)
+    if at is not None:
+        both = both.filter((both.times <= at) | (both.times == AFTER_ALL))
+    records = both.records.copy()
+    # Events of a request have one time, and yet an order.
+    times = np.where(both.times == AFTER_ALL, AFTER_ALL + np.arange(len(records)), both.times)
+    records["kind"], records["quantity"], _ = settle(
+        both.items.rows, both.items.values, times, both.kinds, records["quantity"]
+    )
+    return EventLists(both.offsets, records)
 
-    `queries.items` holds only sessions and items so far. `refused` are live refusals.
+
+def event_ages(events: Events, queries: QueryBatch, lists: EventLists) -> Floats:
+    """The horizons since each of the queries' `user_events`."""
+    policy, rows = events.policy, lists.items.rows
+    if policy.timing is Timing.NONE:
+        return np.zeros(len(rows))
+    if policy.timing is not Timing.CLOCK:
+        # A live event's date means nothing beside such times. It is the latest.
+        end = events.owner_ends[queries.users][rows] if policy.timing is Timing.ORDER else events.end
+        return policy.ages(lists.times, end, end)
+    if queries.moment.at is not None:
+        return policy.ages(lists.times, events.end, queries.moment.at)
+    live = queries.moment.live
+    now = np.full(len(queries), max(events.end, NO_TIME if live is None else live.end))
+    is_dated = lists.times != AFTER_ALL
+    np.maximum.at(now, rows[is_dated], lists.times[is_dated])
+    return policy.ages(lists.times, events.end, now[rows])
+
+
+def completed(queries: QueryBatch, events: Events, include_seen: bool | None, only_seen: bool = False) -> QueryBatch:
+    """Gives feeds their users' likes to start from, and every list what it leaves out.
+
+    By default a list leaves out what its user refused or returned. A feed also leaves out what they converted on,
+    unless people do that again. `queries.items` holds only sessions, baskets and items so far.
     """
     is_feed = _STARTS_FROM_USER[queries.tasks]
     if include_seen is None:
@@ -33,25 +79,30 @@ def completed(
         excludes_start = np.full(len(queries), not include_seen)
     starts = queries.items
     excluded = queries.excluded.followed_by(_only(starts, excludes_start))
-    history = queries.request_history
-    if refused is not None or len(history.times) or (queries.users >= 0).any():
-        starts = starts.followed_by(_only(_likes(events, queries.users, history), is_feed))
-        seen = events.seen.take(queries.users).followed_by(history.items)
-        seen = seen if refused is None else seen.followed_by(refused)
-        excluded = excluded.followed_by(_only(seen, is_feed if include_seen is None else excludes_start))
-    return replace(queries, items=starts, excluded=excluded)
+    allowed = starts if only_seen else None
+    if queries.names_anyone:
+        past = user_events(events, queries)
+        is_conversion = past.kinds == Kind.CONVERSION
+        if include_seen is None:
+            bars_conversions = is_feed[past.items.rows] & (not events.policy.allows_repeats and not only_seen)
+            is_barred = (past.kinds == Kind.REFUSAL) | (is_conversion & bars_conversions)
+        else:
+            is_barred = (past.kinds != Kind.SHOWN) & (not include_seen)
+        starts = starts.followed_by(_only(_likes(past), is_feed))
+        excluded = excluded.followed_by(past.items.filter(is_barred))
+        allowed = None if allowed is None else allowed.followed_by(past.items.filter(is_conversion))
+    return replace(queries, items=starts, excluded=excluded, allowed=None if allowed is None else allowed.distinct())
 
 
-def _likes(events: Events, users: Ints, history: EventLists) -> Ragged:
-    """The distinct items that each user likes, in time order wherever the events came from."""
-    if not len(history.times):
-        return events.histories.take(users)
-    rows = events.likes.take(users)
-    stored = EventLists(events.histories.take(users), events.times[rows.values], np.full(len(rows.values), np.nan))
-    both = stored.merged_with(history)
-    # The latest word on an item counts, so a low rating takes back an earlier like.
-    is_disliked = both.ratings < (sum(events.scale) / 2 if events.scale else -np.inf)
-    return both.items.filter(both.items.lasts() & ~is_disliked)
+def as_feeds(queries: QueryBatch, events: Events) -> QueryBatch:
+    """The feeds of the same people."""
+    return replace(
+        queries.as_task(FEED), items=_likes(user_events(events, queries)), contexts=np.full(len(queries), -1)
+    )
+
+
+def _likes(past: EventLists) -> Ragged:
+    return past.items.filter(shows_interest(past.kinds)).distinct()
 
 
 def _only(lists: Ragged, rows: Bools) -> Ragged:

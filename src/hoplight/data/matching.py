@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
-from hoplight.data.events import NO_TIME, SECOND, Origin, is_liked
+from hoplight.data.events import Origin
 from hoplight.data.kernels import kernel
+from hoplight.data.policy import NO_TIME, SECOND
 
 SERVER_TIME_SLACK = 300 * SECOND
 _CONTENT = ("user", "item", "is_liked", "rating", "is_shown")
@@ -37,7 +38,7 @@ def match_events(known: pl.DataFrame, new: pl.DataFrame, file_time_step: int) ->
         groups = np.zeros(len(keys), np.int64)
         groups[rows] = keys[rows].select(pl.struct(by).rank("dense")).to_series().to_numpy()
         rows = rows[np.lexsort((starts[rows], groups[rows]))]
-        labels = keys.select("event_id", "group").to_numpy(order="c", writable=True)
+        labels = keys.select("event_id", "group", "meaning").to_numpy(order="c", writable=True)
         _pair_up(rows[~is_new[rows]], rows[is_new[rows]], groups, starts, ends, labels, partners)
 
     times = keys["time"].to_numpy(writable=True)
@@ -57,17 +58,18 @@ def match_events(known: pl.DataFrame, new: pl.DataFrame, file_time_step: int) ->
 
 
 def _keys(rows: pl.DataFrame) -> pl.DataFrame:
-    """`event_id` and `group` become numbers, with 0 for none."""
+    """`event_id`, `group` and `meaning` become numbers, with 0 for none."""
     event_id = pl.col("event_id") if "event_id" in rows.columns else pl.lit(None, pl.String)
-    rows = rows.with_columns(event_id=event_id, group=pl.coalesce("impression", "session"))
+    meaning = pl.col("meaning") if "meaning" in rows.columns else pl.lit(None, pl.Int8)
+    rows = rows.with_columns(meaning=meaning, event_id=event_id, group=pl.coalesce("impression", "session"))
     return rows.select(
         "user",
         "item",
         "rating",
         "origin",
-        pl.col("event_id", "group").rank("dense").cast(pl.Int64).fill_null(0),
+        pl.col("event_id", "group", "meaning").rank("dense").cast(pl.Int64).fill_null(0),
         pl.col("time").cast(pl.Int64).fill_null(NO_TIME),
-        is_liked=is_liked(None),
+        is_liked=pl.col("label").fill_null(True) & (pl.col("weight") > 0).fill_null(True),
         is_shown=pl.col("impression").is_not_null(),
     )
 

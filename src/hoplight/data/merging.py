@@ -40,9 +40,13 @@ def merged(data: Dataset, later: Dataset, fresh: Bools | None = None) -> tuple[D
     if new["rating"].count():
         is_rated = pl.col("rating").is_not_null() & (pl.col("user") >= 0) & (pl.col("session") < 0)
         rows = rows.filter(~is_rated | pl.struct("user", "item", is_rated=is_rated).is_last_distinct())
-    events = Events.of(rows.drop(_IS_FRESH), len(catalogue), len(users), data.events.ordered, group_ids)
+    events = Events.of(
+        rows.drop(_IS_FRESH), len(catalogue), len(users), data.events.ordered, group_ids, data.events.policy
+    )
     pairs = pl.concat([data.pairs, pl.DataFrame({side.name: items[side.to_numpy()] for side in later.pairs})])
-    return Dataset.from_parts(catalogue, users, events, pairs.unique(maintain_order=True)), rows[_IS_FRESH].to_numpy()
+    people = data.people.extended(later.people)
+    both = Dataset.from_parts(catalogue, users, events, pairs.unique(maintain_order=True), people)
+    return both, rows[_IS_FRESH].to_numpy()
 
 
 def _with_raw_groups(events: Events) -> pl.DataFrame:
@@ -104,4 +108,7 @@ def without_users(data: Dataset, users: Collection[str], session_digests: Collec
     is_erased = np.append(ids.is_in(sessions).fill_null(False).to_numpy(), False)
     codes = data.users.encode(pl.Series(list(users), dtype=pl.String))
     dropped = np.isin(events.ints("user"), codes[codes >= 0]) | (is_anonymous & is_erased[events.ints("session")])
-    return data.with_events(~dropped) if dropped.any() else data
+    people = data.people.without(users)
+    if not dropped.any() and people is data.people:
+        return data
+    return data.replaced(events=events.filter(~dropped), people=people)

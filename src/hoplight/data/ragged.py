@@ -104,7 +104,7 @@ class Ragged:
         return self.from_lengths(lengths, self.values[spans(self.offsets[1:] - lengths, lengths)])
 
     def lasts(self) -> Bools:
-        """EvalResult the last occurrence of each value in each row."""
+        """Marks the last occurrence of each value in each row."""
         order = stable_order(self.values)
         values, rows, keep = self.values[order], self.rows[order], np.ones(len(order), np.bool_)
         keep[order[:-1][(values[1:] == values[:-1]) & (rows[1:] == rows[:-1])]] = False

@@ -14,20 +14,24 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import SESSION_GAP, Events
 from hoplight.data.held_out import HeldOut
+from hoplight.data.policy import NO_TIME, Timing
+from hoplight.data.profiling import HELD_OUT_SHARE
 from hoplight.errors import HoplightError, unknown_name
 
 Method: TypeAlias = Literal["time", "latest", "random"]
 METHODS: tuple[Method, ...] = get_args(Method)
-VALIDATION_SHARE = 0.1
+TEST_SHARE = 0.2
+_ENOUGH_RETURNING_USERS = 300
 
 
 @dataclass(frozen=True)
 class Split:
-    """`held_out` marks the events that `train` lacks."""
+    """`held_out` marks the events that `train` lacks. `is_cut` tells whether they are all that follows one moment."""
 
     train: Dataset
     test: HeldOut
     held_out: Bools
+    is_cut: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class SplitRule:
         units: Each row's unit, for a split in order.
         random_units: The same for a random split, where other rows could give a unit away.
         validation: The events that `fit` holds out, given about how many questions they may pose.
-        ordered_default: What `evaluate` does where the rows have an order.
+        by_user: Whether a question is a user's. Validation then cuts in time, unless too few live on both sides.
         cuts_sessions: Whether pauses make sessions, where the data has none.
         splits_pairs: Whether known pairs, where there are any, are held out in place of events.
     """
@@ -46,7 +50,7 @@ class SplitRule:
     units: Callable[[Events], Ints]
     random_units: Callable[[Events], Ints]
     validation: Callable[[Events, int, np.random.Generator], Bools]
-    ordered_default: Method = "time"
+    by_user: bool = False
     cuts_sessions: bool = False
     splits_pairs: bool = False
 
@@ -56,18 +60,36 @@ class SplitRule:
         if self._uses_pairs(data):
             return _without_pairs(data, _last_units(_mirrored_pairs(data.pairs), most_queries // 2 + 1, rng))
         events = self._events(data, session_gap)
+        cut = self.at_horizon(data, most_queries, rng) if self.by_user else None
+        if cut is not None and _returning_users(cut) >= min(_ENOUGH_RETURNING_USERS, most_queries // 2):
+            return cut
         held_out = self.validation(events, most_queries, rng)
-        return _without_events(data, events, held_out, held_out)
+        split = _without_events(data, events, held_out, held_out)
+        return split if cut is None or _returning_users(split) > 2 * _returning_users(cut) else cut
 
-    def for_test(self, data: Dataset, method: str, share: float, seed: int) -> Split:
-        """Holds out about `share` of what the task asks about."""
+    def at_horizon(self, data: Dataset, most_users: int, rng: np.random.Generator) -> Split | None:
+        """Holds out all that follows one moment, a horizon before the end. Only some users' rows are asked about."""
+        events = data.events
+        if not events.policy.timing.is_shared:
+            return None
+        held_out = _with_whole_baskets(events, events.times > events.end - events.policy.horizon)
+        users = events.rows["user"].filter(held_out & (self.units(events) >= 0)).unique(maintain_order=True)
+        asked = users.gather(rng.permutation(len(users))[:most_users])
+        is_asked = held_out & events.rows["user"].is_in(asked.implode()).to_numpy()
+        return replace(_without_events(data, events, held_out, is_asked), is_cut=True)
+
+    def for_test(self, data: Dataset, method: str, share: float | None, seed: int) -> Split:
+        """Holds out about `share` of what the task asks about. By default a fifth, or each user's one latest."""
+        if share is None and not takes_one_of_each(data, method):
+            share = TEST_SHARE
         if method not in METHODS:
             raise unknown_name("split", method, METHODS)
-        if not 0 < share < 1:
+        if share is not None and not 0 < share < 1:
             raise HoplightError(f"The test share must lie between 0 and 1, such as 0.2, not {share}.")
         if obstacle := self._obstacle(data, method):
             raise HoplightError(f"The `{method}` split needs {obstacle}. Use --split random, or give a --test file.")
         rng = np.random.default_rng(seed)
+        share = share or 0.0
         if self._uses_pairs(data):
             return _without_pairs(data, _at_random(_mirrored_pairs(data.pairs), share, rng))
         events = self._events(data, SESSION_GAP)
@@ -78,12 +100,13 @@ class SplitRule:
             held_out = _after_cut(events, units, share)
         else:
             held_out = _latest_of_each_user(events, units, share)
-        return _without_events(data, events, held_out, held_out & (units >= 0))
+        return replace(_without_events(data, events, held_out, held_out & (units >= 0)), is_cut=method == "time")
 
     def default_method(self, data: Dataset) -> Method:
         if self._obstacle(data, "time"):
             return "random"
-        return self.ordered_default if data.events.ordered else "time"
+        is_order = data.events.policy.timing is Timing.ORDER and data.events.has("user")
+        return "latest" if is_order else "time"
 
     def _uses_pairs(self, data: Dataset) -> bool:
         return self.splits_pairs and len(data.pairs) > 0
@@ -105,15 +128,27 @@ class SplitRule:
 
 
 def _without_events(data: Dataset, events: Events, held_out: Bools, is_asked: Bools) -> Split:
-    test = HeldOut(events.rows.filter(is_asked), data.users, data.catalogue.items)
-    return Split(data.with_events(~held_out), test, held_out)
+    train = data.with_events(~held_out)
+    test = HeldOut.of_events(events, is_asked, data.users, data.catalogue.items)
+    test_only = None if data.listed is None else train.events.is_new & ~data.listed
+    return Split(train, replace(test, test_only=test_only), held_out)
+
+
+def takes_one_of_each(data: Dataset, method: str) -> bool:
+    """Whether a test by default holds one basket or event of each user, and not a share of them."""
+    return method == "latest" and data.events.policy.timing is Timing.ORDER
+
+
+def _returning_users(split: Split) -> int:
+    users = split.test.rows.filter(pl.col("is_target") | pl.col("rating").is_not_null())["user"].unique().to_numpy()
+    return int((split.train.events.user_row_counts[users] > 0).sum())
 
 
 def _without_pairs(data: Dataset, is_held: Bools) -> Split:
     """Relatedness goes both ways, so each held-out pair is asked about from either end."""
     held = data.pairs.filter(is_held)
     both_ways = pl.concat([held, held.select(item="related", related="item")]).unique(maintain_order=True)
-    train = Dataset.from_parts(data.catalogue, data.users, data.events, data.pairs.filter(~is_held))
+    train = data.replaced(pairs=data.pairs.filter(~is_held))
     return Split(train, HeldOut(both_ways, data.users, data.catalogue.items), np.zeros(len(data.events), np.bool_))
 
 
@@ -135,18 +170,31 @@ def _after_cut(events: Events, units: Ints, share: float) -> Bools:
     if not len(asked):
         return np.zeros(len(events), np.bool_)
     held = (moments >= asked[min(round((1 - share) * len(asked)), len(asked) - 1)]).fill_null(False).to_numpy()
-    impressions = events.ints("impression")
-    return np.asarray(held | np.isin(impressions, impressions[held & (impressions >= 0)]))
+    return _with_whole_baskets(events, held)
+
+
+def _with_whole_baskets(events: Events, held: Bools) -> Bools:
+    """A basket or an impression that straddles the cut is held out whole."""
+    is_grouped = events.ints("impression") >= 0
+    if events.policy.has_baskets:
+        is_grouped |= events.converted & (events.ints("session") >= 0)
+    if not is_grouped.any():
+        return held
+    return np.asarray(held | (is_grouped & np.isin(events.occasions, events.occasions[held & is_grouped])))
 
 
 def _latest_of_each_user(events: Events, units: Ints, share: float, rounding: Floats | None = None) -> Bools:
-    """Each user's last units, and all that the user did after they began. Everyone keeps one unit.
+    """Each user's last units, and all that the user did from the moment that they began. Everyone keeps one unit.
 
     A user's share is rounded to the nearest count from 1 up, or else down, after adding the last row's `rounding`.
     """
     rows = pl.DataFrame({"user": events.ints("user"), "unit": units, "rounding": 0.0 if rounding is None else rounding})
     rows = rows.with_row_index("row")
+    if events.ordered and events.has("time"):
+        tied = pl.when(pl.lit(events.times) != NO_TIME).then(pl.col("row").min().over("user", "time"))
+        rows = rows.with_columns(time=events.times).with_columns(row=tied.otherwise("row"))
     starts = rows.filter(pl.col("user") >= 0, pl.col("unit") >= 0).unique("unit", keep="first", maintain_order=True)
+    starts = starts.unique("row", keep="first", maintain_order=True)
     wanted = pl.len() * share
     count = wanted.round().clip(1) if rounding is None else (wanted + pl.col("rounding").last()).floor()
     is_cut = pl.int_range(pl.len()) == (pl.len() - count).clip(1)
@@ -160,23 +208,40 @@ def _last_units(units: Ints, most_rows: int, shuffle: np.random.Generator | None
     names, firsts, sizes = np.unique(units[units >= 0], return_index=True, return_counts=True)
     order = np.argsort(-firsts) if shuffle is None else shuffle.permutation(len(names))
     rows_before = np.cumsum(sizes[order]) - sizes[order]
-    chosen = order[:-1][rows_before[:-1] < min(int(VALIDATION_SHARE * sizes.sum()), most_rows)]
+    chosen = order[:-1][rows_before[:-1] < min(int(HELD_OUT_SHARE * sizes.sum()), most_rows)]
     return np.isin(units, names[chosen])
 
 
-def _users_latest(events: Events, most_users: int, rng: np.random.Generator) -> Bools:
-    """The last tenth of the rows of each of the users who were active last."""
-    order = np.arange(len(events)) if events.ordered else rng.permutation(len(events))
-    # Draws go by rows, not by users, so that the spelling of ids cannot change the split.
-    rounding = rng.random(len(events))
-    shuffled = events.filter(order)
-    is_held = _latest_of_each_user(shuffled, np.arange(len(events)), VALIDATION_SHARE, rounding)
-    users = shuffled.rows["user"].filter(is_held)
-    chosen = users.reverse().unique(maintain_order=True)
-    chosen = chosen.head(most_users) if events.ordered else chosen.gather(rng.permutation(len(chosen))[:most_users])
-    held_out = np.zeros(len(events), np.bool_)
-    held_out[order[is_held]] = users.is_in(chosen.implode()).to_numpy()
+def _users_latest(units_of: Callable[[Events], Ints]) -> Callable[[Events, int, np.random.Generator], Bools]:
+    """The last tenth of the units of the users who were active last. Where times are an order, the last unit."""
+
+    def held_out(events: Events, most_users: int, rng: np.random.Generator) -> Bools:
+        units = units_of(events)
+        if not events.ordered:
+            return _at_random_within_users(events, units, most_users, rng)
+        if events.policy.timing is Timing.ORDER:
+            is_held = _latest_of_each_user(events, units, 0.0)
+            users = events.rows["user"].filter(is_held).unique(maintain_order=True)
+            chosen = users.gather(rng.permutation(len(users))[:most_users])
+        else:
+            # Draws go by rows, not by users, so that the spelling of ids cannot change the split.
+            is_held = _latest_of_each_user(events, units, HELD_OUT_SHARE, rng.random(len(events)))
+            chosen = events.rows["user"].filter(is_held).reverse().unique(maintain_order=True).head(most_users)
+        return np.asarray(is_held & events.rows["user"].is_in(chosen.implode()).to_numpy())
+
     return held_out
+
+
+def _at_random_within_users(events: Events, units: Ints, most_users: int, rng: np.random.Generator) -> Bools:
+    """A tenth of the units of some users. Their other rows stay, since nothing tells that they came later."""
+    _, firsts = np.unique(units, return_index=True)
+    firsts = rng.permutation(np.sort(firsts[units[firsts] >= 0]))
+    shuffled = events.filter(firsts)
+    is_held = _latest_of_each_user(shuffled, np.arange(len(firsts)), HELD_OUT_SHARE, rng.random(len(firsts)))
+    users = shuffled.rows["user"].filter(is_held).unique(maintain_order=True)
+    chosen = users.gather(rng.permutation(len(users))[:most_users])
+    is_held = is_held & shuffled.rows["user"].is_in(chosen.implode()).to_numpy()
+    return np.isin(units, units[firsts[is_held]])
 
 
 def _last_sessions(events: Events, most_rows: int, _: np.random.Generator) -> Bools:
@@ -229,8 +294,39 @@ def _impressions_or(otherwise: Callable[[Events], Ints]) -> Callable[[Events], I
     return lambda events: events.ints("impression") if events.has("impression") else otherwise(events)
 
 
-FEED_SPLIT = SplitRule(_user_rows("item"), _user_item_pairs("item"), _users_latest, ordered_default="latest")
-RATING_SPLIT = SplitRule(_user_rows("rating"), _user_item_pairs("rating"), _users_latest)
+def _users_targets(events: Events) -> Ints:
+    """Each of users' baskets, sessions or lone rows that has a target."""
+    return np.where(events.is_target & (events.ints("user") >= 0), events.occasions, -1)
+
+
+def _targets_apart(events: Events) -> Ints:
+    """The same for a random split. Unless people repeat, a second target on one item would give the answer away."""
+    if events.policy.has_baskets or events.policy.allows_repeats:
+        return _users_targets(events)
+    return np.where(events.is_target, _user_item_pairs("item")(events), -1)
+
+
+def _feed_units(events: Events) -> Ints:
+    return _users_targets(events) if events.ordered else _targets_apart(events)
+
+
+def _baskets(events: Events) -> Ints:
+    return np.where(events.converted, events.occasions, -1)
+
+
+def _last_baskets(events: Events, most_queries: int, rng: np.random.Generator) -> Bools:
+    if events.policy.timing.is_shared:
+        return _with_whole_baskets(events, events.times > events.end - events.policy.horizon)
+    if events.policy.timing is Timing.ORDER and events.has("user"):
+        return _users_latest(_baskets)(events, most_queries, rng)
+    return _last_units(_baskets(events), len(events), None if events.ordered else rng)
+
+
+FEED_SPLIT = SplitRule(_feed_units, _targets_apart, _users_latest(_feed_units), by_user=True)
+RATING_SPLIT = SplitRule(
+    _user_rows("rating"), _user_item_pairs("rating"), _users_latest(_user_rows("rating")), by_user=True
+)
+BASKET_SPLIT = SplitRule(_baskets, _baskets, _last_baskets)
 CLICK_SPLIT = SplitRule(
     _impressions_or(_user_rows("label")), _impressions_or(_user_item_pairs("label")), _last_labelled
 )

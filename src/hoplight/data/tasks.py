@@ -1,4 +1,4 @@
-"""The five questions that a model can be asked, and all that differs between them."""
+"""The questions that a model can be asked, and all that differs between them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,20 +29,22 @@ class TaskSpec:
         baselines: The quick models that a fit is shown beside. The first answers where a model knows nothing.
         validation_queries: About how many questions a model's choices are made on.
         ranker_queries: About how many a ranker learns from.
+        suits: Whether it is a question worth fitting for unasked, on data that supports it.
     """
 
     name: TaskName
     answers: Literal["lists", "clicks", "ratings"]
-    subject: Literal["user", "session", "item"]
+    subject: Literal["user", "session", "basket", "item"]
     missing: Callable[[Dataset], str | None]
     split: SplitRule
     stand_ins: tuple[TaskName, ...]
     questions: Callable[[Dataset, HeldOut], Questions] = held_out.feed_questions
     k: int = 10
     allows_repeats: bool = False
-    baselines: tuple[str, ...] = ("popular", "itemknn", "content", "ease")
+    baselines: tuple[str, ...] = ("popular", "repeat", "itemknn", "content", "ease")
     validation_queries: int = 2000
     ranker_queries: int = 5000
+    suits: Callable[[Dataset], bool] = lambda data: True
 
     @property
     def ranks_items(self) -> bool:
@@ -68,6 +70,10 @@ class TaskSpec:
     def starts_from_session(self) -> bool:
         return self.subject == "session"
 
+    @property
+    def starts_from_basket(self) -> bool:
+        return self.subject == "basket"
+
     def __repr__(self) -> str:
         return self.name
 
@@ -92,6 +98,12 @@ def _lacks_sessions(data: Dataset) -> str | None:
     return _lacks_likes(data) or (None if has_sessions else "a `session` or `time` column")
 
 
+def _lacks_baskets(data: Dataset) -> str | None:
+    events = data.events
+    has_baskets = events.policy.has_baskets or (events.has("session") and events.baskets.lengths.max(initial=0) > 1)
+    return _lacks_likes(data) or (None if has_baskets else "a `session` column that names each order")
+
+
 def _lacks_ratings(data: Dataset) -> str | None:
     return None if data.events.has("rating") and data.events.has("user") else "a `rating` column, and users"
 
@@ -107,7 +119,7 @@ CLICK = TaskSpec(
     subject="user",
     missing=_lacks_refusals,
     split=splits.CLICK_SPLIT,
-    stand_ins=("click", "feed", "next", "related", "rating"),
+    stand_ins=("click", "feed", "next", "basket", "related", "rating"),
 )
 FEED = TaskSpec(
     name="feed",
@@ -115,7 +127,8 @@ FEED = TaskSpec(
     subject="user",
     missing=_lacks_users,
     split=splits.FEED_SPLIT,
-    stand_ins=("feed", "click", "next", "related", "rating"),
+    stand_ins=("feed", "click", "next", "basket", "related", "rating"),
+    ranker_queries=12_000,
 )
 NEXT = TaskSpec(
     name="next",
@@ -123,13 +136,26 @@ NEXT = TaskSpec(
     subject="session",
     missing=_lacks_sessions,
     split=splits.NEXT_SPLIT,
-    stand_ins=("next", "feed", "click", "related", "rating"),
+    stand_ins=("next", "basket", "feed", "click", "related", "rating"),
     questions=held_out.next_click_questions,
     k=20,
     allows_repeats=True,
     baselines=("popular", "spop", "rules", "ease"),
     validation_queries=6000,
     ranker_queries=50_000,
+    suits=lambda data: not data.events.policy.is_orders,
+)
+BASKET = TaskSpec(
+    name="basket",
+    answers="lists",
+    subject="basket",
+    missing=_lacks_baskets,
+    split=splits.BASKET_SPLIT,
+    stand_ins=("basket", "next", "feed", "click", "related", "rating"),
+    questions=held_out.basket_questions,
+    baselines=("popular", "copurchase", "ease"),
+    ranker_queries=6000,
+    suits=lambda data: data.events.policy.has_baskets,
 )
 RATING = TaskSpec(
     name="rating",
@@ -147,11 +173,11 @@ RELATED = TaskSpec(
     subject="item",
     missing=_lacks_pairs,
     split=splits.RELATED_SPLIT,
-    stand_ins=("related", "next", "feed", "click", "rating"),
+    stand_ins=("related", "next", "basket", "feed", "click", "rating"),
     questions=held_out.related_item_questions,
     ranker_queries=10_000,
 )
-TASKS = (CLICK, FEED, NEXT, RATING, RELATED)
+TASKS = (CLICK, FEED, NEXT, BASKET, RATING, RELATED)
 """Data that supports several points most clearly to the first."""
 
 

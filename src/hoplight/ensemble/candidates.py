@@ -9,6 +9,7 @@ import numpy as np
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
+from hoplight.data.ragged import Ragged
 from hoplight.ensemble.scoring import top_k
 from hoplight.models.base.model import Model, Scorer
 
@@ -70,6 +71,12 @@ def from_index(model: Model[Any], queries: QueryBatch, permitted: Ints, k: int) 
         near[short] = -1
         near[short, :k], _ = top_k(model.score, queries.take(short), permitted, k, item_count, model.score_blocks)
     return _distinct(near)
+
+
+def among(allowed: Ragged, permitted: Ints) -> Ints:
+    """Each query's allowed items that are permitted too, filled up with -1."""
+    rectangle = allowed.filter(np.isin(allowed.values, permitted[0])).padded()
+    return np.pad(rectangle, ((0, 0), (0, 1)), constant_values=-1)
 
 
 def pooled(lists: Sequence[Ints]) -> Ints:

@@ -8,12 +8,14 @@ import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.histories import as_feeds
 from hoplight.data.queries import EventLists, QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
-from hoplight.ensemble.candidates import CandidateGenerator, from_index, pooled
+from hoplight.ensemble.candidates import CandidateGenerator, among, from_index, pooled
 from hoplight.ensemble.drift import Drift, update_measuring_drift
 from hoplight.ensemble.inputs import Members, member_inputs, member_scores, ranker_inputs, ranks_new_items_by_content
+from hoplight.ensemble.personal import REORDERED, fused_with_taste
 from hoplight.ensemble.reasons import members_evidence
 from hoplight.ensemble.scoring import PAIRS_AT_ONCE, top_k
 from hoplight.features.base import Statistics
@@ -51,6 +53,7 @@ class Ensemble:
         ranker: Orders the members' candidates, from their scores and from features of the `statistics`.
         blend: With no ranker, the members' shares of each score. With neither, the first member answers alone.
         pool: How many candidates the best member puts before the ranker.
+        taste: A feed's ensemble, which has a say in the order of each list that names a user.
     """
 
     task: TaskSpec
@@ -59,6 +62,7 @@ class Ensemble:
     statistics: Statistics | None = None
     blend: Floats | None = None
     pool: int = 100
+    taste: "Ensemble | None" = None
 
     @classmethod
     def of(cls, model: Model[Any]) -> Self:
@@ -77,6 +81,11 @@ class Ensemble:
     def is_alone(self) -> bool:
         return self.statistics is None and self.blend is None
 
+    @property
+    def knows_users(self) -> bool:
+        """Whether it has learned what the user says about a list that starts from something else."""
+        return self.task.starts_from_basket and self.ranker is not None
+
     def can_answer(self, queries: QueryBatch) -> Bools:
         """The queries that it knows something about. The others go to the fallback."""
         if self.is_alone:
@@ -91,6 +100,9 @@ class Ensemble:
 
     def retrieve(self, queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
         """The candidates for lists of `k`: each query's own, or all that are `permitted` if those are few enough."""
+        if queries.allowed is not None:
+            return among(queries.allowed, permitted)
+        k = k if self.taste is None else max(k, REORDERED)
         generators = self.generators()
         if not generators and approximate and self.is_alone and not self._must_steer(queries):
             return from_index(self.best_member, queries, permitted, k)
@@ -121,7 +133,15 @@ class Ensemble:
         """Each query's best `k` candidates, filled up with -1, and their scores."""
         is_plain = self.is_alone and not self._must_steer(queries)
         in_blocks = self.best_member.score_blocks if is_plain else None
-        return top_k(self.score, queries, candidates, k, len(self.data.catalogue), in_blocks)
+        if self.taste is None:
+            return top_k(self.score, queries, candidates, k, len(self.data.catalogue), in_blocks)
+        items, scores = top_k(self.score, queries, candidates, max(k, REORDERED), len(self.data.catalogue), in_blocks)
+        feeds = as_feeds(queries, self.data.events)
+        if len(rows := np.flatnonzero(self.taste.can_answer(feeds) & (feeds.items.lengths > 0))):
+            head = items[rows, :REORDERED]
+            items[rows, :REORDERED] = fused_with_taste(head, self.taste.score(feeds.take(rows), np.maximum(head, 0)))
+        # Scores stay with their ranks, so that they still fall down the list.
+        return items[:, :k], scores[:, :k]
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         """`B × C` scores, as a model gives them."""
@@ -153,9 +173,9 @@ class Ensemble:
 
     def _as_members_take_them(self, queries: QueryBatch) -> QueryBatch:
         """A blend of rating models knows a session or an item only as something that was liked."""
-        if self.blend is None or queries.task.starts_from_user:
+        if not self.task.predicts_ratings or queries.task.starts_from_user:
             return queries
-        return replace(queries, request_history=EventLists.of(queries.items))
+        return replace(queries, request_events=EventLists.of(queries.items))
 
     def _must_steer(self, queries: QueryBatch) -> bool:
         steers_itself = self.is_alone and self.best_member.settings.takes_context

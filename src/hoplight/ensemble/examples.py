@@ -89,15 +89,16 @@ class LabelledLists:
     queries: QueryBatch
     relevant: Ragged
     folds: Ints
+    offered: Ints
     is_pointwise: bool = False
 
     def take(self, rows: Ints) -> Self:
-        return type(self)(self.queries.take(rows), self.relevant.take(rows), self.folds[rows])
+        return type(self)(self.queries.take(rows), self.relevant.take(rows), self.folds[rows], self.offered)
 
     def batches(self, ensemble: Ensemble, names: list[str], run: Run) -> Iterator[RankerBatch]:
         shuffled = self.take(run.rng.permutation(len(self.folds)))
         everything = ensemble.data.catalogue.everything
-        yield from shuffled._pools(ensemble, names, ensemble.generators(), everything)
+        yield from shuffled._pools(ensemble, names, ensemble.generators(), self.offered)
         assert ensemble.statistics is not None
         if not ranks_new_items_by_content(ensemble.statistics):
             return
@@ -139,7 +140,7 @@ class LabelledLists:
         histories = self.queries.items
         without_hidden = replace(self.queries, items=histories.filter(~is_hidden[histories.values]))
         half = replace(self, queries=without_hidden).take(np.arange(0, len(histories), 2))
-        yield from half._pools(ensemble, names, ensemble.generators(), data.catalogue.everything)
+        yield from half._pools(ensemble, names, ensemble.generators(), self.offered)
         liked = histories.followed_by(self.relevant)
         among_new = replace(
             self,

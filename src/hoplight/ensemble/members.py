@@ -4,7 +4,7 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import TaskSpec
 from hoplight.ensemble.settings import Auto
 from hoplight.models.base.settings import Settings
-from hoplight.models.baselines.config import EASE, Content, Factorisation, ItemKNN, Rules
+from hoplight.models.baselines.config import EASE, Content, CoPurchase, Factorisation, ItemKNN, Repeat, Rules
 from hoplight.models.dkn.config import DKN
 from hoplight.models.glocalk.config import GLocalK
 from hoplight.models.multisage.config import MultiSage
@@ -63,4 +63,11 @@ def _default_members(data: Dataset, task: TaskSpec) -> list[Settings]:
         return [MultiSage(), ItemKNN(), Content()]
     if events.has("impression") and events.has_refusals and data.catalogue.has_features:
         return [DKN(), Content()]
-    return [RippleNet(), EASE(max_items=_EASE_ITEMS), ItemKNN()]
+    if task.starts_from_basket:
+        return [EASE(max_items=_EASE_ITEMS), CoPurchase()]
+    return [
+        *([Repeat()] if Repeat().is_worth_trying(data) else []),
+        RippleNet(),
+        EASE(max_items=_EASE_ITEMS),
+        ItemKNN(),
+    ]

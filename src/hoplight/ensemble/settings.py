@@ -41,7 +41,7 @@ class Auto(Settings):
     """The models that suit the data, under one small learned ranker for each task."""
 
     name = "auto"
-    tasks = ("click", "feed", "next", "rating", "related")
+    tasks = ("click", "feed", "next", "basket", "rating", "related")
     takes_context = True
     search_space = {"pool": (50, 100, 200)}  # noqa: RUF012
 

@@ -65,6 +65,7 @@ class Comparison:
         started = time.perf_counter()
         result = self._evaluator.evaluate(model)
         per_second = len(self._evaluator) / (time.perf_counter() - started)
+        result = self._evaluator.in_detail(model, result)
         bins = [*self._intervals.calibration(result)]
         facts = self._diagnostics.variety(model, result) | {
             "calibration gap": sum(one.weight * abs(one.predicted - one.observed) for one in bins),

@@ -16,9 +16,10 @@ from hoplight.data.histories import completed, known_users
 from hoplight.data.metrics import LOWER_IS_BETTER, group_aucs, log_losses, ranking_metrics
 from hoplight.data.queries import Pairs, QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.data.tasks import CLICK, FEED, TaskSpec
+from hoplight.data.tasks import FEED, TaskSpec
 from hoplight.ensemble.examples import FOLDS, Examples, LabelledLists, LabelledPairs
 from hoplight.recommender.recommender import Recommender
+from hoplight.recommender.result import Lists
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Evaluator(ABC):
         self.task = task
         self.train = train
         self.test = test
+        self._is_offered = np.ones(len(train.catalogue), np.bool_) if test.test_only is None else ~test.test_only
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -65,16 +67,16 @@ class Evaluator(ABC):
         """The same questions, for a ranker to learn from."""
 
     @abstractmethod
-    def clicks(self, rng: np.random.Generator) -> tuple[Pairs, Bools]:
-        """Pairs, and whether each was clicked, to calibrate probabilities on."""
-
-    @abstractmethod
     def as_lists(self, most_users: int, rng: np.random.Generator) -> "ListEvaluator":
         """The questions themselves if they ask for lists, or else the feeds of some of their users."""
 
     @abstractmethod
     def ask(self, model: Recommender, row: int) -> None:
         """Puts one question through the public interface."""
+
+    def in_detail(self, model: Recommender, result: EvalResult) -> EvalResult:
+        """The model's `result`, with any further figures that a person would want."""
+        return result
 
     def briefly(self) -> Self:
         """With enough of the questions for a model to choose when to stop."""
@@ -89,7 +91,22 @@ class Evaluator(ABC):
         return -value if self.headline in LOWER_IS_BETTER else value
 
     def _known(self, items: Ints) -> Ints:
-        return np.where(items < len(self.train.catalogue), items, -1)
+        """-1 for an item that only the held-out rows know."""
+        is_known = np.append(self._is_offered, False)[np.minimum(items, len(self.train.catalogue))]
+        return np.where(is_known, items, -1)
+
+    def _queries(self, users: Ints, starts: Ragged) -> QueryBatch:
+        """A stranger comes with the attributes that the users table or their own rows give."""
+        train, known = self.train, known_users(self.train.events, users)
+        queries = QueryBatch.of(self.task, starts, known)
+        if not len(train.people) or "user" not in self.test.rows.columns:
+            return queries
+        rows = self.test.rows.filter(pl.col("user") >= 0).with_columns(owner="user")
+        of_strangers = train.people.of_owners(rows, self.test.users, len(self.test.users))
+        return replace(
+            queries,
+            traits=train.owner_traits.take(known).followed_by(of_strangers.take(np.where(known < 0, users, -1))),
+        )
 
 
 class ListEvaluator(Evaluator):
@@ -112,15 +129,14 @@ class ListEvaluator(Evaluator):
         self.headline = f"ndcg@{self.k}"
         self.candidates = candidates
         self.include_seen = include_seen
+        if candidates is not None:
+            self._is_offered = np.ones(len(train.catalogue), np.bool_)
         asked = task.questions(train, test)
         self.questions = asked if candidates is None else asked.among(np.isin(np.arange(len(test.items)), candidates))
         self._left_out = len(asked.relevant.values) - len(self.questions.relevant.values)
         starts = self.questions.starts
-        queries = QueryBatch.of(task, starts.filter(self._known(starts.values) >= 0), self._users())
+        queries = self._queries(self.questions.users, starts.filter(self._known(starts.values) >= 0))
         self.queries = completed(replace(queries, excluded=self.questions.excluded), train.events, include_seen)
-
-    def _users(self) -> Ints:
-        return known_users(self.train.events, self.questions.users)
 
     def __len__(self) -> int:
         return len(self.questions)
@@ -150,33 +166,69 @@ class ListEvaluator(Evaluator):
         return part
 
     def briefly(self) -> Self:
-        return self.subset(np.arange(min(len(self), self.task.validation_queries)))
+        count = min(len(self), self.task.validation_queries)
+        return self.subset(np.arange(count) * len(self) // max(1, count))
+
+    def as_strangers(self) -> Self:
+        """The same questions, from people of whom nothing but their attributes is known."""
+        part = copy.copy(self)
+        part.queries = replace(QueryBatch.of(self.task, Ragged.empty(len(self))), traits=self.queries.traits)
+        return part
+
+    @property
+    def offered(self) -> Ints:
+        """The items to choose from: `1 × C`."""
+        everything = self.train.catalogue.everything
+        if self.candidates is not None:
+            return everything[:, np.isin(everything[0], self.candidates)]
+        return everything if self._is_offered.all() else everything[:, self._is_offered]
 
     def found(self, lists: Ints) -> Bools:
         """Which of the relevant items are in their list."""
         return self.relevant.among(Ragged.from_rectangle(lists))
 
     def evaluate(self, model: Recommender) -> EvalResult:
-        permitted = model.permitted()
-        if self.candidates is not None:
-            permitted = permitted[:, np.isin(permitted[0], self.candidates)]
-        lists = model.pipeline.lists(self.queries, permitted, self.k)
-        relevant = self.relevant
-        values = ranking_metrics(relevant.holds(lists.items), relevant.lengths, self.k)
-        coverage = np.count_nonzero(np.bincount(lists.items[lists.items >= 0])) / max(1, permitted.size)
+        lists = self._lists(model, self.queries)
+        values = self._metrics(lists.items, self.relevant)
+        coverage = np.count_nonzero(np.bincount(lists.items[lists.items >= 0])) / max(1, self.offered.size)
         summary = {name: float(each.mean()) for name, each in values.items()} | {"coverage": coverage}
         return EvalResult(lists.items, values, summary, int(lists.fell_back.sum()))
 
-    def examples(self, rng: np.random.Generator) -> LabelledLists:
-        return LabelledLists(self.queries, self.relevant, rng.permutation(len(self)) % FOLDS)
+    def in_detail(self, model: Recommender, result: EvalResult) -> EvalResult:
+        """A feed's headline is also given for repeats, discoveries and strangers, where it has such questions."""
+        if not self.task.starts_from_user:
+            return result
+        relevant, is_known = self.relevant, self.queries.users >= 0
+        parts = {}
+        is_repeat = relevant.among(self.train.events.seen.take(self.queries.users))
+        if (is_repeat & ~relevant.among(self.queries.excluded)).any():
+            # Discoveries are asked for as a site would, with what was seen left out.
+            unseen = completed(replace(self.queries, items=Ragged.empty(len(self))), self.train.events, False)
+            firsts = relevant.filter(~is_repeat & is_known[relevant.rows])
+            parts["repeats"] = self._metrics(result.answers, relevant.filter(is_repeat))[self.headline]
+            parts["discoveries"] = self._metrics(self._lists(model, unseen).items, firsts)[self.headline]
+        if is_known.any():
+            parts["strangers"] = np.where(is_known, np.nan, result.values[self.headline])
+        values = {f"{self.headline} of {name}": each for name, each in parts.items() if not np.isnan(each).all()}
+        summary = {name: float(np.nanmean(each)) for name, each in values.items()}
+        return replace(result, values={**result.values, **values}, summary={**result.summary, **summary})
 
-    def clicks(self, rng: np.random.Generator) -> tuple[Pairs, Bools]:
-        """With no refusals to go by, each held-out like stands against one item drawn at random."""
-        liked = self.relevant
-        items = np.append(liked.values, rng.integers(len(self.train.catalogue), size=len(liked.values)))
-        return Pairs(self.queries.as_task(CLICK), np.tile(liked.rows, 2), items), np.arange(len(items)) < len(
-            liked.values
-        )
+    def _lists(self, model: Recommender, queries: QueryBatch) -> Lists:
+        permitted, offered = model.permitted(), self.offered
+        if offered is not self.train.catalogue.everything:
+            permitted = permitted[:, np.isin(permitted[0], offered[0])]
+        return model.pipeline.lists(queries, permitted, self.k)
+
+    def _metrics(self, lists: Ints, relevant: Ragged) -> dict[str, Floats]:
+        """NaN for a question with nothing relevant."""
+        values = ranking_metrics(relevant.holds(lists), np.maximum(relevant.lengths, 1), self.k)
+        return {name: np.where(relevant.lengths > 0, each, np.nan) for name, each in values.items()}
+
+    def examples(self, rng: np.random.Generator) -> LabelledLists:
+        # A user who is asked about at several moments falls in one fold.
+        users = self.queries.users
+        folds = np.where(users >= 0, users, rng.permutation(len(self))) % FOLDS
+        return LabelledLists(self.queries, self.relevant, folds, self.offered)
 
     def as_lists(self, most_users: int, rng: np.random.Generator) -> Self:
         return self
@@ -192,7 +244,7 @@ class ListEvaluator(Evaluator):
         starts = items.decode(questions.starts[row]).to_list()
         if self.task.starts_from_item:
             return {"item": starts[0], "exclude": items.decode(questions.excluded[row]).to_list()}
-        return {"session": starts}
+        return {self.task.subject: starts}
 
 
 class PairEvaluator(Evaluator):
@@ -205,7 +257,7 @@ class PairEvaluator(Evaluator):
         self.rows = rows = test.rows.drop_nulls(self.answer)
         self.truth = rows[self.answer].to_numpy()
         users, places = np.unique(rows["user"].to_numpy().astype(np.int64), return_inverse=True)
-        queries = QueryBatch.of(task, Ragged.empty(len(users)), known_users(train.events, users))
+        queries = self._queries(users, Ragged.empty(len(users)))
         items = self._known(rows["item"].to_numpy().astype(np.int64))
         self.pairs = Pairs(completed(queries, train.events, include_seen=True), places, items)
         impressions = rows.select(pl.struct("impression", "user").rank("dense")).to_series()
@@ -232,9 +284,6 @@ class PairEvaluator(Evaluator):
     def is_pooled(self) -> bool:
         """Whether all rows are compared with each other, and not within impressions."""
         return not (self.rows["impression"] >= 0).any()
-
-    def clicks(self, rng: np.random.Generator) -> tuple[Pairs, Bools]:
-        return self.pairs, self.truth.astype(np.bool_)
 
     def as_lists(self, most_users: int, rng: np.random.Generator) -> ListEvaluator:
         users = self.rows["user"].unique().sort()

@@ -17,6 +17,7 @@ NEEDS: dict[TaskName, str] = {
     "rating": "`user`, `item` and `rating`",
     "feed": "`user` and `item`",
     "next": "`item` and `session` (an id, or a list of clicks), or `user`, `item` and `time`",
+    "basket": "`session` and `item`",
     "related": "`item` and `related`",
 }
 
@@ -47,6 +48,7 @@ def read_test(source: Source, options: ReadOptions) -> GivenTest:
         "rating": {"user", "rating"} <= has,
         "feed": "user" in has,
         "next": "session" in has,
+        "basket": "session" in has and table == "interactions",
         "related": "related" in has,
     }
     return GivenTest(rows, tuple(task for task, posed in poses.items() if posed), replace(report, table="test"))

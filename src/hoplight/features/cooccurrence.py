@@ -11,7 +11,6 @@ from hoplight.data.events import Events
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.base import Condition, Feature, FeatureBatch, Statistics, always, item_feature
-from hoplight.features.popularity import ages
 from hoplight.features.user import WINDOWS, Window, has_order, history_weights
 from hoplight.nn.matrices import dense_profile_dots, keep_largest, nearest_columns, sequence_rules, sums_at
 
@@ -21,6 +20,7 @@ _LONGEST_HISTORY = 2000
 _NEIGHBOURS = 200
 _FEW_NEIGHBOURS = 50
 _LATELY = 0.15
+_BASKET_HALF_LIFE = 4.0
 
 
 def like_matrix(events: Events) -> csr_array:
@@ -28,6 +28,19 @@ def like_matrix(events: Events) -> csr_array:
     recent = events.histories.ages < _LONGEST_HISTORY
     likes = events.histories.filter(recent)
     return csr_array((events.strengths[recent], likes.values, likes.offsets), shape=(len(likes), events.item_count))
+
+
+def basket_matrix(events: Events, half_life: float = _BASKET_HALF_LIFE) -> csr_array:
+    """Baskets by items. A pair counts for less in a large basket, and in an old one. `half_life` is in horizons."""
+    baskets = events.baskets.filter(events.baskets.lengths[events.baskets.rows] > 1).latest(_LONGEST_HISTORY)
+    weights = (np.exp2(-events.elapsed[baskets.values] / half_life) / np.sqrt(baskets.lengths[baskets.rows])) ** 0.5
+    weights = (weights / weights.mean() if len(weights) else weights).astype(np.float32)
+    return csr_array((weights, events.items_of(baskets).values, baskets.offsets), (len(baskets), events.item_count))
+
+
+def interaction_matrix(events: Events, task: TaskSpec) -> csr_array:
+    """What linear models learn a task from."""
+    return basket_matrix(events) if task.starts_from_basket else like_matrix(events)
 
 
 def over_root_of_sums(matrix: csr_array) -> csr_array:
@@ -52,7 +65,7 @@ def _sequence_rows(statistics: Statistics) -> Ragged:
 
 def _following(statistics: Statistics, reach: int, half_life: float = np.inf) -> csr_array:
     events, rows = statistics.data.events, _sequence_rows(statistics)
-    weights = 0.5 ** (ages(events)[rows.values] / half_life)
+    weights = 0.5 ** (events.ages[rows.values] / half_life)
     return _thinned(sequence_rules(events.items_of(rows), events.item_count, reach, weights))
 
 

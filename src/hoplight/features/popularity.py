@@ -7,19 +7,12 @@ from hoplight.data.events import Events
 from hoplight.features.base import Statistics, item_feature
 
 HALF_LIVES = {"ever": np.inf, "just now": 0.01, "lately": 0.05, "this season": 0.25}
-"""As shares of the log."""
+"""As shares of the time that the log spans."""
 _PRIOR_SHOWINGS = 30
 
 
-def ages(events: Events) -> Floats:
-    """The share of the log that follows each row."""
-    if not (events.ordered or events.has("time")):
-        return np.zeros(len(events))
-    return 1 - np.arange(len(events)) / max(1, len(events))
-
-
 def _decayed_counts(events: Events, chosen: np.ndarray, period: str) -> Floats:
-    weights = 0.5 ** (ages(events)[chosen] / HALF_LIVES[period])
+    weights = 0.5 ** (events.ages[chosen] / HALF_LIVES[period])
     return np.bincount(events.ints("item")[chosen], weights, events.item_count).astype(np.float32)
 
 
@@ -54,7 +47,7 @@ def age_of_event(statistics: Statistics, which: str) -> Floats:
     events = statistics.data.events
     order = slice(None, None, -1 if which == "first" else 1)
     found = np.zeros(events.item_count)
-    found[events.ints("item")[order]] = ages(events)[order]
+    found[events.ints("item")[order]] = events.ages[order]
     return np.log(found + 1e-3).astype(np.float32)
 
 

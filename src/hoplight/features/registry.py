@@ -6,11 +6,11 @@ from importlib.metadata import entry_points
 from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import TaskSpec
 from hoplight.errors import HoplightError
-from hoplight.features import content, cooccurrence, popularity, user
+from hoplight.features import content, cooccurrence, popularity, traits, user
 from hoplight.features.base import Feature
 
 ENTRY_POINTS = "hoplight.features"
-BUILT_IN = {one.name: one for module in (popularity, user, cooccurrence, content) for one in module.FEATURES}
+BUILT_IN = {one.name: one for module in (popularity, user, cooccurrence, content, traits) for one in module.FEATURES}
 
 
 @cache

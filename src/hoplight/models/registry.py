@@ -30,6 +30,8 @@ _IMPLEMENTATIONS: dict[type[Settings], str] = {
     baselines.EASE: "baselines.ease:EASEModel",
     baselines.GFCF: "baselines.gfcf:GFCFModel",
     baselines.ItemKNN: "baselines.itemknn:ItemKNNModel",
+    baselines.Repeat: "baselines.repeat:RepeatModel",
+    baselines.CoPurchase: "baselines.copurchase:CoPurchaseModel",
     baselines.Content: "baselines.content:ContentModel",
     baselines.Rules: "baselines.sessions:RulesModel",
     baselines.SessionPopular: "baselines.sessions:SessionPopularModel",

@@ -9,6 +9,7 @@ import polars as pl
 from hoplight.data.arrays import Arrays
 from hoplight.data.catalogue import times_of
 from hoplight.data.events import GROUPS, Origin
+from hoplight.data.people import People
 from hoplight.ensemble.inputs import score_name, yardstick_name
 from hoplight.ensemble.storage import under
 
@@ -62,11 +63,13 @@ def tables_from_format_1(tables: dict[str, pl.DataFrame]) -> None:
         count = int(events[name].to_numpy().max(initial=-1)) + 1
         tables[f"{name}_ids"] = pl.select(pl.repeat(None, count, dtype=pl.String).alias(name))
     tables["item_times"] = times_of(tables["items"], 0)
+    tables["user_facts"] = People.nobody().facts
+    tables["traits"] = People.nobody().traits
 
 
 def metadata_from_format_1(facts: dict[str, Any]) -> dict[str, Any]:
     kept = {name: value for name, value in facts.items() if name != "marks"}
-    return kept | {"event_offsets": facts["marks"], "change_offsets": facts["marks"]}
+    return kept | {"event_offsets": facts["marks"], "change_offsets": facts["marks"], "calibrated_as": "click"}
 
 
 def pipeline_from_format_1(

@@ -9,7 +9,7 @@ import numpy as np
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import Pairs, QueryBatch
-from hoplight.data.tasks import CLICK, RATING, RELATED, TaskSpec
+from hoplight.data.tasks import CLICK, FEED, RATING, RELATED, TaskSpec
 from hoplight.ensemble.ensemble import Ensemble
 from hoplight.ensemble.scoring import QUERIES_AT_ONCE, score_pairs
 from hoplight.ensemble.settings import Auto
@@ -27,14 +27,14 @@ class Pipeline:
 
     Attributes:
         ensembles: One for each task that was fitted, the main task's first. A lone model has one.
-        fallback: Answers the queries that an ensemble knows nothing about.
+        fallbacks: Answer what an ensemble knows nothing about: first for lists, and last for ratings.
         auto: The settings, unless it is a lone model.
         approximate: Whether candidates come from a model's index, where it has one.
         appeal: How the items have done in a site's own lists.
     """
 
     ensembles: tuple[Ensemble, ...]
-    fallback: Ensemble
+    fallbacks: tuple[Ensemble, ...]
     auto: Auto | None = None
     approximate: bool = False
     appeal: Appeal | None = None
@@ -58,8 +58,19 @@ class Pipeline:
         return self.best_member.data
 
     @property
+    def fallback(self) -> Ensemble:
+        return self.fallbacks[0]
+
+    @property
     def sources(self) -> tuple[str, str]:
-        return self.settings.name, f"fallback:{self.fallback.best_member.settings.name}"
+        """What lists call the model and its fallback."""
+        return self.sources_for(FEED)
+
+    def sources_for(self, task: TaskSpec) -> tuple[str, str]:
+        return self.settings.name, f"fallback:{self.fallback_for(task).best_member.settings.name}"
+
+    def fallback_for(self, task: TaskSpec) -> Ensemble:
+        return self.fallbacks[-1 if task.predicts_ratings else 0]
 
     @property
     def prediction_task(self) -> TaskSpec:
@@ -96,6 +107,8 @@ class Pipeline:
         for task_rows, of_task in queries.by_task():
             ensemble = self.ensemble_for(of_task.task)
             is_answered = ensemble.can_answer(of_task)
+            if not of_task.task.starts_from_user and not ensemble.knows_users and of_task.names_anyone:
+                ensemble = replace(ensemble, taste=self.ensemble_for(FEED))
             for answerer, is_chosen in ((ensemble, is_answered), (self.fallback, ~is_answered)):
                 chosen = np.flatnonzero(is_chosen)
                 for start in range(0, len(chosen), QUERIES_AT_ONCE):
@@ -120,7 +133,7 @@ class Pipeline:
         fell_back = ~ensemble.can_answer(pairs.queries)[pairs.rows] | (pairs.items < 0)
         scores = np.zeros(len(fell_back), np.float32)
         scores[~fell_back] = score_pairs(ensemble.score, pairs.filter(~fell_back))
-        scores[fell_back] = score_pairs(self.fallback.score, pairs.filter(fell_back))
+        scores[fell_back] = score_pairs(self.fallback_for(pairs.queries.task).score, pairs.filter(fell_back))
         return scores, fell_back
 
     def main_contexts(self, item: int) -> Ints:
@@ -131,12 +144,12 @@ class Pipeline:
         return next((vectors for member in members if (vectors := member.item_vectors()) is not None), None)
 
     def reindex(self, data: Dataset) -> None:
-        for ensemble in (*self.ensembles, self.fallback):
+        for ensemble in (*self.ensembles, *self.fallbacks):
             ensemble.reindex(data)
 
     def copy(self) -> Self:
         ensembles = tuple(ensemble.copy() for ensemble in self.ensembles)
-        return replace(self, ensembles=ensembles, fallback=self.fallback.copy())
+        return replace(self, ensembles=ensembles, fallbacks=tuple(one.copy() for one in self.fallbacks))
 
 
 def prediction_task(fitted: list[TaskSpec]) -> TaskSpec:

@@ -13,13 +13,15 @@ import polars as pl
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.catalogue import GRAPH_TABLES
 from hoplight.data.dataset import Dataset
-from hoplight.data.queries import Pairs
-from hoplight.data.tasks import CLICK
+from hoplight.data.policy import Timing
+from hoplight.data.queries import LiveLikes, Pairs
+from hoplight.data.tasks import CLICK, RATING, TaskSpec
 from hoplight.ensemble.drift import update_measuring_drift
 from hoplight.ensemble.ensemble import Ensemble
 from hoplight.errors import HoplightError, unknown_name
+from hoplight.features.own_items import activities
 from hoplight.models.base.settings import Settings
-from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, SUBJECTS, Id, ListOptions, Request, TaskName
+from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, SUBJECTS, Id, ListOptions, PredictionKind, Request, TaskName
 from hoplight.recommender.calibration import Calibration
 from hoplight.recommender.filters import meets
 from hoplight.recommender.items import with_file_items
@@ -68,6 +70,8 @@ class Recommender:
     metadata: ModelMetadata
     provenance: Provenance = field(default_factory=Provenance)
     wording: Wording = field(default_factory=Wording.read)
+    live_likes: LiveLikes | None = None
+    """Everyone's latest events, which a server keeps up to date."""
     _permitted: dict[tuple[str, ...], Ints] = field(default_factory=dict, init=False)
     _rulebook: Rulebook | None = None
 
@@ -134,7 +138,7 @@ class Recommender:
         k = int(k)
         if any(columns.get("context", ())) and not self.settings.takes_context:
             raise HoplightError(f"{self.settings.name} takes no context. Filter with `where`, or fit multisage.")
-        queries, skipped = encode(columns, size, self.data, options["include_seen"], self.live_users(live))
+        queries, skipped = encode(columns, size, self.data, options, self.live_users(live))
         permitted = self.permitted(options["candidates"], options["where"] or ())
         if size * min(k, permitted.size) > MOST_RESULTS:
             raise HoplightError(
@@ -161,19 +165,57 @@ class Recommender:
         pairs = zip(calibrated, self.metadata.calibrations, strict=True)
         return Calibration(**next((values for one, values in pairs if one is ensemble), {})).log_odds(scores)
 
-    def predict(self, pairs: Source, options: ReadOptions | None = None) -> pl.DataFrame:
-        """A rating for each pair if the model was fitted for ratings, and else the probability of a click.
+    def predict(
+        self, pairs: Source, options: ReadOptions | None = None, kind: PredictionKind | None = None
+    ) -> pl.DataFrame:
+        """A figure for each pair of a person and an item.
 
         Returns the rows of `pairs`, with a `prediction` and its `source`.
 
         Args:
             pairs: A frame or a file. Each row has an `item`, and a `user` or a `history`.
             options: How to read it.
+            kind: One of `prediction_kinds`. By default the first.
         """
+        task = self.task_behind(kind)
         given, clean, _ = read_pairs_to_predict(pairs, options or ReadOptions())
-        encoded = encode_pairs(clean, self.data, self.pipeline.prediction_task, self.live_users())
+        encoded = encode_pairs(clean, self.data, task, self.live_users())
         predictions, fell_back = self.predictions(encoded)
-        return given.with_columns(pl.Series("prediction", predictions), source_column(self.pipeline.sources, fell_back))
+        sources = source_column(self.pipeline.sources_for(task), fell_back)
+        return given.with_columns(pl.Series("prediction", predictions), sources)
+
+    @property
+    def prediction_kinds(self) -> dict[PredictionKind, str]:
+        """The kinds of figure that `predict` can give, the default first, and what each means."""
+        policy = self.data.events.policy
+        within = (
+            "at their next visit"
+            if policy.timing is Timing.ORDER
+            else f"within {policy.period_in_words(policy.horizon)}"
+        )
+        meanings: dict[PredictionKind, str] = {
+            "rating": "the rating that the user would give",
+            "click": "the probability of a click, if the item is shown",
+            "probability": f"the probability that the user converts on the item {within}",
+            "score": "a figure from 0 to 1 that orders items, and is no probability",
+        }
+        kinds: list[PredictionKind] = (
+            [] if self.pipeline.task.predicts_ratings else [self.metadata.calibrated_as, "score"]
+        )
+        if self.pipeline.ensemble_for(RATING).task.predicts_ratings:
+            kinds.insert(0 if self.pipeline.prediction_task.predicts_ratings else 1, "rating")
+        return {kind: meanings[kind] for kind in kinds}
+
+    def task_behind(self, kind: PredictionKind | None) -> TaskSpec:
+        """The task whose model gives this kind of figure."""
+        if kind is None:
+            return self.pipeline.prediction_task
+        if kind not in self.prediction_kinds:
+            raise HoplightError(
+                f"This model cannot give a {kind!r}. It gives: {', '.join(self.prediction_kinds)}. A rating needs "
+                "ratings, a click needs refusals or impressions, and a probability needs users' events over time."
+            )
+        return RATING if kind == "rating" else CLICK
 
     def predictions(self, pairs: Pairs) -> tuple[Floats, Bools]:
         """`predict` for numbered `pairs`. Also says which of them the fallback answered."""
@@ -181,7 +223,8 @@ class Recommender:
         if pairs.queries.task.predicts_ratings:
             return np.clip(scores.astype(np.float64), *self.data.events.scale or (None, None)), fell_back
         calibrate_model, calibrate_fallback = (Calibration(**values) for values in self.metadata.calibrations)
-        return np.where(fell_back, calibrate_fallback(scores), calibrate_model(scores)), fell_back
+        activity = activities(self.data.events, pairs.queries)[pairs.rows] if calibrate_model.activity else 0.0
+        return np.where(fell_back, calibrate_fallback(scores), calibrate_model(scores, activity)), fell_back
 
     def contexts(self, item: Id, most: int = 5, k: int = 5, explain: bool = False) -> pl.DataFrame:
         """An item's main contexts, and the related items under each.
@@ -226,7 +269,7 @@ class Recommender:
         pipeline = self.pipeline
         calibrations = list(self.metadata.calibrations)
         calibrated = (pipeline.ensemble_for(CLICK), pipeline.fallback)
-        for place, ensemble in enumerate([*pipeline.ensembles, pipeline.fallback]):
+        for place, ensemble in enumerate([*pipeline.ensembles, *pipeline.fallbacks]):
             share = run.within(1 / max(1, len(pipeline.ensembles) - place))
             role = next((role for role, one in enumerate(calibrated) if one is ensemble), None)
             if role is None or not calibrations[role]:
@@ -285,7 +328,7 @@ class Recommender:
 
     def live_users(self, histories: Mapping[str, LiveHistory] | None = None) -> LiveUsers:
         """The users whose events the model holds and must not use, beside some users' live `histories`."""
-        return LiveUsers(self._masked_users, histories or {})
+        return LiveUsers(self._masked_users, histories or {}, self.live_likes)
 
     def permitted(self, candidates: "Source | Iterable[Id] | None" = None, where: str | Sequence[str] = ()) -> Ints:
         """The items that are not hidden, meet each condition in `where`, and are among any `candidates`: `1 × C`."""
@@ -323,7 +366,9 @@ def _columns(queries: Any, query: dict[str, Any]) -> tuple[Columns, int]:
     """From the fields of one `query`, or from many `queries`, which share that one's `exclude`."""
     if queries is None:
         if query.keys().isdisjoint(SUBJECTS):
-            raise HoplightError("Say what to recommend for: a user, a history, a session, an item, or queries.")
+            raise HoplightError(
+                "Say what to recommend for: a user, a history, a session, a basket, an item, or queries."
+            )
         return columns_of([query]), 1
     for name in query.keys() - {"exclude"}:
         raise HoplightError(f"Give either queries or a {name}. Make `{name}` a column of the queries.")

@@ -1,7 +1,7 @@
 """Queries in raw ids, turned into the integers that models know."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -11,32 +11,36 @@ import polars as pl
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.histories import completed, known_users
-from hoplight.data.queries import AFTER_ALL, EventLists, Pairs, QueryBatch
+from hoplight.data.kinds import Kind, is_low
+from hoplight.data.queries import EVENT, EventLists, LiveLikes, Moment, Pairs, QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.data.tasks import FEED, NEXT, RELATED, TASKS, TaskSpec
+from hoplight.data.tasks import BASKET, FEED, NEXT, RELATED, TASKS, TaskSpec
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.errors import HoplightError, unknown_name
-from hoplight.query import QUERY_FIELDS, FieldKind
-from hoplight.tables import as_id
+from hoplight.query import QUERY_FIELDS, FieldKind, ListOptions
+from hoplight.tables import ReadOptions, as_id
+from hoplight.tables.raw import RawTable
+from hoplight.tables.times import to_times
 
 LONGEST_LIST = 1_000_000
+_MOST_TRAITS = 100
 
 Columns: TypeAlias = Mapping[str, Sequence[Any]]
 """Some of the query's fields, each with one value or None for every query. Ids are text."""
 Skipped: TypeAlias = Mapping[int, list[str]]
 """The unknown ids of some queries."""
 
-_FEED, _NEXT, _RELATED = (TASKS.index(task) for task in (FEED, NEXT, RELATED))
+_FEED, _NEXT, _BASKET, _RELATED = (TASKS.index(task) for task in (FEED, NEXT, BASKET, RELATED))
+_REFUSAL_OR_LIKE = (int(Kind.REFUSAL), int(Kind.CONVERSION))
+_NO_RECORDS = np.zeros(0, EVENT)
 
 
 @dataclass(frozen=True)
 class LiveHistory:
     """A user's events that the model's data lacks, oldest first. Of a deleted user, these alone count."""
 
-    items: Ints
-    times: Ints
-    ratings: Floats
-    is_refusal: Bools
+    records: np.ndarray
+    """See `EVENT`."""
     unknown_items: list[str]
     is_deleted: bool
     stored_count: int
@@ -49,6 +53,10 @@ class LiveUsers:
 
     deleted: Collection[str] = frozenset()
     histories: Mapping[str, LiveHistory] = field(default_factory=dict)
+    likes: LiveLikes | None = None
+
+    def is_deleted(self, user: str) -> bool:
+        return user in self.deleted or (user in self.histories and self.histories[user].is_deleted)
 
 
 _NO_NEWS = LiveUsers()
@@ -68,36 +76,74 @@ def _field(name: str, value: Any) -> Any:
     kind = QUERY_FIELDS[name].kind
     if kind is FieldKind.ID:
         return as_id(value)
+    if kind is FieldKind.ATTRIBUTES:
+        return attribute_texts(value)
     values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     return values if kind is FieldKind.NUMBERS else [as_id(one) for one in values if one is not None]
 
 
+def attribute_texts(value: Any) -> list[str]:
+    """As `name=value`, from those or from a mapping."""
+    if not isinstance(value, Mapping):
+        return [str(one) for one in ([value] if isinstance(value, str) else value)]
+    listed = {name: one if isinstance(one, list | tuple | set) else [one] for name, one in value.items()}
+    return [f"{name}={one}" for name, values in listed.items() for one in values if one is not None]
+
+
+def time_of(value: object) -> int | None:
+    """In microseconds since 1970, from whatever a file's time may be."""
+    if value is None:
+        return None
+    raw = RawTable("queries", "at", ReadOptions())
+    raw.fill(pl.DataFrame({"at": [str(value)]}), 1)
+    try:
+        found: int | None = to_times(raw, raw.frame["at"]).dt.epoch("us")[0]
+    except HoplightError:
+        found = None
+    if found is None:
+        raise HoplightError(
+            f"Cannot read the time {str(value)[:80]!r}. Write it like 2024-05-24 or 2024-05-24T13:45:00Z."
+        )
+    return found
+
+
 def encode(
-    columns: Columns, size: int, data: Dataset, include_seen: bool | None = None, live: LiveUsers = _NO_NEWS
+    columns: Columns, size: int, data: Dataset, options: ListOptions, live: LiveUsers = _NO_NEWS
 ) -> tuple[QueryBatch, Skipped]:
-    """A row with an `item` asks for related items, one with a `session` for the next click, any other for a feed."""
+    """A row asks about its `item`, or else its `basket`, or else its `session`. Any other asks for a feed.
+
+    Whatever else it holds tells who is asking.
+    """
+    if options.get("only_seen") and options.get("include_seen") is False:
+        raise HoplightError("A list cannot hold only what was seen, and exclude it. Give one of the two.")
     reader = _ColumnReader(columns, size)
     items = data.catalogue.items
     users = reader.users(data, live)
     anchors = reader.anchors(items)
     sessions, _ = reader.lists("session", items)
+    baskets, _ = reader.lists("basket", items)
     excluded, _ = reader.lists("exclude", items)
     given, is_known = reader.lists("history", items)
-    history = EventLists(given, np.full(len(given.values), AFTER_ALL), reader.ratings()[is_known])
-    is_related, is_next = reader.is_given("item"), reader.is_given("session")
-    if (is_related & is_next).any():
-        raise HoplightError(
-            f"Query {(is_related & is_next).argmax()} has both an item and a session. Give one of them."
-        )
-    tasks = np.where(is_related, _RELATED, np.where(is_next, _NEXT, _FEED))
-
-    refused = None
+    ratings = reader.ratings()[is_known]
+    events = EventLists.of(given, rating=ratings, kind=np.where(is_low(ratings, data.events.scale), *_REFUSAL_OR_LIKE))
     if live.histories and "user" in columns:
-        live_events, is_refusal = _live_events(columns["user"], live)
-        history = live_events.filter(~is_refusal).merged_with(history)
-        refused = live_events.items.filter(is_refusal)
-    queries = QueryBatch(tasks, users, sessions.followed_by(anchors), reader.contexts(data), history, excluded)
-    return completed(queries, data.events, include_seen, refused), reader.skipped
+        found = [live.histories.get(user or "") for user in columns["user"]]
+        events = EventLists.stacked([_NO_RECORDS if one is None else one.records for one in found]).merged_with(events)
+
+    tasks = np.full(size, _FEED)
+    for name, task in (("session", _NEXT), ("basket", _BASKET), ("item", _RELATED)):
+        tasks[reader.is_given(name)] = task
+    starts = anchors
+    for lists, task, kind in ((sessions, _NEXT, Kind.VIEW), (baskets, _BASKET, Kind.INTENT)):
+        if len(lists.values):
+            is_subject = tasks[lists.rows] == task
+            starts = starts.followed_by(lists.filter(is_subject))
+            events = events.merged_with(EventLists.of(lists.filter(~is_subject), kind=kind))
+    moment = Moment(time_of(options.get("at")), live.likes)
+    traits = reader.traits(data, users, live)
+    queries = QueryBatch(tasks, users, starts, reader.contexts(data), events, excluded.followed_by(baskets), traits)
+    queries = replace(queries, moment=moment)
+    return completed(queries, data.events, options.get("include_seen"), bool(options.get("only_seen"))), reader.skipped
 
 
 def encode_pairs(rows: pl.DataFrame, data: Dataset, task: TaskSpec, live: LiveUsers = _NO_NEWS) -> Pairs:
@@ -105,21 +151,8 @@ def encode_pairs(rows: pl.DataFrame, data: Dataset, task: TaskSpec, live: LiveUs
     askers = rows.select(name for name in ("user", "history", "ratings") if name in rows.columns)
     firsts = askers.with_row_index("row").select(pl.col("row").min().over(askers.columns)).to_series().to_numpy()
     distinct, places = np.unique(firsts, return_inverse=True)
-    queries, _ = encode(frame_columns(askers[distinct]), len(distinct), data, include_seen=True, live=live)
+    queries, _ = encode(frame_columns(askers[distinct]), len(distinct), data, {"include_seen": True}, live)
     return Pairs(queries.as_task(task), places, data.catalogue.items.encode(rows["item"]))
-
-
-def _live_events(users: Sequence[str | None], live: LiveUsers) -> tuple[EventLists, Bools]:
-    """Each query's live events, and which of them are refusals."""
-    found = [live.histories.get(user or "") for user in users]
-    histories = [history for history in found if history is not None]
-    if not histories:
-        return EventLists.empty(len(users)), np.zeros(0, np.bool_)
-    lengths = np.array([0 if history is None else len(history.items) for history in found])
-    items = Ragged.from_lengths(lengths, np.concatenate([history.items for history in histories]))
-    times = np.concatenate([history.times for history in histories])
-    ratings = np.concatenate([history.ratings for history in histories])
-    return EventLists(items, times, ratings), np.concatenate([history.is_refusal for history in histories])
 
 
 class _ColumnReader:
@@ -144,12 +177,34 @@ class _ColumnReader:
         unknown = list(ids)
         for row, user in enumerate(ids if live.deleted or live.histories else ()):
             history = live.histories.get(user)
-            if user in live.deleted or (history is not None and history.is_deleted):
+            if live.is_deleted(user):
                 users[row] = -1
-            if history is not None and (len(history.items) or history.unknown_items):
+            if history is not None and (len(history.records) or history.unknown_items):
                 unknown[row] = None
                 self.skipped.setdefault(row, []).extend(history.unknown_items)
         return self._noted(users, unknown)
+
+    def traits(self, data: Dataset, users: Ints, live: LiveUsers) -> Ragged:
+        """A known user's, or what the users table says of someone with no events; under those of the request."""
+        people = data.people
+        known = self._nothing
+        if len(people) and "user" in self._columns:
+            strangers = [
+                None if user >= 0 or live.is_deleted(name) else name
+                for user, name in zip(users, self._columns["user"], strict=True)
+            ]
+            known = data.owner_traits.take(users).followed_by(people.of_users(strangers))
+        if "user_attributes" not in self._columns:
+            return known
+        rows = [row or () for row in self._columns["user_attributes"]]
+        texts = list(chain.from_iterable(rows))
+        for text in texts:
+            if "=" not in text:
+                raise HoplightError(f"Cannot read the user attribute {text[:80]!r}. Write it as NAME=VALUE.")
+        codes = np.array([people.code_of(*text.split("=", 1)) for text in texts], np.int64)
+        given = Ragged.from_lengths(np.array([len(row) for row in rows], np.int64), codes)
+        self._noted(codes, texts, given.rows)
+        return people.overridden(known, given.filter(codes >= 0)).distinct().latest(_MOST_TRAITS)
 
     def anchors(self, items: Vocabulary) -> Ragged:
         if "item" not in self._columns:

@@ -13,15 +13,20 @@ from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import GROUPS, Events
 from hoplight.data.graph import KnowledgeGraph
+from hoplight.data.people import People
+from hoplight.data.policy import Policy
+from hoplight.data.profiling import with_timing
 from hoplight.data.vocabulary import Vocabulary
+from hoplight.ensemble.ensemble import Ensemble
 from hoplight.ensemble.settings import Auto
 from hoplight.ensemble.storage import described, restored, state_of, under
 from hoplight.errors import HoplightError
+from hoplight.query import PredictionKind
 from hoplight.recommender.folder import read_folder, read_manifest, write_folder
 from hoplight.recommender.migration import metadata_from_format_1, pipeline_from_format_1, tables_from_format_1
 from hoplight.recommender.pipeline import Pipeline
 
-_FALLBACK = "fallback"
+_FALLBACKS = ("fallback", "rating fallback")
 _WEIGHTS = "weights.safetensors"
 
 
@@ -30,6 +35,7 @@ class ModelMetadata:
     """What is known about a fitted model, beside its weights. `calibrations` are the model's and the fallback's."""
 
     calibrations: list[dict[str, float]] = field(default_factory=lambda: [{}, {}])
+    calibrated_as: PredictionKind = "score"
     validation: list[dict[str, Any]] = field(default_factory=list)
     curve: list[dict[str, Any]] = field(default_factory=list)
     importances: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -54,7 +60,8 @@ class ModelMetadata:
 def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, replaces: str | None = None) -> str:
     """Gives the version under which it saved. With `replaces`, the folder must still hold that version."""
     catalogue, events = pipeline.data.catalogue, pipeline.data.events
-    ensembles = {ensemble.task.name: ensemble for ensemble in pipeline.ensembles} | {_FALLBACK: pipeline.fallback}
+    ensembles: dict[str, Ensemble] = {ensemble.task.name: ensemble for ensemble in pipeline.ensembles}
+    ensembles |= dict(zip(_FALLBACKS, pipeline.fallbacks, strict=False))
     # The safetensors writer takes an array's memory as it lies, whatever its strides.
     weights = {
         f"{role}/{name}": np.ascontiguousarray(array).reshape(array.shape)
@@ -75,6 +82,7 @@ def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, repla
             "owners": events.owner_count,
             "ordered": events.ordered,
             "scale": events.scale,
+            "policy": asdict(events.policy),
         },
         "metadata": {name: value for name, value in asdict(metadata).items() if name != "version"},
     }
@@ -99,6 +107,8 @@ def _tables_of(data: Dataset) -> dict[str, pl.DataFrame]:
         "users": data.users.ids.to_frame("user"),
         "events": data.events.rows,
         "pairs": data.pairs,
+        "user_facts": data.people.facts,
+        "traits": data.people.traits,
         **{f"{name}_ids": ids.to_frame(name) for name, ids in data.events.group_ids.items()},
         **catalogue.sources,
     }
@@ -110,18 +120,21 @@ def read_model(folder: Path, device: str) -> tuple[Pipeline, ModelMetadata]:
     arrays = {name: safetensors.load(files.pop(name)) for name in list(files)}
     weights: Arrays
     if description["format"] == 1:
+        description["data"]["policy"] = asdict(Policy(takes_back=False))
         tables_from_format_1(tables)
         described_ensembles, weights = pipeline_from_format_1(description, arrays, len(tables["items"]))
     else:
         described_ensembles, weights = description["ensembles"], arrays[_WEIGHTS]
     data = _dataset_from(tables, description["data"])
+    if description["format"] == 1:
+        data.events = with_timing(data.events)
     ensembles = {
-        role: restored(about, under(role, weights), data, "cpu" if role == _FALLBACK else device)
+        role: restored(about, under(role, weights), data, "cpu" if role in _FALLBACKS else device)
         for role, about in described_ensembles.items()
     }
-    fallback = ensembles.pop(_FALLBACK)
+    fallbacks = tuple(ensembles.pop(role) for role in _FALLBACKS if role in ensembles)
     auto = Auto(**description["model"]["settings"]) if description["model"]["name"] == Auto.name else None
-    return Pipeline(tuple(ensembles.values()), fallback, auto), _metadata(description)
+    return Pipeline(tuple(ensembles.values()), fallbacks, auto), _metadata(description)
 
 
 def _dataset_from(tables: dict[str, pl.DataFrame], about: dict[str, Any]) -> Dataset:
@@ -131,8 +144,9 @@ def _dataset_from(tables: dict[str, pl.DataFrame], about: dict[str, Any]) -> Dat
     catalogue = Catalogue(tables["items"], sources, about["founders"], graph, tables["item_times"])
     scale = about["scale"] and tuple(about["scale"])
     group_ids = {name: tables[f"{name}_ids"][name] for name in GROUPS}
-    events = Events(tables["events"], len(catalogue), len(users), about["owners"], about["ordered"], scale, group_ids)
-    return Dataset.from_parts(catalogue, users, events, tables["pairs"])
+    sizes = len(catalogue), len(users), about["owners"]
+    events = Events(tables["events"], *sizes, about["ordered"], scale, group_ids, Policy.restored(about["policy"]))
+    return Dataset.from_parts(catalogue, users, events, tables["pairs"], People(tables["user_facts"], tables["traits"]))
 
 
 def read_metadata(folder: Path) -> ModelMetadata:

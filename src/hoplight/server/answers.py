@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from hoplight.query import OPTION_FIELDS, QUERY_FIELDS
+from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, PredictionKind
 from hoplight.recommender.recommender import Recommender
-from hoplight.recommender.requests import encode_pairs
+from hoplight.recommender.requests import attribute_texts, encode_pairs, time_of
 from hoplight.recommender.result import Answer, source_column
 from hoplight.server.batching import Job
 from hoplight.server.inputs import Pair
@@ -68,6 +68,8 @@ def answer_alike(requests: Sequence[ListRequest]) -> list[Answer]:
     queries = [_with_session_events(request) for request in requests]
     names = {name for query in queries for name in query if name in QUERY_FIELDS}
     columns = {name: [query.get(name) for query in queries] for name in names}
+    if "user_attributes" in columns:
+        columns["user_attributes"] = [attribute_texts(one or {}) for one in columns["user_attributes"]]
     # Two requests for one user may have read the store at different moments, and each must see what was there by then.
     by_age = sorted((request.live for request in requests), key=lambda live: live.read_at)
     histories = {user: history for live in by_age for user, history in live.histories.items()}
@@ -81,7 +83,7 @@ def answer_alike(requests: Sequence[ListRequest]) -> list[Answer]:
 def _with_session_events(request: ListRequest) -> dict[str, Any]:
     if "session_id" not in request.fields:
         return request.fields
-    clicks = [event.item for event in in_time_order(request.live.session) if not event.is_refusal]
+    clicks = [event.item for event in in_time_order(request.live.session) if event.shows_interest]
     return request.fields | {"session": clicks + request.fields.get("session", [])}
 
 
@@ -92,17 +94,20 @@ def _check(model: Recommender, requests: Sequence[ListRequest]) -> None:
     if where := requests[0].fields.get("where"):
         with blaming("where"):
             model.permitted(None, where)
+    with blaming("at"):
+        time_of(requests[0].fields.get("at"))
 
 
-def predict(live: LiveEvents, pairs: Sequence[Pair]) -> Predictions:
+def predict(live: LiveEvents, pairs: Sequence[Pair], kind: PredictionKind | None = None) -> Predictions:
     model = live.model
     _check_histories(live, pairs)
     rows = pl.DataFrame([dict(pair) for pair in pairs], _PAIR_SCHEMA)
-    task = model.pipeline.prediction_task
+    with blaming("kind"):
+        task = model.task_behind(kind)
     values, fell_back = model.predictions(encode_pairs(rows, model.data, task, model.live_users(live.histories)))
-    found = zip(pairs, values.tolist(), source_column(model.pipeline.sources, fell_back), strict=True)
+    found = zip(pairs, values.tolist(), source_column(model.pipeline.sources_for(task), fell_back), strict=True)
     return {
-        "kind": "rating" if task.predicts_ratings else "click",
+        "kind": kind or next(iter(model.prediction_kinds)),
         "predictions": [{"item": pair.item, "prediction": value, "source": source} for pair, value, source in found],
         "version": model.metadata.version,
     }
@@ -114,5 +119,5 @@ def _check_histories(live: LiveEvents, pairs: Sequence[Pair]) -> None:
     askers = {(pair.user, tuple(pair.history or ()), tuple(pair.ratings or ())) for pair in pairs}
     users = [user for user, history, _ in askers if history]
     stored = data.events.user_row_counts[data.users.look_up(users)].sum()
-    if stored + sum(len(live.histories[user].items) for user in users if user in live.histories) > MOST_HISTORY_ITEMS:
+    if stored + sum(len(live.histories[user].records) for user in users if user in live.histories) > MOST_HISTORY_ITEMS:
         raise FieldError("pairs", f"their histories hold over {MOST_HISTORY_ITEMS:,} items. Send fewer at once.")

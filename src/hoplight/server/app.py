@@ -66,7 +66,7 @@ def _add_queries(app: FastAPI, service: Service) -> None:
     async def predict(body: inputs.Pairs) -> outputs.Predictions:
         """A rating or a click probability for each pair, in their order."""
         live = await service.live_events([pair.user for pair in body.pairs])
-        return await service.compute(lambda: answers.predict(live, body.pairs))
+        return await service.compute(lambda: answers.predict(live, body.pairs, body.kind))
 
 
 def _add_writes(app: FastAPI, service: Service) -> None:

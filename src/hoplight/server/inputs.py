@@ -1,6 +1,7 @@
 """What requests may hold."""
 
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Self
 
@@ -20,12 +21,13 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 from typing_extensions import TypedDict
 
-from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, SUBJECTS, FieldKind
+from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, SUBJECTS, FieldKind, PredictionKind
 from hoplight.recommender.rules import MOST_BOOSTS
 from hoplight.server.problems import FieldError
 from hoplight.store import Change, Event
 from hoplight.tables import as_id
 from hoplight.tables.limits import MAX_ID_BYTES
+from hoplight.tables.meanings import MEANING_WORDS, event_name, meaning_of
 
 MOST_EXPLAINED = 100
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -65,6 +67,7 @@ Conditions = Annotated[
 ]
 Number = Annotated[StrictFloat, Field(ge=-1e12, le=1e12)]
 Value = Text | StrictBool | StrictInt | Number
+UserAttributes = Annotated[dict[Attribute, Condition | StrictBool | StrictInt | Number | None], Field(max_length=20)]
 
 
 class Body(BaseModel):
@@ -95,6 +98,8 @@ _TYPES: dict[FieldKind, Any] = {
     FieldKind.TEXT: Condition | None,
     FieldKind.TEXTS: Conditions | None,
     FieldKind.FLAG: StrictBool | None,
+    FieldKind.ATTRIBUTES: UserAttributes | None,
+    FieldKind.TIME: Condition | Number | None,
     FieldKind.ITEM_TABLE: Annotated[list[Id], Field(max_length=100_000)] | None,
 }
 
@@ -121,7 +126,10 @@ class Asker(_body_with(*_ASKER_FIELDS)):  # type: ignore[misc]
 
 
 class Query(Asker, _body_with(*QUERY_FIELDS, *OPTION_FIELDS)):  # type: ignore[misc]
-    """`user` or `history` asks for a feed, `session` or `session_id` for the next click, `item` for related items."""
+    """`item` asks for alternatives, else `basket` for complements, else a session for the next click.
+
+    Otherwise it asks for a feed. `user`, `history` and `user_attributes` make any of them personal.
+    """
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"user": "42", "k": 5, "explain": True}]})
 
@@ -131,9 +139,9 @@ class Query(Asker, _body_with(*QUERY_FIELDS, *OPTION_FIELDS)):  # type: ignore[m
     @model_validator(mode="after")
     def _asks_one_thing(self) -> Self:
         if all(getattr(self, name) is None for name in (*SUBJECTS, "session_id")):
-            raise ValueError("give a `user`, `history`, `session`, `session_id` or `item`")
-        if self.item and (self.session or self.session_id):
-            raise _fault("item", "give an item or a session, not both")
+            raise ValueError("give a `user`, `history`, `session`, `session_id`, `basket`, `item` or `user_attributes`")
+        if self.only_seen and self.include_seen is False:
+            raise _fault("only_seen", "cannot go with `include_seen: false`")
         if self.explain and self.k > MOST_EXPLAINED:
             raise _fault("k", f"at most {MOST_EXPLAINED} items can be explained")
         return self
@@ -151,6 +159,8 @@ class Pair(Asker):
 
 class Pairs(Body):
     pairs: Annotated[list[Pair], Field(min_length=1, max_length=1000)]
+    kind: PredictionKind | None = None
+    """By default a rating from a model of ratings, and else the best of click, probability and score that it has."""
 
 
 class NewEvent(Body):
@@ -163,6 +173,9 @@ class NewEvent(Body):
     item: Id
     time: datetime | None = None
     """ISO 8601 (UTC if it has no zone), or seconds or milliseconds since 1970. By default, now."""
+    event: Annotated[str, Field(min_length=1, max_length=100)] | None = None
+    """A value of the log's `event` column, a usual word such as `refund`, or a meaning. By default a conversion."""
+    user_attributes: UserAttributes | None = None
     rating: Number | None = None
     label: bool | None = None
     """False for a refusal."""
@@ -179,8 +192,16 @@ class NewEvent(Body):
                 raise _fault("time", "must lie between 1970 and now")
         return self
 
-    def stored(self, now: int) -> Event:
-        """`now` is in microseconds."""
+    def stored(self, now: int, meanings: Mapping[str, int], place: int) -> Event:
+        """`now` is in microseconds, and `meanings` are the model's."""
+        name = None if self.event is None else event_name(self.event)
+        meaning = None if name is None else meanings.get(name, meaning_of(name, {}))
+        if name is not None and meaning is None:
+            known = ", ".join(dict.fromkeys([*meanings, *MEANING_WORDS]))
+            raise FieldError(f"events[{place}].event", f"cannot tell what it means. Send one of: {known}")
+        attributes = {
+            key.strip().lower(): str(one) for key, one in (self.user_attributes or {}).items() if one is not None
+        }
         when = now if self.time is None else (self.time - _EPOCH) // timedelta(microseconds=1)
         return Event(
             self.item,
@@ -192,16 +213,20 @@ class NewEvent(Body):
             self.weight,
             self.id,
             self.time is not None,
+            name,
+            None if meaning is None else int(meaning),
+            attributes or None,
         )
 
 
 class Events(Body):
     events: Annotated[list[NewEvent], Field(min_length=1, max_length=10_000)]
 
-    def stored(self) -> list[Event]:
+    def stored(self, meanings: Mapping[str, int]) -> list[Event]:
         now = time.time_ns() // 1000
         # A microsecond apart, so that they keep their order.
-        return [event.stored(now + place) for place, event in enumerate(self.events, 1 - len(self.events))]
+        first = now + 1 - len(self.events)
+        return [event.stored(first + place, meanings, place) for place, event in enumerate(self.events)]
 
 
 class Draft(Body):

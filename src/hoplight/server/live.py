@@ -12,6 +12,7 @@ from hoplight.store import NO_STORE, Change, Store
 from hoplight.store.changes import Backlog, changed
 from hoplight.store.contract import StoreError
 from hoplight.store.histories import prepare_for_live_events
+from hoplight.store.trending import Trending
 from hoplight.workflows.load import load
 
 # A folder that is being copied into place is whole a little later, under the same version.
@@ -23,7 +24,7 @@ _LOST_EVENTS = (
 
 
 class LiveModel:
-    """`model` is never changed once it is in use.
+    """`model` is never changed once it is in use, but for its `live_likes`, which are replaced whole.
 
     One thread makes each successor on the side, so requests neither wait for it nor see it half made.
     """
@@ -33,6 +34,7 @@ class LiveModel:
         self._store = store
         self._health = health
         self._failed: tuple[str | None, float] | None = None
+        self._trending = Trending(store)
         self.swaps = 0
         self.model = self._load()
         self._check_store()
@@ -42,6 +44,7 @@ class LiveModel:
         try:
             self._follow_folder()
             self.model = self._caught_up(self.model)
+            self.model.live_likes = self._trending.likes(self.model)
         except StoreError as error:
             self._health.report("store", str(error))
 

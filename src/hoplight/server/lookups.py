@@ -73,7 +73,7 @@ def cards(model: Recommender, items: Sequence[str]) -> Cards:
 
 def history(live: LiveEvents, user: str) -> History:
     data = live.model.data
-    queries, _ = encode({"user": [user]}, 1, data, live=live.model.live_users(live.histories))
+    queries, _ = encode({"user": [user]}, 1, data, {}, live.model.live_users(live.histories))
     liked = queries.items.values
     return {"items": _cards(data.catalogue, liked[-_LATEST:]), "count": len(liked)}
 

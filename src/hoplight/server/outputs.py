@@ -4,6 +4,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
+from hoplight.query import PredictionKind
 from hoplight.recommender.result import Answer, Recommended
 
 
@@ -19,7 +20,7 @@ class Prediction(TypedDict):
 
 
 class Predictions(TypedDict):
-    kind: Literal["click", "rating"]
+    kind: PredictionKind
     predictions: list[Prediction]
     version: str | None
 
@@ -91,7 +92,7 @@ class Contexts(TypedDict):
 class Verdict(TypedDict):
     """How a draft would do. `rank` is its place in a feed `of` so many items, and null if the feed leaves it out."""
 
-    kind: Literal["click", "rating"]
+    kind: PredictionKind
     prediction: float
     rank: int | None
     of: int

@@ -102,7 +102,7 @@ class Service:
                 # One stray rating would stretch the scale at the next update, and turn likes into dislikes.
                 if event.rating is not None and not scale[0] <= event.rating <= scale[1]:
                     raise FieldError(f"events[{place}].rating", f"the scale runs from {scale[0]:g} to {scale[1]:g}")
-        accepted = await self._writer.submit(events.stored())
+        accepted = await self._writer.submit(events.stored(self.live.model.data.events.policy.meanings))
         self.metrics.events.inc(accepted)
         return {"accepted": accepted, "duplicates": len(events.events) - accepted}
 

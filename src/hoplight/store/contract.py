@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypedDict
 
 from hoplight.errors import HoplightError
+from hoplight.tables.meanings import Meaning
 
 FORMAT = 2
 MOST_LIVE_EVENTS = 2000
@@ -34,10 +35,14 @@ class Event(NamedTuple):
     weight: float | None = None
     id: str | None = None
     has_client_time: bool = False
+    event: str | None = None
+    meaning: int | None = None
+    attributes: dict[str, str] | None = None
 
     @property
-    def is_refusal(self) -> bool:
-        return self.label is False or (self.weight is not None and self.weight <= 0)
+    def shows_interest(self) -> bool:
+        is_refused = self.label is False or (self.weight is not None and self.weight <= 0)
+        return not is_refused and (self.meaning is None or Meaning.VIEW <= self.meaning <= Meaning.CONVERSION)
 
     def encoded(self) -> str:
         return json.dumps(self, separators=(",", ":"))

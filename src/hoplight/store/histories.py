@@ -1,5 +1,6 @@
 """A store's events in the forms that a model takes: a data set to learn, or live histories to answer with."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -10,16 +11,22 @@ import polars as pl
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
-from hoplight.data.events import DAY, GROUPS, NO_TIME, Events, Origin
+from hoplight.data.events import GROUPS, Events, Origin
+from hoplight.data.kinds import Kind, given_kinds, is_low, quantities_of
 from hoplight.data.matching import SERVER_TIME_SLACK, match_events
+from hoplight.data.people import People
+from hoplight.data.policy import DAY, EARLIEST_CLOCK, NO_TIME, SECOND, Timing
+from hoplight.data.queries import event_records
 from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.requests import LiveHistory
 from hoplight.store.contract import Event, Store, UserEvents, in_time_order
 from hoplight.tables import Tables
+from hoplight.tables.people import ATTRIBUTE
 
 _ROWS_AT_ONCE = 100_000
+_MOST_ATTRIBUTES = 20
 _SCHEMA = pl.Schema(
     {
         "item": pl.String(),
@@ -31,6 +38,8 @@ _SCHEMA = pl.Schema(
         "weight": pl.Float64(),
         "event_id": pl.String(),
         "has_client_time": pl.Boolean(),
+        "event": pl.String(),
+        "meaning": pl.Int8(),
     }
 )
 
@@ -38,28 +47,51 @@ _SCHEMA = pl.Schema(
 def as_dataset(events: Iterable[Event], like: Events) -> Dataset | None:
     """The events in time order, to be merged with those that they are `like`."""
     source = iter(events)
-    parts = [_as_rows(part) for part in iter(lambda: list(islice(source, _ROWS_AT_ONCE)), [])]
+    parts = [as_rows(part) for part in iter(lambda: list(islice(source, _ROWS_AT_ONCE)), [])]
     if not parts:
         return None
-    rows = _in_the_manner_of(pl.concat(parts).sort("time", maintain_order=True), like)
-    tables = Tables(rows if rows["event_id"].count() else rows.drop("event_id"))
+    rows = _in_the_manner_of(pl.concat(parts, how="diagonal").sort("time", maintain_order=True), like)
+    tables = Tables(rows.drop(name for name in ("event_id", "event", "meaning") if not rows[name].count()))
     catalogue = Catalogue.build(tables)
     users = Vocabulary.of(rows["user"])
     built = Events.build(tables, catalogue.items, users)
     built = replace(built, rows=built.rows.with_columns(rows["origin"]))
-    return Dataset.from_parts(catalogue, users, built, pl.DataFrame(schema={"item": pl.Int64, "related": pl.Int64}))
+    no_pairs = pl.DataFrame(schema={"item": pl.Int64, "related": pl.Int64})
+    return Dataset.from_parts(catalogue, users, built, no_pairs, People.build(None, built.rows))
 
 
-def _as_rows(events: Sequence[Event]) -> pl.DataFrame:
+def as_rows(events: Sequence[Event]) -> pl.DataFrame:
     origin = pl.when("has_client_time").then(int(Origin.STORE_CLIENT_TIME)).otherwise(int(Origin.STORE_SERVER_TIME))
-    rows = pl.DataFrame(events, _SCHEMA, orient="row").cast({"time": pl.Datetime("us")})
-    return rows.with_columns(origin=origin.cast(pl.Int8))
+    rows = pl.DataFrame([event[: len(_SCHEMA)] for event in events], _SCHEMA, orient="row")
+    names = Counter(name for event in events for name in event.attributes or ())
+    attributes = [
+        pl.Series(ATTRIBUTE + name, [(event.attributes or {}).get(name) for event in events], pl.String)
+        for name, _ in names.most_common(_MOST_ATTRIBUTES)
+    ]
+    return rows.cast({"time": pl.Datetime("us")}).with_columns(*attributes, origin=origin.cast(pl.Int8))
+
+
+def as_records(events: Sequence[Event], items: Ints, known: Events) -> np.ndarray:
+    """The events as queries hold them, understood as the `known` ones are."""
+    ratings = np.array([event.rating for event in events], np.float64)
+    weights = np.array([event.weight for event in events], np.float64)
+    names = np.array([known.policy.code_of(event.event) for event in events], np.int64)
+    meanings = np.array([Kind.CONVERSION if event.meaning is None else event.meaning for event in events], np.int64)
+    is_declined = np.array([event.label is False for event in events], np.bool_)
+    kinds = given_kinds(meanings, names, is_declined, weights, known.policy)
+    kinds[is_low(ratings, known.scale)] = Kind.REFUSAL
+    times = np.array([event.time for event in events], np.int64)
+    return event_records(items, time=times, kind=kinds, name=names, quantity=quantities_of(weights), rating=ratings)
 
 
 def _in_the_manner_of(rows: pl.DataFrame, events: Events) -> pl.DataFrame:
-    """Every stored event has a time, which a log without times has no use for."""
+    """A log without times has no use for an event's date. In one whose times are counts, it gets the next."""
     if not events.has("time"):
         rows = rows.with_columns(time=pl.lit(None, pl.Datetime("us")))
+    elif events.policy.timing is not Timing.CLOCK:
+        next_count = pl.lit(events.end + SECOND).cast(pl.Datetime("us"))
+        is_dated = pl.col("time").to_physical() >= EARLIEST_CLOCK
+        rows = rows.with_columns(time=pl.when(is_dated).then(next_count).otherwise("time"))
     return rows.with_columns(pl.col("label").fill_null(True)) if rows["label"].count() else rows
 
 
@@ -86,19 +118,15 @@ def _histories(data: Dataset, news: Mapping[str, UserEvents], are_deleted: Seque
     events = [event for one in news.values() for event in in_time_order(one.events)]
     lengths = np.array([len(one.events) for one in news.values()])
     items = Ragged.from_lengths(lengths, data.catalogue.items.look_up([event.item for event in events]))
-    times = np.array([event.time for event in events], np.int64)
-    ratings = np.array([event.rating for event in events], np.float64)
-    is_refusal = np.array([event.is_refusal for event in events], np.bool_)
+    records = as_records(events, items.values, data.events)
     users = np.where(are_deleted, -1, data.users.look_up(list(news)))
-    is_news = ~_is_outdated(data.events, users, events, items, times)
+    is_news = ~_is_outdated(data.events, users, events, items, records["time"])
     histories = {}
     for row, user in enumerate(news):
         places = np.arange(items.offsets[row], items.offsets[row + 1])
         unknown = [events[place].item for place in places[items.values[places] < 0].tolist()]
         kept = places[is_news[places] & (items.values[places] >= 0)]
-        histories[user] = LiveHistory(
-            items.values[kept], times[kept], ratings[kept], is_refusal[kept], unknown, are_deleted[row], len(places)
-        )
+        histories[user] = LiveHistory(records[kept], unknown, are_deleted[row], len(places))
     return histories
 
 
@@ -115,7 +143,7 @@ def _is_outdated(known: Events, users: Ints, events: Sequence[Event], items: Rag
         return is_outdated
     near = known.filter(rows.values)
     near_rows = near.rows.with_columns(near.raw_ids(name) for name in GROUPS)
-    new = _in_the_manner_of(_as_rows([events[place] for place in suspects.tolist()]), known)
+    new = _in_the_manner_of(as_rows([events[place] for place in suspects.tolist()]), known)
     new = new.with_columns(item=items.values[suspects], user=users[items.rows[suspects]]).cast(
         {"item": pl.Int32, "user": pl.Int32}
     )

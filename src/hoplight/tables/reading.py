@@ -26,7 +26,11 @@ _CONVERTERS: dict[str, Callable[[RawTable, pl.Series], pl.Series]] = {
     **dict.fromkeys(("rating", "weight"), to_numbers),
     **dict.fromkeys(("start", "end"), to_offsets),
     **dict.fromkeys(("title", "text", "name", "event"), to_text),
-    **{f"queries.{name}": to_lists for name, field in QUERY_FIELDS.items() if field.kind is FieldKind.IDS},
+    **{
+        f"queries.{name}": to_lists
+        for name, field in QUERY_FIELDS.items()
+        if field.kind in (FieldKind.IDS, FieldKind.ATTRIBUTES)
+    },
     "history": to_lists,
     "ratings": to_number_lists,
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 
 from hoplight.errors import HoplightError, unknown_name
-from hoplight.query import QUERY_FIELDS
+from hoplight.query import QUERY_FIELDS, SUBJECTS
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import ReadOptions
 
@@ -30,7 +30,7 @@ NEEDS: dict[str, list[tuple[str, ...]]] = {
     "interactions": [("item",), ("user", "session")],
     "items": [("item",)],
     "impressions": [("impression",), ("user",), ("item",), ("label",)],
-    "queries": [("user", "history", "session", "item")],
+    "queries": [SUBJECTS],
     TO_PREDICT: [("item",), ("user", "history")],
 }
 

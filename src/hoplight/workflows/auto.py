@@ -36,17 +36,28 @@ class _Member:
     result: EvalResult
 
 
-def fit_ensemble(settings: Auto, data: Dataset, task: TaskSpec, run: Run, device: str) -> Fitted:
+def validation_of(settings: Auto, data: Dataset, task: TaskSpec, run: Run) -> Validation:
+    return validation_for(data, settings, task, run.rng, task.ranker_queries)
+
+
+def fit_ensemble(
+    settings: Auto,
+    data: Dataset,
+    task: TaskSpec,
+    validation: Validation,
+    fallbacks: tuple[Ensemble, ...],
+    run: Run,
+    device: str,
+) -> Fitted:
     """Its members learn from the training part, and its ranker from their view of the held-out part."""
     choices = _labelled(members_for(settings, data, task))
-    validation = validation_for(data, settings, task, run.rng, None if is_large(data) else task.ranker_queries)
     evaluator = validation.evaluator
     if evaluator is None:
         label, first = next(iter(choices.items()))
         run.reporter.say(f"`{task}`: there is too little data to compare models on, so {label} answers alone.")
         return Fitted(fit_alone(data, first, task, None, run, device).pipeline.ensembles[0], validation, None)
     split_count = _split_count(evaluator, run)
-    members = _fit_members(choices, evaluator, run.within(0.6 / split_count), device)
+    members = _fit_members(choices, evaluator, run.within(0.6 / split_count), device, fallbacks)
     members.sort(key=lambda member: -evaluator.signed(member.result))
     figures = ", ".join(f"{member.label} {member.result.summary[evaluator.headline]:.4f}" for member in members)
     run.reporter.say(f"`{task}`: held-out {evaluator.headline} of {figures}.")
@@ -56,7 +67,7 @@ def fit_ensemble(settings: Auto, data: Dataset, task: TaskSpec, run: Run, device
         cause = "the data is too large for a ranker, so " if is_large(data) else ""
         run.reporter.say(f"`{task}`: {cause}{members[0].label} answers alone.")
         return Fitted(Ensemble.of(members[0].model), validation, evaluator)
-    return _ranked(settings, data, members, validation, split_count, run, device)
+    return _ranked(settings, data, members, validation, split_count, run, device, fallbacks)
 
 
 def _labelled(choices: list[Settings]) -> dict[str, Settings]:
@@ -77,13 +88,15 @@ def _split_count(evaluator: Evaluator, run: Run) -> int:
     return min(_MOST_SPLITS, -(-_AMPLE_PAIRS // len(evaluator)))
 
 
-def _fit_members(choices: Mapping[str, Settings], evaluator: Evaluator, run: Run, device: str) -> list[_Member]:
+def _fit_members(
+    choices: Mapping[str, Settings], evaluator: Evaluator, run: Run, device: str, fallbacks: tuple[Ensemble, ...]
+) -> list[_Member]:
     brief = evaluator.briefly()
     cost_left = sum(choice.relative_cost for choice in choices.values())
     members = []
     for label, choice in choices.items():
         share = run.within(choice.relative_cost / cost_left)
-        fitted = fit_alone(evaluator.train, choice, evaluator.task, brief, share, device)
+        fitted = fit_alone(evaluator.train, choice, evaluator.task, brief, share, device, fallbacks)
         members.append(_Member(label, fitted.pipeline.best_member, brief.evaluate(fitted)))
         cost_left -= choice.relative_cost
     return members
@@ -102,6 +115,7 @@ def _ranked(
     split_count: int,
     run: Run,
     device: str,
+    fallbacks: tuple[Ensemble, ...],
 ) -> Fitted:
     evaluator = validation.evaluator
     assert evaluator is not None
@@ -114,7 +128,7 @@ def _ranked(
     for splits_left in range(split_count - 1, 0, -1):
         quiet = Run(run.rng, deadline=run.within(0.5 / splits_left).deadline)
         if (other := validation_for(data, settings, task, run.rng, task.ranker_queries).evaluator) is not None:
-            refitted = _untrained(_fit_members(chosen, other, quiet, device), other, settings.pool)
+            refitted = _untrained(_fit_members(chosen, other, quiet, device, fallbacks), other, settings.pool)
             batches += other.examples(run.rng).batches(refitted, names, quiet)
     selection = with_ranker(ensemble, batches, names, examples.is_pointwise, settings.ranker == "always", run)
     if selection.unseen_fold is None:

@@ -34,6 +34,7 @@ def choose(data: Dataset, model: Settings | str | None, task_name: str | None) -
     if not tasks:
         wanted = wanted or task_named(settings.tasks[0])
         raise HoplightError(f"To fit {settings.name} for `{wanted}`, the data needs {wanted.missing(data)}.")
+    tasks.sort(key=lambda task: not task.suits(data))
     if obstacle := obstacle_to(settings, data):
         raise HoplightError(f"Cannot fit {settings.name}: {obstacle}.")
     return settings.for_task(tasks[0]) if is_large(data) else settings, tasks[0]
@@ -43,7 +44,9 @@ def baselines_for(data: Dataset, task: TaskSpec) -> list[Settings]:
     """The quick models that a fit is shown beside."""
     baselines = [settings_for(name, _QUICK_OPTIONS.get(name)) for name in task.baselines]
     affordable = [one for one in baselines if not is_large(data) or one.for_large_data() is not None]
-    return [one for one in affordable if not one.obstacle(data)]
+    return [
+        one for one in affordable if task.name in one.tasks and one.is_worth_trying(data) and not one.obstacle(data)
+    ]
 
 
 def random_source(seed: int) -> np.random.Generator:

@@ -10,6 +10,7 @@ from hoplight.console import BarsOnly, Reporter
 from hoplight.data.arrays import Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.held_out import HeldOut
+from hoplight.data.splits import TEST_SHARE, takes_one_of_each
 from hoplight.data.tasks import TaskSpec, supported_tasks, task_named
 from hoplight.ensemble.settings import settings_for
 from hoplight.errors import HoplightError
@@ -30,7 +31,6 @@ from hoplight.workflows.learn import import_code_of, learn
 
 Models = Settings | str | Iterable[Settings | str] | Mapping[str, Settings | str] | None
 
-_TEST_SHARE = 0.2
 _SPLITS = {"time": "the last {:.0%} in time", "latest": "each user's latest {:.0%}", "random": "a random {:.0%}"}
 
 
@@ -58,6 +58,8 @@ def evaluate(
     baselines: bool = True,
     check_graph: bool = False,
     shuffles: int = 1,
+    target: str | None = None,
+    repeats: bool | None = None,
     seed: int = 0,
     device: str = "cpu",
     time_budget: float | str | None = None,
@@ -80,6 +82,8 @@ def evaluate(
         baselines: Whether to fit the baselines too.
         check_graph: Fit each named model again with the graph shuffled.
         shuffles: How often to do that.
+        target: The event to predict. By default the strongest kind that has enough rows.
+        repeats: Whether a feed may hold what its user has converted on. By default it may if people do that again.
         seed: The same seed gives the same split and the same models.
         device: A PyTorch device, such as `"cuda"`.
         time_budget: The most time to train each model for: seconds, or text such as `"5m"`.
@@ -100,13 +104,15 @@ def evaluate(
     given = None if test is None else read_test(test, data.read_options)
     for line in reading_lines([given.report] if given else []):
         reporter.say(line)
+    read_options = data.read_options
+    data = data.with_policy(target, repeats)
     named = _labelled(models)
     chosen_task = _task(data, [*named.values()], task, given)
     named = named or _labelled(choose(data, None, chosen_task.name)[0])
 
-    parts = _parts(data, chosen_task, given, split, _TEST_SHARE if test_share is None else test_share, seed)
+    parts = _parts(data, chosen_task, given, split, test_share, seed)
     if candidates is not None or new_items:
-        listed = None if candidates is None else read_table("candidates", candidates, data.read_options)[0]
+        listed = None if candidates is None else read_table("candidates", candidates, read_options)[0]
         _narrow(parts, chosen_task, listed, new_items)
     evaluator = evaluator_for(chosen_task, parts.train, parts.test, k, parts.candidates, include_seen)
     if not len(evaluator) or not parts.train.events.liked.any():
@@ -168,6 +174,7 @@ def _task(data: Dataset, models: Sequence[Settings], task: str | None, given: Gi
     if task is None:
         supported = supported_tasks(data)
         likeliest = models[0].preferred_tasks(supported) if models else supported
+        likeliest = sorted(likeliest, key=lambda one: not one.suits(data))
         if given:
             likeliest = [task_named(name) for name in given.tasks]
         shared = [one for one in likeliest if one in supported and all(one.name in model.tasks for model in models)]
@@ -181,14 +188,17 @@ def _task(data: Dataset, models: Sequence[Settings], task: str | None, given: Gi
 
 
 def _parts(
-    data: Dataset, task: TaskSpec, given: GivenTest | None, split: str | None, share: float, seed: int
+    data: Dataset, task: TaskSpec, given: GivenTest | None, split: str | None, share: float | None, seed: int
 ) -> _Parts:
     if given:
         parts = _Parts(data, HeldOut.encode(data, given.rows), given.report.source)
     else:
         method = split or task.split.default_method(data)
         held = task.split.for_test(data, method, share, seed)
-        parts = _Parts(held.train, held.test, _SPLITS[method].format(share))
+        description = _SPLITS[method].format(share or TEST_SHARE)
+        if share is None and takes_one_of_each(data, method):
+            description = "each user's latest basket or event"
+        parts = _Parts(held.train, held.test, description)
     read = given.report.rows_read if given else len(parts.test)
     parts.counts = {
         "training rows": len(parts.train.events),

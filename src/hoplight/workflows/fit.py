@@ -21,10 +21,9 @@ from hoplight.training import distributed
 from hoplight.training.checkpoints import Checkpoints, discard_checkpoints, has_checkpoints
 from hoplight.training.run import Run
 from hoplight.workflows.choices import baselines_for, check_dataset, choose, random_source, seconds_of
+from hoplight.workflows.inspect import policy_lines
 from hoplight.workflows.learn import learn
 from hoplight.workflows.load import catch_up
-
-_NOTABLE_REPEATS = 0.1
 
 
 def fit(
@@ -32,6 +31,8 @@ def fit(
     model: Settings | str | None = None,
     *,
     task: str | None = None,
+    target: str | None = None,
+    repeats: bool | None = None,
     seed: int = 0,
     device: str = "cpu",
     time_budget: float | str | None = None,
@@ -47,6 +48,8 @@ def fit(
         data: The tables to learn from.
         model: A model's name or settings. By default `auto`.
         task: The question to fit for. By default, what the data points to.
+        target: The event to predict. By default the strongest kind that has enough rows.
+        repeats: Whether a feed may hold what its user has converted on. By default it may if people do that again.
         seed: The same seed gives the same model.
         device: A PyTorch device, such as `"cuda"`.
         time_budget: The most time to train for: seconds, or text such as `"5m"`.
@@ -59,6 +62,7 @@ def fit(
     """
     check_dataset(data)
     schema = data.schema
+    data = data.with_policy(target, repeats)
     budget, reporter = seconds_of(time_budget), Reporter(quiet or not distributed.is_first())
     folder = Path(out) if out is not None and distributed.is_first() else None
     place = find_store(None if out is None else Path(out), store)
@@ -72,10 +76,8 @@ def fit(
             distributed.check_same("data or settings", data.fingerprint(choices))
         checkpoints = _checkpoints(out, resume, data, choices, reporter)
         reporter.say(f"Fitting {settings.name} for `{chosen_task}`.")
-        if (share := data.events.repeat_share) > _NOTABLE_REPEATS:
-            reporter.say(
-                f"{share:.0%} of likes return to an item that the user had before. --include-seen lets a feed do so."
-            )
+        for line in policy_lines(data.events):
+            reporter.say(line)
         data = with_encoded_text(data, text_encoder, reporter)
         if task is not None:
             settings = settings.for_task(chosen_task)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from hoplight.data.dataset import Dataset
+from hoplight.data.events import Events
 from hoplight.data.tasks import TASKS
 from hoplight.ensemble.settings import all_models
 from hoplight.tables import TableReport
@@ -13,6 +14,31 @@ def reading_lines(reports: Iterable[TableReport]) -> Iterator[str]:
         kept = "" if report.rows_kept == report.rows_read else f", kept {report.rows_kept:,}"
         yield f"{report.table}: read {report.rows_read:,} rows from {report.source}{kept}"
         yield from (f"  {note}" for note in report.notes)
+
+
+def policy_lines(events: Events) -> Iterator[str]:
+    """What was found about the log that changes what a model learns and lists."""
+    policy = events.policy
+    if policy.target:
+        yield f"The event to predict is {' or '.join(policy.target)}. --target chooses another."
+    if events.has_weaker_kinds:
+        weaker = [
+            (code, name)
+            for code, name in enumerate(policy.meanings)
+            if (events.liked & ~events.converted)[events.name_codes == code].any()
+        ]
+        yield (
+            "It follows "
+            + ", ".join(f"{events.conversion_rates[code]:.1%} of {name}" for code, name in weaker)
+            + " events."
+        )
+    if policy.allows_repeats:
+        yield (
+            f"{events.repeat_share:.0%} of later conversions are repeats, so feeds may hold what a user had before. "
+            "--exclude-seen lists only what is new to them."
+        )
+    if policy.is_orders:
+        yield "The rows are the lines of orders, so each order is a basket and not a run of clicks."
 
 
 def inspect(data: Dataset) -> str:
@@ -38,8 +64,7 @@ def inspect(data: Dataset) -> str:
         lines.append(
             f"Ratings  {events.scale[0]:g} to {events.scale[1]:g}; from {sum(events.scale) / 2:g} they count as likes"
         )
-    if events.repeat_share:
-        lines.append(f"Repeats  {events.repeat_share:.0%} of likes return to an item that the user had before")
+    lines += policy_lines(events)
     lines.append("")
     obstacles = {name: model().obstacle(data) for name, model in all_models().items()}
     for task in TASKS:

@@ -11,14 +11,15 @@ import polars as pl
 from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import FEED, TaskSpec, supported_tasks
 from hoplight.ensemble.settings import Auto
-from hoplight.evaluation.evaluators import Evaluator
+from hoplight.evaluation.evaluators import ClickEvaluator, ListEvaluator
 from hoplight.models.base.settings import Settings
 from hoplight.models.registry import model_class
-from hoplight.recommender.pipeline import Pipeline, prediction_task
+from hoplight.recommender.pipeline import Pipeline
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.storage import ModelMetadata
 from hoplight.training.run import Run
-from hoplight.workflows.validation import Fitted, calibrate, fallback_for, fit_alone, validation_for
+from hoplight.workflows.calibrate import against_chance, calibrate, clicks, conversions
+from hoplight.workflows.validation import Fitted, Validation, fallbacks_for, fit_alone, validation_for
 
 _TRAINING_SHARE = 0.75
 """Of a time budget. The rest is for learning the held-out part."""
@@ -32,10 +33,11 @@ def learn(
     others = _other_tasks(data, settings, task)
     main_run = run.within(_MAIN_TASK_WEIGHT / (_MAIN_TASK_WEIGHT + len(others)))
     model, fitted = validated(data, settings, [task, *others], main_run.within(_TRAINING_SHARE), device)
+    _calibrate(model, data, fitted.validation, run.rng)
     if fitted.unseen is None:
         run.reporter.say("There is too little data to hold any out, so nothing was validated.")
     else:
-        model.amend(validation=_beside_baselines(model, fitted.unseen, baselines, main_run))
+        model.amend(validation=_beside_baselines(model, fitted, baselines, main_run))
     if fitted.validation.evaluator is not None:
         model.learn(data, fitted.validation.held_out, main_run)
     parts = [fitted]
@@ -57,18 +59,30 @@ def validated(
     data: Dataset, settings: Settings, tasks: list[TaskSpec], run: Run, device: str = "cpu"
 ) -> tuple[Recommender, Fitted]:
     """A model for the first of `tasks`, of all but the held-out part of `data`."""
-    if not isinstance(settings, Auto):
-        validation = validation_for(data, settings, tasks[0], run.rng)
-        model = fit_alone(validation.train, settings, tasks[0], validation.evaluator, run, device)
-        return model, Fitted(model.pipeline.ensembles[0], validation, validation.evaluator)
-    from hoplight.workflows.auto import fit_ensemble  # A lone baseline does without PyTorch.
+    task = tasks[0]
+    if isinstance(settings, Auto):
+        from hoplight.workflows import auto  # A lone baseline does without PyTorch.
 
-    fitted = fit_ensemble(settings, data, tasks[0], run, device)
-    fallback = fallback_for(fitted.validation.train, tasks, run)
-    model = Recommender(Pipeline((fitted.ensemble,), fallback, settings), ModelMetadata())
-    if fitted.validation.evaluator is not None and prediction_task(tasks).predicts_clicks:
-        calibrate(model, fitted.validation.evaluator, run.rng)
+        validation = auto.validation_of(settings, data, task, run)
+        fallbacks = fallbacks_for(data, validation, tasks, run)
+        fitted = auto.fit_ensemble(settings, data, task, validation, fallbacks, run, device)
+        model = Recommender(Pipeline((fitted.ensemble,), fallbacks, settings), ModelMetadata())
+    else:
+        validation = validation_for(data, settings, task, run.rng)
+        fallbacks = fallbacks_for(data, validation, tasks, run)
+        model = fit_alone(validation.train, settings, task, validation.evaluator, run, device, fallbacks)
+        fitted = Fitted(model.pipeline.ensembles[0], validation, validation.evaluator)
     return model, fitted
+
+
+def _calibrate(model: Recommender, data: Dataset, validation: Validation, rng: np.random.Generator) -> None:
+    evaluator = validation.evaluator
+    if isinstance(evaluator, ClickEvaluator):
+        calibrate(model, clicks(evaluator))
+    elif isinstance(evaluator, ListEvaluator):
+        can_forecast = evaluator.task is FEED and validation.looks_ahead and (evaluator.queries.users >= 0).any()
+        sample = conversions(model, data, validation.held_out, rng) if can_forecast else against_chance(evaluator, rng)
+        calibrate(model, sample)
 
 
 def _other_tasks(data: Dataset, settings: Settings, task: TaskSpec) -> list[TaskSpec]:
@@ -76,22 +90,45 @@ def _other_tasks(data: Dataset, settings: Settings, task: TaskSpec) -> list[Task
         return []
     # One ensemble answers clicks and feeds, so that a prediction and a feed agree.
     covered = (task, FEED) if task.predicts_clicks else (task,)
-    return [other for other in settings.preferred_tasks(supported_tasks(data)) if other not in covered]
+    others = [other for other in settings.preferred_tasks(supported_tasks(data)) if other not in covered]
+    return [other for other in others if other.suits(data)]
 
 
 def _beside_baselines(
-    model: Recommender, evaluator: Evaluator, baselines: Sequence[Settings], run: Run
+    model: Recommender, fitted: Fitted, baselines: Sequence[Settings], run: Run
 ) -> list[dict[str, Any]]:
+    """Out of time, a baseline is still fitted, though with its options left at their starting values."""
+    evaluator = fitted.unseen
+    assert evaluator is not None
+    tried = {one.settings.name: one for one in fitted.tried}
     models = [model]
     for baseline in baselines:
-        if baseline.name != model.settings.name and not run.out_of_time:
+        if baseline.name in tried:
+            models.append(tried[baseline.name])
+        elif baseline.name != model.settings.name:
             quiet = Run(np.random.default_rng(0), deadline=run.within(0.15).deadline)
-            models.append(fit_alone(evaluator.train, baseline, evaluator.task, evaluator, quiet))
-    rows = [{"model": one.settings.name, **evaluator.evaluate(one).summary} for one in models]
+            asked, fallbacks = evaluator.briefly(), model.pipeline.fallbacks
+            models.append(fit_alone(evaluator.train, baseline, evaluator.task, asked, quiet, fallbacks=fallbacks))
+    results = [evaluator.in_detail(one, evaluator.evaluate(one)) for one in models]
+    rows = [{"model": one.settings.name, **result.summary} for one, result in zip(models, results, strict=True)]
     counts = ", ".join(f"{count:,} {name}" for name, count in evaluator.counts.items() if count)
-    run.reporter.say(f"On held-out data ({counts}):")
-    run.reporter.show(pl.DataFrame(rows))
+    policy = model.data.events.policy
+    part = f"the last {policy.period_in_words(policy.horizon)}" if fitted.validation.is_cut else "held-out data"
+    run.reporter.say(f"On {part} ({counts}):")
+    run.reporter.show(_in_brief(pl.DataFrame(rows), evaluator.headline))
+    if len(rows) > 1:
+        best = rows[max(range(1, len(rows)), key=lambda place: evaluator.signed(results[place]))]
+        figures = f"{best[evaluator.headline]:.4f}, beside {rows[0][evaluator.headline]:.4f} for {rows[0]['model']}"
+        run.reporter.say(f"The best baseline is {best['model']}: {evaluator.headline} {figures}.")
     return rows
+
+
+def _in_brief(figures: pl.DataFrame, headline: str) -> pl.DataFrame:
+    """Narrow enough for a terminal: where the headline has parts, they take the place of the lesser metrics."""
+    parts = {
+        name.removeprefix(f"{headline} of "): name for name in figures.columns if name.startswith(f"{headline} of ")
+    }
+    return figures.select(*figures.columns[:3], "coverage", **parts) if parts else figures
 
 
 def import_code_of(settings: Settings) -> None:

@@ -62,6 +62,8 @@ def tune(
     trials: int | None = None,
     task: str | None = None,
     study: str | os.PathLike[str] | None = None,
+    target: str | None = None,
+    repeats: bool | None = None,
     seed: int = 0,
     device: str = "cpu",
     text_encoder: str | None = None,
@@ -76,12 +78,15 @@ def tune(
         trials: The most trials to add.
         task: The question to tune for. By default, what the data points to.
         study: A file that remembers the trials, so that the same search carries on where it stopped.
+        target: The event to predict. By default the strongest kind that has enough rows.
+        repeats: Whether a feed may hold what its user has converted on. By default it may if people do that again.
         seed: Picks the validation split, the trials and each model's start.
         device: A PyTorch device, such as `"cuda"`.
         text_encoder: The name or folder of a sentence-transformers model.
         quiet: Say nothing.
     """
     check_dataset(data)
+    data = data.with_policy(target, repeats)
     if (time_budget is None and trials is None) or (trials is not None and trials < 1):
         raise HoplightError("Say when to stop: give a --time-budget such as 10m, or 1 or more --trials.")
     budget, reporter = seconds_of(time_budget), Reporter(quiet)

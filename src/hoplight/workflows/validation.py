@@ -1,23 +1,23 @@
 """Holding out a part of the data, and fitting one model whose choices are made on it."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hoplight.data.arrays import Bools
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import SESSION_GAP
-from hoplight.data.tasks import TaskSpec
+from hoplight.data.policy import Timing
+from hoplight.data.tasks import FEED, RATING, TaskSpec
 from hoplight.ensemble.ensemble import Ensemble
-from hoplight.ensemble.scoring import score_pairs
-from hoplight.evaluation.evaluators import Evaluator, evaluator_for
+from hoplight.evaluation.evaluators import ClickEvaluator, Evaluator, ListEvaluator, evaluator_for
 from hoplight.models.base.settings import Settings
 from hoplight.models.registry import create, model_settings
-from hoplight.recommender.calibration import Calibration
-from hoplight.recommender.pipeline import Pipeline, prediction_task
+from hoplight.recommender.pipeline import Pipeline
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.storage import ModelMetadata
 from hoplight.training.run import Run
+from hoplight.workflows.calibrate import calibrate, clicks
 
 
 @dataclass(frozen=True)
@@ -27,52 +27,73 @@ class Validation:
     train: Dataset
     held_out: Bools
     evaluator: Evaluator | None
+    is_cut: bool = False
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether it holds out what comes next: all that follows one moment, or each user's latest visit."""
+        return self.is_cut or self.train.events.policy.timing is Timing.ORDER
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """An ensemble of `validation.train`. `unseen` has those of the held-out questions that it has not learned from."""
+    """An ensemble of `validation.train`. `unseen` has those of the held-out questions that it has not learned from.
+
+    `tried` has every model that was fitted on the way.
+    """
 
     ensemble: Ensemble
     validation: Validation
     unseen: Evaluator | None
     importances: dict[str, float] = field(default_factory=dict)
+    tried: tuple[Recommender, ...] = ()
 
 
 def validation_for(
     data: Dataset, settings: Settings, task: TaskSpec, rng: np.random.Generator, queries: int | None = None
 ) -> Validation:
     gap = settings.pause_between_sessions() or SESSION_GAP
-    split = task.split.for_validation(data, int(rng.integers(2**32)), queries or task.validation_queries, gap)
+    seed, queries = int(rng.integers(2**32)), queries or task.validation_queries
+    # A model that knows nobody needs no users on both sides of the cut.
+    is_impersonal = task.split.by_user and not settings.is_personal
+    split = task.split.at_horizon(data, queries, np.random.default_rng(seed)) if is_impersonal else None
+    split = split or task.split.for_validation(data, seed, queries, gap)
     evaluator = evaluator_for(task, split.train, split.test)
     if len(evaluator) and split.train.events.liked.any():
-        return Validation(split.train, split.held_out, evaluator)
+        return Validation(split.train, split.held_out, evaluator, split.is_cut)
     return Validation(data, np.zeros(len(data.events), np.bool_), None)
 
 
 def fit_alone(
-    data: Dataset, settings: Settings, task: TaskSpec, evaluator: Evaluator | None, run: Run, device: str = "cpu"
+    data: Dataset,
+    settings: Settings,
+    task: TaskSpec,
+    evaluator: Evaluator | None,
+    run: Run,
+    device: str = "cpu",
+    fallbacks: tuple[Ensemble, ...] | None = None,
 ) -> Recommender:
-    """One model of `data`, with its choices made and its probabilities calibrated on `evaluator`."""
-    model = create(settings, data, task, device)
-    recommender = Recommender(Pipeline((Ensemble.of(model),), fallback_for(data, [task], run)), ModelMetadata())
-    model.fit(replace(run, validate=None if evaluator is None else lambda: evaluator.objective(recommender)))
-    if evaluator is not None:
-        calibrate(recommender, evaluator, run.rng)
+    """One model of `data`, with its choices made on `evaluator`. With no `fallbacks`, it is its own."""
+    ensemble = Ensemble.of(create(settings, data, task, device))
+    recommender = Recommender(Pipeline((ensemble,), fallbacks or (ensemble,)), ModelMetadata())
+    ensemble.best_member.fit(
+        replace(run, validate=None if evaluator is None else lambda: evaluator.objective(recommender))
+    )
+    if isinstance(evaluator, ClickEvaluator):
+        calibrate(recommender, clicks(evaluator))
     return recommender
 
 
-def fallback_for(data: Dataset, tasks: list[TaskSpec], run: Run) -> Ensemble:
-    fallback = create(model_settings(prediction_task(tasks).baselines[0]), data, tasks[0])
-    fallback.fit(Run(run.rng))
-    return Ensemble.of(fallback)
-
-
-def calibrate(model: Recommender, evaluator: Evaluator, rng: np.random.Generator) -> None:
-    if not model.pipeline.prediction_task.predicts_clicks:
-        return
-    pairs, labels = evaluator.clicks(rng)
-    scores, fell_back = model.pipeline.score_pairs(pairs)
-    of_model = Calibration.fitted(scores[~fell_back], labels[~fell_back])
-    of_fallback = Calibration.fitted(score_pairs(model.pipeline.fallback.score, pairs), labels)
-    model.amend(calibrations=[asdict(of_model), asdict(of_fallback)])
+def fallbacks_for(data: Dataset, validation: Validation, tasks: list[TaskSpec], run: Run) -> tuple[Ensemble, ...]:
+    """`popular`, with its half-life chosen as for strangers; and `bias` too, if ratings are among the tasks."""
+    quiet = Run(np.random.default_rng(0), deadline=run.within(0.1).deadline)
+    popular, evaluator = model_settings(FEED.baselines[0]), validation.evaluator
+    is_timed_feed = FEED.missing(data) is None and data.events.policy.timing.is_shared
+    if is_timed_feed and not tasks[0].predicts_clicks and not (validation.is_cut and tasks[0] is FEED):
+        evaluator = validation_for(data, popular, FEED, quiet.rng).evaluator
+    if evaluator is not None and not evaluator.task.predicts_ratings:
+        asked = evaluator.briefly()
+        asked = asked.as_strangers() if isinstance(asked, ListEvaluator) else asked
+        popular = fit_alone(asked.train, popular, asked.task, asked, quiet).settings
+    choices = [popular, *([model_settings(RATING.baselines[0])] if RATING in tasks else [])]
+    return tuple(fit_alone(validation.train, one, tasks[0], None, quiet).pipeline.ensembles[0] for one in choices)

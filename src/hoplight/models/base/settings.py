@@ -72,6 +72,10 @@ class Settings(BaseModel):
         """The settings to use when the user has named the task."""
         return self
 
+    def is_worth_trying(self, data: "Dataset") -> bool:
+        """Whether to fit it unasked, as a baseline or a member of `auto`."""
+        return True
+
     def for_large_data(self) -> Self | None:
         """Settings under which `auto` can afford the model on large data, or None if it cannot."""
         return self

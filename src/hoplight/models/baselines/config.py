@@ -10,7 +10,7 @@ from hoplight.query import TaskName
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
 
-_RANKING_TASKS: tuple[TaskName, ...] = ("click", "feed", "next", "related")
+_RANKING_TASKS: tuple[TaskName, ...] = ("click", "feed", "next", "basket", "related")
 
 
 class BaselineSettings(Settings):
@@ -26,7 +26,25 @@ class Popular(BaselineSettings):
     search_space = {"half_life": Range(0.003, 10.0, log=True)}
 
     half_life: float | None = Field(default=None, gt=0)
-    """The share of the log after which a like counts half."""
+    """The share of the log's time span after which a like counts half."""
+    attributes: float | None = Field(default=None, ge=0)
+    """The weight of what people with the asker's attributes like."""
+
+
+class Repeat(BaselineSettings):
+    """A user's own items, by how often and how lately they had them, and then the popular ones."""
+
+    name = "repeat"
+    tasks = ("feed",)
+    search_space = {"half_life": Range(0.1, 64.0, log=True), "popularity": Range(0.001, 4.0, log=True)}
+
+    half_life: float | None = Field(default=None, gt=0)
+    """The validation horizons after which an event counts half."""
+    popularity: float | None = Field(default=None, ge=0)
+    """What the most popular item gets, where a user's latest purchase gets 1 at most."""
+
+    def is_worth_trying(self, data: "Dataset") -> bool:
+        return data.events.policy.allows_repeats or data.events.has_weaker_kinds
 
 
 class HistorySettings(BaselineSettings):
@@ -50,6 +68,23 @@ class ItemKNN(HistorySettings):
     """The similar items kept for each item."""
     shrink: float = Field(default=10.0, ge=0)
     """Added to the cosine's denominator, so that a chance meeting of two rare items counts for less."""
+
+
+class CoPurchase(HistorySettings):
+    """The items that are bought in the same baskets."""
+
+    name = "copurchase"
+    tasks = ("basket", "next", "related", "feed")
+    search_space = ItemKNN.search_space
+
+    neighbours: int = Field(default=200, ge=1, le=10_000)
+    """The items kept for each item."""
+    shrink: float = Field(default=10.0, ge=0)
+    """Added to the cosine's denominator, so that a chance meeting of two rare items counts for less."""
+
+    def obstacle(self, data: "Dataset") -> str | None:
+        has_baskets = data.events.has("session") or data.events.policy.has_baskets
+        return None if has_baskets else "it needs a `session` column that names each order"
 
 
 class SessionPopular(HistorySettings):

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.errors import HoplightError
-from hoplight.features.cooccurrence import like_matrix
+from hoplight.features.cooccurrence import interaction_matrix
 from hoplight.models.baselines.base import Grid
 from hoplight.models.baselines.config import EASE
 from hoplight.models.baselines.history import HistoryModel
@@ -49,7 +49,7 @@ class EASEModel(HistoryModel[EASE]):
         self._weights_matrix = np.ascontiguousarray(weights)
 
     def _co_occurrences(self) -> Floats:
-        likes = like_matrix(self.data.events)[:, np.flatnonzero(self.has_signal())]
+        likes = interaction_matrix(self.data.events, self.task)[:, np.flatnonzero(self.has_signal())]
         by_item, size = likes.T.tocsr(), likes.shape[1]
         gram = np.zeros((size, size), np.float32)
         for start in range(0, size, _BLOCK_ROWS):

@@ -29,12 +29,13 @@ class HistoryModel(Baseline[H]):
         return self.data.events.like_counts > 0
 
     def evidence(self, source: int, item: int, weight: float) -> Evidence:
-        return Evidence(source, weight, key="goes_with")
+        return Evidence(source, weight, key="in_basket_with" if self.task.starts_from_basket else "goes_with")
 
     def grids(self) -> dict[str, Grid]:
         decays = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 1.0)
+        is_ordered = self.data.events.ordered and not self.task.starts_from_basket
         return {
-            "decay": (decays, 4) if self.data.events.ordered else ((1.0,), 0),
+            "decay": (decays, 4) if is_ordered else ((1.0,), 0),
             "popularity": ((1e-6, 1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1), 2),
         }
 

@@ -3,37 +3,101 @@
 import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
-from hoplight.data.queries import QueryBatch
+from hoplight.data.events import Events
+from hoplight.data.policy import DAY, Timing
+from hoplight.data.queries import Moment, QueryBatch
+from hoplight.data.ragged import Ragged
+from hoplight.features.base import Statistics
+from hoplight.features.evidence import Evidence
+from hoplight.features.traits import trait_lifts
 from hoplight.models.baselines.base import Baseline, Grid
 from hoplight.models.baselines.config import Popular
 
+_HALF_LIVES = (0.001, 0.003, 0.01, 0.02, 0.04, 0.1, 0.3, 1.0, 10.0)
+_NOTABLE_LIFT = 0.4
+
+
+def decayed_likers(events: Events, half_life: float) -> Floats:
+    """For each item, and last for an unknown one, the people who like it, weighted by how lately and how much."""
+    weights = np.exp2(events.ages[events.likes.values] / -half_life)
+    likers = np.bincount(events.histories.values, weights * events.strongest_interest, events.item_count + 1)
+    return np.asarray(likers, np.float64)
+
 
 class PopularModel(Baseline[Popular]):
-    """`score(i) = log(1 + Σ likes of i, each weighted by 0.5 ** (age / half_life))`.
+    """`score(i) = log(1 + Σ_people 0.5 ** (age / half_life)) + attributes · lift(i)`.
 
-    A like's age is the share of the log that follows it. Item -1 scores as one with no likes.
+    Each person counts once, by their latest like of `i`. The lift is among people with the asker's attributes.
+    Item -1 scores as one with no likes.
     """
 
     general_reason = "popular"
+    _at_moment: tuple[Moment, Floats] | None = None
 
     def grids(self) -> dict[str, Grid]:
-        timed = self.data.events.ordered or self.data.events.has("time")
-        return {"half_life": ((0.01, 0.03, 0.1, 0.3, 1.0, 10.0), 4) if timed else ((1.0,), 0)}
+        events = self.data.events
+        return {
+            "half_life": (_HALF_LIVES, 4) if events.ordered or events.has("time") else ((1.0,), 0),
+            "attributes": ((0.0, 0.25, 0.5, 1.0), 3) if len(self.data.people) else ((0.0,), 0),
+        }
+
+    def react_to(self, option: str) -> None:
+        if option == "half_life":
+            self.compute()
 
     def compute(self) -> None:
-        events = self.data.events
-        ages = (1 - events.likes.values / max(1, len(events))) * (events.ordered or events.has("time"))
-        weights = events.strengths * np.exp2(ages / -self.option("half_life"))
-        self._scores = np.log1p(np.bincount(events.histories.values, weights, events.item_count + 1)).astype(np.float32)
+        self.restore({"scores": np.log1p(decayed_likers(self.data.events, self.option("half_life")), dtype=np.float32)})
 
     def can_answer(self, queries: QueryBatch) -> Bools:
         return np.ones(len(queries), np.bool_)
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
-        return np.broadcast_to(self._scores[candidates], (len(queries), candidates.shape[1]))
+        scores = self._scores_at(queries.moment)[candidates]
+        if not self.settings.attributes or not len(queries.traits.values):
+            return np.broadcast_to(scores, (len(queries), candidates.shape[1]))
+        lifts = trait_lifts(self._statistics, queries.traits, np.maximum(candidates, 0)) * (candidates >= 0)
+        return np.asarray(scores + np.float32(self.settings.attributes) * lifts)
+
+    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
+        policy = self.data.events.policy
+        # Nine tenths of the weight lies within three half-lives.
+        days = 3 * self.option("half_life") * policy.span / DAY if policy.timing is Timing.CLOCK else None
+        evidence = [[Evidence.popular(days)] for _ in items]
+        traits = query.traits.values
+        if self.settings.attributes and len(traits):
+            lifts = trait_lifts(self._statistics, Ragged.singles(traits), items[None])
+            for place in np.flatnonzero(lifts.max(axis=0) > _NOTABLE_LIFT).tolist():
+                name, value = self.data.people.spelled(int(traits[lifts[:, place].argmax()]))
+                evidence[place].insert(0, Evidence.popular_among(name, value))
+        return evidence
 
     def state(self) -> Arrays:
         return {"scores": self._scores}
 
     def restore(self, state: Arrays) -> None:
         self._scores = state["scores"]
+        self._statistics = Statistics(self.data, self.task)
+        self._at_moment = None
+
+    def _scores_at(self, moment: Moment) -> Floats:
+        if moment.at is None and moment.live is None:
+            return self._scores
+        cached = self._at_moment
+        if cached is None or cached[0] != moment:
+            cached = self._at_moment = moment, np.log1p(self._likers_at(moment), dtype=np.float32)
+        return cached[1]
+
+    def _likers_at(self, moment: Moment) -> Floats:
+        events, live = self.data.events, moment.live
+        if moment.at is not None and moment.at < events.end:
+            return decayed_likers(events.filter(events.times <= moment.at), self.option("half_life"))
+        likers = np.expm1(self._scores, dtype=np.float64)
+        if live is None:
+            return likers
+        ages = live.ages if moment.at is None else live.ages - max(0, live.end - moment.at)
+        half_life = self.option("half_life") * events.policy.span if events.policy.timing is Timing.CLOCK else np.inf
+        weights = np.where(ages >= 0, live.interest * np.exp2(-ages.clip(0) / half_life), 0)
+        # The stored likes age only while live ones come in. A silence before those says nothing of what is popular.
+        return np.asarray(
+            likers * np.exp2(-ages.max(initial=0) / half_life) + np.bincount(live.items, weights, len(likers))
+        )

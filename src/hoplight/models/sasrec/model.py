@@ -10,8 +10,8 @@ from torch import Tensor
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
-from hoplight.data.events import DAY, NO_TIME, SECOND
-from hoplight.data.queries import AFTER_ALL, QueryBatch
+from hoplight.data.policy import AFTER_ALL, DAY, NO_TIME, SECOND
+from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence
 from hoplight.models.base.sequences import REPLAY, QueryVectors, SequenceModel

@@ -1,0 +1,116 @@
+"""Finding a log's policy: what its times are, which event to predict, and whether it has repeats and baskets."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from hoplight.data.events import Events
+from hoplight.data.kinds import Kind
+from hoplight.data.policy import DAY, EARLIEST_CLOCK, NO_TIME, SECOND, WEEK, Policy, Timing
+from hoplight.errors import HoplightError, unknown_name
+from hoplight.tables.meanings import event_name
+
+HELD_OUT_SHARE = 0.1
+_LONGEST_HORIZON = 4 * WEEK
+_NOTABLE_REPEATS = 0.05
+_ENOUGH_TARGETS = 50
+_ENOUGH_TARGET_SHARE = 0.02
+_MOST = 0.8
+_ROWS_TO_MEASURE = 500_000
+
+
+def with_policy(events: Events, target: str | None = None, repeats: bool | None = None) -> Events:
+    """`target` and `repeats` are the user's choices, if any."""
+    timing = _timing(events)
+    policy = Policy(events.policy.meanings, _target(events, target), timing=timing)
+    events = replace(events, policy=policy)
+    span, horizon = _span_and_horizon(events)
+    has_baskets, is_orders = _basket_habits(events)
+    allows_repeats = events.repeat_share >= _NOTABLE_REPEATS if repeats is None else repeats
+    found = replace(
+        policy, allows_repeats=allows_repeats, span=span, horizon=horizon, has_baskets=has_baskets, is_orders=is_orders
+    )
+    return replace(events, policy=found)
+
+
+def with_timing(events: Events) -> Events:
+    """For a log whose policy is settled in all but its times."""
+    events = replace(events, policy=replace(events.policy, timing=_timing(events)))
+    span, horizon = _span_and_horizon(events)
+    return replace(events, policy=replace(events.policy, span=span, horizon=horizon))
+
+
+def _timing(events: Events) -> Timing:
+    if not events.has("time"):
+        return Timing.NONE
+    if events.end >= EARLIEST_CLOCK:
+        return Timing.CLOCK
+    times = events.rows.select("owner", pl.col("time").to_physical() // SECOND).drop_nulls()
+    by_owner = times.group_by("owner").agg(first=pl.col("time").min())
+    starts_alike = (by_owner["first"] <= by_owner["first"].to_numpy().min() + 1).to_numpy().mean() >= _MOST
+    return Timing.ORDER if starts_alike else Timing.COUNTER
+
+
+def _target(events: Events, chosen: str | None) -> tuple[str, ...]:
+    """By default, the names of the strongest meaning that has enough rows."""
+    meanings = events.policy.meanings
+    names = [name for name, meaning in meanings.items() if Kind.VIEW <= meaning <= Kind.CONVERSION]
+    if chosen is not None:
+        if not names:
+            raise HoplightError(f"--target {chosen} needs an `event` column. Name it with --column event=NAME.")
+        if event_name(chosen) not in names:
+            raise unknown_name("target event", chosen, names)
+        return (event_name(chosen),)
+    if not names:
+        return ()
+    counts = np.bincount(events.rows["meaning"].drop_nulls().to_numpy(), minlength=len(Kind))
+    enough = min(_ENOUGH_TARGETS, max(1, _ENOUGH_TARGET_SHARE * len(events)))
+    levels = [kind for kind in (Kind.CONVERSION, Kind.INTENT, Kind.VIEW) if counts[kind]]
+    level = next((kind for kind in levels if counts[kind] >= enough), levels[0])
+    return tuple(name for name in names if meanings[name] == level)
+
+
+def _span_and_horizon(events: Events) -> tuple[int, int]:
+    """The horizon holds about a tenth of the targets. Where it can, it is whole days or weeks, as habits are."""
+    timing = events.policy.timing
+    if timing is Timing.NONE:
+        return round(SECOND / HELD_OUT_SHARE), SECOND
+    times = np.sort(events.times[events.times != NO_TIME])
+    if timing is Timing.ORDER:
+        return max(SECOND, int(np.quantile(times, 0.99)) - int(times[0])), SECOND
+    # One stray early date must not stretch the span.
+    span = max(SECOND, events.end - int(times[len(times) // 100]))
+    targets = np.sort(events.times[events.is_target & (events.times != NO_TIME)])
+    targets = targets if len(targets) else times
+    earlier = times[times < targets[int((1 - HELD_OUT_SHARE) * len(targets))]]
+    horizon = max(1, events.end - int(earlier[-1])) if len(earlier) else span
+    if timing is Timing.CLOCK and horizon >= DAY / 2:
+        unit = WEEK if horizon >= 6 * DAY else DAY
+        rounded = min(round(horizon / unit + 1e-9) * unit, _LONGEST_HORIZON)
+        if 0 < (targets > events.end - rounded).mean() <= 3 * HELD_OUT_SHARE:
+            horizon = rounded
+    return span, horizon
+
+
+def _basket_habits(events: Events) -> tuple[bool, bool]:
+    """Whether several items are converted on at once, and whether the log holds nothing but such orders."""
+    if events.has("rating") or events.has("label") or not (events.has("session") or events.has("time")):
+        return False, False
+    latest = events.filter(np.arange(len(events)) >= len(events) - _ROWS_TO_MEASURE)
+    lines = latest.rows.select("item", "time", occasion=latest.occasions).filter(latest.converted)
+    sizes = lines.group_by("occasion").agg(
+        rows=pl.len(), items=pl.col("item").n_unique(), moments=pl.col("time").n_unique()
+    )
+    several = sizes.filter(pl.col("items") > 1)
+    if not len(several):
+        return False, False
+    if events.has_weaker_kinds:
+        return len(several) >= 0.1 * len(sizes), False
+    # People return to a page within a visit, and seldom have an item on two lines of an order.
+    has_distinct_lines = several["items"].sum() >= 0.93 * int(several["rows"].sum())
+    is_at_once = (several["moments"] == 1).to_numpy().mean() >= _MOST if events.has("time") else events.has("weight")
+    # With no sessions, ties may be no more than coarse times.
+    is_marked = events.has("session") or events.has("weight")
+    is_orders = bool(has_distinct_lines and is_at_once and is_marked)
+    return is_orders, is_orders

@@ -1,0 +1,51 @@
+"""How much more than usual an item is liked by people who share the asker's attributes."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hoplight.data.arrays import Floats, Ints
+from hoplight.data.ragged import Ragged
+from hoplight.features.base import FeatureBatch, Statistics, feature
+from hoplight.nn.matrices import sums_at
+
+_PRIOR_LIKES = 4.0
+
+
+def likes_by_trait(statistics: Statistics) -> csr_array:
+    """Traits by items."""
+    data = statistics.data
+    traits, likes = data.owner_traits, data.events.histories
+    holders = csr_array((np.ones(len(traits.values)), traits.values, traits.offsets), (len(traits), len(data.people)))
+    liked = csr_array((np.ones(len(likes.values)), likes.values, likes.offsets), (len(likes), len(data.catalogue)))
+    return csr_array(holders.T @ liked, dtype=np.float32)
+
+
+def log_likes_by_trait(statistics: Statistics) -> csr_array:
+    logs = statistics.get(likes_by_trait).copy()
+    logs.data = np.log1p(logs.data / _PRIOR_LIKES)
+    return logs
+
+
+def trait_shares(statistics: Statistics) -> Floats:
+    """Each trait's share of all likes, and a 0 for padding."""
+    totals = np.append(statistics.get(likes_by_trait).sum(axis=1), 0)
+    return np.asarray(totals / max(1, statistics.data.events.like_counts.sum()), np.float32)
+
+
+def trait_lifts(statistics: Statistics, traits: Ragged, candidates: Ints) -> Floats:
+    """`Σ_t log((likes of c among t + prior) / (likes expected if t made no difference + prior))`."""
+    ones = np.ones(len(traits.values), np.float32)
+    held = csr_array((ones, traits.values, traits.offsets), (len(traits), len(statistics.data.people)))
+    lifts = sums_at(held, statistics.get(log_likes_by_trait), candidates)
+    likes = (statistics.data.events.like_counts[candidates] / _PRIOR_LIKES).astype(np.float32)
+    for shares in statistics.get(trait_shares)[traits.padded()].T:
+        lifts -= np.log1p(shares[:, None] * likes)
+    return lifts
+
+
+@feature("liked by similar people", lambda data, task: len(data.people) > 0 and not task.starts_from_item)
+def trait_lift(batch: FeatureBatch) -> Floats:
+    return trait_lifts(batch.statistics, batch.queries.traits, batch.candidates)
+
+
+FEATURES = [trait_lift]

@@ -1,0 +1,90 @@
+"""Fitting a model's probabilities on held-out data, or finding that it can only give scores."""
+
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
+from hoplight.data.histories import completed
+from hoplight.data.policy import Timing
+from hoplight.data.queries import Pairs, QueryBatch
+from hoplight.data.ragged import Ragged
+from hoplight.data.tasks import CLICK, FEED
+from hoplight.ensemble.scoring import score_pairs
+from hoplight.evaluation.evaluators import ClickEvaluator, ListEvaluator
+from hoplight.features.own_items import activities
+from hoplight.query import PredictionKind
+from hoplight.recommender.calibration import Calibration
+from hoplight.recommender.recommender import Recommender
+
+_USERS_OF_EACH_SORT = 400
+_LISTED = 20
+_OWN = 30
+_DRAWN = 30
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Pairs with known outcomes. Each stands for `counts` pairs."""
+
+    kind: PredictionKind
+    pairs: Pairs
+    labels: Bools
+    counts: Floats
+
+
+def calibrate(model: Recommender, sample: Sample) -> None:
+    pairs, labels, counts = sample.pairs, sample.labels, sample.counts
+    scores, fell_back = model.pipeline.score_pairs(pairs)
+    no_activity = np.zeros(len(labels))
+    activity = activities(model.data.events, pairs.queries)[pairs.rows] if sample.kind == "probability" else no_activity
+    answered = ~fell_back
+    of_model = Calibration.fitted(scores[answered], labels[answered], counts[answered], activity[answered])
+    of_fallback = Calibration.fitted(score_pairs(model.pipeline.fallback.score, pairs), labels, counts, no_activity)
+    model.amend(calibrations=[asdict(of_model), asdict(of_fallback)], calibrated_as=sample.kind)
+
+
+def clicks(evaluator: ClickEvaluator) -> Sample:
+    return Sample("click", evaluator.pairs, evaluator.truth.astype(np.bool_), np.ones(len(evaluator.truth)))
+
+
+def against_chance(evaluator: ListEvaluator, rng: np.random.Generator) -> Sample:
+    """Each held-out like stands against one item drawn at random. That puts scores on one scale, and no more."""
+    liked = evaluator.relevant
+    items = np.append(liked.values, rng.integers(len(evaluator.train.catalogue), size=len(liked.values)))
+    pairs = Pairs(evaluator.queries.as_task(CLICK), np.tile(liked.rows, 2), items)
+    return Sample("score", pairs, np.arange(len(items)) < len(liked.values), np.ones(len(items)))
+
+
+def conversions(model: Recommender, data: Dataset, held_out: Bools, rng: np.random.Generator) -> Sample:
+    """Stands for every pair of a known user and an item, whether or not the user came back.
+
+    The conversions, the head of each feed and the user's own items are there in full, and the rest is drawn at random.
+    """
+    train, events = model.data, data.events
+    rows = np.flatnonzero(held_out & events.is_target & (events.ints("user") >= 0))
+    later = Ragged.from_rows(events.ints("user")[rows], events.ints("item")[rows], events.user_count)
+    is_known = train.events.user_row_counts[:-1] > 0
+    sorts = [is_known & (later.lengths > 0)]
+    if events.policy.timing is not Timing.ORDER:
+        sorts.append(is_known & (later.lengths == 0))
+    drawn_users = [rng.permutation(np.flatnonzero(sort))[:_USERS_OF_EACH_SORT] for sort in sorts]
+    users = np.concatenate(drawn_users)
+    user_counts = np.concatenate(
+        [np.full(len(some), sort.sum() / max(1, len(some))) for sort, some in zip(sorts, drawn_users, strict=True)]
+    )
+    feeds = replace(QueryBatch.of(FEED, Ragged.empty(len(users)), users), traits=train.owner_traits.take(users))
+    feeds = completed(feeds, train.events, None)
+    heads = Ragged.from_rectangle(model.pipeline.lists(feeds, model.permitted(), _LISTED).items)
+    converted = later.take(users)
+    certain = converted.followed_by(heads.filter(heads.values >= 0)).followed_by(feeds.items.latest(_OWN)).distinct()
+    drawn = Ragged.from_rectangle(rng.integers(len(train.catalogue), size=(len(users), _DRAWN)))
+    drawn = drawn.filter(~drawn.among(certain))
+    pair_rows: Ints = np.append(certain.rows, drawn.rows)
+    pairs = Pairs(feeds.as_task(CLICK), pair_rows, np.append(certain.values, drawn.values))
+    labels = np.append(certain.among(converted), np.zeros(len(drawn.values), np.bool_))
+    item_counts = np.append(np.ones(len(certain.values)), np.full(len(drawn.values), len(train.catalogue) / _DRAWN))
+    is_listable = ~np.append(certain.among(feeds.excluded), drawn.among(feeds.excluded))
+    counts = item_counts * user_counts[pair_rows]
+    return Sample("probability", pairs.filter(is_listable), labels[is_listable], counts[is_listable])
