@@ -1,7 +1,7 @@
 """Features from what items are: their nodes in the graph, their words and their vectors."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.dataset import Dataset
@@ -12,10 +12,13 @@ from hoplight.features.base import Feature, FeatureBatch, Statistics, feature, i
 from hoplight.features.cooccurrence import RANK, like_matrix, over_root_of_sums
 from hoplight.features.item_content import side_by_side
 from hoplight.features.user import WINDOWS, Window, history_weights
-from hoplight.nn.matrices import averages, dense_profile_dots, profile_dots
+from hoplight.nn.matrices import averages, dense_profile_dots, keep_largest, profile_dots, sums_at
 
 _RIDGE_PENALTY = 1.0
 _WORD_WEIGHT = 0.25
+_TWINS = 100
+_MOST_ITEMS_WITH_A_WORD = 1000
+_ITEMS_AT_ONCE = 2000
 _BAGS = ("nodes", "words")
 
 
@@ -94,6 +97,38 @@ def cold_start_score(batch: FeatureBatch) -> Floats:
     return cold_start_scores(batch.statistics, batch.queries, batch.candidates)
 
 
+def title_twins(statistics: Statistics) -> csr_array:
+    """Items by items: for each new item's column, the cubed word cosines of the known items that are most like it.
+
+    A mean of plain cosines lets many titles that share one common word drown the one that shares nearly all.
+    """
+    words, is_new = statistics.content.words, statistics.data.events.is_new
+    is_telling = np.bincount(words.indices, minlength=words.shape[1]) <= _MOST_ITEMS_WITH_A_WORD
+    of_known = csr_array(words.multiply(~is_new[:, None]).multiply(is_telling).T)
+    of_new = csr_array(words.multiply(is_new[:, None]))
+    of_known.eliminate_zeros()
+    of_new.eliminate_zeros()
+    blocks = []
+    for start in range(0, len(is_new), _ITEMS_AT_ONCE):
+        cosines = of_new[start : start + _ITEMS_AT_ONCE] @ of_known
+        keep_largest(cosines, _TWINS)
+        blocks.append(cosines.power(3))
+    return csr_array(vstack(blocks).T, dtype=np.float32)
+
+
+def _has_texts(data: Dataset, task: TaskSpec) -> bool:
+    return bool((data.catalogue.texts != "").any()) and not task.starts_from_session
+
+
+@feature("new item's twins in the history", _has_texts)
+def twins_in_history(batch: FeatureBatch) -> Floats:
+    """A sum and not a mean, since one twin says as much in a long history as in a short one."""
+    items = batch.histories.distinct()
+    shape = len(items), len(batch.data.catalogue)
+    held = csr_array((np.ones(len(items.values), np.float32), items.values, items.offsets), shape=shape)
+    return np.asarray(np.cbrt(sums_at(held, batch.statistics.get(title_twins), batch.candidates)))
+
+
 def _similarity(kind: str, window: Window) -> Feature:
     def compute(batch: FeatureBatch) -> Floats:
         weights = batch.shared(history_weights, window)
@@ -118,4 +153,5 @@ FEATURES = [
     ),
     *(_similarity(kind, window) for window in _WINDOWS for kind in (*_BAGS, "vectors")),
     cold_start_score,
+    twins_in_history,
 ]
