@@ -33,7 +33,8 @@ def _orthonormal(columns: Tensor) -> Tensor:
     products = torch.stack([linear(block.T, block.T) for block in blocks]).double().sum(0)
     squares, rotation = (part.flip(-1) for part in torch.linalg.eigh(products))
     values = squares.clamp(min=1e-24).sqrt()
-    rotation = (rotation * ((values > 1e-4 * values[0]) / values)).T.float()
+    inverses = torch.where(values > 1e-4 * values[0], 1 / values, 0)
+    rotation = (rotation * inverses).T.float()
     for block in blocks:
         block.copy_(linear(block, rotation))
     return columns
@@ -41,11 +42,15 @@ def _orthonormal(columns: Tensor) -> Tensor:
 
 def ridge(features: csr_array, targets: Tensor, penalty: float) -> Tensor:
     """The `W` that minimises `‖features @ W - targets‖² + penalty · ‖W‖²`, by conjugate gradients on the dual."""
-    by_column, duals = features.T.tocsr(), torch.zeros_like(targets)
-    residuals, directions = targets.clone(), targets.clone()
+    by_column = features.T.tocsr()
+    duals = torch.zeros_like(targets)
+    residuals = targets.clone()
+    directions = targets.clone()
     for _ in range(_RIDGE_STEPS):
-        moved, sizes = mix(features, mix(by_column, directions)) + penalty * directions, residuals.square().sum(0)
+        moved = mix(features, mix(by_column, directions)) + penalty * directions
+        sizes = residuals.square().sum(0)
         steps = sizes / (directions * moved).sum(0).clamp(min=1e-30)
-        duals, residuals = duals + steps * directions, residuals - steps * moved
+        duals = duals + steps * directions
+        residuals = residuals - steps * moved
         directions = residuals + residuals.square().sum(0) / sizes.clamp(min=1e-30) * directions
     return mix(by_column, duals)

@@ -23,7 +23,8 @@ class ItemIndex:
             import faiss
         except ImportError:
             raise missing_extra("Approximate search", "ann") from None
-        rng, dim = np.random.default_rng(0), vectors.shape[1]
+        rng = np.random.default_rng(0)
+        dim = vectors.shape[1]
         # A rotation gives every code an equal share of the variance, and makes the width even.
         self._rotation = np.linalg.qr(rng.standard_normal((dim + dim % 2, dim)))[0].T.astype(np.float32)
         # 16 levels are too few for an offset, so it takes two codes: a coarse digit, and the rest.
@@ -45,7 +46,8 @@ class ItemIndex:
         faiss.copy_array_to_vector(centroids, plain.pq.centroids)
         for start in range(0, len(vectors), _ROWS_AT_ONCE):
             plain.add(rows(slice(start, start + _ROWS_AT_ONCE)))
-        self._plain, self._index = plain, faiss.IndexPQFastScan(plain)  # type: ignore[arg-type]
+        self._plain = plain
+        self._index = faiss.IndexPQFastScan(plain)  # type: ignore[arg-type]
 
     def nearest(self, queries: Floats, count: int) -> Ints:
         """`B × count` items, among which are nearly all of those with the highest scores."""

@@ -7,7 +7,7 @@ from torch import Tensor
 from hoplight.data.arrays import Ints
 from hoplight.nn.item_index import ItemIndex
 from hoplight.nn.layers import pick
-from hoplight.nn.products import Bytes, has_onednn, linear
+from hoplight.nn.products import Int8Table, has_onednn, linear
 
 _FEW_QUERIES = 3
 # Copying out a row costs about as much as scanning this many.
@@ -21,24 +21,26 @@ class ItemTable:
     """
 
     def __init__(self, vectors: Tensor, offsets: Tensor, everything: Ints) -> None:
-        vectors, self.offsets, self._everything = vectors.detach(), offsets.detach(), everything
-        self._bytes = Bytes(vectors) if Bytes.suits(vectors) else None
-        self.vectors = vectors if self._bytes is None else self._bytes.as_floats()
+        vectors = vectors.detach()
+        self.offsets = offsets.detach()
+        self._everything = everything
+        self._int8 = Int8Table(vectors) if Int8Table.suits(vectors) else None
+        self.vectors = vectors if self._int8 is None else self._int8.as_floats()
 
     def scores(self, queries: Tensor, candidates: Ints, roughly: bool = False) -> Tensor:
-        """`B × C`. Ask `can_estimate` before asking for them `roughly`."""
+        """`B × C`. Where `can_estimate` allows it, `roughly` gives quicker ones that are only close."""
         if len(candidates) > 1:
             return (pick(self.vectors, candidates) @ queries[..., None])[..., 0] + pick(self.offsets, candidates)
         if not self._is_scanned(candidates):
             return linear(queries, pick(self.vectors, candidates[0]), pick(self.offsets, candidates[0]))
-        if self._bytes is not None and (roughly or len(queries) <= _FEW_QUERIES):
-            scores = (self._bytes.estimates if roughly else self._bytes.scores)(queries, self.offsets)
+        if self._int8 is not None and (roughly or len(queries) <= _FEW_QUERIES):
+            scores = (self._int8.estimates if roughly else self._int8.scores)(queries, self.offsets)
         else:
             scores = linear(queries, self.vectors, self.offsets)
         return scores if candidates is self._everything else scores[:, candidates[0].copy()]
 
     def can_estimate(self, candidates: Ints) -> bool:
-        return self._bytes is not None and has_onednn() and self._is_scanned(candidates)
+        return self._int8 is not None and has_onednn() and self._is_scanned(candidates)
 
     @cached_property
     def index(self) -> ItemIndex:

@@ -92,25 +92,25 @@ class Dense(nn.Linear):
 
 @dataclass(frozen=True)
 class Candidates:
-    """Candidates' vectors: each query's own (`B × T × d`), followed by some that all queries share (`N × d`)."""
+    """Candidates' vectors: some for each query (`B × T × d`), followed by some that all queries share (`N × d`)."""
 
-    own: Tensor | None = None
+    per_query: Tensor | None = None
     shared: Tensor | None = None
 
     @classmethod
     def among(cls, vectors: Tensor, candidates: Ints, everything: Ints) -> "Candidates":
-        """Those that a model's `score` was asked for."""
+        """The rows of `vectors` for the `candidates` of a call to `score`."""
         if len(candidates) > 1:
-            return cls(own=pick(vectors, candidates))
+            return cls(per_query=pick(vectors, candidates))
         return cls(shared=vectors if candidates is everything else pick(vectors, candidates[0]))
 
     def for_each(self, queries: int) -> Tensor:
         """`B × (T + N) × d`."""
-        parts = [part.expand(queries, -1, -1) for part in (self.own, self.shared) if part is not None]
+        parts = [part.expand(queries, -1, -1) for part in (self.per_query, self.shared) if part is not None]
         return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
     def dot(self, probes: Tensor) -> Tensor:
         """`B × M × d` probes against every candidate: `B × M × (T + N)`."""
-        parts = [] if self.own is None else [probes @ self.own.mT]
+        parts = [] if self.per_query is None else [probes @ self.per_query.mT]
         parts += [] if self.shared is None else [linear(probes, self.shared)]
         return parts[0] if len(parts) == 1 else torch.cat(parts, -1)

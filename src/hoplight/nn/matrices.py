@@ -17,7 +17,8 @@ _STEPS_PER_TILE_ENTRY = 4
 
 def averages(groups: Ragged, width: int, weights: Floats | None = None) -> csr_array:
     """The matrix that takes each group's mean, or its weighted mean."""
-    weights, rows = np.ones(len(groups.values)) if weights is None else weights, groups.rows
+    weights = np.ones(len(groups.values)) if weights is None else weights
+    rows = groups.rows
     shares = (weights / np.bincount(rows, weights)[rows]).astype(np.float32)
     return csr_array((shares, groups.values.copy(), groups.offsets.copy()), shape=(len(groups), width))
 
@@ -31,7 +32,7 @@ def dense_profile_dots(weights: csr_array, vectors: Floats, candidates: Ints | N
         return np.asarray(profiles @ vectors.T)
     if len(candidates) == 1:
         return np.asarray(profiles @ vectors[candidates[0]].T)
-    return np.stack([vectors[own] @ profile for profile, own in zip(profiles, candidates, strict=True)])
+    return np.stack([vectors[items] @ profile for profile, items in zip(profiles, candidates, strict=True)])
 
 
 def profile_dots(weights: csr_array, vectors: csr_array, candidates: Ints) -> Floats:
@@ -40,7 +41,8 @@ def profile_dots(weights: csr_array, vectors: csr_array, candidates: Ints) -> Fl
     if vectors.nnz:
         profiles = csr_array(weights @ vectors)
         wanted, held = ((as_ints(matrix.indptr), as_ints(matrix.indices)) for matrix in (profiles, vectors))
-        strengths, scratch = profiles.data.astype(np.float32), np.zeros(vectors.shape[1], np.float32)
+        strengths = profiles.data.astype(np.float32)
+        scratch = np.zeros(vectors.shape[1], np.float32)
         _profile_dots(*wanted, *held, as_ints(candidates), strengths, vectors.data, scratch, dots)
     return dots
 
@@ -53,10 +55,10 @@ def _profile_dots(
     for row in range(len(dots)):
         for at in range(starts[row], starts[row + 1]):
             profile[wanted[at]] = strengths[at]
-        own = candidates[row % len(candidates)]
-        for column in range(len(own)):
+        items = candidates[row % len(candidates)]
+        for column in range(len(items)):
             total = np.float32(0)
-            for at in range(offsets[own[column]], offsets[own[column] + 1]):
+            for at in range(offsets[items[column]], offsets[items[column] + 1]):
                 total += values[at] * profile[features[at]]
             dots[row, column] = total
         for at in range(starts[row], starts[row + 1]):
@@ -64,6 +66,7 @@ def _profile_dots(
 
 
 def nearest_columns(likes: csr_array, most: int, shrink: float) -> csr_array:
+    """Items by items: each column's cosine, damped by `shrink`, with the `most` other columns that are nearest."""
     by_item = likes.T.tocsr()
     norms = np.sqrt((by_item * by_item).sum(axis=1))
     # Blocks of about equal work keep the full item-by-item matrix from ever existing.
@@ -72,13 +75,14 @@ def nearest_columns(likes: csr_array, most: int, shrink: float) -> csr_array:
     for start, end in pairwise([0, *np.flatnonzero(np.diff(work // _BLOCK_PRODUCTS)) + 1, len(work)]):
         counts = by_item[start:end] @ likes
         items = Ragged(counts.indptr, counts.indices).rows + start
-        counts.data *= (items != counts.indices) / (norms[items] * norms[counts.indices] + shrink)
+        counts.data *= np.where(items == counts.indices, 0, 1 / (norms[items] * norms[counts.indices] + shrink))
         keep_largest(counts, most)
         blocks.append(counts.copy())
     return csr_array(vstack(blocks))
 
 
 def keep_largest(matrix: csr_array, most: int) -> None:
+    """Drops all but the `most` largest entries of each row, in place."""
     for row in np.flatnonzero(np.diff(matrix.indptr) > most):
         values = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
         values[np.argpartition(values, -most)[:-most]] = 0
@@ -172,7 +176,7 @@ def _tile_dots(
 
 
 def sequence_rules(sequences: Ragged, size: int, reach: int, weights: Floats | None = None) -> csr_array:
-    """Items by items.
+    """Items by items: the sum of `1 / distance` over the times that one followed the other within `reach`.
 
     `weights` lies beside the sequences' values. A row's total is damped, so that rare rules say less.
     """

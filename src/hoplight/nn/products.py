@@ -36,9 +36,10 @@ def to_bfloat16(values: Tensor, allowed: bool = True) -> Tensor:
 def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     """`inputs @ weights.T + bias`, in the precision of `inputs`."""
     if weights.dtype != inputs.dtype or (bias is not None and bias.dtype != inputs.dtype):
-        weights, bias = weights.to(inputs.dtype), None if bias is None else bias.to(inputs.dtype)
-    is_rough = inputs.dtype == torch.bfloat16
-    if not inputs.is_cpu or (inputs.numel() * weights.shape[0] < _LARGE and not is_rough):
+        weights = weights.to(inputs.dtype)
+        bias = None if bias is None else bias.to(inputs.dtype)
+    is_bfloat16 = inputs.dtype == torch.bfloat16
+    if not inputs.is_cpu or (inputs.numel() * weights.shape[0] < _LARGE and not is_bfloat16):
         return functional.linear(inputs, weights, bias)
     if len(weights) == 1:
         sums = (inputs * weights[0]).sum(-1, keepdim=True)
@@ -92,7 +93,7 @@ class _Product(torch.autograd.Function):
         return for_inputs, _onednn(gradient.T, inputs.T) if is_narrow else _onednn(inputs.T, gradient.T).T, for_bias
 
 
-class Bytes:
+class Int8Table:
     """A table of vectors rounded to 8 bits for each number.
 
     One query's time is the time to read the table from memory, so a quarter of the size is four times the speed.
@@ -130,7 +131,8 @@ class Bytes:
 
     @cached_property
     def _packed(self) -> tuple[Tensor, Tensor, Tensor]:
-        zeros, sums = torch.zeros(len(self._table), dtype=torch.int64), self._table.sum(1, dtype=torch.int32)
+        zeros = torch.zeros(len(self._table), dtype=torch.int64)
+        sums = self._table.sum(1, dtype=torch.int32)
         return torch.ops.onednn.qlinear_prepack(self._table, None), zeros, sums * self._steps
 
 

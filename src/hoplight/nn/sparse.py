@@ -47,7 +47,8 @@ class _Mix(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, matrix: csr_array | Sparse, table: Tensor) -> Tensor:
-        ctx.matrix, ctx.width = matrix, len(table)
+        ctx.matrix = matrix
+        ctx.width = len(table)
         return _bags(matrix, table)
 
     @staticmethod
@@ -64,13 +65,16 @@ def pooled(table: Tensor, groups: Ragged, weights: Tensor) -> Tensor:
 class _Pool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, groups: Ragged, table: Tensor, weights: Tensor) -> Tensor:
-        ctx.groups, ctx.matrix = groups, _weighted(groups, weights)
+        ctx.groups = groups
+        ctx.matrix = _weighted(groups, weights)
         ctx.save_for_backward(table)
         return _bags(ctx.matrix, table)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor | None]:
-        (table,), groups, for_weights = ctx.saved_tensors, ctx.groups, None
+        (table,) = ctx.saved_tensors
+        groups = ctx.groups
+        for_weights = None
         if ctx.needs_input_grad[2]:
             for_weights = _dots(groups, gradient, table)
         return None, _transposed_bags(ctx.matrix, len(table), gradient), for_weights

@@ -17,7 +17,8 @@ def select(scores: Floats, candidates: Ints, excluded: Ragged, item_count: int, 
     equal scores favour neither old ids nor new.
     """
     items, best = np.full((len(scores), k), -1), np.full((len(scores), k), -np.inf, np.float32)
-    scores, is_excluded = np.require(scores, np.float32, ["C", "W"]), np.zeros(item_count, np.bool_)
+    scores = np.require(scores, np.float32, ["C", "W"])
+    is_excluded = np.zeros(item_count, np.bool_)
     _select(scores, as_ints(candidates), excluded.offsets, as_ints(excluded.values), is_excluded, items, best)
     return items, best
 
@@ -39,7 +40,8 @@ def _sink(items: Ints, scores: Floats, size: int, item: int, score: float) -> No
             child += 1
         if not _is_worse(scores[child], items[child], score, item):
             break
-        items[at], scores[at], at = items[child], scores[child], child
+        items[at], scores[at] = items[child], scores[child]
+        at = child
     items[at], scores[at] = item, score
 
 
@@ -61,7 +63,9 @@ def _select(
     tops = np.empty(min(width, max(_LEAST_GROUPS, 3 * k)), np.float32)
     peaks = np.empty(min(width, _LANES_PER_GROUP * len(tops)), np.float32)
     for row in range(len(scores)):
-        own, row_scores, items, heap = candidates[row % len(candidates)], scores[row], chosen[row], best[row]
+        row_candidates = candidates[row % len(candidates)]
+        row_scores = scores[row]
+        items, heap = chosen[row], best[row]
         for at in range(starts[row], starts[row + 1]):
             is_excluded[excluded[at]] = True
         _lane_peaks(row_scores, peaks)
@@ -70,14 +74,16 @@ def _select(
         spare = len(tops) - k - (starts[row + 1] - starts[row])
         floor = np.partition(tops, spare)[spare] if spare > 0 else np.float32(-np.inf)
         for is_first in (True, False):
-            for lane in range(len(peaks) if is_first or heap[0] < floor else 0):
+            if not is_first and heap[0] >= floor:
+                break
+            for lane in range(len(peaks)):
                 least = max(floor, heap[0]) if is_first else heap[0]
                 if peaks[lane] < least:
                     continue
                 for at in range(lane, width, len(peaks)):
                     score = row_scores[at]
                     if score >= least and (is_first or score < floor):
-                        item = own[at]
+                        item = row_candidates[at]
                         if item >= 0 and not is_excluded[item] and _is_worse(heap[0], items[0], score, item):
                             _sink(items, heap, k, item, score)
         for size in range(k - 1, 0, -1):

@@ -35,7 +35,7 @@ class Checkpoints:
     claim: Callable[[Path], None]
     _stages: int = 0
     _last_saved: float = field(default_factory=time.monotonic)
-    _is_ours: bool = False
+    _has_written: bool = False
 
     def next_stage(self) -> int:
         self._stages += 1
@@ -65,11 +65,12 @@ class Checkpoints:
         return distributed.is_first() and (is_outdated or time.monotonic() - self._last_saved >= LEAST_INTERVAL)
 
     def write(self, stage: int, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> None:
-        path, about = self._path(stage), json.dumps({**facts, "fingerprint": self.fingerprint})
+        path = self._path(stage)
+        about = json.dumps({**facts, "fingerprint": self.fingerprint})
         content = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
         try:
             self.claim(self.model_folder)
-            if not self.resume and not self._is_ours:
+            if not self.resume and not self._has_written:
                 discard_checkpoints(self.model_folder)
             path.parent.mkdir(exist_ok=True)
             with path.with_suffix(".draft").open("wb") as draft:
@@ -79,7 +80,8 @@ class Checkpoints:
             path.with_suffix(".draft").replace(path)
         except OSError as error:
             raise HoplightError(f"Cannot write a checkpoint in {self.model_folder}: {error.strerror}.") from None
-        self._last_saved, self._is_ours = time.monotonic(), True
+        self._last_saved = time.monotonic()
+        self._has_written = True
 
     def _path(self, stage: int) -> Path:
         return self.model_folder / _FOLDER / f"{stage}.safetensors"

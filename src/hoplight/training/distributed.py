@@ -6,12 +6,17 @@ Every process runs the same program on the same data. They differ only in which 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch import distributed as collectives
 
 from hoplight.errors import HoplightError
+
+T = TypeVar("T")
+
+_NO_GRADIENT, _SPARSE, _DENSE = range(3)
 
 
 @contextmanager
@@ -43,7 +48,7 @@ def is_first() -> bool:
 
 
 @contextmanager
-def _talking() -> Iterator[None]:
+def _reporting_lost_processes() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
@@ -52,69 +57,91 @@ def _talking() -> Iterator[None]:
         ) from error
 
 
-def gathered(own: Tensor) -> list[Tensor]:
+def share_of(batches: Sequence[T]) -> list[T]:
+    """This process's turn of the batches. The first few go round again, so that none is left idle."""
+    rounded_up = len(batches) + -len(batches) % size()
+    return [batches[at % len(batches)] for at in range(rank(), rounded_up, size())]
+
+
+def gathered(local: Tensor) -> list[Tensor]:
     """Every process's tensor. They may differ in length."""
-    with _talking():
+    with _reporting_lost_processes():
         lengths = [torch.zeros(1, dtype=torch.int64) for _ in range(size())]
-        collectives.all_gather(lengths, torch.tensor([len(own)]))
-        parts = [own.new_zeros(max(1, *map(int, lengths)), *own.shape[1:]) for _ in lengths]
+        collectives.all_gather(lengths, torch.tensor([len(local)]))
+        parts = [local.new_zeros(max(1, *map(int, lengths)), *local.shape[1:]) for _ in lengths]
         padded = torch.zeros_like(parts[0])
-        padded[: len(own)] = own
+        padded[: len(local)] = local
         collectives.all_gather(parts, padded)
     return [part[: int(length)] for part, length in zip(parts, lengths, strict=True)]
 
 
-def from_each(own: bytes) -> list[bytes]:
+def from_each(message: bytes) -> list[bytes]:
     if size() == 1:
-        return [own]
-    return [part.numpy().tobytes()[1:] for part in gathered(torch.frombuffer(bytearray(b"." + own), dtype=torch.uint8))]
+        return [message]
+    # `frombuffer` refuses an empty buffer, so each message gets a byte in front.
+    prefixed = torch.frombuffer(bytearray(b"." + message), dtype=torch.uint8)
+    return [part.numpy().tobytes()[1:] for part in gathered(prefixed)]
 
 
-def from_first(own: bytes) -> bytes:
-    return from_each(own if is_first() else b"")[0]
+def from_first(message: bytes) -> bytes:
+    return from_each(message if is_first() else b"")[0]
 
 
-def check_same(what: str, own: str) -> None:
+def check_same(what: str, fingerprint: str) -> None:
     """Each host reads its own files, and one stale copy would spoil the result without any other sign."""
-    if len(set(from_each(own.encode()))) > 1:
+    if len(set(from_each(fingerprint.encode()))) > 1:
         raise HoplightError(f"The processes of this job differ in their {what}. Give every host the same.")
 
 
 def broadcast(tensors: Sequence[Tensor]) -> None:
     """Gives every process the first one's values."""
-    with _talking():
-        for tensor in tensors if size() > 1 else ():
+    if size() == 1:
+        return
+    with _reporting_lost_processes():
+        for tensor in tensors:
             collectives.broadcast(tensor, 0)
 
 
 def average_gradients(parameters: Sequence[Tensor], loss: Tensor) -> Tensor:
-    """Gives the mean loss too.
-
-    A sparse gradient travels as its rows alone, so a step's traffic does not grow with the catalogue.
-    """
+    """Replaces each gradient with its mean over the processes, and gives the mean loss."""
     if size() == 1:
         return loss
-    kinds = torch.tensor([0 if own.grad is None else 1 if own.grad.is_sparse else 2 for own in parameters])
-    with _talking():
+    # A gradient that is dense in any process travels densely from all.
+    kinds = torch.tensor([_kind_of(weights.grad) for weights in parameters])
+    with _reporting_lost_processes():
         collectives.all_reduce(kinds, collectives.ReduceOp.MAX)
-    dense = [own for own, kind in zip(parameters, kinds, strict=True) if kind == 2]
-    flat = torch.cat(
-        [
-            *(own.new_zeros(own.numel()) if own.grad is None else own.grad.to_dense().flatten() for own in dense),
-            loss.detach()[None],
-        ]
-    )
-    with _talking():
+    dense = [weights for weights, kind in zip(parameters, kinds, strict=True) if kind == _DENSE]
+    mean_loss = _average_dense(dense, loss)
+    for weights, kind in zip(parameters, kinds, strict=True):
+        if kind == _SPARSE:
+            _average_sparse(weights)
+    return mean_loss
+
+
+def _kind_of(gradient: Tensor | None) -> int:
+    if gradient is None:
+        return _NO_GRADIENT
+    return _SPARSE if gradient.is_sparse else _DENSE
+
+
+def _average_dense(parameters: Sequence[Tensor], loss: Tensor) -> Tensor:
+    """All the gradients and the loss travel as one tensor."""
+    gradients = [
+        torch.zeros_like(weights) if weights.grad is None else weights.grad.to_dense() for weights in parameters
+    ]
+    flat = torch.cat([part.flatten() for part in (*gradients, loss.detach())])
+    with _reporting_lost_processes():
         collectives.all_reduce(flat)
-    *parts, total = (flat / size()).split([*(own.numel() for own in dense), 1])
-    for own, part in zip(dense, parts, strict=True):
-        own.grad = part.view(own.shape)
-    for own in (own for own, kind in zip(parameters, kinds, strict=True) if kind == 1):
-        rows, values = (
-            (own.new_zeros(0).long(), own.detach()[:0])
-            if own.grad is None
-            else (own.grad._indices()[0], own.grad._values())
-        )
-        every_row, every_value = torch.cat(gathered(rows))[None], torch.cat(gathered(values)) / size()
-        own.grad = torch.sparse_coo_tensor(every_row, every_value, own.shape, check_invariants=False)
-    return torch.squeeze(total)
+    *parts, mean_loss = (flat / size()).split([*(weights.numel() for weights in parameters), 1])
+    for weights, part in zip(parameters, parts, strict=True):
+        weights.grad = part.view(weights.shape)
+    return torch.squeeze(mean_loss)
+
+
+def _average_sparse(weights: Tensor) -> None:
+    """The gradient travels as its rows alone, so a step's traffic does not grow with the catalogue."""
+    rows = weights.new_zeros(0).long() if weights.grad is None else weights.grad._indices()[0]
+    values = weights.detach()[:0] if weights.grad is None else weights.grad._values()
+    every_row = torch.cat(gathered(rows))[None]
+    every_value = torch.cat(gathered(values)) / size()
+    weights.grad = torch.sparse_coo_tensor(every_row, every_value, weights.shape, check_invariants=False)

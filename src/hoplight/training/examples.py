@@ -27,8 +27,10 @@ class Likes:
     """Examples that predict a few likes: from the likes before them, or where there is no order from all others."""
 
     def __init__(self, events: Events, window: int, cold_share: float, fresh: Bools | None) -> None:
-        self._histories, self._ordered = events.histories, events.ordered
-        self._window, self._cold_share = window, cold_share
+        self._histories = events.histories
+        self._ordered = events.ordered
+        self._window = window
+        self._cold_share = cold_share
         self._owners = self._histories.rows
         self._fresh = None if fresh is None else fresh[events.likes.values]
 
@@ -46,11 +48,13 @@ class Likes:
 
     def _groups(self, in_order: bool, rng: np.random.Generator) -> Ragged:
         """Cuts each history into groups of targets. A short history cannot spare many at once."""
-        histories, owners = self._histories, self._owners
+        histories = self._histories
+        owners = self._owners
         places = np.arange(len(owners))
         ranks = places - histories.offsets[owners]
         sizes = np.clip(histories.lengths // _LIKES_PER_TARGET, 1, _MOST_TARGETS)
-        opens = ((ranks + rng.integers(sizes)[owners]) % sizes[owners] == 0) | (ranks == in_order)
+        first_rank = 1 if in_order else 0
+        opens = ((ranks + rng.integers(sizes)[owners]) % sizes[owners] == 0) | (ranks == first_rank)
         usable = ranks > 0 if in_order else histories.lengths[owners] > 1
         if not in_order:
             places = np.argsort(owners + rng.random(len(owners)))
@@ -59,7 +63,8 @@ class Likes:
     def histories(self, batch: LikeBatch, rng: np.random.Generator) -> Ragged:
         """What each group is predicted from. It never holds the group's own targets."""
         firsts = batch.targets.values[batch.targets.offsets[:-1]]
-        starts, ends = (self._histories.offsets[self._owners[firsts] + side] for side in (0, 1))
+        starts = self._histories.offsets[self._owners[firsts]]
+        ends = self._histories.offsets[self._owners[firsts] + 1]
         if self._ordered and not batch.cold:
             lengths = np.minimum(firsts - starts, self._window)
             return Ragged.from_lengths(lengths, self._histories.values[spans(firsts - lengths, lengths)])

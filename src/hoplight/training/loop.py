@@ -49,15 +49,15 @@ class Stage(Generic[Batch]):
 
 @dataclass
 class _Progress:
-    """How far a stage has come. `mark` is the validation score at the last noticeable gain."""
+    """How far a stage has come. The last gain is the last noticeable one on validation."""
 
     epoch: int = 0
     steps: int = 0
     loss_limit: float = math.inf
     best_epoch: int = 0
     best_score: float = -math.inf
-    mark_epoch: int = 0
-    mark: float = -math.inf
+    last_gain_epoch: int = 0
+    last_gain_score: float = -math.inf
     is_done: bool = False
     curve: list[dict[str, Any]] = field(default_factory=list)
 
@@ -70,67 +70,79 @@ def train(network: nn.Module, stage: Stage[Batch], run: Run) -> int:
 class _Training(Generic[Batch]):
     def __init__(self, network: nn.Module, stage: Stage[Batch], run: Run) -> None:
         distributed.broadcast(list(network.state_dict().values()))
-        self._network, self._stage, self._run = network, stage, run
+        self._network = network
+        self._stage = stage
+        self._run = run
         self._device = next(network.parameters()).device
         self._average = RunningAverage(network) if stage.averaging else None
         self._best: dict[str, Tensor] = {}
-        self._at, self._started = _Progress(), time.monotonic()
+        self._progress = _Progress()
+        self._started = time.monotonic()
         self._number = run.checkpoints.next_stage() if run.checkpoints else 0
 
     def finish(self) -> int:
         self._resume()
-        while not self._at.is_done:
+        while not self._progress.is_done:
             self._epoch()
-            if self._at.is_done:
+            if self._progress.is_done:
                 self._keep_best()
             self._checkpoint()
-        self._run.curve.extend(Epoch(**point) for point in self._at.curve)
-        return self._at.best_epoch or self._at.epoch
+        self._run.curve.extend(Epoch(**point) for point in self._progress.curve)
+        return self._progress.best_epoch or self._progress.epoch
 
     def _keep_best(self) -> None:
         # Loading makes a model forget its item vectors, so it is spared where the weights are in place.
         if self._average is not None:
             self._network.load_state_dict(self._best or self._average.weights)
-        elif self._best and self._at.best_epoch < self._at.epoch:
+        elif self._best and self._progress.best_epoch < self._progress.epoch:
             self._network.load_state_dict(self._best)
 
     def _epoch(self) -> None:
-        stage, run, at, started = self._stage, self._run, self._at, time.monotonic()
-        at.epoch += 1
-        loss, seconds, score = self._take_steps(), time.monotonic() - started, self._validate()
-        at.curve.append(asdict(Epoch(stage.name, at.epoch, loss, score and abs(score), seconds)))
-        validation = "" if score is None else f", validation {abs(score):.4f}"
-        run.reporter.say(f"{stage.name}, epoch {at.epoch}: loss {loss:.4f}{validation} ({seconds:.1f} s)")
+        stage = self._stage
+        run = self._run
+        progress = self._progress
+        progress.epoch += 1
+        started = time.monotonic()
+        loss = self._take_steps()
+        seconds = time.monotonic() - started
+        score = self._validate()
+        # An error is negated so that higher is better, and is shown without its sign.
+        shown = None if score is None else abs(score)
+        progress.curve.append(asdict(Epoch(stage.name, progress.epoch, loss, shown, seconds)))
+        validation = "" if shown is None else f", validation {shown:.4f}"
+        run.reporter.say(f"{stage.name}, epoch {progress.epoch}: loss {loss:.4f}{validation} ({seconds:.1f} s)")
         if run.out_of_time:
             run.reporter.say(f"{stage.name} stopped at the time budget.")
-        has_stalled = score is not None and at.epoch - at.mark_epoch == stage.patience
-        at.is_done = run.out_of_time or has_stalled or at.epoch >= stage.epochs
+        has_stalled = score is not None and progress.epoch - progress.last_gain_epoch == stage.patience
+        progress.is_done = run.out_of_time or has_stalled or progress.epoch >= stage.epochs
 
     def _validate(self) -> float | None:
         if self._run.validate is None or self._stage.patience is None:
             return None
-        at, averaged = self._at, self._average.weights if self._average else None
-        with _wearing(self._network, averaged):
+        progress = self._progress
+        averaged = self._average.weights if self._average else None
+        with _with_weights(self._network, averaged):
             score = float(distributed.from_first(repr(float(self._run.validate())).encode()))
-        if score - at.mark > self._stage.noticeable_gain * abs(score):
-            at.mark, at.mark_epoch = score, at.epoch
-        if score > at.best_score:
-            self._best, at.best_score, at.best_epoch = _copy(averaged or self._network.state_dict()), score, at.epoch
+        if score - progress.last_gain_score > self._stage.noticeable_gain * abs(score):
+            progress.last_gain_score = score
+            progress.last_gain_epoch = progress.epoch
+        if score > progress.best_score:
+            self._best = _copy(averaged or self._network.state_dict())
+            progress.best_score = score
+            progress.best_epoch = progress.epoch
         return score
 
     def _take_steps(self) -> float:
-        stage, epoch, losses = self._stage, self._at.epoch, []
-        batches = ((epoch == stage.epochs and stage.last_batches) or stage.batches)(self._run.rng)
-        # Each process takes its turn of the batches, and the last few go round again so that none is left idle.
-        batches = [
-            batches[at % len(batches)]
-            for at in range(distributed.rank(), len(batches) + -len(batches) % distributed.size(), distributed.size())
-        ]
+        stage = self._stage
+        epoch = self._progress.epoch
+        losses = []
+        draw = stage.last_batches if stage.last_batches and epoch == stage.epochs else stage.batches
+        batches = distributed.share_of(draw(self._run.rng))
         # An average costs the size of the catalogue, so it is not taken at every step.
         interval = max(1, len(batches) // _SNAPSHOTS_PER_EPOCH)
         self._network.train()
         with (
-            _own_draws(self._run.rng),
+            _separate_draws(self._run.rng),
             self._run.reporter.progress(f"{stage.name}, epoch {epoch}", len(batches)) as advance,
         ):
             for number, batch in enumerate(batches):
@@ -150,22 +162,22 @@ class _Training(Generic[Batch]):
         time_gone = (time.monotonic() - self._started) / max(1e-9, self._run.deadline - self._started)
         lr_scale = self._stage.schedule(min(1.0, max(progress, time_gone)))
         loss = self._stage.optimiser.step(partial(self._stage.loss, batch), lr_scale)
-        self._at.steps += 1
-        if not abs(loss) < self._at.loss_limit:
+        self._progress.steps += 1
+        if not abs(loss) < self._progress.loss_limit:
             raise self._diverged(f"the loss is {loss:.3g}")
-        if self._at.steps == 1:
-            self._at.loss_limit = _DIVERGED_FACTOR * max(1.0, abs(loss))
+        if self._progress.steps == 1:
+            self._progress.loss_limit = _DIVERGED_FACTOR * max(1.0, abs(loss))
         return loss
 
     def _diverged(self, symptom: str) -> HoplightError:
         return HoplightError(
-            f"{self._stage.name} diverged at step {self._at.steps}: {symptom}. Set a lower `learning_rate`."
+            f"{self._stage.name} diverged at step {self._progress.steps}: {symptom}. Set a lower `learning_rate`."
         )
 
     def _tensors(self) -> dict[str, Tensor]:
         """Views of all that training changes. Once it is done, only the network matters."""
         parts = {"network": self._network.state_dict()}
-        if not self._at.is_done:
+        if not self._progress.is_done:
             parts |= {
                 "best": self._best,
                 "optimiser": self._stage.optimiser.state(),
@@ -175,22 +187,29 @@ class _Training(Generic[Batch]):
 
     def _checkpoint(self) -> None:
         checkpoints = self._run.checkpoints
-        if checkpoints is not None and checkpoints.is_due(self._number, self._at.is_done):
-            facts = {"name": self._stage.name, "progress": asdict(self._at), "rng": self._run.rng.bit_generator.state}
+        if checkpoints is not None and checkpoints.is_due(self._number, self._progress.is_done):
+            facts = {
+                "name": self._stage.name,
+                "progress": asdict(self._progress),
+                "rng": self._run.rng.bit_generator.state,
+            }
             checkpoints.write(self._number, self._tensors() | random_states(self._device), facts)
 
     def _resume(self) -> None:
-        tensors, facts = (self._run.checkpoints and self._run.checkpoints.read(self._number)) or ({}, {})
+        checkpoint = self._run.checkpoints.read(self._number) if self._run.checkpoints else None
+        if checkpoint is None:
+            return
+        tensors, facts = checkpoint
         if facts.get("name") != self._stage.name:
             return
-        self._at = _Progress(**facts["progress"])
-        self._best = _copy(self._network.state_dict()) if self._at.best_epoch else {}
+        self._progress = _Progress(**facts["progress"])
+        self._best = _copy(self._network.state_dict()) if self._progress.best_epoch else {}
         for name, tensor in self._tensors().items():
             tensor.copy_(tensors[name])
         self._run.rng.bit_generator.state = facts["rng"]
         set_random_states(self._device, tensors)
         _changed(self._network)
-        self._run.reporter.say(f"{self._stage.name} resumes after epoch {self._at.epoch}.")
+        self._run.reporter.say(f"{self._stage.name} resumes after epoch {self._progress.epoch}.")
 
 
 def on_change(network: nn.Module, react: Callable[[], None]) -> None:
@@ -209,9 +228,16 @@ def rise_and_fall(progress: float) -> float:
     return min(progress / 0.1, (1 - progress) / 0.9)
 
 
+def linear_decay(progress: float) -> float:
+    return 1 - progress
+
+
 def in_batches(order: np.ndarray, size: int) -> list[np.ndarray]:
     """Nearly equal batches, of which one for each process add up to at most `size`."""
-    return np.array_split(order, -(-len(order) // max(1, size // distributed.size()))) if len(order) else []
+    if not len(order):
+        return []
+    size_for_each = max(1, size // distributed.size())
+    return np.array_split(order, math.ceil(len(order) / size_for_each))
 
 
 def _copy(weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -219,23 +245,24 @@ def _copy(weights: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 @contextmanager
-def _wearing(network: nn.Module, weights: dict[str, Tensor] | None) -> Iterator[None]:
+def _with_weights(network: nn.Module, weights: dict[str, Tensor] | None) -> Iterator[None]:
     if weights is None:
         yield
         return
-    own = _copy(network.state_dict())
+    original = _copy(network.state_dict())
     network.load_state_dict(weights)
     yield
-    network.load_state_dict(own)
+    network.load_state_dict(original)
 
 
 @contextmanager
-def _own_draws(rng: np.random.Generator) -> Iterator[None]:
+def _separate_draws(rng: np.random.Generator) -> Iterator[None]:
     """Within it each process draws its own negatives. Afterwards they draw alike again."""
     if distributed.size() == 1:
         yield
         return
-    seed, shared = int(rng.integers(2**62)), rng.bit_generator.state
+    seed = int(rng.integers(2**62))
+    shared = rng.bit_generator.state
     rng.bit_generator.state = np.random.default_rng([seed, distributed.rank()]).bit_generator.state
     yield
     rng.bit_generator.state = shared

@@ -38,11 +38,13 @@ def log_partition(
 class _LogPartition(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, items: Tensor, offsets: Tensor, excluded: tuple[Ints, Ints], low: bool
+        ctx: Any, queries: Tensor, items: Tensor, offsets: Tensor, excluded: tuple[Ints, Ints], low_precision: bool
     ) -> Tensor:
-        precision, items, centre = queries.dtype, to_bfloat16(items, low), offsets.mean()
+        precision = queries.dtype
+        items = to_bfloat16(items, low_precision)
+        centre = offsets.mean()
         # In bits, since PyTorch's `exp2` is twice as fast as its `exp`.
-        weights = linear(to_bfloat16(queries * _BITS, low), items, (offsets - centre) * _BITS)
+        weights = linear(to_bfloat16(queries * _BITS, low_precision), items, (offsets - centre) * _BITS)
         weights[excluded] = _EXCLUDED
         peaks = weights.amax(1, keepdim=True)
         sums = weights.sub_(peaks).exp2_().sum(1).to(precision)

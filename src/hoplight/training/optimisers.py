@@ -14,7 +14,7 @@ from hoplight.training.distributed import average_gradients
 
 class Optimiser(Protocol):
     def step(self, loss: Callable[[], Tensor], lr_scale: float) -> float:
-        """Takes one step at `pace` times the learning rate, and gives the loss. A line search calls it often."""
+        """Takes one step at `lr_scale` times the learning rate, and gives the loss. It may call `loss` many times."""
         ...
 
     def state(self) -> dict[str, Tensor]:
@@ -40,7 +40,10 @@ class Adam:
     ) -> None:
         trained = [weights for weights in parameters if weights.requires_grad]
         self._moments = {weights: (torch.zeros_like(weights), torch.zeros_like(weights)) for weights in trained}
-        self._learning_rate, self._l2, self._decoupled, self._paces = learning_rate, l2, decoupled, lr_scales or {}
+        self._learning_rate = learning_rate
+        self._l2 = l2
+        self._decoupled = decoupled
+        self._lr_scales = lr_scales or {}
         self._steps = torch.zeros(())
 
     def step(self, loss: Callable[[], Tensor], lr_scale: float) -> float:
@@ -50,8 +53,9 @@ class Adam:
         with torch.no_grad():
             dense: defaultdict[float, list[tuple[Tensor, ...]]] = defaultdict(list)
             for weights, moments in self._moments.items():
-                gradient, weights.grad = weights.grad, None
-                weights_lr_scale = lr_scale * self._paces.get(weights, 1.0)
+                gradient = weights.grad
+                weights.grad = None
+                weights_lr_scale = lr_scale * self._lr_scales.get(weights, 1.0)
                 if gradient is not None and gradient.is_sparse:
                     self._update_rows((weights, *moments), gradient, weights_lr_scale)
                 elif gradient is not None:
@@ -88,7 +92,8 @@ class LBFGS:
     """SciPy's L-BFGS-B, started afresh at each step for a few iterations. Forgetting the curvature regularises."""
 
     def __init__(self, parameters: Iterable[Tensor], iterations: int) -> None:
-        self._parameters, self._iterations = list(parameters), iterations
+        self._parameters = list(parameters)
+        self._iterations = iterations
 
     def step(self, loss: Callable[[], Tensor], lr_scale: float) -> float:
         from scipy.optimize import minimize

@@ -32,7 +32,8 @@ class Negatives:
 
 def with_replay(fresh: Bools, replay: float, rng: np.random.Generator) -> Ints:
     """The fresh examples, shuffled among `replay` times as many old ones, so that the old are not forgotten."""
-    new, old = np.flatnonzero(fresh), np.flatnonzero(~fresh)
+    new = np.flatnonzero(fresh)
+    old = np.flatnonzero(~fresh)
     replayed = rng.choice(old, min(len(old), int(replay * len(new))), replace=False)
     return rng.permutation(np.concatenate([new, replayed]))
 

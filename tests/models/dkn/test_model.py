@@ -113,7 +113,7 @@ def test_an_added_headline_is_linked_and_scored_at_once(tmp_path):
     )
 
 
-@pytest.mark.parametrize("way", ["contests", "rows"])
+@pytest.mark.parametrize("way", ["clicks_with_negatives", "rows"])
 def test_a_history_holds_earlier_clicks_only(way):
     shown = pl.DataFrame(
         {
@@ -126,7 +126,9 @@ def test_a_history_holds_earlier_clicks_only(way):
     )
     data = hoplight.Dataset(pl.DataFrame({"user": ["u"], "item": ["a"]}), impressions=shown.reverse())
     impressions, rng, ids = Impressions(data.events, 10, None), np.random.default_rng(0), data.catalogue.items.ids
-    (batch,) = impressions.contests(3, 10, rng) if way == "contests" else impressions.rows(10, rng)
+    (batch,) = (
+        impressions.clicks_with_negatives(3, 10, rng) if way == "clicks_with_negatives" else impressions.rows(10, rng)
+    )
     rows = [
         [
             "".join(ids.gather(part))

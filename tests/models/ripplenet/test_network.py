@@ -58,7 +58,7 @@ def test_values_and_gradients_match_the_equations(update, all_hops, graph_loss):
     network = RippleNetwork(settings, NODES, RELATIONS, ordered=False).double()
     heads, relations, tails = (rng.integers(size, size=(USERS, HOPS, MEMORIES)) for size in (NODES, RELATIONS, NODES))
     own, shared = rng.integers(NODES, size=(USERS, 2)), rng.integers(NODES, size=3)
-    memories = network.remember(
+    memories = network.memories(
         pick(network.entities, heads), relations, pick(network.entities, tails), np.ones(USERS, bool)
     )
     fast = network(memories, Candidates(pick(network.entities, own), pick(network.entities, shared)))

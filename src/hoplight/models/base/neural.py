@@ -1,4 +1,4 @@
-"""What the models that hold a network share: its life from first weights to a model folder."""
+"""What the models that hold a network share: building, training, growing, saving and loading it."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
@@ -54,9 +54,10 @@ class NeuralModel(Model[S], Generic[S, N]):
             self.learn(run, fresh)
 
     def reindex(self, data: Dataset) -> None:
-        earlier, learned = self.data, self.network.state_dict()
+        earlier = self.data
+        learned = self.network.state_dict()
         self.data = data
-        self._install(self._blank())
+        self._install(self._untrained())
         origins = self.origins(earlier)
         for name, weights in self.network.state_dict().items():
             if name in origins:
@@ -75,22 +76,23 @@ class NeuralModel(Model[S], Generic[S, N]):
 
     def restore(self, state: Arrays) -> None:
         self.epochs_kept = int(state["epochs_kept"][0])
-        self._install(self._blank())
+        self._install(self._untrained())
         self.network.load_state_dict({name: torch.from_numpy(state[name]) for name in self.network.state_dict()})
 
     def cached(self, compute: Callable[..., T], *arguments: int) -> T:
         """The result of a method, kept until the weights change: item vectors, for instance."""
         key = compute.__name__, *arguments
-        if key not in self._memory:
+        if key not in self._cache:
             with torch.inference_mode(False), torch.no_grad():
-                self._memory[key] = compute(*arguments)
-        result: T = self._memory[key]
+                self._cache[key] = compute(*arguments)
+        result: T = self._cache[key]
         return result
 
     def forget(self) -> None:
-        self._memory: dict[tuple[Any, ...], Any] = {}
+        """Empties the cache."""
+        self._cache: dict[tuple[Any, ...], Any] = {}
 
-    def _blank(self) -> N:
+    def _untrained(self) -> N:
         with seeded(np.random.default_rng(0), find_device(self.device)):
             return self.build()
 
@@ -138,7 +140,8 @@ class EncodingModel(NeuralModel[S, N]):
         self._stored_vectors = state["item_vectors"]
 
     def _table(self) -> ItemTable:
-        everything, offsets = self.data.catalogue.everything, self.offsets()
+        everything = self.data.catalogue.everything
+        offsets = self.offsets()
         if (stored := self._stored_vectors) is not None:
             self._stored_vectors = None  # The table may keep a rounded copy in their place.
             return ItemTable(tensor(stored, offsets), offsets, everything)

@@ -26,25 +26,24 @@ def rating_matrix(events: Events) -> csr_array:
 
 
 def has_ratings(matrix: csr_array, queries: QueryBatch) -> Bools:
-    return np.asarray(
-        (np.append(np.diff(matrix.indptr), 0)[queries.users] > 0) | (queries.request_history.items.lengths > 0)
-    )
+    stored_counts = np.append(np.diff(matrix.indptr), 0)[queries.users]
+    return np.asarray((stored_counts > 0) | (queries.request_history.items.lengths > 0))
 
 
 def ratings_of(
     matrix: csr_array, events: Events, queries: QueryBatch, row: int, stored: bool = True
 ) -> tuple[Ints, Floats]:
-    """One query's items and ratings: the stored, under those that it brought.
-
-    An item with no rating counts as well liked.
-    """
-    user, (low, high) = queries.users[row], events.scale or (0, 1)
-    own = slice(*matrix.indptr[user : user + 2]) if stored and user >= 0 else slice(0)
+    """One query's items and ratings. One in the request replaces a stored one, and no rating counts as well liked."""
+    user = queries.users[row]
+    low, high = events.scale or (0, 1)
+    entries = slice(*matrix.indptr[user : user + 2]) if stored and user >= 0 else slice(0)
     history = queries.request_history
     given = history.ratings[history.items.offsets[row] : history.items.offsets[row + 1]]
-    items = np.append(matrix.indices[own], history.items[row])
-    ratings = np.append(matrix.data[own], np.clip(np.nan_to_num(given, nan=low + 0.9 * (high - low)), low, high))
-    kept = np.sort(len(items) - 1 - np.unique(items[::-1], return_index=True)[1])[-_MOST_FOLDED:]
+    given = np.clip(np.nan_to_num(given, nan=low + 0.9 * (high - low)), low, high)
+    items = np.append(matrix.indices[entries], history.items[row])
+    ratings = np.append(matrix.data[entries], given)
+    _, places_from_end = np.unique(items[::-1], return_index=True)
+    kept = np.sort(len(items) - 1 - places_from_end)[-_MOST_FOLDED:]
     return items[kept], ratings[kept]
 
 
@@ -67,38 +66,35 @@ class Factors:
     def score(self, users: Ints, candidates: Ints) -> Floats:
         if len(candidates) == 1:
             return np.asarray(self.users[users] @ self.items[candidates[0]].T)
-        return np.stack([self.items[own] @ self.users[user] for user, own in zip(users, candidates, strict=True)])
+        return np.stack([self.items[items] @ self.users[user] for user, items in zip(users, candidates, strict=True)])
 
     def shares(self, user: int, items: Ints, ratings: Floats, candidates: Ints) -> Floats:
         """What each rating adds to each candidate's prediction for `user`: `ratings × candidates`."""
         codes = self.codes[items].astype(np.float64)
-        surprises = np.linalg.solve(
+        coefficients = np.linalg.solve(
             codes @ codes.T + np.eye(len(items)), ratings - self.items[items] @ self.users[user]
         )
-        return np.asarray((surprises[:, None] * codes).astype(np.float32) @ self.codes[candidates].T)
+        return np.asarray((coefficients[:, None] * codes).astype(np.float32) @ self.codes[candidates].T)
 
     def score_queries(self, matrix: csr_array, events: Events, queries: QueryBatch, candidates: Ints) -> Floats:
         scores = self.score(queries.users, candidates)
-        for row, own in rows_with_news(queries, candidates):
-            brought = ratings_of(matrix, events, queries, row, stored=False)
-            scores[row] += self.shares(queries.users[row], *brought, own).sum(axis=0)
+        for row, items in rows_with_request_ratings(queries, candidates):
+            requested = ratings_of(matrix, events, queries, row, stored=False)
+            scores[row] += self.shares(queries.users[row], *requested, items).sum(axis=0)
         return scores
 
     def explain(self, matrix: csr_array, events: Events, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         """The liked items whose ratings lift each prediction most above the average user's."""
         rated, ratings = ratings_of(matrix, events, query, 0)
-        shares = (
-            self.shares(-1, rated, ratings, items)
-            * np.isin(rated, query.items.values)[:, None]
-            * (rated[:, None] != items)
-        )
+        is_reason = np.isin(rated, query.items.values)[:, None] & (rated[:, None] != items)
+        shares = np.where(is_reason, self.shares(-1, rated, ratings, items), 0)
         return [
             [Evidence(int(rated[at]), float(column[at]), key="rated_alike") for at in strongest(column)]
             for column in shares.T
         ]
 
 
-def rows_with_news(queries: QueryBatch, candidates: Ints) -> Iterator[tuple[int, Ints]]:
+def rows_with_request_ratings(queries: QueryBatch, candidates: Ints) -> Iterator[tuple[int, Ints]]:
     """The queries that bring ratings, each with its candidates."""
     for row in np.flatnonzero(queries.request_history.items.lengths):
         yield int(row), candidates[row % len(candidates)]

@@ -108,8 +108,8 @@ class SequenceModel(NeuralModel[Q, N]):
         is_estimated = self.table.can_estimate(candidates)
 
         @torch.inference_mode()
-        def score(rows: Ints, wanted: Ints, estimate: bool = False) -> Floats:
-            return self._scores_of(encoded.take(rows), wanted, estimate).cpu().numpy()
+        def score(rows: Ints, wanted: Ints, roughly: bool = False) -> Floats:
+            return self._scores_of(encoded.take(rows), wanted, roughly).cpu().numpy()
 
         for rows in blocks:
             scores = score(rows, candidates if len(candidates) == 1 else candidates[rows], is_estimated)
@@ -148,8 +148,8 @@ class SequenceModel(NeuralModel[Q, N]):
         offsets = offsets.masked_fill(~tensor(self.is_trained, offsets), _UNTRAINED_OFFSET)
         return ItemTable(vectors, offsets, self.data.catalogue.everything)
 
-    def _scores_of(self, encoded: QueryVectors, candidates: Ints, estimate: bool = False) -> Tensor:
-        scores = self.table.scores(encoded.vectors, candidates, estimate)
+    def _scores_of(self, encoded: QueryVectors, candidates: Ints, roughly: bool = False) -> Tensor:
+        scores = self.table.scores(encoded.vectors, candidates, roughly)
         bonuses = encoded.bonuses
         if bonuses is None:
             return scores

@@ -21,6 +21,7 @@ class Baseline(Model[S]):
         """Learns from `self.data` under `self.settings`."""
 
     def react_to(self, option: str) -> None:
+        """Brings what was computed up to date with a new value of this option."""
         self.compute()
 
     def option(self, name: str) -> float:
@@ -41,7 +42,8 @@ class Baseline(Model[S]):
                     self._set(name, values[at + direction])
                     if (score := run.validate()) <= best:
                         break
-                    at, best = at + direction, score
+                    at = at + direction
+                    best = score
                 if at != start:
                     break
             self._set(name, values[at])

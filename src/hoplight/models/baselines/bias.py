@@ -43,4 +43,5 @@ class BiasModel(Baseline[Bias]):
         return {"users": self._users, "items": self._items}
 
     def restore(self, state: Arrays) -> None:
-        self._users, self._items = state["users"], state["items"]
+        self._users = state["users"]
+        self._items = state["items"]

@@ -31,7 +31,8 @@ class EASEModel(HistoryModel[EASE]):
         self._gram = None
 
     def reindex(self, data: Dataset) -> None:
-        same_events, self.data = data.events.rows is self.data.events.rows, data
+        same_events = data.events.rows is self.data.events.rows
+        self.data = data
         if not same_events:
             self.compute()
 
@@ -46,24 +47,26 @@ class EASEModel(HistoryModel[EASE]):
             raise HoplightError("EASE's system cannot be solved with so small a penalty. Raise `l2`.") from None
         weights /= -np.diag(weights)
         np.fill_diagonal(weights, 0)
-        self._weights_matrix = np.ascontiguousarray(weights)
+        self._similarities = np.ascontiguousarray(weights)
 
     def _co_occurrences(self) -> Floats:
         likes = interaction_matrix(self.data.events, self.task)[:, np.flatnonzero(self.has_signal())]
-        by_item, size = likes.T.tocsr(), likes.shape[1]
+        by_item = likes.T.tocsr()
+        size = likes.shape[1]
         gram = np.zeros((size, size), np.float32)
         for start in range(0, size, _BLOCK_ROWS):
             (by_item[start : start + _BLOCK_ROWS] @ likes).toarray(out=gram[start : start + _BLOCK_ROWS])
         return gram
 
     def similarity(self, weights: csr_array, candidates: Ints) -> Floats:
-        sums = weights[:, self._items] @ self._weights_matrix
+        sums = weights[:, self._items] @ self._similarities
         columns = np.minimum(np.searchsorted(self._items, candidates), len(self._items) - 1)
         picked = sums[:, columns[0]] if len(columns) == 1 else np.take_along_axis(sums, columns, axis=1)
-        return np.asarray(picked * (self._items[columns] == candidates))
+        return np.where(self._items[columns] == candidates, picked, 0)
 
     def state(self) -> Arrays:
-        return {"items": self._items, "weights": self._weights_matrix}
+        return {"items": self._items, "weights": self._similarities}
 
     def restore(self, state: Arrays) -> None:
-        self._items, self._weights_matrix = state["items"], state["weights"]
+        self._items = state["items"]
+        self._similarities = state["weights"]

@@ -10,7 +10,7 @@ from hoplight.features.item_content import ItemContent
 from hoplight.models.base.model import Model
 from hoplight.models.base.ratings import Factors, has_ratings, rating_matrix
 from hoplight.models.baselines.config import Factorisation
-from hoplight.models.baselines.gibbs import Side
+from hoplight.models.baselines.gibbs import GibbsFactors
 from hoplight.training.run import Run
 
 _BURN_IN_SHARE = 0.2
@@ -25,17 +25,18 @@ class FactorisationModel(Model[Factorisation]):
 
     def fit(self, run: Run) -> None:
         self._matrix = rating_matrix(self.data.events)
-        settings, rng, catalogue = self.settings, run.rng, self.data.catalogue
+        settings = self.settings
+        rng = run.rng
+        catalogue = self.data.catalogue
         mean, spread = (self._matrix.data.mean(), self._matrix.data.std() or 1.0) if self._matrix.nnz else (0.0, 1.0)
         standard = self._matrix.astype(np.float64)
         standard.data = (standard.data - mean) / spread
         attributes = ItemContent(catalogue).nodes
-        users, items = (
-            Side(standard, None, settings.dim, rng),
-            Side(standard.T.tocsr(), attributes, settings.dim, rng),
-        )
+        users = GibbsFactors(standard, None, settings.dim, rng)
+        items = GibbsFactors(standard.T.tocsr(), attributes, settings.dim, rng)
         kept = np.unique(np.linspace(_BURN_IN_SHARE * settings.sweeps, settings.sweeps - 1, settings.draws).astype(int))
-        precision, draws = 1.0, []
+        precision = 1.0
+        draws = []
         with run.reporter.progress("Factorisation", settings.sweeps) as advance:
             for sweep in range(settings.sweeps):
                 items.sample(users.vectors, precision, rng)
@@ -67,12 +68,11 @@ class FactorisationModel(Model[Factorisation]):
         self.restore({"users": np.column_stack(user_parts), "items": np.column_stack(item_parts), "scales": scales})
 
     def reindex(self, data: Dataset) -> None:
-        self.data, state = data, self.state()
-        for name, size in (("users", len(data.users) + 1), ("items", len(data.catalogue))):
-            known = state[name][:-1] if name == "users" else state[name]
-            state[name] = np.vstack([known, np.tile(known.mean(axis=0), (size - len(known), 1))])
-        state["users"] = state["users"][:-1]
-        self.restore(state)
+        self.data = data
+        # `restore` adds the last user, who is the average one, again.
+        users = _filled_with_mean(self._factors.users[:-1], len(data.users))
+        items = _filled_with_mean(self._factors.items, len(data.catalogue))
+        self.restore({"users": users, "items": items, "scales": self._scales})
 
     def can_answer(self, queries: QueryBatch) -> Bools:
         return has_ratings(self._matrix, queries)
@@ -94,3 +94,7 @@ class FactorisationModel(Model[Factorisation]):
         if len(users) == len(self.data.users):
             users = np.vstack([users, users.mean(axis=0)])
         self._factors = Factors(users, items, lambda: items * self._scales)
+
+
+def _filled_with_mean(vectors: Floats, size: int) -> Floats:
+    return np.vstack([vectors, np.tile(vectors.mean(axis=0), (size - len(vectors), 1))])

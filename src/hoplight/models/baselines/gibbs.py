@@ -10,17 +10,19 @@ from hoplight.features.item_content import side_by_side
 _PRIOR_RATE = 0.5
 
 
-class Side:
+class GibbsFactors:
     """The users or the items: their vectors, whose first entry is the offset, and the prior over them."""
 
     def __init__(self, ratings: csr_array, attributes: csr_array | None, dim: int, rng: np.random.Generator) -> None:
-        self._ratings, size = ratings, ratings.shape[0]
+        self._ratings = ratings
+        size = ratings.shape[0]
         rated = csr_array((np.ones(ratings.nnz), ratings.indices, ratings.indptr), shape=ratings.shape)
         groups = [
             csr_array(np.ones((size, 1))),
             csr_array(diags_array(np.maximum(np.diff(ratings.indptr), 1) ** -0.5) @ rated),
         ]
-        groups += [] if attributes is None or not attributes.nnz else [attributes[:, np.unique(attributes.indices)]]
+        if attributes is not None and attributes.nnz:
+            groups.append(attributes[:, np.unique(attributes.indices)])
         self._by_feature = side_by_side(groups).T.tocsr()
         self._ends = np.cumsum([group.shape[1] for group in groups])
         self._links = np.zeros((self._ends[-1], dim + 1))
@@ -34,11 +36,15 @@ class Side:
 
         Gives the vectors' conditional means, and the draw's squared error.
         """
-        ratings, features = self._ratings, self._by_feature
-        expected, self.vectors = np.empty_like(self.vectors), rng.standard_normal(self.vectors.shape)
-        rated, prior = (ratings.indptr, ratings.indices, ratings.data), (self._centres, self._precisions)
+        ratings = self._ratings
+        features = self._by_feature
+        expected = np.empty_like(self.vectors)
+        self.vectors = rng.standard_normal(self.vectors.shape)
+        rated = (ratings.indptr, ratings.indices, ratings.data)
+        prior = (self._centres, self._precisions)
         error = _draw_vectors(*rated, others, precision, *prior, expected, self.vectors)
-        residuals, noise = self.vectors - self._centres, np.asarray(rng.standard_normal(self._links.shape))
+        residuals = self.vectors - self._centres
+        noise = np.asarray(rng.standard_normal(self._links.shape))
         held = features.indptr, features.indices, features.data
         _draw_links(*held, self._precisions, self._link_precisions, noise, self._links, residuals)
         self._centres = self.vectors - residuals
@@ -61,16 +67,19 @@ def _draw_vectors(
 
     `vectors` brings standard normal noise, and leaves with the draws.
     """
-    width, error = others.shape[1], 0.0
+    width = others.shape[1]
+    error = 0.0
     for row in range(len(vectors)):
         design = others[columns[offsets[row] : offsets[row + 1]]]
         targets = ratings[offsets[row] : offsets[row + 1]] - design[:, 0]
         design[:, 0] = 1
-        system, mean = np.diag(precisions), precisions * centres[row]
+        system = np.diag(precisions)
+        mean = precisions * centres[row]
         if len(targets):
             system += precision * (design.T @ design)
             mean += precision * (targets @ design)
-        factor, draw = np.linalg.cholesky(system), vectors[row]
+        factor = np.linalg.cholesky(system)
+        draw = vectors[row]
         for at in range(width):
             for before in range(at):
                 mean[at] -= factor[at, before] * mean[before]
@@ -104,7 +113,8 @@ def _draw_links(
             for column in range(width):
                 change[column] += values[at] * residuals[holders[at], column]
         for column in range(width):
-            old, total = links[feature, column], precisions[column] * weight + link_precisions[feature, column]
+            old = links[feature, column]
+            total = precisions[column] * weight + link_precisions[feature, column]
             mean = precisions[column] * (change[column] + weight * old) / total
             links[feature, column] = mean + noise[feature, column] / np.sqrt(total)
             change[column] = links[feature, column] - old

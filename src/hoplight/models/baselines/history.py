@@ -47,10 +47,10 @@ class HistoryModel(Baseline[H]):
         return queries.items.has_any(self.has_signal())
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
-        scores, logs = self.similarity(self._weights(queries.items), candidates), self.data.events.log_like_counts
-        scores += self.option("popularity") * (
-            logs if candidates is self.data.catalogue.everything else logs[candidates]
-        )
+        scores = self.similarity(self._weights(queries.items), candidates)
+        if popularity := self.option("popularity"):
+            logs = self.data.events.log_like_counts
+            scores += popularity * (logs if candidates is self.data.catalogue.everything else logs[candidates])
         return scores
 
     def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
@@ -60,7 +60,9 @@ class HistoryModel(Baseline[H]):
         one_each = csr_array(
             (weights.data, sources, np.arange(len(sources) + 1)), shape=(len(sources), weights.shape[1])
         )
-        shares = self.similarity(one_each, items[None]) * ((sources[:, None] != items) | query.task.allows_repeats)
+        shares = self.similarity(one_each, items[None])
+        if not query.task.allows_repeats:
+            shares[sources[:, None] == items] = 0
         return [
             [self.evidence(int(sources[j]), int(item), float(column[j])) for j in strongest(column)]
             for item, column in zip(items, shares.T, strict=True)

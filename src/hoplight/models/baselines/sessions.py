@@ -24,7 +24,8 @@ class RulesModel(NeighbourModel[Rules]):
     """`similarity(j, c) = Σ 1 / distance` over the times that `c` followed `j`, as a share of `j`'s total."""
 
     def compute(self) -> None:
-        events, size = self.data.events, len(self.data.catalogue)
+        events = self.data.events
+        size = len(self.data.catalogue)
         rows = events.likes if self.task.starts_from_user else events.session_rows()
         self._similar = sequence_rules(
             Ragged(rows.offsets, events.ints("item")[rows.values]), size, self.settings.reach

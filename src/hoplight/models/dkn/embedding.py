@@ -1,5 +1,7 @@
 """Entities' vectors, from the part of the graph around the linked ones."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -32,8 +34,8 @@ class Translation(nn.Module):
         self.method = method
         self.entities = nn.Parameter(torch.randn(nodes, dim) / dim)
         self.relations, self.directions = (nn.Parameter(torch.randn(relations, dim) / dim) for _ in range(2))
-        self.matrices = nn.Parameter(torch.eye(dim).repeat(relations * (method == "transr"), 1, 1))
-        self.entity_directions = nn.Parameter(torch.randn(nodes * (method == "transd"), dim) / dim)
+        self.matrices = nn.Parameter(torch.eye(dim).repeat(relations if method == "transr" else 0, 1, 1))
+        self.entity_directions = nn.Parameter(torch.randn(nodes if method == "transd" else 0, dim) / dim)
 
     def vectors(self, nodes: Ints) -> Tensor:
         rows = look_up(self.entities, nodes)
@@ -45,7 +47,7 @@ class Translation(nn.Module):
         if self.method == "transd":
             lengths = (look_up(self.entity_directions, nodes) * vectors).sum(1, keepdim=True)
             directions = pick(self.directions, relations)
-            return [torch.addcmul(pick(vectors, own), pick(lengths, own), directions) for own in places]
+            return [torch.addcmul(pick(vectors, group), pick(lengths, group), directions) for group in places]
         parts = list(pick(vectors, np.stack(places)))
         if self.method == "transh":
             normals = pick(unit(self.directions), relations)
@@ -56,16 +58,16 @@ class Translation(nn.Module):
         head, tail = self.projected(relations, heads, tails)
         return (head + pick(self.relations, relations) - tail).abs().sum(1)
 
-    def loss(self, heads: Ints, relations: Ints, tails: Ints, impostors: Ints, is_head: np.ndarray) -> Tensor:
-        """`max(0, γ + true - corrupted)` for each triple, where an impostor takes the place of its head or its tail."""
-        head, tail, impostor = self.projected(relations, heads, tails, impostors)
+    def loss(self, heads: Ints, relations: Ints, tails: Ints, replacements: Ints, is_head: np.ndarray) -> Tensor:
+        """`max(0, γ + true - corrupted)` for each triple, with its head or its tail replaced to corrupt it."""
+        head, tail, replacement = self.projected(relations, heads, tails, replacements)
         true = head + pick(self.relations, relations) - tail
         side = tensor(is_head, true)[:, None]
-        corrupted = true + torch.where(side, impostor - head, tail - impostor)
+        corrupted = true + torch.where(side, replacement - head, tail - replacement)
         return (_MARGIN + true.abs().sum(1) - corrupted.abs().sum(1)).relu()
 
 
-def around(edges: Edges, linked: Ints) -> tuple[Ints, Ints, Ints]:
+def triples_around(edges: Edges, linked: Ints) -> tuple[Ints, Ints, Ints]:
     """The triples among the linked entities and their neighbours."""
     is_near = np.zeros(len(edges.degrees), np.bool_)
     is_near[linked] = is_near[edges.neighbours.take(linked).values] = True
@@ -74,7 +76,9 @@ def around(edges: Edges, linked: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 def embed(network: Translation, triples: tuple[Ints, Ints, Ints], epochs: int, run: Run) -> None:
-    (heads, relations, tails), size = triples, len(network.entities)
+    """Trains `network` on the triples. A corrupted triple that happens to be true counts for nothing."""
+    heads, relations, tails = triples
+    size = len(network.entities)
 
     def key(head: Ints, relation: Ints, tail: Ints) -> Ints:
         return (head * len(network.relations) + relation) * size + tail
@@ -82,14 +86,18 @@ def embed(network: Translation, triples: tuple[Ints, Ints, Ints], epochs: int, r
     known = np.sort(key(*triples))
 
     def loss(batch: Ints) -> Tensor:
-        head, relation, tail = heads[batch], relations[batch], tails[batch]
-        impostors, is_head = run.rng.integers(size, size=len(batch)), run.rng.random(len(batch)) < 0.5
-        false = key(np.where(is_head, impostors, head), relation, np.where(is_head, tail, impostors))
+        head = heads[batch]
+        relation = relations[batch]
+        tail = tails[batch]
+        replacements = run.rng.integers(size, size=len(batch))
+        is_head = run.rng.random(len(batch)) < 0.5
+        false = key(np.where(is_head, replacements, head), relation, np.where(is_head, tail, replacements))
         is_false = known[np.minimum(np.searchsorted(known, false), len(known) - 1)] != false
-        losses = network.loss(head, relation, tail, impostors, is_head)
+        losses = network.loss(head, relation, tail, replacements, is_head)
         return (losses * tensor(is_false, losses)).mean()
 
-    passes = -(-_LEAST_STEPS // (epochs * -(-len(heads) // _BATCH)))
+    steps_per_pass = math.ceil(len(heads) / _BATCH)
+    passes = math.ceil(_LEAST_STEPS / (epochs * steps_per_pass))
 
     def batches(rng: np.random.Generator) -> list[Ints]:
         return [batch for _ in range(passes) for batch in in_batches(rng.permutation(len(heads)), _BATCH)]

@@ -33,14 +33,16 @@ class KnowledgeNetwork(nn.Module):
 
     def __init__(self, settings: DKN, words: int, nodes: int, items: int, vector_width: int) -> None:
         super().__init__()
-        self.settings, dim, hidden = settings, settings.dim, settings.hidden
+        self.settings = settings
+        dim = settings.dim
+        hidden = settings.hidden
         channels = {"none": 1, "entity": 2, "context": 2, "both": 3}[settings.knowledge]
         features = settings.filters * len(settings.windows)
         width = dim if settings.residual else features
         # These start at zero, so that a word or node that is added later says nothing until it is trained.
         self.words = nn.Parameter(torch.zeros(words, dim))
-        self.nodes = nn.Parameter(torch.zeros(nodes * settings.residual, dim))
-        self.entities = nn.Buffer(torch.zeros(nodes * (channels > 1), settings.entity_dim))
+        self.nodes = nn.Parameter(torch.zeros(nodes if settings.residual else 0, dim))
+        self.entities = nn.Buffer(torch.zeros(nodes if channels > 1 else 0, settings.entity_dim))
         self.biases = nn.Parameter(torch.zeros(items, 1))
         self.mapping = Dense(settings.entity_dim, dim, bias=settings.mapping == "tanh")
         self.convolutions = nn.ModuleList(
@@ -49,11 +51,15 @@ class KnowledgeNetwork(nn.Module):
         self.from_features = Dense(features, dim, bias=False)
         self.from_entities = Dense((channels - 1) * dim or 1, dim, bias=False)
         self.from_vectors = nn.Parameter(torch.zeros(dim, vector_width))
-        self.attend_click, self.attend_candidate = Dense(width, hidden), Dense(width, hidden, bias=False)
+        self.attend_click = Dense(width, hidden)
+        self.attend_candidate = Dense(width, hidden, bias=False)
         self.attend = Dense(hidden, 1, bias=False)
-        self.judge_user, self.judge_candidate = Dense(width, 3 * hidden), Dense(width, 3 * hidden, bias=False)
+        # `attend_*` are the layers of H, and `judge_*` those of G.
+        self.judge_user = Dense(width, 3 * hidden)
+        self.judge_candidate = Dense(width, 3 * hidden, bias=False)
         self.judge = Dense(3 * hidden, 1)
-        self.sharpness, self.scale = nn.Parameter(torch.tensor(2.0)), nn.Parameter(torch.tensor(3.0))
+        self.sharpness = nn.Parameter(torch.tensor(2.0))
+        self.scale = nn.Parameter(torch.tensor(3.0))
         self.popularity = nn.Parameter(torch.zeros(()))
         self.match_weights = nn.Parameter(torch.ones(MATCHES))
         if settings.residual:
@@ -61,16 +67,15 @@ class KnowledgeNetwork(nn.Module):
                 layer.weight.data.mul_(0.1)
 
     def knowledge(self, entities: Tensor, contexts: Tensor) -> Tensor:
-        """The channels beside the words, side by side, for each of some entities."""
-        chosen = {"none": [], "entity": [entities], "context": [contexts], "both": [entities, contexts]}[
-            self.settings.knowledge
-        ]
+        """`[g(e) ; g(ē)]` for each of some entities, or the one of them that the settings ask for."""
+        settings = self.settings
+        choices = {"none": [], "entity": [entities], "context": [contexts], "both": [entities, contexts]}
         channels = [entities[:, :0]]
-        for vectors in chosen:
-            mapped = vectors if self.settings.mapping == "none" else self.mapping(vectors)
-            channels.append(
-                (mapped.tanh() if self.settings.mapping == "tanh" else mapped) * vectors.any(1, keepdim=True)
-            )
+        for vectors in choices[settings.knowledge]:
+            mapped = vectors if settings.mapping == "none" else self.mapping(vectors)
+            if settings.mapping == "tanh":
+                mapped = mapped.tanh()
+            channels.append(mapped * vectors.any(1, keepdim=True))
         return torch.cat(channels, 1)
 
     def kcnn(self, channels: Sequence[tuple[Tensor, Ints]]) -> Tensor:
@@ -78,14 +83,16 @@ class KnowledgeNetwork(nn.Module):
 
         A filter's response is a sum over its window and its channels, so each distinct token meets each tap only once.
         """
-        windows, filters = self.settings.windows, self.settings.filters
+        windows = self.settings.windows
+        filters = self.settings.filters
         layers = list(zip(windows, cast(Sequence[Dense], self.convolutions), strict=True))
         taps = torch.cat([layer.weight.view(filters, size, -1).transpose(0, 1) for size, layer in layers])
         parts = taps.flatten(0, 1).split([tokens.shape[1] for tokens, _ in channels], 1)
         terms = torch.cat([linear(tokens, part) for (tokens, _), part in zip(channels, parts, strict=True)])
         firsts = np.cumsum([0, *(len(tokens) for tokens, _ in channels[:-1])])
         rows = (np.stack([places for _, places in channels], 2) + firsts) * len(taps)
-        features, first_tap = [], 0
+        features = []
+        first_tap = 0
         for size, layer in layers:
             spans = sliding_window_view(rows, size, axis=1) + first_tap + np.arange(size)
             offsets = np.arange(0, spans.size + 1, size * len(channels))
@@ -110,21 +117,24 @@ class KnowledgeNetwork(nn.Module):
         settings = self.settings
         if settings.attention == "network":
             units = (self.attend_click(clicks)[:, None] + self.attend_candidate(candidates)[:, :, None]).relu_()
-            logits = units @ self.attend.weight[0].to(units.dtype) + (
-                self.sharpness * products if settings.residual else 0
-            )
+            logits = units @ self.attend.weight[0].to(units.dtype)
+            if settings.residual:
+                logits = logits + self.sharpness * products
+        elif settings.attention == "mean":
+            logits = torch.zeros_like(products)
         else:
-            logits = products * (0 if settings.attention == "mean" else self.sharpness if settings.residual else 1)
+            logits = products * self.sharpness if settings.residual else products
         return torch.softmax(logits + _ABSENT * ~is_real[:, None], 2) * is_real[:, None]
 
     def forward(self, clicks: Tensor, is_real: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
         """The logits (`B × C`) and the attention."""
-        settings, products = self.settings, candidates @ clicks.mT
+        settings = self.settings
+        products = candidates @ clicks.mT
         attention = self.attention(clicks, is_real, candidates, products)
         agreement = (attention * products).sum(2) * (self.scale if settings.residual else 1)
         if settings.scoring == "dot":
             return agreement + self.judge.bias, attention
         # The first layer is linear in `u`, so it reads each click once rather than each candidate's `u`.
-        read = attention @ linear(clicks, self.judge_user.weight)
-        judged = self.judge((read + self.judge_user.bias + self.judge_candidate(candidates)).relu_())[..., 0]
-        return judged + agreement * settings.residual, attention
+        from_user = attention @ linear(clicks, self.judge_user.weight)
+        logits = self.judge((from_user + self.judge_user.bias + self.judge_candidate(candidates)).relu_())[..., 0]
+        return (logits + agreement if settings.residual else logits), attention

@@ -12,11 +12,12 @@ _MOST_HOLDERS = 1000
 
 class Postings:
     def __init__(self, bags: csr_array) -> None:
-        self._bags, self._holders = bags, bags.T.tocsr()
+        self._bags = bags
+        self._holders = bags.T.tocsr()
 
     def add_similarities(self, scores: Floats, weight: float, histories: Ragged, columns: Ints) -> None:
         """Adds `weight` times the mean cosine with each history. `columns` has each item's place in `scores`, or -1."""
-        bags, holders = ((own.indptr, own.indices, own.data) for own in (self._bags, self._holders))
+        bags, holders = ((matrix.indptr, matrix.indices, matrix.data) for matrix in (self._bags, self._holders))
         _add(scores, weight, histories.offsets, as_ints(histories.values), columns, *bags, *holders)
 
 
@@ -28,8 +29,11 @@ def _add(
     for row in range(len(scores)):
         for item in history[starts[row] : starts[row + 1]]:
             for at in range(bag_starts[item], bag_starts[item + 1]):
-                first, end = holder_starts[features[at]], holder_starts[features[at] + 1]
+                first = holder_starts[features[at]]
+                end = holder_starts[features[at] + 1]
+                if end - first > _MOST_HOLDERS:
+                    continue
                 share = weight * strengths[at] / (starts[row + 1] - starts[row])
-                for entry in range(first, end if end - first <= _MOST_HOLDERS else first):
+                for entry in range(first, end):
                     if columns[holders[entry]] >= 0:
                         scores[row, columns[holders[entry]]] += share * held[entry]

@@ -1,4 +1,4 @@
-"""Integers to DKN's logits: the one forward pass that training, scoring and reasons share."""
+"""From item numbers to DKN's logits. Training, scoring and reasons share this forward pass."""
 
 import numpy as np
 import torch
@@ -21,24 +21,28 @@ _CELLS_PER_CALL = 30_000
 
 def encode(network: KnowledgeNetwork, titles: Titles, contexts: Tensor, items: Ints) -> Tensor:
     """The vectors of some items. Each distinct word and entity is looked up, and mapped, once."""
-    settings, word_bags, entity_bags = network.settings, titles.word_bags[items], titles.entity_bags[items]
+    settings = network.settings
+    word_bags = titles.word_bags[items]
+    entity_bags = titles.entity_bags[items]
     # Windows that hold only padding all give the same response, so one of them is enough.
     length = np.count_nonzero(titles.words[items].any(axis=0)) + max(settings.windows)
     words, (word_places, in_word_bags) = distinct(titles.words[items, :length], word_bags.indices)
     entities, (entity_places, in_entity_bags) = distinct(titles.entities[items, :length], entity_bags.indices)
     word_vectors = look_up(network.words, words) * tensor(words > 0, network.words)[:, None]
     knowledge = word_vectors.new_zeros(len(entities), 0)
+    channels = [(word_vectors, word_places)]
     if settings.knowledge != "none":
-        own = pick(network.entities, titles.linked[entities].clip(0)) * tensor(entities > 0, word_vectors)[:, None]
-        knowledge = network.knowledge(own, pick(contexts, entities))
-    features = network.kcnn([(word_vectors, word_places), (knowledge, entity_places)][: 1 + bool(knowledge.shape[1])])
+        is_entity = tensor(entities > 0, word_vectors)[:, None]
+        entity_vectors = pick(network.entities, titles.linked[entities].clip(0)) * is_entity
+        knowledge = network.knowledge(entity_vectors, pick(contexts, entities))
+        channels.append((knowledge, entity_places))
+    features = network.kcnn(channels)
     if not settings.residual:
         return dropout(features, settings.dropout, network.training)
     node_bags = titles.node_bags[items]
     nodes, (in_node_bags,) = distinct(node_bags.indices)
-    bags = _pooled(word_bags, in_word_bags, word_vectors) + _pooled(
-        node_bags, in_node_bags, look_up(network.nodes, nodes)
-    )
+    from_words = _pooled(word_bags, in_word_bags, word_vectors)
+    bags = from_words + _pooled(node_bags, in_node_bags, look_up(network.nodes, nodes))
     vectors = None if titles.features.vectors is None else tensor(titles.features.vectors[items], bags)
     return network.enrich(features, bags, _pooled(entity_bags, in_entity_bags, knowledge), vectors)
 
@@ -58,13 +62,15 @@ def matches(network: KnowledgeNetwork, titles: Titles, histories: Ragged, candid
 
     The mean cosine with the history counts in words and in nodes, and the mean and the best one in the items' vectors.
     """
-    weights, vectors = match_weights(network), titles.features.vectors
+    weights = match_weights(network)
+    vectors = titles.features.vectors
     means = averages(histories, len(titles.words))
     similarities = [
         tensor(profile_dots(means, bags, candidates), weights) for bags in (titles.word_bags, titles.node_bags)
     ]
     if vectors is not None and len(histories.values):
-        layout, table = histories.padded(), tensor(vectors, weights)
+        layout = histories.padded()
+        table = tensor(vectors, weights)
         cosines = (pick(table, candidates) @ pick(table, layout.clip(0)).mT) * tensor(layout >= 0, weights)[:, None]
         similarities += [cosines.sum(2) / tensor(histories.lengths.clip(1), weights)[:, None], cosines.amax(2).relu()]
     return torch.stack(similarities, 2) @ weights[: len(similarities)]
@@ -73,8 +79,8 @@ def matches(network: KnowledgeNetwork, titles: Titles, histories: Ragged, candid
 def attend(network: KnowledgeNetwork, vectors: Tensor, histories: Ragged, candidates: Ints) -> tuple[Tensor, Tensor]:
     """The network's logits and attention. `histories` and the `B × C` candidates are places in `vectors`."""
     layout = histories.padded() if len(histories.values) else np.full((len(histories), 1), -1)
-    clicks, own = pick_each(vectors, layout.clip(0), candidates)
-    logits, attention = network(clicks, tensor(layout >= 0, vectors), own)
+    clicks, candidate_vectors = pick_each(vectors, layout.clip(0), candidates)
+    logits, attention = network(clicks, tensor(layout >= 0, vectors), candidate_vectors)
     return logits, attention
 
 

@@ -10,10 +10,10 @@ from hoplight.models.dkn.titles import Titles
 
 
 def reasons(titles: Titles, sources: Ints, attention: Floats, item: int) -> list[Evidence]:
-    return [_tie(titles, int(sources[at]), item, float(attention[at])) for at in strongest(attention)]
+    return [_evidence(titles, int(sources[at]), item, float(attention[at])) for at in strongest(attention)]
 
 
-def _tie(titles: Titles, source: int, item: int, weight: float) -> Evidence:
+def _evidence(titles: Titles, source: int, item: int, weight: float) -> Evidence:
     """An entity in both titles, or else a shared node or word, or else a path of three edges."""
     graph = titles.features.catalogue.graph
     if len(shared := np.intersect1d(titles.mentioned[source], titles.mentioned[item])):

@@ -23,8 +23,11 @@ class Titles:
     """
 
     def __init__(self, settings: DKN, catalogue: Catalogue) -> None:
-        self.features = features = ItemContent(catalogue)
-        tokens, graph, count = features.tokens, catalogue.graph, len(catalogue)
+        features = ItemContent(catalogue)
+        self.features = features
+        tokens = features.tokens
+        graph = catalogue.graph
+        count = len(catalogue)
         shared = np.unique(features.words.indices)
         self.vocabulary = Vocabulary(tokens.vocabulary.ids.gather(shared))
         numbers = np.ones(len(tokens.vocabulary) + 1, np.int64)
@@ -40,11 +43,11 @@ class Titles:
         self.node_bags = tf_idf(attached.neighbours.take(np.arange(count)), len(graph.nodes))
 
         nodes = link(catalogue, tokens) if has_knowledge else np.full(len(tokens.starts), -1)
-        own = np.where(has_knowledge & (self.knowledge.degrees[:count] > 0), np.arange(count), -1)
-        # An item that is itself an entity stands behind the words that name no other.
-        nodes = np.where(nodes < 0, own[tokens.words.rows], nodes)
+        as_entity = np.where(has_knowledge & (self.knowledge.degrees[:count] > 0), np.arange(count), -1)
+        # Where an item is itself an entity, that is the entity of the words that name no other.
+        nodes = np.where(nodes < 0, as_entity[tokens.words.rows], nodes)
         self.mentioned = replace(tokens.words, values=nodes).filter(nodes >= 0)
-        self.mentioned = self.mentioned.followed_by(Ragged(np.arange(count + 1), own).filter(own >= 0)).distinct()
+        self.mentioned = self.mentioned.followed_by(Ragged.singles(as_entity).filter(as_entity >= 0)).distinct()
         self.linked = np.unique(np.append(-1, self.mentioned.values))
         self.entity_bags = averages(
             replace(self.mentioned, values=self._places(self.mentioned.values)), len(self.linked)

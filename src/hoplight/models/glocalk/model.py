@@ -1,5 +1,6 @@
 """GLocal-K under the model contract."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -14,7 +15,7 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.features.evidence import Evidence
 from hoplight.models.base.neural import NeuralModel
-from hoplight.models.base.ratings import Factors, has_ratings, rating_matrix, ratings_of, rows_with_news
+from hoplight.models.base.ratings import Factors, has_ratings, rating_matrix, ratings_of, rows_with_request_ratings
 from hoplight.models.glocalk.config import GLocalK
 from hoplight.models.glocalk.sides import Side
 from hoplight.training.loop import Stage, in_batches, on_change, train
@@ -26,6 +27,15 @@ _STEPS_PER_PASS = 8
 _NOTICEABLE_GAIN = 0.0003
 _AVERAGING = 2.0
 _NOISE_SHARE = 0.6
+_ITEM_SIDE, _USER_SIDE = range(2)
+_WEIGHTS_BY_ROW = ("row_kernels", "pooled")
+_WEIGHTS_BY_COLUMN = (
+    "encoder.weights",
+    "encoder.row_positions",
+    "decoder.weights",
+    "decoder.row_positions",
+    "decoder.bias",
+)
 
 
 class Twins(nn.Module):
@@ -41,37 +51,39 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
     def build(self) -> Twins:
         self._matrix = rating_matrix(self.data.events)
         self._users, self._items = _orders(self.data, self.settings.order)
-        self._user_places, self._item_places = np.argsort(self._users), np.argsort(self._items)
+        self._user_places = np.argsort(self._users)
+        self._item_places = np.argsort(self._items)
         by_user = self._matrix[self._users][:, self._items].sorted_indices()
-        self.sides = [Side(self.settings, matrix) for matrix in [by_user.T.tocsr(), by_user][: 1 + self.settings.twin]]
+        self.sides = [Side(self.settings, by_user.T.tocsr())]
+        if self.settings.twin:
+            self.sides.append(Side(self.settings, by_user))
         for side in self.sides:
             on_change(side.network, self.forget)
         return Twins(self.sides)
 
     def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
-        users, items = (
-            np.append(np.argsort(before), np.full(len(now) - len(before), -1))[now]
-            for before, now in zip(_orders(earlier, self.settings.order), (self._users, self._items), strict=True)
-        )
-        by_column = [f"{layer}.{part}" for layer in ("encoder", "decoder") for part in ("weights", "row_positions")]
-        by_column.append("decoder.bias")
-        return {
-            f"sides.{number}.{name}": origins
-            for number, (rows, columns) in enumerate([(items, users), (users, items)])
-            for origins, names in ((rows, ["row_kernels", "pooled"]), (columns, by_column))
-            for name in names
-        }
+        earlier_users, earlier_items = _orders(earlier, self.settings.order)
+        users = _earlier_places(earlier_users, self._users)
+        items = _earlier_places(earlier_items, self._items)
+        origins = {}
+        for number, (rows, columns) in enumerate([(items, users), (users, items)]):
+            origins |= {f"sides.{number}.{name}": rows for name in _WEIGHTS_BY_ROW}
+            origins |= {f"sides.{number}.{name}": columns for name in _WEIGHTS_BY_COLUMN}
+        return origins
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
-        settings, names = self.settings, ("GLocal-K", "GLocal-K's twin")
+        settings = self.settings
+        names = ("GLocal-K", "GLocal-K's twin")
         if fresh is not None:
-            for number, side in enumerate(self.sides if self._matrix.nnz and fresh.any() else ()):
+            if not self._matrix.nnz or not fresh.any():
+                return
+            for number, side in enumerate(self.sides):
                 share = run.within(1 / (len(self.sides) - number))
                 self._train(side, f"{names[number]} update", max(2, self.epochs_kept // 3), None, share)
             return
         epochs = []
         for number, side in enumerate(self.sides):
-            self._blend(number)
+            self._blend(1.0 if number == _USER_SIDE else 0.0)
             share = run.within(1 / (len(self.sides) - number))
             most = settings.epochs if run.validate or settings.optimiser == "lbfgs" else min(settings.epochs, 10)
             epochs.append(self._train(side, names[number], most, settings.patience, share))
@@ -87,7 +99,7 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
     def _fine_tune(self, side: Side, name: str, run: Run) -> int:
         network = side.network
         before = {key: value.clone() for key, value in network.state_dict().items()}
-        score = run.validate and run.validate()
+        score = None if run.validate is None else run.validate()
         side.pool()
         network.convolves.fill_(1)
         # A kernel whose taps are all negative blanks the matrix, and then gets no gradient.
@@ -102,10 +114,13 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
         return 0
 
     def _train(self, side: Side, name: str, epochs: int, patience: int | None, run: Run) -> int:
-        settings, rows, network = self.settings, side.matrix.shape[0], side.network
-        size = settings.batch_size or min(-(-rows // _STEPS_PER_PASS), side.most_rows)
+        settings = self.settings
+        rows = side.matrix.shape[0]
+        network = side.network
+        size = settings.batch_size or min(math.ceil(rows / _STEPS_PER_PASS), side.most_rows)
         optimiser: Optimiser
-        if is_authors := settings.optimiser == "lbfgs":
+        is_authors = settings.optimiser == "lbfgs"
+        if is_authors:
             iterations = settings.fine_tuning_iterations if network.convolves else settings.iterations
             optimiser = LBFGS(network.parameters(), iterations)
         else:
@@ -121,7 +136,7 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
         stage = Stage(name, batches, loss, optimiser, epochs, patience, averaging, noticeable_gain=_NOTICEABLE_GAIN)
         return train(network, stage, run)
 
-    def _reading(self, number: int) -> tuple[list[Tensor], Factors]:
+    def _weights_and_factors(self, number: int) -> tuple[list[Tensor], Factors]:
         """One side's weights in effect, and its predictions as factors."""
         side = self.sides[number]
         if side.network.convolves and self.settings.optimiser == "lbfgs":
@@ -129,33 +144,34 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
         weights = side.network.weights()[0]
         rows = torch.cat([side.read(side.matrix[block], weights, block) for block in side.blocks()]).cpu().numpy()
         columns = side.column_vectors(weights).cpu().numpy()
-        users, items = (rows, columns) if number else (columns, rows)
+        users, items = (rows, columns) if number == _USER_SIDE else (columns, rows)
         return weights, _factors(users[self._user_places], items[self._item_places], self._matrix)
 
     @property
     def _leading_factors(self) -> Factors:
         """The first network's, unless the twin answers alone."""
-        return self.cached(self._reading, int(self.network.twin_share == 1))[1]
+        _, factors = self.cached(self._weights_and_factors, _USER_SIDE if self.network.twin_share == 1 else _ITEM_SIDE)
+        return factors
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
-        share, total = float(self.network.twin_share), np.zeros((len(queries), candidates.shape[1]), np.float32)
+        share = float(self.network.twin_share)
+        total = np.zeros((len(queries), candidates.shape[1]), np.float32)
         if share < 1:
-            total += (1 - share) * self._leading_factors.score_queries(
-                self._matrix, self.data.events, queries, candidates
-            )
+            scores = self._leading_factors.score_queries(self._matrix, self.data.events, queries, candidates)
+            total += (1 - share) * scores
         if share > 0:
             total += share * self._twin_scores(queries, candidates)
         return torch.from_numpy(total)
 
     def _twin_scores(self, queries: QueryBatch, candidates: Ints) -> Floats:
         """The twin takes a user's ratings as its input, so new ones need only a forward pass."""
-        weights, factors = self.cached(self._reading, 1)
+        weights, factors = self.cached(self._weights_and_factors, _USER_SIDE)
         scores = factors.score(queries.users, candidates)
-        for row, own in rows_with_news(queries, candidates):
+        for row, wanted in rows_with_request_ratings(queries, candidates):
             items, ratings = ratings_of(self._matrix, self.data.events, queries, row)
             block = csr_array((ratings, self._item_places[items], [0, len(items)]), shape=(1, len(self._items)))
             place = np.append(self._user_places, -1)[queries.users[row : row + 1]]
-            scores[row] = factors.items[own] @ self.sides[1].read(block, weights, place)[0].cpu().numpy()
+            scores[row] = factors.items[wanted] @ self.sides[_USER_SIDE].read(block, weights, place)[0].cpu().numpy()
         return scores
 
     def item_vectors(self) -> Floats:
@@ -166,6 +182,11 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
 
     def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         return self._leading_factors.explain(self._matrix, self.data.events, query, items)
+
+
+def _earlier_places(earlier: Ints, order: Ints) -> Ints:
+    """For each id of `order`, its place in an `earlier` order of fewer ids, or -1."""
+    return np.append(np.argsort(earlier), np.full(len(order) - len(earlier), -1))[order]
 
 
 def _factors(users: Floats, items: Floats, matrix: csr_array) -> Factors:
@@ -181,16 +202,20 @@ def _factors(users: Floats, items: Floats, matrix: csr_array) -> Factors:
 
 
 def _orders(data: Dataset, order: str) -> tuple[Ints, Ints]:
-    """The users and the items in the matrix's order: by id, numbers first; or by activity, then by first rating."""
-    orders = []
-    for name, ids in (("user", data.users.ids), ("item", data.catalogue.items.ids)):
-        if order == "id":
-            keys = pl.DataFrame({"number": ids.cast(pl.Int64, strict=False), "id": ids})
-            orders.append(
-                keys.select(pl.arg_sort_by("number", "id", nulls_last=True)).to_series().to_numpy().astype(np.int64)
-            )
-            continue
-        codes = data.events.ints(name)
-        present, firsts, counts = np.unique(codes[codes >= 0], return_index=True, return_counts=True)
-        orders.append(np.append(present[np.lexsort((firsts, -counts))], np.setdiff1d(np.arange(len(ids)), present)))
-    return orders[0], orders[1]
+    """The users and the items in the matrix's order."""
+    if order == "id":
+        return _by_id(data.users.ids), _by_id(data.catalogue.items.ids)
+    events = data.events
+    return _by_activity(events.ints("user"), len(data.users)), _by_activity(events.ints("item"), len(data.catalogue))
+
+
+def _by_id(ids: pl.Series) -> Ints:
+    """Ids that are numbers come first, by value."""
+    keys = pl.DataFrame({"number": ids.cast(pl.Int64, strict=False), "id": ids})
+    return keys.select(pl.arg_sort_by("number", "id", nulls_last=True)).to_series().to_numpy().astype(np.int64)
+
+
+def _by_activity(codes: Ints, count: int) -> Ints:
+    """The most active come first, and of equals the one who began first."""
+    present, firsts, counts = np.unique(codes[codes >= 0], return_index=True, return_counts=True)
+    return np.append(present[np.lexsort((firsts, -counts))], np.setdiff1d(np.arange(count), present))

@@ -38,7 +38,8 @@ class KernelLayer(nn.Module):
 
     def kernel(self) -> Tensor:
         """`1 - ‖u‖² - ‖v‖² + 2 u·v` for all pairs is one thin matrix product."""
-        rows, columns = self.row_positions, self.column_positions
+        rows = self.row_positions
+        columns = self.column_positions
         left = torch.cat([2 * rows, 1 - rows.square().sum(1, keepdim=True), torch.ones_like(rows[:, :1])], 1)
         right = torch.cat([columns, torch.ones_like(columns[:, :1]), -columns.square().sum(1, keepdim=True)], 1)
         return linear(left, right).relu()
@@ -58,12 +59,13 @@ class _Kernelised(torch.autograd.Function):
     def forward(ctx: Any, weights: Tensor, kernel: Tensor, l2: float, sparsity: float) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(weights, kernel)
         ctx.factors = l2, sparsity
-        squares = (part.flatten(1).norm(dim=1).square().sum() for part in (weights, kernel))
-        return weights * kernel[:, None], (l2 * next(squares) + sparsity * next(squares)) / 2
+        of_weights, of_kernel = (part.flatten(1).norm(dim=1).square().sum() for part in (weights, kernel))
+        return weights * kernel[:, None], (l2 * of_weights + sparsity * of_kernel) / 2
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor, share: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        (weights, kernel), (l2, sparsity) = ctx.saved_tensors, (float(share) * factor for factor in ctx.factors)
+        weights, kernel = ctx.saved_tensors
+        l2, sparsity = (float(share) * factor for factor in ctx.factors)
         for_kernel = kernel * sparsity
         for channel in range(weights.shape[1]):
             for_kernel.addcmul_(gradient[:, channel], weights[:, channel])
@@ -83,7 +85,9 @@ class KernelAutoEncoder(nn.Module):
 
     def __init__(self, settings: GLocalK, rows: int, columns: int) -> None:
         super().__init__()
-        self.settings, dim, local = settings, settings.dim, settings.local_kernel
+        self.settings = settings
+        dim = settings.dim
+        local = settings.local_kernel
         self.encoder = KernelLayer(columns, dim, dim, local, 2 if settings.centred else 1)
         self.hidden = nn.ModuleList(KernelLayer(dim, dim, dim, local) for _ in range(settings.layers - 1))
         self.decoder = KernelLayer(columns, dim, columns, local)
@@ -106,8 +110,8 @@ class KernelAutoEncoder(nn.Module):
         activate = torch.tanh if self.settings.centred else torch.sigmoid
         sums = linear(inputs, weights[0].T) if isinstance(inputs, Tensor) else mix(inputs, weights[0])
         codes = activate(sums + self.encoder.bias)
-        for layer, own in zip(self.hidden, weights[1:], strict=False):
-            codes = activate(linear(codes, own.T, layer.get_parameter("bias")))
+        for layer, layer_weights in zip(self.hidden, weights[1:], strict=False):
+            codes = activate(linear(codes, layer_weights.T, layer.get_parameter("bias")))
         return codes
 
     def decode(self, codes: Tensor, weights: list[Tensor], cells: Ragged) -> Tensor:
@@ -126,14 +130,18 @@ class KernelAutoEncoder(nn.Module):
             shares = shares / shares.abs().sum().clamp(min=1e-12)
         kernels = settings.kernel_scale * (shares @ self.row_kernels.flatten(1)).view(self.row_kernels.shape[1:])
         if settings.centred:
-            kernels = kernels + (torch.arange(kernels.shape[1], device=kernels.device) == kernels.shape[1] // 2)
+            identity = kernels.new_zeros(kernels.shape[1])
+            identity[len(identity) // 2] = 1
+            kernels = kernels + identity
         return torch.reshape(kernels, (-1, settings.kernel_size, settings.kernel_size))
 
     def convolve(self, windows: Tensor, inside: Tensor, kernels: Tensor) -> Tensor:
         """From each row with its neighbours (`w × B × n`) to `B × n`. `inside` (`w × B`) is 0 beyond the matrix."""
-        size, width = self.settings.kernel_size, windows.shape[2]
+        size = self.settings.kernel_size
+        width = windows.shape[2]
         for kernel in kernels:
-            height, padded = len(windows) - size + 1, functional.pad(windows, (size // 2, size // 2))
+            height = len(windows) - size + 1
+            padded = functional.pad(windows, (size // 2, size // 2))
             # One product mixes the rows for every horizontal tap, and the taps are then shifted into place.
             taps = torch.stack([kernel.T @ padded[top : top + size].flatten(1) for top in range(height)], 1)
             taps = taps.unflatten(2, padded.shape[1:]).unbind()

@@ -26,12 +26,15 @@ class Side:
     """`matrix` holds raw ratings. Centring takes off the mean and each column's offset, and divides by the spread."""
 
     def __init__(self, settings: GLocalK, matrix: csr_array) -> None:
-        self.settings, self.matrix = settings, matrix
+        self.settings = settings
+        self.matrix = matrix
         self.network = KernelAutoEncoder(settings, *matrix.shape)
-        self.spread, self.baselines = 1.0, np.zeros(matrix.shape[1], np.float32)
+        self.spread = 1.0
+        self.baselines = np.zeros(matrix.shape[1], np.float32)
         if settings.centred and matrix.nnz:
             self.spread = float(matrix.data.std()) or 1.0
-            rows, deviations = Ragged(matrix.indptr, matrix.indices).rows, matrix.data - matrix.data.mean()
+            rows = Ragged(matrix.indptr, matrix.indices).rows
+            deviations = matrix.data - matrix.data.mean()
             deviations -= _offsets(rows, deviations, matrix.shape[0])[rows]
             self.baselines += matrix.data.mean() + _offsets(matrix.indices, deviations, matrix.shape[1])
         self.l2 = _L2_FACTOR * matrix.nnz**0.25 if settings.l2 is None else settings.l2
@@ -50,7 +53,8 @@ class Side:
 
     def loss(self, rng: np.random.Generator, rows: Ints) -> Tensor:
         """Half the squared error on these rows, scaled up to the whole matrix, plus the penalties; for each rating."""
-        network, rate = self.network, self.settings.dropout
+        network = self.network
+        rate = self.settings.dropout
         weights, penalty = network.weights(self.l2, self.sparsity)
         block = self.matrix[rows]
         visible = rng.random(block.nnz) >= rate
@@ -58,13 +62,13 @@ class Side:
         if network.convolves:
             # The authors let gradients flow through the pooled reconstruction, which takes the whole matrix.
             is_whole = len(rows) == self.matrix.shape[0] and not rate
-            kernels = network.global_kernels(
-                network.pool(self.encode(block, weights)[0], weights) if is_whole else network.pooled
-            )
+            pooled = network.pool(self.encode(block, weights)[0], weights) if is_whole else network.pooled
+            kernels = network.global_kernels(pooled)
         codes, row_offsets = self.encode(block, weights, rows, kernels, visible)
-        rated, judged = Ragged(block.indptr, block.indices), ~visible if rate else visible
-        targets = (self._standard(block) - row_offsets[rated.rows])[judged]
-        errors = network.decode(codes, weights, rated.filter(judged)) - tensor(targets, penalty)
+        rated = Ragged(block.indptr, block.indices)
+        is_target = ~visible if rate else visible
+        targets = (self._standard(block) - row_offsets[rated.rows])[is_target]
+        errors = network.decode(codes, weights, rated.filter(is_target)) - tensor(targets, penalty)
         total = errors.square().sum() / 2 * (self.matrix.shape[0] / len(rows) / (rate or 1)) + penalty
         return total if self.settings.optimiser == "lbfgs" else total / max(1, self.matrix.nnz)
 
@@ -80,18 +84,21 @@ class Side:
 
     def _convolved(self, inputs: csr_array, rows: Ints, kernels: Tensor) -> Tensor:
         """The ratings' channel is mixed with that of the rows around, and any other stays as it is."""
-        reach, (height, width) = self._window // 2, self.matrix.shape
+        reach = self._window // 2
+        height, width = self.matrix.shape
         places = rows + np.arange(-reach, reach + 1)[:, None]
         inside = (places >= 0) & (places < height) & (rows >= 0)
         inside[reach] = True
-        own = inputs.toarray().reshape(len(rows), width, -1)
+        dense = inputs.toarray().reshape(len(rows), width, -1)
         windows = [
-            own[..., 0] if at == reach else self._inputs(self.matrix[near * real])[0].toarray()[:, :: own.shape[2]]
+            dense[..., 0]
+            if at == reach
+            else self._inputs(self.matrix[np.where(real, near, 0)])[0].toarray()[:, :: dense.shape[2]]
             for at, (near, real) in enumerate(zip(places, inside, strict=True))
         ]
         stacked = tensor(np.stack(windows) * inside[..., None], kernels)
         mixed = self.network.convolve(stacked, tensor(inside, kernels), kernels)
-        return torch.cat([mixed[..., None], tensor(own[..., 1:], kernels)], 2).flatten(1)
+        return torch.cat([mixed[..., None], tensor(dense[..., 1:], kernels)], 2).flatten(1)
 
     def read(self, block: csr_array, weights: list[Tensor], rows: Ints) -> Tensor:
         """For serving: each row's `[code, offset, 1]`, whose dot product with a row of `column_vectors` is a rating."""
@@ -116,7 +123,10 @@ class Side:
 
     @property
     def _window(self) -> int:
-        return 1 + self.settings.kernel_layers * (self.settings.kernel_size - 1) * bool(self.network.convolves)
+        """The rows that one row's convolution reads."""
+        if not self.network.convolves:
+            return 1
+        return 1 + self.settings.kernel_layers * (self.settings.kernel_size - 1)
 
     def _standard(self, block: csr_array) -> Floats:
         return np.asarray((block.data - self.baselines[block.indices]) / self.spread)
@@ -124,14 +134,14 @@ class Side:
     def _inputs(self, block: csr_array, visible: Bools | None = None) -> tuple[csr_array, Floats]:
         """`B × (n · channels)`, and each row's offset."""
         kept = slice(None) if visible is None else visible
-        rows, columns, values = (
-            Ragged(block.indptr, block.indices).rows[kept],
-            block.indices[kept],
-            self._standard(block)[kept],
-        )
-        size, counts = block.shape[0], np.bincount(rows, minlength=block.shape[0])
+        rows = Ragged(block.indptr, block.indices).rows[kept]
+        columns = block.indices[kept]
+        values = self._standard(block)[kept]
+        size = block.shape[0]
+        counts = np.bincount(rows, minlength=block.shape[0])
         gain = 1 if visible is None else 1 / (1 - self.settings.dropout)
-        offsets, channels = np.zeros(size, np.float32), values[:, None] * gain
+        offsets = np.zeros(size, np.float32)
+        channels = values[:, None] * gain
         if self.settings.centred:
             offsets = _offsets(rows, values, size)
             gains = gain * (1 + gain * counts / _TYPICAL_COUNT)[rows] ** -0.5

@@ -28,12 +28,13 @@ class ContextType:
 
 def context_type(data: Dataset, name: str) -> ContextType:
     """The contexts of a relation are numbered as the graph's nodes are. Each known pair is a context of its own."""
-    events, graph, count = data.events, data.catalogue.graph, len(data.catalogue)
+    events = data.events
+    graph = data.catalogue.graph
+    count = len(data.catalogue)
     if name == "user":
         members = events.histories.take(np.arange(events.user_count))
     elif name == "session":
-        rows = events.session_rows()
-        members = Ragged(rows.offsets, events.ints("item")[rows.values])
+        members = events.items_of(events.session_rows())
     elif name == "pairs":
         pairs = np.unique(np.sort(data.pair_codes, axis=1), axis=0)
         members = Ragged(2 * np.arange(len(pairs) + 1), pairs.ravel())
@@ -46,18 +47,26 @@ def context_type(data: Dataset, name: str) -> ContextType:
 
 
 def default_types(data: Dataset) -> tuple[str, ...]:
-    """People's own groupings first. Then the relations that tie the most items into the smallest groups."""
-    events, graph, count = data.events, data.catalogue.graph, len(data.catalogue)
-    names = [name for name in ("user", "session") if events.has(name)] + ["pairs"] * bool(len(data.pairs))
+    """Users, sessions and pairs first. Then the relations that put the most items into the smallest groups."""
+    names = [name for name in ("user", "session") if data.events.has(name)]
+    if len(data.pairs):
+        names.append("pairs")
+    return tuple(dict.fromkeys([*names, *_best_relations(data)]))[:_MOST_TYPES]
+
+
+def _best_relations(data: Dataset) -> list[str]:
+    """A relation's worth is the sum over items of `log(items / size)`, for the smallest group that it puts each in."""
+    graph = data.catalogue.graph
+    count = len(data.catalogue)
     edges = graph.edges.filter(graph.edges.tails < count)
     relations = edges.relations // 2
-    groups, sizes = np.unique(relations * len(graph.nodes) + edges.heads, return_inverse=True, return_counts=True)[1:]
+    _, groups, sizes = np.unique(relations * len(graph.nodes) + edges.heads, return_inverse=True, return_counts=True)
     sizes = sizes[groups]
-    holders, places = np.unique((relations * count + edges.tails)[sizes > 1], return_inverse=True)
-    telling = np.zeros(len(holders))
-    np.maximum.at(telling, places, np.log(count / sizes[sizes > 1]))
-    worth, coverage = (np.bincount(holders // count, weights, len(graph.relations)) for weights in (telling, None))
-    best = [
-        int(at) for at in np.argsort(-worth, kind="stable") if coverage[at] >= _LEAST_COVERAGE * count and worth[at] > 0
-    ]
-    return tuple(dict.fromkeys([*names, *(graph.relations.ids[at] for at in best)]))[:_MOST_TYPES]
+    is_shared = sizes > 1
+    relations_and_items, places = np.unique((relations * count + edges.tails)[is_shared], return_inverse=True)
+    information = np.zeros(len(relations_and_items))
+    np.maximum.at(information, places, np.log(count / sizes[is_shared]))
+    worth = np.bincount(relations_and_items // count, information, len(graph.relations))
+    coverage = np.bincount(relations_and_items // count, minlength=len(graph.relations))
+    is_useful = (coverage >= _LEAST_COVERAGE * count) & (worth > 0)
+    return [graph.relations.ids[int(at)] for at in np.argsort(-worth, kind="stable") if is_useful[at]]

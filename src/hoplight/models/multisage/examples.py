@@ -19,16 +19,20 @@ def draw_pairs(data: Dataset, fresh: Bools | None, fresh_pairs: Bools | None, rn
         pairs = data.pair_codes
         pairs = pairs[rng.permutation(len(pairs)) if fresh_pairs is None else with_replay(fresh_pairs, REPLAY, rng)]
         return np.asarray(rng.permuted(pairs[pairs[:, 0] != pairs[:, 1]], axis=1))
-    likes, owners = data.events.histories, data.events.histories.rows
+    likes = data.events.histories
+    owners = data.events.histories.rows
     places = (
         rng.permutation(len(owners)) if fresh is None else with_replay(fresh[data.events.likes.values], REPLAY, rng)
     )
     places = places[likes.lengths[owners[places]] > 1][: max(_LEAST_PAIRS, _PAIRS_PER_ITEM * len(data.catalogue))]
-    starts, ends = likes.offsets[owners[places]], likes.offsets[owners[places] + 1]
+    starts = likes.offsets[owners[places]]
+    ends = likes.offsets[owners[places] + 1]
     if data.events.ordered:
-        starts, ends = np.maximum(starts, places - _REACH), np.minimum(ends, places + _REACH + 1)
+        starts = np.maximum(starts, places - _REACH)
+        ends = np.minimum(ends, places + _REACH + 1)
     partners = rng.integers(starts, ends - 1)
-    return np.take(likes.values, np.column_stack([places, partners + (partners >= places)]))
+    partners[partners >= places] += 1
+    return np.take(likes.values, np.column_stack([places, partners]))
 
 
 def shared_contexts(edges: Edges, pairs: Ints, rng: np.random.Generator) -> Ints:

@@ -1,4 +1,4 @@
-"""The towers' input: each item's words, nodes, vectors and admirers, pressed into a few hundred numbers."""
+"""The towers' input: each item's words, nodes, vectors and likes, reduced to a few hundred numbers."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,21 +15,23 @@ from hoplight.nn.sparse import mix
 _OWNER_WEIGHT = 0.5
 
 
-class Content:
+class ContentMatrix:
     """`matrix` has a column for each word and node that two items share, and for each number of the items' vectors."""
 
     def __init__(self, data: Dataset) -> None:
         self.features = features = ItemContent(data.catalogue)
-        self._words, self._nodes = np.unique(features.words.indices), np.unique(features.nodes.indices)
+        self._words = np.unique(features.words.indices)
+        self._nodes = np.unique(features.nodes.indices)
         # The last column is empty, so that there is always one.
         blocks = features.words[:, self._words], features.nodes[:, self._nodes], features.vectors
         self.matrix = side_by_side([*blocks, np.zeros((len(data.catalogue), 1))])
 
-    def origins(self, earlier: "Content") -> Ints:
+    def origins(self, earlier: "ContentMatrix") -> Ints:
         """For each column, its place in the matrix of a catalogue that this one extends, or -1."""
         words = earlier.features.tokens.vocabulary.encode(self.features.tokens.vocabulary.ids)[self._words]
         nodes = self.features.catalogue.node_origins(earlier.features.catalogue)[self._nodes]
-        origins, start = [], 0
+        origins = []
+        start = 0
         for now, before in ((words, earlier._words), (nodes, earlier._nodes)):
             origins.append(np.where(np.isin(now, before), start + np.searchsorted(before, now), -1))
             start += len(before)
@@ -40,14 +42,14 @@ class Content:
 def principal_axes(data: Dataset, content: csr_array, dim: int) -> tuple[Tensor, Tensor]:
     """A randomised SVD of the content beside who liked what.
 
-    Gives the projection of the content's columns, and what their admirers add to each item.
+    Gives the projection of the content's columns, and what its likes add to each item's features.
     """
     likes = data.events.histories
-    admirers = tf_idf(Ragged.from_rows(likes.values, likes.rows, content.shape[0]), len(likes)) * _OWNER_WEIGHT
-    both = side_by_side([content, admirers[:, np.unique(admirers.indices)]])
+    liked_by = tf_idf(Ragged.from_rows(likes.values, likes.rows, content.shape[0]), len(likes)) * _OWNER_WEIGHT
+    both = side_by_side([content, liked_by[:, np.unique(liked_by.indices)]])
     axes = leading_axes(both, dim)
     return axes[: content.shape[1]].clone(), mix(both[:, content.shape[1] :], axes[content.shape[1] :])
 
 
-def item_features(content: csr_array, projection: Tensor, from_admirers: Tensor) -> Tensor:
-    return unit(mix(content, projection).add_(from_admirers))
+def item_features(content: csr_array, projection: Tensor, from_likes: Tensor) -> Tensor:
+    return unit(mix(content, projection).add_(from_likes))

@@ -19,9 +19,9 @@ from hoplight.models.base.neural import EncodingModel
 from hoplight.models.multisage.config import MultiSage
 from hoplight.models.multisage.contexts import context_type, default_types
 from hoplight.models.multisage.examples import draw_pairs, shared_contexts
-from hoplight.models.multisage.features import Content, item_features, principal_axes
+from hoplight.models.multisage.features import ContentMatrix, item_features, principal_axes
 from hoplight.models.multisage.network import ContextNetwork, Triples
-from hoplight.models.multisage.reasons import Ties
+from hoplight.models.multisage.reasons import SharedContexts
 from hoplight.models.multisage.walks import Neighbours, walk
 from hoplight.nn.layers import distinct, pick, tensor, unit
 from hoplight.nn.matrices import averages
@@ -41,12 +41,12 @@ _FEED_DECAY = 0.9
 class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     items_at_once = 512
     has_index = True
-    _content: Content
+    _content: ContentMatrix
 
     def build(self) -> ContextNetwork:
         contexts = default_types(self.data) if self.settings.contexts is None else self.settings.contexts
         self.settings = self.settings.model_copy(update={"contexts": contexts, "dim": self.settings.dim_for(self.data)})
-        self._content = Content(self.data)
+        self._content = ContentMatrix(self.data)
         self._types = [context_type(self.data, name) for name in self.settings.contexts or ()]
         self._neighbours: list[Neighbours] | None = None
         self._features: Tensor | None = None
@@ -55,28 +55,28 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
             np.bincount(pairs, minlength=len(self.data.catalogue)) if len(pairs) else self.data.events.like_counts
         )
         self._is_informative = np.logical_or.reduce(
-            [self._content.features.has_any, *(own.held_by.lengths > 0 for own in self._types)]
+            [self._content.features.has_any, *(kind.held_by.lengths > 0 for kind in self._types)]
         )
         return ContextNetwork(self.settings, self._content.matrix.shape[1], len(self.data.catalogue))
 
     def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
-        return {"projection": self._content.origins(Content(earlier))}
+        return {"projection": self._content.origins(ContentMatrix(earlier))}
 
     @property
     def neighbours(self) -> list[Neighbours]:
         if self._neighbours is None:
             settings = self.settings
             self._neighbours = [
-                walk(own, settings.neighbours, settings.walks, 1 if name == "pairs" else settings.walk_length)
-                for name, own in zip(settings.contexts or (), self._types, strict=True)
+                walk(kind, settings.neighbours, settings.walks, 1 if name == "pairs" else settings.walk_length)
+                for name, kind in zip(settings.contexts or (), self._types, strict=True)
             ]
         return self._neighbours
 
     def state(self) -> Arrays:
-        walks = {
-            f"walks.{at}.{name}": part for at, own in enumerate(self.neighbours) for name, part in asdict(own).items()
-        }
-        return super().state() | walks
+        state = super().state()
+        for at, neighbours in enumerate(self.neighbours):
+            state |= {f"walks.{at}.{name}": part for name, part in asdict(neighbours).items()}
+        return state
 
     def restore(self, state: Arrays) -> None:
         super().restore(state)
@@ -91,7 +91,8 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         super().update(data, fresh, run)
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
-        settings, network = self.settings, self.network
+        settings = self.settings
+        network = self.network
         if fresh is None:
             axes = principal_axes(self.data, self._content.matrix, network.projection.shape[1])
             for buffer, values in zip((network.projection, network.from_admirers), axes, strict=True):
@@ -116,29 +117,37 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
             run.choose(_POPULARITIES, partial(self.reweigh, "popularity"), 0.0)
 
     def _loss(self, rng: np.random.Generator, pairs: Ints) -> Tensor:
-        settings, size = self.settings, len(pairs)
-        egos, hidden = pairs.T.ravel(), pairs[:, ::-1].T.ravel()
+        """Each pair's first item is a query, its second the answer, and the other pairs' answers are negatives."""
+        settings = self.settings
+        size = len(pairs)
+        egos = pairs.T.ravel()
+        partners = pairs[:, ::-1].T.ravel()
         if settings.loss == "margin":
-            egos, hidden = np.append(egos, self._hard_negatives(pairs[:, 0], rng)), np.append(hidden, np.full(size, -1))
-        queries, answers, hard = self.encode(egos, hidden).tensor_split([size, 2 * size])
+            egos = np.append(egos, self._hard_negatives(pairs[:, 0], rng))
+            partners = np.append(partners, np.full(size, -1))
+        queries, answers, hard = self.encode(egos, partners).tensor_split([size, 2 * size])
+        # A pair that shares a context is asked a second time, under it.
         contexts = shared_contexts(self.data.catalogue.graph.edges, pairs, rng)
-        steered = np.flatnonzero(contexts >= 0)
-        rows = np.append(np.arange(size), steered)
-        if len(steered):
-            queries = torch.cat([queries, self._under(pick(queries, steered), contexts[steered])])
+        with_context = np.flatnonzero(contexts >= 0)
+        rows = np.append(np.arange(size), with_context)
+        if len(with_context):
+            queries = torch.cat([queries, self._in_context(pick(queries, with_context), contexts[with_context])])
         cosines = queries @ answers.T
-        is_rival = tensor((pairs[rows, :, None] != egos[size : 2 * size]).all(1), cosines)
-        own = cosines[np.arange(len(rows)), rows]
+        is_negative = tensor((pairs[rows, :, None] != egos[size : 2 * size]).all(1), cosines)
+        positives = cosines[np.arange(len(rows)), rows]
         if settings.loss == "margin":
-            easy = ((cosines - own[:, None] + settings.margin).relu() * is_rival).mean(1)
+            easy_losses = ((cosines - positives[:, None] + settings.margin).relu() * is_negative).mean(1)
             is_hard = tensor(egos[2 * size :][rows] != pairs[rows, 1], cosines)
-            return (easy + is_hard * ((queries * pick(hard, rows)).sum(1) - own + settings.margin).relu()).mean()
-        rivals = (settings.scale * cosines).masked_fill(~is_rival, -1e4).logsumexp(1)
-        return functional.softplus(rivals - settings.scale * own).mean()
+            hard_losses = ((queries * pick(hard, rows)).sum(1) - positives + settings.margin).relu()
+            return (easy_losses + is_hard * hard_losses).mean()
+        negatives = (settings.scale * cosines).masked_fill(~is_negative, -1e4).logsumexp(1)
+        return functional.softplus(negatives - settings.scale * positives).mean()
 
     def _hard_negatives(self, items: Ints, rng: np.random.Generator) -> Ints:
         """A neighbour's neighbour's neighbour: near enough to be hard, and seldom related."""
-        for _ in range(3 * bool(self.neighbours)):
+        if not self.neighbours:
+            return items
+        for _ in range(3):
             walks = self.neighbours[rng.integers(len(self.neighbours))]
             near = walks.items[items, rng.integers(self.settings.neighbours, size=len(items))]
             items = np.where(near < 0, rng.integers(len(self.data.catalogue), size=len(items)), near)
@@ -153,33 +162,38 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
                 )
         return self._features
 
-    def encode(self, egos: Ints, hidden: Ints | None = None) -> Tensor:
-        """`h(v)` for some items. In training, each one's partner is `hidden` from its neighbours."""
-        network, chosen = self.network, []
-        for name, own in zip(self.settings.contexts or (), self.neighbours, strict=True):
-            near = own.items[egos]
+    def encode(self, egos: Ints, partners: Ints | None = None) -> Tensor:
+        """`h(v)` for some items. In training, each one's partner is hidden from its neighbours."""
+        network = self.network
+        masks = []
+        neighbour_ids = []
+        for name, neighbours in zip(self.settings.contexts or (), self.neighbours, strict=True):
+            near = neighbours.items[egos]
+            kept = near >= 0
             # Sharing a tag does not give a pair away. Being that pair, or being drawn from those likes, does.
             leaks = name == "pairs" or (name in ("user", "session") and not len(self.data.pairs))
-            chosen.append((near >= 0) & (near != hidden[:, None]) if leaks and hidden is not None else near >= 0)
-        ids, (places, *others) = distinct(
-            egos, *(own.items[egos][kept] for own, kept in zip(self.neighbours, chosen, strict=True))
-        )
+            if leaks and partners is not None:
+                kept &= near != partners[:, None]
+            masks.append(kept)
+            neighbour_ids.append(near[kept])
+        ids, (ego_places, *neighbour_places) = distinct(egos, *neighbour_ids)
         triples = []
-        for own, kept, near, kind in zip(self.neighbours, chosen, others, self._types, strict=True):
-            owners = np.nonzero(kept)[0]
-            contexts, (through,) = distinct(own.contexts[egos][kept])
+        for neighbours, kept, places, kind in zip(self.neighbours, masks, neighbour_places, self._types, strict=True):
+            contexts, (context_places,) = distinct(neighbours.contexts[egos][kept])
             # A context's features are the mean of a few of its items', so that a hub costs no more than any other.
-            features = to_bfloat16(
-                self._mean_features(kind.members.take(_filled(contexts), _MEMBERS_READ)), network.training
+            members = kind.members.take(_padded(contexts), _MEMBERS_READ)
+            features = to_bfloat16(self._mean_features(members), network.training)
+            triples.append(
+                Triples(np.nonzero(kept)[0], places, context_places, features, neighbours.shares[egos][kept])
             )
-            triples.append(Triples(owners, near, through, features, own.shares[egos][kept]))
-        vectors: Tensor = network(to_bfloat16(pick(self.features, _filled(ids)), network.training), places, triples)
+        features = to_bfloat16(pick(self.features, _padded(ids)), network.training)
+        vectors: Tensor = network(features, ego_places, triples)
         return vectors
 
-    def _under(self, vectors: Tensor, nodes: Ints) -> Tensor:
+    def _in_context(self, vectors: Tensor, nodes: Ints) -> Tensor:
         contexts, (places,) = distinct(nodes)
         features = self._mean_features(holders(self.data, contexts).latest(_MEMBERS_READ * 8))
-        return self.network.under(vectors, pick(features, places))
+        return self.network.in_context(vectors, pick(features, places))
 
     def _mean_features(self, groups: Ragged) -> Tensor:
         return unit(mix(averages(groups, len(self.features)), self.features)) if len(groups) else self.features[:0]
@@ -190,21 +204,22 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     def _weights(self, items: Ragged) -> Floats:
         return np.asarray((_FEED_DECAY if self.data.events.ordered else 1.0) ** items.ages)
 
-    def _asked(self, queries: QueryBatch) -> Tensor:
-        vectors, steered = self.table.vectors, np.flatnonzero(queries.contexts >= 0)
-        asked = unit(mix(averages(queries.items, len(vectors), self._weights(queries.items)), vectors))
-        if len(steered):
-            asked[steered] = self._under(asked[steered], queries.contexts[steered])
-        return asked
+    def _query_vectors(self, queries: QueryBatch) -> Tensor:
+        table = self.table.vectors
+        vectors = unit(mix(averages(queries.items, len(table), self._weights(queries.items)), table))
+        with_context = np.flatnonzero(queries.contexts >= 0)
+        if len(with_context):
+            vectors[with_context] = self._in_context(vectors[with_context], queries.contexts[with_context])
+        return vectors
 
     @torch.inference_mode()
     def nearby(self, queries: QueryBatch, count: int) -> Ints:
         """None under a context, whose bonus the index knows nothing of."""
-        near = self.table.index.nearest(self._asked(queries).cpu().numpy(), count)
+        near = self.table.index.nearest(self._query_vectors(queries).cpu().numpy(), count)
         return np.where(queries.contexts[:, None] < 0, near, -1)
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
-        return self.table.scores(self._asked(queries), candidates)
+        return self.table.scores(self._query_vectors(queries), candidates)
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         scores = super().score(queries, candidates)
@@ -216,22 +231,24 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     def main_contexts(self, item: int) -> Ints:
         """Those through which the item's walks reach most of its neighbours come first."""
         nodes = super().main_contexts(item)
-        return nodes[np.argsort(-self._ties.shares(item, nodes), kind="stable")]
+        return nodes[np.argsort(-self._shared_contexts.shares(item, nodes), kind="stable")]
 
     def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
-        vectors, sources = self.item_vectors(), query.items.values
+        vectors = self.item_vectors()
+        sources = query.items.values
         shares = self._weights(query.items)[:, None] * (vectors[sources] @ vectors[items].T)
-        ties, asked = self._ties, int(query.contexts[0])
+        shared = self._shared_contexts
+        asked = int(query.contexts[0])
         return [
-            ties.reasons(sources, column * (sources != item), item, asked)
+            shared.reasons(sources, np.where(sources == item, 0, column), item, asked)
             for item, column in zip(items.tolist(), shares.T, strict=True)
         ]
 
     @property
-    def _ties(self) -> Ties:
-        return Ties(self._content.features, self.settings.contexts or (), self._types, self.neighbours)
+    def _shared_contexts(self) -> SharedContexts:
+        return SharedContexts(self._content.features, self.settings.contexts or (), self._types, self.neighbours)
 
 
-def _filled(ids: Ints) -> Ints:
+def _padded(ids: Ints) -> Ints:
     """With repeats at the end. Otherwise each product would copy the batch to fill it up."""
     return np.append(ids, ids[: spare_rows(len(ids))])

@@ -20,10 +20,10 @@ _SLOPE = 0.2
 
 @dataclass(frozen=True)
 class Triples:
-    """One context type's `E` triples (v, o, u), packed. `owners` are places in the batch, and `neighbours`
+    """One context type's `E` triples (v, o, u), packed. `egos` are places in the batch, and `neighbours`
     in the targets' vectors. `features` are the distinct contexts', and `contexts` places in them."""
 
-    owners: Ints
+    egos: Ints
     neighbours: Ints
     contexts: Ints
     features: Tensor
@@ -31,7 +31,7 @@ class Triples:
 
 
 class Tower(nn.Module):
-    """Dense layers with ReLU. A residual one has no last ReLU, and starts at zero."""
+    """`f(x) = ReLU(… ReLU(x W₁ + b₁) … W_L + b_L)`, `B × d`. A residual one has no last ReLU, and starts at zero."""
 
     def __init__(self, settings: MultiSage, dim: int) -> None:
         super().__init__()
@@ -51,62 +51,75 @@ class Tower(nn.Module):
 
 
 class View(nn.Module):
-    """What belongs to one context type: its tower, how a context meets a target, and the attention."""
+    """What belongs to one context type: its tower, how a context and a target combine, and the attention."""
 
     def __init__(self, settings: MultiSage, dim: int) -> None:
         super().__init__()
-        self.settings, heads = settings, settings.heads
+        self.settings = settings
+        heads = settings.heads
         self.tower = Tower(settings, dim)
         self.join = Dense(2 * dim, dim) if settings.variant == "concat" else nn.Identity()
         self.for_targets, self.for_contexts = (
             nn.Parameter(torch.randn(heads, _ATTENTION_DIM, dim) / math.sqrt(dim)) for _ in range(2)
         )
         self.attend = nn.Parameter(torch.randn(3, heads, _ATTENTION_DIM) * 0.01)
-        self.log_weight, self.log_rival = nn.Parameter(torch.zeros(())), nn.Parameter(torch.tensor(-3.0))
+        self.log_weight = nn.Parameter(torch.zeros(()))
+        self.log_rival = nn.Parameter(torch.tensor(-3.0))
         self.walk_power = nn.Parameter(torch.ones(()))
 
     def contexts(self, features: Tensor) -> Tensor:
         codes: Tensor = self.tower(features)
         return (1 + codes).relu() if self.settings.residual and self.settings.variant.startswith("mask") else codes
 
-    def meet(self, targets: Tensor, contexts: Tensor) -> Tensor:
+    def combine(self, targets: Tensor, contexts: Tensor) -> Tensor:
         """`φ(x, o)`."""
         variant = self.settings.variant
         if variant == "concat":
             joined: Tensor = self.join(torch.cat([targets, contexts], 1)).relu()
             return joined + targets if self.settings.residual else joined
-        return targets if variant == "plain" else targets + contexts if variant == "trans" else targets * contexts
+        if variant == "plain":
+            return targets
+        return targets + contexts if variant == "trans" else targets * contexts
 
-    def forward(self, egos: Tensor, other: Tensor, triples: Triples) -> Tensor:
-        """`Σ_u ᾱ_u (φ(v, o) + φ(u, o))` for each of the `B × d` egos. `other` holds each triple's `z_t(u)`."""
-        settings, context = self.settings, pick(self.contexts(triples.features), triples.contexts)
-        size, precise = len(egos), self.attend.dtype
+    def forward(self, egos: Tensor, neighbours: Tensor, triples: Triples) -> Tensor:
+        """`Σ_u ᾱ_u (φ(v, o) + φ(u, o))` for each of the `B × d` egos. `neighbours` holds each triple's `z_t(u)`."""
+        contexts = pick(self.contexts(triples.features), triples.contexts)
+        weights = self._attention(egos, contexts, neighbours, triples)
+        if self.settings.residual:
+            messages = self.combine(neighbours, contexts)
+            weights = weights * self.log_weight.exp()
+        else:
+            messages = self.combine(pick(egos, triples.egos), contexts) + self.combine(neighbours, contexts)
+        by_ego = Ragged.from_lengths(np.bincount(triples.egos, minlength=len(egos)), np.arange(len(messages)))
+        return pooled(messages.to(self.attend.dtype), by_ego, weights[:, 0])
+
+    def _attention(self, egos: Tensor, contexts: Tensor, neighbours: Tensor, triples: Triples) -> Tensor:
+        """`ᾱ`, as `E × 1` in the weights' precision."""
+        settings = self.settings
+        precision = self.attend.dtype
         if settings.variant == "mask-atn":
             # `aᵀ [W z_v ; W' z_o ; W z_u]` is a sum of three numbers, each of which depends on one node.
-            probes = torch.einsum(
-                "phk,phkd->pdh", self.attend, torch.stack([self.for_targets, self.for_contexts, self.for_targets])
+            projections = torch.stack([self.for_targets, self.for_contexts, self.for_targets])
+            probes = torch.einsum("phk,phkd->pdh", self.attend, projections)
+            of_ego, of_context, of_neighbour = (
+                linear(nodes, probe.T).to(precision)
+                for nodes, probe in zip((egos, contexts, neighbours), probes, strict=True)
             )
-            own, through, near = (
-                linear(nodes, probe.T).to(precise) for nodes, probe in zip((egos, context, other), probes, strict=True)
-            )
-            logits = nn.functional.leaky_relu(pick(own, triples.owners) + through + near, _SLOPE)
+            logits = nn.functional.leaky_relu(pick(of_ego, triples.egos) + of_context + of_neighbour, _SLOPE)
         elif settings.variant == "mask-diff":
-            gaps = (pick(egos, triples.owners) - other) * context
-            logits = -(gaps.square().sum(1, keepdim=True).to(precise) + 1e-12).sqrt()
+            gaps = (pick(egos, triples.egos) - neighbours) * contexts
+            logits = -(gaps.square().sum(1, keepdim=True).to(precision) + 1e-12).sqrt()
         else:
-            logits = self.attend.new_zeros(len(other), 1)
+            logits = self.attend.new_zeros(len(neighbours), 1)
         if settings.residual:
             logits = logits + self.walk_power * tensor(triples.shares, logits).log()[:, None]
-        owners, weights = tensor(triples.owners, logits), logits.clamp(-60, 60).exp()
-        totals = weights.new_zeros(size, weights.shape[1]).index_add(0, owners, weights)
-        # In the default, an empty seat competes with the neighbours, so that a few weak ones count for little.
-        weights = (weights / (totals + self.log_rival.exp() * settings.residual)[owners]).mean(1, keepdim=True)
+        rows = tensor(triples.egos, logits)
+        weights = logits.clamp(-60, 60).exp()
+        totals = weights.new_zeros(len(egos), weights.shape[1]).index_add(0, rows, weights)
         if settings.residual:
-            messages, weights = self.meet(other, context), weights * self.log_weight.exp()
-        else:
-            messages = self.meet(pick(egos, triples.owners), context) + self.meet(other, context)
-        by_ego = Ragged.from_lengths(np.bincount(triples.owners, minlength=size), np.arange(len(messages)))
-        return pooled(messages.to(precise), by_ego, weights[:, 0])
+            # A learned constant in the denominator lets a few weak neighbours count for little.
+            totals = totals + self.log_rival.exp()
+        return (weights / totals[rows]).mean(1, keepdim=True)
 
 
 class ContextNetwork(nn.Module):
@@ -123,12 +136,14 @@ class ContextNetwork(nn.Module):
     def __init__(self, settings: MultiSage, columns: int, items: int) -> None:
         super().__init__()
         assert settings.dim is not None
-        self.settings, dim = settings, settings.dim
+        self.settings = settings
+        dim = settings.dim
         self.projection = nn.Buffer(torch.zeros(columns, dim))
         self.from_admirers = nn.Buffer(torch.zeros(items, dim))
         self.tower = Tower(settings, dim)
         self.views = nn.ModuleList(View(settings, dim) for _ in settings.contexts or ())
-        self.query_view, self.steering = View(settings, dim), nn.Parameter(torch.tensor(0.5))
+        self.query_view = View(settings, dim)
+        self.steering = nn.Parameter(torch.tensor(0.5))
 
     def targets(self, features: Tensor) -> Tensor:
         features = dropout(features, self.settings.dropout, self.training)
@@ -136,16 +151,19 @@ class ContextNetwork(nn.Module):
         return features + codes if self.settings.residual else codes
 
     def forward(self, features: Tensor, egos: Ints, triples: list[Triples]) -> Tensor:
-        own, *others = pick_each(self.targets(features), egos, *(each.neighbours for each in triples))
-        alone = own.new_ones(len(egos), 1)
-        for each in triples if not self.settings.residual else ():
-            alone[each.owners] = 0
-        total = own * alone
-        for view, other, each in zip(self.views, others, triples, strict=True):
-            total = total + view(own, other, each) if len(each.owners) else total
+        """`h(v)`, `B × d`. `egos` are places in `features`, and `triples` has an entry for each context type."""
+        ego_vectors, *neighbours = pick_each(self.targets(features), egos, *(each.neighbours for each in triples))
+        ego_weights = ego_vectors.new_ones(len(egos), 1)
+        if not self.settings.residual:
+            for each in triples:
+                ego_weights[each.egos] = 0
+        total = ego_vectors * ego_weights
+        for view, neighbour_vectors, each in zip(self.views, neighbours, triples, strict=True):
+            if len(each.egos):
+                total = total + view(ego_vectors, neighbour_vectors, each)
         return unit(total.to(self.steering.dtype))
 
-    def under(self, vectors: Tensor, context_features: Tensor) -> Tensor:
+    def in_context(self, vectors: Tensor, context_features: Tensor) -> Tensor:
         """`h(v | o) = unit(unit(φ(h(v), o)) + γ · unit(f_t(x_o)))`: masked by the context, and drawn towards it."""
-        seen = unit(self.query_view.meet(vectors, self.query_view.contexts(context_features)))
-        return unit(seen + self.steering * unit(self.targets(context_features)))
+        masked = unit(self.query_view.combine(vectors, self.query_view.contexts(context_features)))
+        return unit(masked + self.steering * unit(self.targets(context_features)))

@@ -20,7 +20,7 @@ _UNNAMED = {
 
 
 @dataclass(frozen=True)
-class Ties:
+class SharedContexts:
     """`names`, `types` and `neighbours` have an entry for each context type."""
 
     features: ItemContent
@@ -31,15 +31,15 @@ class Ties:
     def shares(self, item: int, nodes: Ints) -> Floats:
         """How much of the item's walks went through each of these nodes."""
         shares = np.zeros(len(nodes))
-        for name, own in zip(self.names, self.neighbours, strict=True):
+        for name, neighbours in zip(self.names, self.neighbours, strict=True):
             if name not in _UNNAMED:
-                shares += (nodes[:, None] == own.contexts[item]) @ own.shares[item]
+                shares += (nodes[:, None] == neighbours.contexts[item]) @ neighbours.shares[item]
         return shares
 
     def reasons(self, sources: Ints, weights: Floats, item: int, asked: int) -> list[Evidence]:
-        """One tie for each of the weightiest sources, or several if there is only one source."""
-        ties = [self._between(int(sources[at]), item, float(weights[at]), asked) for at in strongest(weights)]
-        return ties[0][:MOST_REASONS] if len(ties) == 1 else [each[0] for each in ties]
+        """One piece of evidence for each of the weightiest sources, or several if there is only one source."""
+        evidence = [self._between(int(sources[at]), item, float(weights[at]), asked) for at in strongest(weights)]
+        return evidence[0][:MOST_REASONS] if len(evidence) == 1 else [each[0] for each in evidence]
 
     def _between(self, source: int, item: int, weight: float, asked: int) -> list[Evidence]:
         """The context asked about comes first, then those that the walks used, and then the rarest."""
@@ -47,8 +47,8 @@ class Ties:
         shared = np.intersect1d(edges.neighbours[source], edges.neighbours[item])
         order = np.lexsort((edges.degrees[shared], -self.shares(source, shared), shared != asked))
         nodes = shared[order[:MOST_REASONS]].tolist()
-        ties = [Evidence(source, weight, edges.steps([source, node, item])) for node in nodes]
-        for name, own in zip(self.names, self.types, strict=True):
-            if name in _UNNAMED and len(np.intersect1d(own.held_by[source], own.held_by[item])):
-                ties.append(Evidence(source, weight, key=_UNNAMED[name]))
-        return ties or [self.features.evidence(source, item, weight)]
+        evidence = [Evidence(source, weight, edges.steps([source, node, item])) for node in nodes]
+        for name, kind in zip(self.names, self.types, strict=True):
+            if name in _UNNAMED and len(np.intersect1d(kind.held_by[source], kind.held_by[item])):
+                evidence.append(Evidence(source, weight, key=_UNNAMED[name]))
+        return evidence or [self.features.evidence(source, item, weight)]

@@ -23,7 +23,9 @@ class Neighbours:
 
 def walk(graph: ContextType, most: int, walks: int, length: int) -> Neighbours:
     """Each item's walks are seeded by its number, so the same graph always gives the same neighbours."""
-    items, contexts, visits = np.full((3, len(graph.held_by), most), [[[-1]], [[0]], [[0]]], np.int32)
+    items = np.full((len(graph.held_by), most), -1, np.int32)
+    contexts = np.zeros_like(items)
+    visits = np.zeros_like(items)
     # Half the width is half the cache, and unsigned places need no check for wrapping round.
     held_by, members = (
         (side.offsets.astype(np.uint32), side.values.astype(np.uint32)) for side in (graph.held_by, graph.members)
@@ -37,8 +39,11 @@ def _walk(
     item_starts: _Places, item_contexts: _Places, context_starts: _Places, context_items: _Places,
     walks: int, length: int, best: Ints, dominant: Ints, visits: Ints,
 ) -> None:  # fmt: skip
-    most, high, low = best.shape[1], np.uint64(32), np.uint64(0xFFFFFFFF)
-    counts, latest = np.zeros(len(best), np.int32), np.zeros(len(best), np.int32)
+    most = best.shape[1]
+    high = np.uint64(32)
+    low = np.uint64(0xFFFFFFFF)
+    counts = np.zeros(len(best), np.int32)
+    latest = np.zeros(len(best), np.int32)
     context_counts = np.zeros(len(context_starts), np.int32)
     reached, through, earlier = np.zeros((3, walks * length), np.int32)
     for ego in range(len(best)):
@@ -58,6 +63,7 @@ def _walk(
                 first + ((bits & low) * (np.uint64(context_starts[context + 1]) - first) >> high)
             ]
             through[step] = context
+        # The steps that reached one item form a chain, from `latest` back through `earlier`.
         for step in range(walks * length):
             earlier[step] = latest[reached[step]]
             latest[reached[step]] = step
@@ -65,17 +71,21 @@ def _walk(
         counts[ego] = 0
         for step in range(walks * length):
             item = reached[step]
-            count, place = counts[item], most
+            count = counts[item]
+            place = most
             counts[item] = 0
             # Of equals, the one reached first stays ahead, which favours those one step away.
             while place > 0 and count > visits[ego, place - 1]:
                 if place < most:
-                    best[ego, place], visits[ego, place] = best[ego, place - 1], visits[ego, place - 1]
+                    best[ego, place] = best[ego, place - 1]
+                    visits[ego, place] = visits[ego, place - 1]
                 place -= 1
             if place < most:
-                best[ego, place], visits[ego, place] = item, count
+                best[ego, place] = item
+                visits[ego, place] = count
         for place in range(most):
             top = 0
+            # The first pass along the chain counts its contexts, and the second clears the counts.
             for change in (1, -1):
                 step = latest[best[ego, place]]
                 for _ in range(visits[ego, place]):

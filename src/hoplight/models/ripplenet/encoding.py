@@ -1,4 +1,4 @@
-"""Integers to RippleNet's vectors: the one forward pass that training, scoring and reasons share."""
+"""From item numbers to RippleNet's vectors. Training, scoring and reasons share this forward pass."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,9 @@ class Items:
 
 class Encoder:
     def __init__(self, settings: RippleNet, data: Dataset) -> None:
-        self.settings, graph, count = settings, data.catalogue.graph, len(data.catalogue)
+        self.settings = settings
+        graph = data.catalogue.graph
+        count = len(data.catalogue)
         self.edges = _chosen_edges(settings, data)
         self._ripple_edges = (
             self.edges if settings.inverse_relations else self.edges.filter(self.edges.relations % 2 == 0)
@@ -46,7 +48,7 @@ class Encoder:
         self._seeds = _ORDERED_SEEDS if data.events.ordered else settings.window
 
     def ripples(self, histories: Ragged, rng: np.random.Generator | None = None) -> RippleSets:
-        """Fresh draws from `rng`, or else the ones that these histories always get."""
+        """Random ripple sets, or without `rng` the fixed ones of these histories."""
         settings = self.settings
         seeds = np.zeros(len(histories), np.int64) if rng is None else rng.integers(2**62, size=len(histories))
         histories = histories.latest(self._seeds) if settings.sampling == "walk" else histories
@@ -60,22 +62,22 @@ class Encoder:
         An item that is not known goes without its own vector. For one that is new, its neighbours guess its popularity.
         """
         rows = self.features[items]
-        nodes, (own, neighbours, heads, tails) = distinct(items, rows.indices, sets.heads, sets.tails)
+        nodes, (places, neighbours, heads, tails) = distinct(items, rows.indices, sets.heads, sets.tails)
         vectors = look_up(network.entities, nodes, self.settings.sparse_updates)
         blend = Sparse(rows.data, neighbours, rows.indptr)
         known = tensor(is_known.astype(np.float32), vectors)
-        own_vectors, head_vectors, tail_vectors = pick_each(vectors, own, heads, tails)
+        id_vectors, head_vectors, tail_vectors = pick_each(vectors, places, heads, tails)
         biases = torch.zeros_like(known)
         if self.settings.item_bias:
             offsets = look_up(network.biases, nodes, self.settings.sparse_updates)
-            biases = pick(offsets, own)[:, 0] * known + mix(blend, offsets)[:, 0] * tensor(is_new, known)
+            biases = pick(offsets, places)[:, 0] * known + mix(blend, offsets)[:, 0] * tensor(is_new, known)
             biases = biases + tensor(np.where(is_new, np.log(_PRIOR_LIKES), self._priors[items]), known)
-        from_neighbours = mix(blend, vectors) if rows.nnz else torch.zeros_like(own_vectors)
-        embedded = Items(network.item_vectors(own_vectors, from_neighbours, known), biases, known)
-        return embedded, network.remember(head_vectors, sets.relations, tail_vectors, sets.reached)
+        from_neighbours = mix(blend, vectors) if rows.nnz else torch.zeros_like(id_vectors)
+        embedded = Items(network.item_vectors(id_vectors, from_neighbours, known), biases, known)
+        return embedded, network.memories(head_vectors, sets.relations, tail_vectors, sets.reached)
 
     def history_sums(self, network: RippleNetwork, items: Items, histories: Ragged) -> tuple[Tensor, Tensor]:
-        """The arguments of `hop_zero`. `histories` holds places in `items`."""
+        """Each history's weighted sums of vectors, and their total weights. `histories` holds places in `items`."""
         weights = network.history_weights(histories.ages)
         totals = weights.new_zeros(2, len(histories)).index_add(1, tensor(histories.rows, weights), weights)
         return torch.stack([pooled(items.vectors, histories, row) for row in weights], 1), totals.T[..., None]

@@ -1,5 +1,6 @@
 """RippleNet under the model contract."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -45,7 +46,8 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
     def build(self) -> RippleNetwork:
         self.settings = self.settings.suited_to(self.data)
         self.encoder = Encoder(self.settings, self.data)
-        graph, has_edges = self.data.catalogue.graph, self.encoder.edges.degrees[: len(self.data.catalogue)] > 0
+        graph = self.data.catalogue.graph
+        has_edges = self.encoder.edges.degrees[: len(self.data.catalogue)] > 0
         self._is_informative = has_edges | (self.settings.hop_zero & self.encoder.is_known)
         return RippleNetwork(
             self.settings, len(graph.nodes), max(1, 2 * len(graph.relations)), self.data.events.ordered
@@ -66,7 +68,9 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
             super().update(data, fresh, run)
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
-        settings, events, network = self.settings, self.data.events, self.network
+        settings = self.settings
+        events = self.data.events
+        network = self.network
         assert settings.batch_size is not None
         assert settings.epochs is not None
         batches: Any
@@ -86,8 +90,8 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
             stage = Stage("RippleNet", batches, loss, optimiser, epochs, settings.patience, settings.averaging)
             self.epochs_kept = train(network, stage, run)
         else:
-            epochs = -(-self.epochs_kept // 3)
-            averaging = settings.averaging and float(epochs)
+            epochs = math.ceil(self.epochs_kept / 3)
+            averaging = float(epochs) if settings.averaging else 0.0
             stage = Stage("RippleNet update", batches, loss, optimiser, epochs, None, averaging, lambda _: 0.5)
             train(network, stage, run)
 
@@ -98,62 +102,73 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         return 0.1 + min(0.6, 4 * float((self.data.events.is_new & self.encoder.has_features).mean()))
 
     def _like_loss(self, likes: Likes, negatives: Negatives, rng: np.random.Generator, batch: LikeBatch) -> Tensor:
-        settings, encoder, network = self.settings, self.encoder, self.network
+        settings = self.settings
+        encoder = self.encoder
+        network = self.network
         histories = likes.histories(batch, rng)
         layout = batch.targets.padded()
-        targets, drawn = self.data.events.histories.values[layout], negatives.draw(settings.negatives, rng)
-        ids, (past, own, shared) = distinct(histories.values, targets, drawn)
+        targets = self.data.events.histories.values[layout]
+        drawn = negatives.draw(settings.negatives, rng)
+        ids, (history_places, target_places, drawn_places) = distinct(histories.values, targets, drawn)
         if batch.cold:
             # The same items serve twice: whole in the histories, and as new items among the candidates.
-            again, (own, shared) = distinct(targets, drawn)
-            own, shared, hidden = own + len(ids), shared + len(ids), np.arange(len(ids) + len(again)) >= len(ids)
+            again, (target_places, drawn_places) = distinct(targets, drawn)
+            target_places = target_places + len(ids)
+            drawn_places = drawn_places + len(ids)
+            hidden = np.arange(len(ids) + len(again)) >= len(ids)
             ids = np.append(ids, again)
         else:
             hidden = (rng.random(len(ids)) < settings.id_dropout) & encoder.has_features[ids]
         sets = encoder.ripples(histories, rng)
         items, memories = encoder.embed(network, ids, ~hidden, hidden & batch.cold, sets)
-        candidates = Candidates(*pick_each(items.vectors, own, shared))
-        places = np.hstack([own, np.broadcast_to(shared, (len(own), len(shared)))])
-        logits = encoder.direct_logits(network, items, Ragged(histories.offsets, past), candidates, places)
+        candidates = Candidates(*pick_each(items.vectors, target_places, drawn_places))
+        places = np.hstack([target_places, np.broadcast_to(drawn_places, (len(targets), len(drawn)))])
+        logits = encoder.direct_logits(network, items, Ragged(histories.offsets, history_places), candidates, places)
         # Side by side, the two kinds of candidate would be copied in each of the hops' large tensors.
-        hops = torch.cat(
-            [network(memories, part) for part in (replace(candidates, shared=None), replace(candidates, own=None))], 1
-        )
+        parts = Candidates(per_query=candidates.per_query), Candidates(shared=candidates.shared)
+        hops = torch.cat([network(memories, part) for part in parts], 1)
         logits = logits + hops - tensor(negatives.log_shares[ids[places]], logits)
         allowed = ~histories.followed_by(Ragged(batch.targets.offsets, targets[layout >= 0])).contains(drawn)
-        positives, rivals = logits.split([own.shape[1], len(shared)], 1)
-        losses = sampled_softmax(positives, rivals, tensor(allowed, logits))
+        positive_logits, negative_logits = logits.split([targets.shape[1], len(drawn)], 1)
+        losses = sampled_softmax(positive_logits, negative_logits, tensor(allowed, logits))
         weights = tensor(np.where(layout >= 0, self.data.events.strengths[layout], 0), logits)
         if not settings.cosine:
             squares = items.vectors.square().sum(1)
-            losses = losses + _SHRINK * (pick(squares, own) + pick(squares, shared).mean())
+            losses = losses + _SHRINK * (pick(squares, target_places) + pick(squares, drawn_places).mean())
         return (losses * weights).sum() / weights.sum() + network.graph_loss(memories, sets.relations, weights.sum(1))
 
     def _label_loss(self, all_sets: RippleSets, batch: LabelBatch) -> Tensor:
-        sets, window = all_sets.take(batch.owners), self.settings.window * self.settings.hop_zero
+        sets = all_sets.take(batch.owners)
+        window = self.settings.window if self.settings.hop_zero else 0
         histories = self.data.events.histories.take(batch.owners).latest(window)
         histories = histories.filter((histories.values[:, None] != batch.items[histories.rows]).all(1))
-        ids, (past, own) = distinct(histories.values, np.maximum(batch.items, 0))
+        ids, (history_places, places) = distinct(histories.values, np.maximum(batch.items, 0))
         is_known = self.encoder.is_known[ids]
         items, memories = self.encoder.embed(self.network, ids, is_known, ~is_known, sets)
-        candidates = Candidates(pick(items.vectors, own))
-        logits = self.encoder.direct_logits(self.network, items, Ragged(histories.offsets, past), candidates, own)
+        candidates = Candidates(pick(items.vectors, places))
+        logits = self.encoder.direct_logits(
+            self.network, items, Ragged(histories.offsets, history_places), candidates, places
+        )
         logits = logits + self.network(memories, candidates)
         labels, real = (tensor(flags.astype(np.float32), logits) for flags in (batch.labels, batch.items >= 0))
         loss = functional.binary_cross_entropy_with_logits(logits, labels, real, reduction="sum") / real.sum()
         return loss + self.network.graph_loss(memories, sets.relations, real.sum(1))
 
     def items(self) -> Items:
-        nobody, is_known = self.encoder.ripples(Ragged.empty(1)), self.encoder.is_known
-        return self.encoder.embed(self.network, self.data.catalogue.everything[0], is_known, ~is_known, nobody)[0]
+        no_sets = self.encoder.ripples(Ragged.empty(1))
+        is_known = self.encoder.is_known
+        items, _ = self.encoder.embed(self.network, self.data.catalogue.everything[0], is_known, ~is_known, no_sets)
+        return items
 
     def memories(self, sets: RippleSets) -> Memories:
         heads, tails = (pick(self.network.entities, nodes) for nodes in (sets.heads, sets.tails))
-        return self.network.remember(heads, sets.relations, tails, sets.reached)
+        return self.network.memories(heads, sets.relations, tails, sets.reached)
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
-        items, everything = self.cached(self.items), self.data.catalogue.everything
-        step, parts = max(1, _CELLS_AT_ONCE // (candidates.shape[1] * self.settings.memories * 4)), []
+        items = self.cached(self.items)
+        everything = self.data.catalogue.everything
+        step = max(1, _CELLS_AT_ONCE // (candidates.shape[1] * self.settings.memories * 4))
+        parts = []
         for start in range(0, len(queries), step):
             rows = np.arange(start, min(start + step, len(queries)))
             histories = queries.items.take(rows).distinct()
@@ -174,8 +189,9 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
 
     @torch.inference_mode()
     def _direct_scores(self, queries: QueryBatch, candidates: Ints) -> Floats:
-        """Hop 0 and the bias. Items that people know are scored by recent taste, and new ones by lasting taste."""
-        table, histories = self.cached(self._table), queries.items.distinct().latest(self.settings.window)
+        """Hop 0 and the bias. Items with likes are scored by the recent vector, and new ones by the lasting one."""
+        table = self.cached(self._table)
+        histories = queries.items.distinct().latest(self.settings.window)
         sums = self.encoder.history_sums(self.network, self.cached(self.items), histories)
         recent, lasting = self.network.hop_zero(*sums).unbind(1)
         scores = table.scores(recent, candidates)

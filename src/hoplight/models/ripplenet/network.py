@@ -10,7 +10,8 @@ from hoplight.data.arrays import Bools, Ints
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.nn.layers import Candidates, dropout, pick, relate, tensor, unit
 
-_SPREAD = 0.17
+_COSINE_SPREAD = 0.17
+_DOT_SPREAD = 0.035
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,12 @@ class RippleNetwork(nn.Module):
 
     def __init__(self, settings: RippleNet, nodes: int, relations: int, ordered: bool) -> None:
         super().__init__()
-        self.settings, dim = settings, settings.dim
-        spread = _SPREAD if settings.cosine else 0.035 if settings.hop_zero else math.sqrt(6 / (nodes + dim))
+        self.settings = settings
+        dim = settings.dim
+        if settings.cosine:
+            spread = _COSINE_SPREAD
+        else:
+            spread = _DOT_SPREAD if settings.hop_zero else math.sqrt(6 / (nodes + dim))
         self.entities = nn.Parameter(torch.empty(nodes, dim).uniform_(-spread, spread))
         spread = math.sqrt(3 / (relations * dim))
         self.relations = nn.Parameter(torch.empty(relations, dim, dim).uniform_(-spread, spread))
@@ -46,14 +51,15 @@ class RippleNetwork(nn.Module):
         eigenvalues = torch.linalg.eigvals(self.transform.data).real
         self.transform.data *= -eigenvalues[eigenvalues.abs().argmax()].sign()
         self.biases = nn.Parameter(torch.zeros(nodes, 1))
-        # Hop 0 is read twice: by recency for items that people know, and as lasting taste for new ones.
-        self.recency = nn.Parameter(-0.5 * ordered * torch.arange(settings.window).log1p(), requires_grad=ordered)
+        # Hop 0 has two vectors: a recent one to score items with likes, and a lasting one to score new items.
+        slope = 0.5 if ordered else 0.0
+        self.recency = nn.Parameter(-slope * torch.arange(settings.window).log1p(), requires_grad=ordered)
         self.mixers = nn.Parameter(torch.zeros(2, dim, dim))
         self.log_scales = nn.Parameter(torch.full((2,), math.log(3.0 if settings.cosine else 1.0)))
 
-    def item_vectors(self, own: Tensor, from_neighbours: Tensor, is_known: Tensor) -> Tensor:
+    def item_vectors(self, id_vectors: Tensor, from_neighbours: Tensor, is_known: Tensor) -> Tensor:
         """`U × d`. `is_known` is 0 for an item whose own vector is untrained or hidden."""
-        vectors = own * is_known[:, None] + from_neighbours
+        vectors = id_vectors * is_known[:, None] + from_neighbours
         return dropout(unit(vectors) if self.settings.cosine else vectors, self.settings.dropout, self.training)
 
     def history_weights(self, ages: Ints) -> Tensor:
@@ -73,7 +79,7 @@ class RippleNetwork(nn.Module):
     def _mixed(self, vectors: Tensor) -> Tensor:
         return vectors + (vectors.transpose(0, 1) @ self.mixers).transpose(0, 1)
 
-    def remember(self, heads: Tensor, relations: Ints, tails: Tensor, reached: Bools) -> Memories:
+    def memories(self, heads: Tensor, relations: Ints, tails: Tensor, reached: Bools) -> Memories:
         keys = relate(self.relations, relations.ravel(), heads.flatten(0, -2)).view_as(heads)
         return Memories(heads, tails, keys, tensor(reached, heads))
 
@@ -84,7 +90,9 @@ class RippleNetwork(nn.Module):
 
     def responses(self, memories: Memories, candidates: Candidates) -> dict[int, Tensor]:
         """For each hop that counts, each memory's term `p_i (t_i · q)` of the logit: `B × M × C`."""
-        keys, tails, mode = memories.keys.unbind(1), memories.tails.unbind(1), self.settings.update
+        keys = memories.keys.unbind(1)
+        tails = memories.tails.unbind(1)
+        mode = self.settings.update
         counted = range(len(keys)) if self.settings.all_hops else [len(keys) - 1]
         if mode == "paper":
             # `q_k = Σ p_i t_i`, so its dot products go through the tails, and no `B × C × d` tensor is needed.
@@ -92,7 +100,8 @@ class RippleNetwork(nn.Module):
             for hop in range(1, len(keys)):
                 attention.append(((keys[hop] @ tails[hop - 1].mT) @ attention[-1]).softmax(1))
             return {hop: attention[hop] * candidates.dot(tails[hop]) for hop in counted}
-        queries, attention = candidates.for_each(len(keys[0])), []
+        queries = candidates.for_each(len(keys[0]))
+        attention = []
         for hop_keys, hop_tails in zip(keys, tails, strict=True):
             attention.append((hop_keys @ queries.mT).softmax(1))
             response = attention[-1].mT @ hop_tails
@@ -102,16 +111,19 @@ class RippleNetwork(nn.Module):
 
     def graph_loss(self, memories: Memories, relations: Ints, rows: Tensor) -> Tensor:
         """The graph loss and the L2 penalty. `rows` counts the training rows that each ripple set stands for."""
-        settings, rows = self.settings, rows * memories.reached
+        settings = self.settings
+        rows = rows * memories.reached
         loss = rows.new_zeros(())
         if settings.graph_weight:
-            turned = relate(self.relations, relations.ravel(), memories.tails.flatten(0, -2)).view_as(memories.tails)
-            true = (memories.heads * turned).sum(-1)
+            rotated_tails = relate(self.relations, relations.ravel(), memories.tails.flatten(0, -2)).view_as(
+                memories.tails
+            )
+            true = (memories.heads * rotated_tails).sum(-1)
             if settings.graph_loss == "code":
                 errors = -true.sigmoid()
             else:
                 # Another history's head makes a false triple.
-                errors = (1 - true).square() + (memories.heads.roll(1, 0) * turned).sum(-1).square()
+                errors = (1 - true).square() + (memories.heads.roll(1, 0) * rotated_tails).sum(-1).square()
             loss = loss + settings.graph_weight * (errors.mean(2).sum(1) @ rows) / rows.sum().clamp(min=1)
         if settings.l2:
             squares = (memories.heads.square() + memories.tails.square()).sum((1, 2, 3))

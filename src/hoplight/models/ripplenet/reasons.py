@@ -15,7 +15,7 @@ from hoplight.nn.layers import Candidates, pick, unit
 
 _CONSIDERED = 8
 _LONGEST_PATH = 4
-# How telling a tie with no path is, beside a path's specificity.
+# The specificity that evidence with no path counts as having.
 _WITHOUT_PATH = 0.02
 
 
@@ -28,8 +28,9 @@ def evidence(
     memories: Memories,
     wanted: Ints,
 ) -> list[list[Evidence]]:
-    """Of the history's items that add most to each score, those with the most telling paths come first."""
-    sources, candidates = history.values, Candidates(shared=pick(items.vectors, wanted))
+    """Of the history's items that add most to each score, those with the most specific paths come first."""
+    sources = history.values
+    candidates = Candidates(shared=pick(items.vectors, wanted))
     shares = np.zeros((len(sources), len(wanted)))
     if network.settings.hop_zero:
         recent = history.latest(network.settings.window)
@@ -38,39 +39,38 @@ def evidence(
         mixed = torch.lerp(parts[:, 1], parts[:, 0], pick(items.is_known, wanted))
         shares[len(sources) - len(mixed) :] = mixed.cpu().numpy()
     trails = defaultdict(list)
-    for hop, responses in network.responses(memories, candidates).items() if sets.reached[0] else ():
+    responses_by_hop = network.responses(memories, candidates) if sets.reached[0] else {}
+    for hop, responses in responses_by_hop.items():
         for memory, response in enumerate(responses[0].cpu().numpy()):
             trail = sets.trail(0, hop, memory)
             shares[sources == trail[0]] += response
             trails[trail[0]].append(trail)
 
     def reasons(item: int, weights: Floats) -> list[Evidence]:
-        def pull(nodes: Ints) -> Floats:
+        def affinity(nodes: Ints) -> Floats:
             return (unit(pick(network.entities, nodes)) @ unit(items.vectors[item])).exp().cpu().numpy()
 
         found = []
-        for place in strongest(weights * (sources != item), _CONSIDERED):
-            source, weight = int(sources[place]), float(weights[place])
+        for place in strongest(np.where(sources == item, 0, weights), _CONSIDERED):
+            source = int(sources[place])
+            weight = float(weights[place])
             walks = [
-                connect(encoder.edges, source, item, pull),
-                *(_onwards(encoder, trail, item) for trail in trails[source]),
+                connect(encoder.edges, source, item, affinity),
+                *(_extended(encoder, trail, item) for trail in trails[source]),
             ]
-            nodes, telling = max(walks, key=lambda walk: walk[1])
+            nodes, walk_specificity = max(walks, key=lambda walk: walk[1])
             key = "goes_with" if encoder.is_known[[source, item]].all() else "similar"
             reason = Evidence(source, weight, encoder.edges.steps(nodes), key)
-            found.append((weight * max(telling, _WITHOUT_PATH) ** 0.5, reason))
+            found.append((weight * max(walk_specificity, _WITHOUT_PATH) ** 0.5, reason))
         return [reason for _, reason in sorted(found, key=lambda pair: -pair[0])[:MOST_REASONS]]
 
     return [reasons(int(item), weights) for item, weights in zip(wanted, shares.T, strict=True)]
 
 
-def _onwards(encoder: Encoder, trail: list[int], item: int) -> tuple[list[int], float]:
-    """A ripple's trail, carried on to `item` if that is one edge away. Each further node makes it less telling."""
+def _extended(encoder: Encoder, trail: list[int], item: int) -> tuple[list[int], float]:
+    """A ripple's trail, carried on to `item` if that is one edge away. Each further node makes it less specific."""
     nodes = trail if trail[-1] == item else [*trail, item]
-    if (
-        len(set(nodes)) < len(nodes)
-        or not 3 < len(nodes) <= _LONGEST_PATH + 1
-        or nodes[-2] not in encoder.edges.neighbours[item]
-    ):
+    has_cycle = len(set(nodes)) < len(nodes)
+    if has_cycle or not 3 < len(nodes) <= _LONGEST_PATH + 1 or nodes[-2] not in encoder.edges.neighbours[item]:
         return [], 0.0
     return nodes, float(np.prod(specificity(encoder.edges, np.array(nodes[1:-1])) / 2))

@@ -38,7 +38,8 @@ class RippleSets:
             # A triple that repeats the hop before it, at a dead end, adds no node.
             if self.tails[row, hop, memory] == nodes[-1]:
                 nodes.append(int(self.heads[row, hop, memory]))
-            hop, memory = hop - 1, int(self.parents[row, hop, memory])
+            memory = int(self.parents[row, hop, memory])
+            hop -= 1
         return nodes[::-1]
 
 
@@ -99,7 +100,8 @@ def _pool(
     memories = chosen.shape[2]
     places = np.zeros(memories, np.int64)
     for row in range(len(chosen)):
-        frontier, state = np.sort(items[starts[row] : starts[row + 1]]), seeds[row]
+        frontier = np.sort(items[starts[row] : starts[row + 1]])
+        state = seeds[row]
         for item in frontier:
             state = _hash(state, item)
         for hop in range(chosen.shape[1]):
@@ -110,13 +112,18 @@ def _pool(
             reached[row] = True
             for memory in range(memories):
                 if size == 0:
-                    chosen[row, hop, memory], parents[row, hop, memory] = chosen[row, hop - 1, memory], memory
+                    chosen[row, hop, memory] = chosen[row, hop - 1, memory]
+                    parents[row, hop, memory] = memory
                     continue
-                # Floyd's algorithm.
-                state, limit = _hash(state, 0), size - memories + memory if size >= memories else size - 1
-                place = state % (limit + 1)
-                for earlier in places[: memory if size >= memories else 0]:
-                    place = limit if earlier == place else place
+                state = _hash(state, 0)
+                if size < memories:
+                    place = state % size
+                else:
+                    # Floyd's algorithm.
+                    limit = size - memories + memory
+                    place = state % (limit + 1)
+                    for earlier in places[:memory]:
+                        place = limit if earlier == place else place
                 places[memory] = place
                 parent = np.searchsorted(ends, place, side="right")
                 chosen[row, hop, memory] = offsets[frontier[parent] + 1] - (ends[parent] - place)

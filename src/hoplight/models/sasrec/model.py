@@ -53,7 +53,9 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
         return {"attributes": earlier_rows[self.data.catalogue.node_origins(earlier.catalogue)[self._attribute_nodes]]}
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
-        settings, network, events = self.settings, self.network, self.data.events
+        settings = self.settings
+        network = self.network
+        events = self.data.events
         assert settings.epochs is not None
         rows = self.sequence_rows()
         sequences = events.items_of(rows)
@@ -96,7 +98,8 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
 
         A feed never lists what its history holds, so there the earlier items are left out of the softmax.
         """
-        settings, network = self.settings, self.network
+        settings = self.settings
+        network = self.network
         if negatives is None:
             others = np.flatnonzero(self.is_trained)
             corrections: Floats = np.zeros(len(others))

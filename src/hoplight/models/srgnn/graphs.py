@@ -46,9 +46,12 @@ def session_graphs(sessions: Ragged, edges: str, transitions: csr_array | None =
     )
     if transitions is not None and len(columns):
         rows = Ragged(starts, columns).rows
-        is_out, own, other = rows % 2 == 1, items[rows // 2], items[columns // 2]
-        totals = np.where(is_out, transitions.sum(axis=1)[own], transitions.sum(axis=0)[own])
-        weights = transitions[np.where(is_out, own, other), np.where(is_out, other, own)] / np.maximum(totals, 1)
+        is_out = rows % 2 == 1
+        receivers = items[rows // 2]
+        senders = items[columns // 2]
+        totals = np.where(is_out, transitions.sum(axis=1)[receivers], transitions.sum(axis=0)[receivers])
+        counts = transitions[np.where(is_out, receivers, senders), np.where(is_out, senders, receivers)]
+        weights = counts / np.maximum(totals, 1)
     connections = Sparse(weights, columns, starts)
     return SessionGraphs(Ragged(offsets, items), Ragged(sessions.offsets, clicks), connections, ages, visits)
 
@@ -59,45 +62,50 @@ def _build(
 ) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints, Ints, Floats]:
     lengths = offsets[1:] - offsets[:-1]
     room = 2 * len(values) + (2 * (lengths * lengths).sum() if count > 2 else 0)
-    node_offsets, starts = np.zeros(len(offsets), np.int64), np.zeros(count * len(values) + 1, np.int64)
-    items, clicks, ages, visits = (
-        np.zeros_like(values),
-        np.zeros_like(values),
-        np.zeros_like(values),
-        np.zeros_like(values),
-    )
-    columns, weights = np.zeros(room, np.int64), np.zeros(room, np.float32)
+    node_offsets = np.zeros(len(offsets), np.int64)
+    starts = np.zeros(count * len(values) + 1, np.int64)
+    items = np.zeros_like(values)
+    clicks = np.zeros_like(values)
+    ages = np.zeros_like(values)
+    visits = np.zeros_like(values)
+    columns = np.zeros(room, np.int64)
+    weights = np.zeros(room, np.float32)
     filled = 0
     for session in range(len(lengths)):
-        begin, end, first = offsets[session], offsets[session + 1], node_offsets[session]
+        begin = offsets[session]
+        end = offsets[session + 1]
+        first = node_offsets[session]
         size = 0
         for at in range(begin, end):
             node = first
             while node < first + size and items[node] != values[at]:
                 node += 1
             size = max(size, node - first + 1)
-            items[node], clicks[at], ages[node] = values[at], node, end - 1 - at
+            items[node] = values[at]
+            clicks[at] = node
+            ages[node] = end - 1 - at
             visits[node] += 1
         node_offsets[session + 1] = first + size
         links = np.zeros((count, size, size), np.float32)
         for at in range(begin, end - 1):
             for later in range(at + 1, end if count > 2 else at + 2):
-                source, target = clicks[at] - first, clicks[later] - first
+                source = clicks[at] - first
+                target = clicks[later] - first
                 if later == at + 1:
-                    links[1, source, target] = links[1, source, target] * counted + 1
+                    links[1, source, target] = links[1, source, target] + 1 if counted else 1
                     links[0, target, source] = links[1, source, target]
                 if count > 2:
                     links[3, source, target] = 1
                     links[2, target, source] = 1
-        for own in range(size):
+        for receiver in range(size):
             for matrix in range(count):
-                total = links[matrix, own].sum()
-                for other in range(size):
-                    if links[matrix, own, other] > 0:
-                        columns[filled] = (first + other) * count + matrix
-                        weights[filled] = links[matrix, own, other] / total
+                total = links[matrix, receiver].sum()
+                for sender in range(size):
+                    if links[matrix, receiver, sender] > 0:
+                        columns[filled] = (first + sender) * count + matrix
+                        weights[filled] = links[matrix, receiver, sender] / total
                         filled += 1
-                starts[(first + own) * count + matrix + 1] = filled
+                starts[(first + receiver) * count + matrix + 1] = filled
     nodes = node_offsets[-1]
     return (
         node_offsets, items[:nodes], clicks, ages[:nodes], visits[:nodes],

@@ -38,7 +38,8 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
         return SessionNetwork(self.settings, count)
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
-        settings, network = self.settings, self.network
+        settings = self.settings
+        network = self.network
         rows = self.sequence_rows()
         sequences = self.data.events.items_of(rows)
         prefix_lengths = np.minimum(np.arange(len(rows.values)) - rows.offsets[rows.rows], settings.window)
@@ -80,7 +81,8 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
 
     def _loss(self, prefixes: Ragged, targets: Ints, negatives: Negatives | None, rng: np.random.Generator) -> Tensor:
         """Cross-entropy over the target, the session's own items, and all the others or an estimate from a sample."""
-        settings, network = self.settings, self.network
+        settings = self.settings
+        network = self.network
         graphs = self._graphs(prefixes)
         sampled = np.zeros(0, np.int64)
         corrections: Floats = np.zeros(0)

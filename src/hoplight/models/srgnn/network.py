@@ -38,12 +38,17 @@ class SessionNetwork(nn.Module):
 
     def __init__(self, settings: SRGNN, item_count: int) -> None:
         super().__init__()
-        self.settings, dim, count = settings, settings.dim, matrix_count(settings.edges)
+        self.settings = settings
+        dim = settings.dim
+        count = matrix_count(settings.edges)
         self.items = nn.Parameter(torch.empty(item_count, dim))
         self.send = Dense(dim, count * dim)
         self.message_bias = nn.Parameter(torch.empty(count * dim))
-        self.from_messages, self.from_states = Dense(count * dim, 3 * dim), Dense(dim, 3 * dim)
-        self.attend_last, self.attend_click, self.attend = Dense(dim, dim), Dense(dim, dim), Dense(dim, 1, bias=False)
+        self.from_messages = Dense(count * dim, 3 * dim)
+        self.from_states = Dense(dim, 3 * dim)
+        self.attend_last = Dense(dim, dim)
+        self.attend_click = Dense(dim, dim)
+        self.attend = Dense(dim, 1, bias=False)
         self.combine = Dense(2 * dim, dim)
         for weights in self.parameters():
             nn.init.uniform_(weights, -1 / math.sqrt(dim), 1 / math.sqrt(dim))
@@ -64,19 +69,21 @@ class SessionNetwork(nn.Module):
         nodes = dropout(nodes, settings.dropout, self.training)
         for _ in range(settings.steps):
             nodes = self._propagate(nodes, graphs)
-        states, owners = pick(nodes, graphs.clicks.values), graphs.clicks.rows
+        states = pick(nodes, graphs.clicks.values)
+        sessions = graphs.clicks.rows
         if settings.positions:
             states = states + pick(self.places.to(states.dtype), graphs.clicks.ages)
         last = pick(states, graphs.clicks.offsets[1:] - 1)
         if settings.readout in ("attention", "hybrid"):
-            attention = self.attend((pick(self.attend_last(last), owners) + self.attend_click(states)).sigmoid())
+            attention = self.attend((pick(self.attend_last(last), sessions) + self.attend_click(states)).sigmoid())
         else:
-            shares = 1 / graphs.clicks.lengths[owners] if settings.readout == "average" else graphs.clicks.ages == 0
-            attention = tensor(shares.astype(np.float64), states)[:, None]
-        summed = torch.zeros_like(last).index_add(0, tensor(owners, last), attention * states)
-        return SessionStates(
-            self.joined(summed, last), states, attention, self._bonuses(nodes, graphs) if settings.repeats else None
-        )
+            only_last = np.where(graphs.clicks.ages == 0, 1.0, 0.0)
+            shares = 1 / graphs.clicks.lengths[sessions] if settings.readout == "average" else only_last
+            attention = tensor(shares, states)[:, None]
+        summed = torch.zeros_like(last).index_add(0, tensor(sessions, last), attention * states)
+        session_vectors = self.joined(summed, last)
+        bonuses = self._bonuses(nodes, graphs) if settings.repeats else None
+        return SessionStates(session_vectors, states, attention, bonuses)
 
     def joined(self, summed: Tensor, last: Tensor) -> Tensor:
         if self.settings.readout != "hybrid":
@@ -91,10 +98,10 @@ class SessionNetwork(nn.Module):
         sent = self.send(nodes).view(-1, self.settings.dim)
         messages = mix(graphs.connections, sent).view(len(nodes), -1) + self.message_bias.to(nodes.dtype)
         sizes = [2 * self.settings.dim, self.settings.dim]
-        message_gates, message_news = self.from_messages(messages).split(sizes, 1)
-        state_gates, state_news = self.from_states(nodes).split(sizes, 1)
+        message_gates, message_update = self.from_messages(messages).split(sizes, 1)
+        state_gates, state_update = self.from_states(nodes).split(sizes, 1)
         reset, keep = (message_gates + state_gates).sigmoid().chunk(2, 1)
-        return torch.lerp(torch.addcmul(message_news, reset, state_news).tanh(), nodes, keep)
+        return torch.lerp(torch.addcmul(message_update, reset, state_update).tanh(), nodes, keep)
 
     def _bonuses(self, nodes: Tensor, graphs: SessionGraphs) -> Tensor:
         """How much likelier a return to each node is than its cosine says."""
