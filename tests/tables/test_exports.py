@@ -37,7 +37,7 @@ def test_columns_that_follow_the_item_become_the_items(save):
         (None, "0", "85A", -2.0, "France"),
         ("17850", "1", "85A", 1.0, "Wales"),
     ]
-    assert "Ignored the columns 'Discount', 'Country', 'Currency', 'Line'." in tables.report[0].notes
+    assert "Ignored the columns 'Discount', 'Currency', 'Line'." in tables.report[0].notes
     assert "Kept each item's commonest 'Description', from which 1 row differed." in tables.report[1].notes
     assert read(EXPORT).items.equals(tables.items)
 

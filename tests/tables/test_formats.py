@@ -33,7 +33,10 @@ def test_every_movielens_release_gives_the_same_tables(download, release):
 def test_the_users_encoding_and_files_come_before_the_publishers(download, save):
     folder = download("ml-1m")
     save("7::Café (1994)::Children's\n", "movies.dat")
-    assert read(folder, encoding="utf-8-sig").items["title"][0] == "Café (1994)"
+    assert read(folder, encoding="utf-8").items["title"][0] == "Café (1994)"
+    save("\ufeff7::Café (1994)::Drama\n", "movies.dat")
+    with pytest.raises(HoplightError, match="--encoding utf-8"):
+        read(folder)
     save("item,title\n7,Mine\n", "items.csv")
     assert read(folder).items.rows() == [("7", "Mine")]
 
@@ -156,14 +159,14 @@ def test_line_ends_a_mark_and_gzip_change_nothing(any_download):
         data = path.read_text(encoding).replace("\n", "\r\n\r\n").encode("utf-8-sig")
         path.with_name(f"{path.name}.gz").write_bytes(gzip.compress(data))
         path.unlink()
-    after = read(any_download)
+    after = read(any_download, encoding="utf-8")
     for table in TABLES:
         was, now = getattr(before, table), getattr(after, table)
         assert now is None if was is None else now.equals(was)
 
 
 def test_damage_of_any_kind_ends_in_a_table_or_a_message(any_download):
-    draw, files = random.Random(0), sorted(find_sources(any_download).values())
+    draw, files = random.Random(0), sorted(any_download.iterdir())
     pieces = [b"", b"\t", b"\n", b"\r", b'"', b"::", b",", b";", b"|", b"-", b"[", b"\xff", b"\0", b"9" * 30, b"NA"]
     for _ in range(int(os.environ.get("HOPLIGHT_FUZZ_ROUNDS", 20))):
         path = draw.choice(files)

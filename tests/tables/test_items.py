@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, datetime
 
 import polars as pl
 import pytest
@@ -17,7 +17,7 @@ from hoplight.tables import read_table, write_table
         (["02134", "90210"], [["02134"], ["90210"]]),
         ([2**53 + 1], [["9007199254740993"]]),
         (["TRUE", "False"], [["true"], ["false"]]),
-        (["01/02/1995", "12/31/2001"], [1995.0, 2001.0]),
+        (["01/02/1995", "12/31/2001"], [datetime(1995, 1, 2), datetime(2001, 12, 31)]),
         (["e\u0301", "\xe9"], [["\xe9"], ["\xe9"]]),
         (["1.2.10"], [["1.2.10"]]),
         ([[7.5, 8.0], [9.0]], [["7.5", "8"], ["9"]]),
@@ -43,7 +43,7 @@ def test_every_format_gives_the_same_items(tmp_path, extension):
     for source in (pl.LazyFrame(given), tmp_path / f"items.{extension}"):
         items, _ = read_table("items", source)
         assert items.rows() == [
-            ("1", "=1+1", 3.0, ["true"], 1995.0, ["1", "2"], [1.0, 0.5]),
+            ("1", "=1+1", 3.0, ["true"], datetime(1995, 1, 2), ["1", "2"], [1.0, 0.5]),
             ("2", None, None, ["false"], None, None, None),
         ]
         assert (items.schema["price"], items.schema["vector"]) == (pl.Float64, pl.List(pl.Float32))

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import polars as pl
 import pytest
 
@@ -24,7 +26,7 @@ def test_anonymous_rows_and_returns_stay(save):
         "Dropped 1 row with no user or session.",
         "Ignored the column 'time', which is empty.",
         "Gave a weight of 1 to 1 row with none.",
-        "Found 1 row with a weight of 0 or less, which is no interest.",
+        "Took 1 row with a negative weight as returns.",
     )
 
 
@@ -36,7 +38,7 @@ def test_anonymous_rows_and_returns_stay(save):
         ("items", "item,title,genre\n", []),
         ("items", "sku,type,format\n1,book,text\n", [("1", ["book"], ["text"])]),
         ("items", "item;Price, in EUR;title\na;2,5;A\nTotal;2,5;\n", [("a", "A", 2.5)]),
-        ("items", "item,title,release date\nTotal,Oil,34782\n", [("Total", "Oil", 1995.0)]),
+        ("items", "item,title,release date\nTotal,Oil,34782\n", [("Total", "Oil", datetime(1995, 3, 24))]),
         ("links", "item_id,entity_id\na,e\nb,e\n", [("a", "e"), ("b", "e")]),
         ("entities", "id,label\ne,First\ne,Second\n", [("e", "First")]),
         ("mentions", "item,entity,start,end\na,e,0,5\n", [("a", "e", 0, 5)]),
@@ -60,7 +62,7 @@ def test_queries_hold_lists(save):
     queries, _ = read_table("queries", pl.DataFrame({"history": [[1.0, None], []], "exclude": None, "user": None}))
     assert queries.rows() == [(None, ["1"], None), (None, [], None)]
     assert queries.dtypes == [pl.String, pl.List(pl.String), pl.List(pl.String)]
-    with pytest.raises(HoplightError, match="user or history or session or item"):
+    with pytest.raises(HoplightError, match="user or history or session"):
         read_table("queries", pl.DataFrame({"context": ["a"]}))
 
 

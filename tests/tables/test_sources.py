@@ -72,7 +72,7 @@ def test_a_workbook_with_a_title_and_typed_cells(tmp_path):
 @pytest.mark.parametrize(
     ("text", "titles"),
     [
-        ('item\ttitle\n1\t"Open\n2\tPlain\n3\tClose"\n4\t"Heroes"\n', ['"Open', "Plain", 'Close"', '"Heroes"']),
+        ('item\ttitle\n1\t"Open\n2\tPlain\n3\tClose"\n4\t"Heroes"\n', ['"Open', "Plain", 'Close"', "Heroes"]),
         ('item\ttitle\n1\t"Two\nlines"\n2\t"Say ""hi"""\n', ["Two\nlines", 'Say "hi"']),
         ('item,title,n\n1,"Mug, ",1\n2,"A, ""B""",2\n', ["Mug,", 'A, "B"']),
         ('item,title\n1,12" record\n2,"A, B"\n3,7" single\n', ['12" record', "A, B", '7" single']),

@@ -7,14 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hoplight.errors import HoplightError
-from hoplight.tables import check_output, read_table, write_table
+from hoplight.tables import ReadOptions, check_output, read_table, write_table
 
 IDS = st.one_of(
     st.sampled_from(["007", "7", "-5", "null", "NA", "=1+1", "'=x", "@ann", '"a"', str(2**53 + 1)]),
     st.text("ab0é日 ,;|\t\n\"'=-\\[]", min_size=1, max_size=6).map(str.strip).filter(bool),
 )
-TIMES = st.datetimes(datetime(1900, 1, 1), datetime(2100, 1, 1))
+TIMES = st.datetimes(datetime(1900, 1, 1), datetime(2025, 1, 1))
 RATINGS = st.floats(allow_nan=False, allow_infinity=False)
+ANY_RATING = ReadOptions(columns={"rating": "rating"}, missing=["rating="])
 
 
 @settings(derandomize=True, deadline=None, max_examples=30, database=None)
@@ -26,7 +27,9 @@ def test_what_is_written_reads_back_in_every_format(tmp_path_factory, rows):
     for extension in ("csv", "tsv", "jsonl", "parquet"):
         path = folder / f"table.{extension}"
         write_table(interactions, path)
-        assert read_table("interactions", path)[0].rows() == sorted(interactions.rows(), key=lambda row: row[2])
+        assert read_table("interactions", path, ANY_RATING)[0].rows() == sorted(
+            interactions.rows(), key=lambda row: row[2]
+        )
         write_table(queries, path)
         assert read_table("queries", path)[0].rows() == queries.rows()
 

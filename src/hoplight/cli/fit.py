@@ -9,16 +9,23 @@ from hoplight.cli.options import READING, TABLE_FILES, Reading, Repeated, StoreP
 from hoplight.query import TaskName
 
 
-def inspect(data: Path, /, *, tables: TableFiles = TABLE_FILES, reading: Reading = READING) -> None:
+def inspect(
+    data: str, /, *, write_schema: Path | None = None, tables: TableFiles = TABLE_FILES, reading: Reading = READING
+) -> None:
     """Say what was read, and which tasks and models the data supports.
 
     Args:
-        data: An interactions file, or a folder of files named after the tables.
+        data: An interactions file, a pattern, a folder, a zip or a database.
+        write_schema: A file to write every guess to, which can be edited and given as --schema.
     """
     from hoplight.console import plain
+    from hoplight.tables import schema
     from hoplight.workflows import inspect as workflow
 
-    print(plain(workflow.inspect(read_data(data, tables, reading, quiet=True))).plain)
+    dataset = read_data(data, tables, reading, quiet=True)
+    print(plain(workflow.inspect(dataset)).plain)
+    if write_schema is not None:
+        schema.write_schema(dataset.schema, write_schema)
 
 
 def fit(

@@ -1,5 +1,6 @@
 """Options that several commands share, and how results leave the program."""
 
+import re
 import sys
 import tomllib
 from collections.abc import Iterable
@@ -33,17 +34,21 @@ StorePlace = Annotated[
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     column: Repeated = None
-    """Which column plays a role, as in user=CustomerID. Repeat it for each."""
+    """Which column plays a role, as in user=CustomerID or, by position, user=1. Repeat it for each."""
     missing: Repeated = None
-    """A cell that means "no value", such as NA."""
-    encoding: str = "utf-8"
-    """The encoding of text files."""
+    """A cell that means "no value", such as NA, or user=0 for one role."""
+    encoding: str | None = None
+    """The encoding of text files. By default UTF-8, or what a public data set is published in."""
     separator: str | None = None
     """The separator of text files. Found by default."""
     date_order: Literal["day-first", "month-first"] | None = None
     """How to read a date such as 03/04/2020."""
     event: Repeated = None
     """What a value of the event column means, as in fav=intent: shown, view, intent, conversion, negative or undo."""
+    sql: Repeated = None
+    """A query over DATA that gives the interactions, or another table, as in "items=select ..."."""
+    schema: Path | None = None
+    """A schema file, as `hoplight inspect --write-schema` writes. By default, hoplight.toml in a DATA folder."""
 
     def options(self) -> "ReadOptions":
         from hoplight.tables import ReadOptions
@@ -55,6 +60,8 @@ class Reading:
             separator=self.separator,
             date_order=self.date_order,
             events=pairs_of("--event", self.event),
+            sql=_queries_of(self.sql),
+            schema=self.schema,
         )
 
 
@@ -82,10 +89,19 @@ class TableFiles:
 READING, TABLE_FILES = Reading(), TableFiles()
 
 
-def read_data(path: Path, tables: TableFiles, reading: Reading, quiet: bool) -> "Dataset":
+def _queries_of(texts: list[str] | None) -> dict[str, str]:
+    named = [re.fullmatch(r"(?s)(?:(\w+)=)?(.*)", text) for text in texts or ()]
+    queries = {match[1] or "interactions": match[2] for match in named if match}
+    if len(queries) < len(named):
+        raise HoplightError('--sql gives one table twice. Name the other, as in --sql "items=select ...".')
+    return queries
+
+
+def read_data(path: Path | str, tables: TableFiles, reading: "Reading | ReadOptions", quiet: bool) -> "Dataset":
     from hoplight.data.dataset import Dataset
 
-    data = Dataset.read(path, **asdict(tables), **asdict(reading.options()))
+    options = reading.options() if isinstance(reading, Reading) else reading
+    data = Dataset.read(path, **asdict(tables), **vars(options))
     tell(data.report, quiet)
     return data
 

@@ -13,7 +13,7 @@ _NO_STEPS = Recipe()
 
 
 def prepare(
-    data: Path,
+    data: str,
     /,
     *,
     out: Path,
@@ -32,14 +32,15 @@ def prepare(
         quiet: Say nothing.
     """
     from hoplight.console import Reporter
-    from hoplight.tables import find_sources, read_tables
+    from hoplight.tables import find_sources, read_tables, with_folder_schema
     from hoplight.workflows import prepare as workflow
 
     recipe.check(test is not None)
     workflow.check_destination(out)
     added = {table: file for table, file in asdict(tables).items() if file is not None}
-    train = read_tables(find_sources(data) | added, reading.options())
-    held = None if test is None else read_tables(find_sources(test), reading.options())
+    options = with_folder_schema(data, reading.options())
+    train = read_tables(find_sources(data, options, added) | added, options)
+    held = None if test is None else read_tables(find_sources(test, options), options)
     tell(train.report + (held.report if held else ()), quiet)
     for note in workflow.prepare(train, out, recipe, held):
         Reporter(quiet).say(note)

@@ -9,6 +9,7 @@ from hoplight.errors import HoplightError
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
+    from hoplight.tables import ReadOptions
     from hoplight.workflows.update import NewItems
 
 
@@ -30,7 +31,7 @@ def update(
 
     Args:
         model: A model folder.
-        new_data: An interactions file, or a folder of files named after the tables. By default, the store's events.
+        new_data: New data, which is read by the model's schema. By default, the store's events.
         forget: Users whose events to drop.
         seed: The same seed gives the same model.
         device: A PyTorch device, such as cuda.
@@ -40,19 +41,22 @@ def update(
     from hoplight.console import Reporter
     from hoplight.recommender.folder import writers_turn
     from hoplight.store import NO_STORE, default_place, find_store, names_a_store
+    from hoplight.tables.schema import with_schema
     from hoplight.workflows import update as workflow
     from hoplight.workflows.load import load
 
-    if new_data is not None and names_a_store(new_data):
-        store, new_data = new_data, None
-    data: Dataset | NewItems | None = None
-    if new_data is not None:
-        data = read_data(Path(new_data), tables, reading, quiet)
-    elif any(asdict(tables).values()):
-        data = _read_items(tables, reading, quiet)
     reporter = Reporter(quiet)
     with writers_turn(model, reporter.say):
         loaded = load(model, device, store=NO_STORE)
+        options = reading.options()
+        options = with_schema(replace(options, schema=options.schema or loaded.metadata.schema))
+        if new_data is not None and names_a_store(new_data) and not _holds_interactions(new_data, options):
+            store, new_data = new_data, None
+        data: Dataset | NewItems | None = None
+        if new_data is not None:
+            data = read_data(new_data, tables, options, quiet)
+        elif any(asdict(tables).values()):
+            data = _read_items(tables, options, quiet)
         place = find_store(model, store)
         if data is None and place is None and not forget:
             raise HoplightError(f"There is no event store at {default_place(model)}. Give new data, or --store.")
@@ -66,14 +70,23 @@ def update(
     reporter.say(f"Saved the model in {model}.")
 
 
-def _read_items(tables: TableFiles, reading: Reading, quiet: bool) -> "NewItems":
+def _holds_interactions(place: str, options: "ReadOptions") -> bool:
+    """An SQLite file may be a shop's database as well as an event store."""
+    from hoplight.tables.sources.databases import table_names
+
+    if not Path(place).is_file() or place.endswith(".events.sqlite"):
+        return False
+    return bool(options.query_for("interactions")) or "interactions" in table_names(place)
+
+
+def _read_items(tables: TableFiles, options: "ReadOptions", quiet: bool) -> "NewItems":
     from hoplight.tables import read_items, read_table
     from hoplight.workflows.update import NewItems
 
     if tables.items is None or tables.impressions or tables.pairs:
         raise HoplightError("With no interactions, an update takes --items, and perhaps the graph's tables with it.")
-    rows, source, report = read_items(tables.items, reading.options())
+    rows, source, report = read_items(tables.items, options)
     paths = {name: path for name, path in asdict(tables).items() if path and name != "items"}
-    graph_tables = {name: read_table(name, path, reading.options()) for name, path in paths.items()}
+    graph_tables = {name: read_table(name, path, options) for name, path in paths.items()}
     tell([report, *(report for _, report in graph_tables.values())], quiet)
     return NewItems(rows, source, {name: frame for name, (frame, _) in graph_tables.items()})

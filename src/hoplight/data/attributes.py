@@ -1,6 +1,7 @@
 """Item attributes as triples."""
 
 import re
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -11,8 +12,8 @@ _CODE_COLUMN = re.compile(r"(^|[\W_])(id|code|zip|isbn|sku)$|(category|brand|aut
 
 
 def attribute_names(items: pl.DataFrame) -> list[str]:
-    """The columns that hold numbers or lists of values. Vectors are not attributes."""
-    kinds = (pl.Float64, pl.List(pl.String))
+    """The columns that hold numbers, dates or lists of values. Vectors are not attributes."""
+    kinds = (pl.Float64, pl.Datetime, pl.List(pl.String))
     return [name for name, kind in items.schema.items() if name not in _NOT_ATTRIBUTES and kind in kinds]
 
 
@@ -24,7 +25,7 @@ def attribute_triples(items: pl.DataFrame, founders: int) -> pl.DataFrame:
     parts = [pl.DataFrame(schema={"item": pl.String, "relation": pl.String, "value": pl.String})]
     for name in attribute_names(items):
         column = items[name]
-        values = _banded(column, founders) if column.dtype == pl.Float64 else column
+        values = column if column.dtype == pl.List else _banded(column, founders)
         part = pl.DataFrame({"item": items["item"], "value": values})
         if values.dtype == pl.List:
             part = part.explode("value")
@@ -32,9 +33,19 @@ def attribute_triples(items: pl.DataFrame, founders: int) -> pl.DataFrame:
     return pl.concat(parts)
 
 
+def value_text(value: float | datetime) -> str:
+    """A number or a date, as people are shown it."""
+    return value.isoformat(" ").removesuffix(" 00:00:00") if isinstance(value, datetime) else f"{value:.15g}"
+
+
 def _banded(numbers: pl.Series, founders: int) -> pl.Series:
-    """Each number's band, such as `1990 to 1994`. Bands hold about equally many items."""
-    values = numbers.to_numpy()
+    """Each number's or date's band, such as `1990 to 1994`. Bands hold about equally many items."""
+    is_dated = numbers.dtype == pl.Datetime
+    values = (numbers.dt.epoch("d").cast(pl.Float64) if is_dated else numbers).to_numpy()
+
+    def text(value: float) -> str:
+        return str(np.datetime64(int(value), "D")) if is_dated else value_text(value)
+
     known = values[:founders][np.isfinite(values[:founders])]
     distinct = np.unique(known)
     # Neighbouring codes have nothing in common, so each keeps a band to itself.
@@ -48,7 +59,7 @@ def _banded(numbers: pl.Series, founders: int) -> pl.Series:
     strays, places = np.unique(values[is_stray], return_inverse=True)
     bands[is_stray] = len(lows) + places
     ends = zip([*lows, *strays], [*highs, *strays], strict=True)
-    names = [f"{low:.15g}" if low == high else f"{low:.15g} to {high:.15g}" for low, high in ends]
+    names = [text(low) if low == high else f"{text(low)} to {text(high)}" for low, high in ends]
     return pl.Series([*names, None], dtype=pl.String).gather(np.where(np.isfinite(values), bands, len(names)))
 
 

@@ -78,6 +78,9 @@ class Catalogue:
             known_type = self.table.schema.get(column.name, column.dtype)
             if column.dtype == known_type or not column.count():
                 continue
+            if (known_type, column.dtype) == (pl.Float64, pl.Datetime):  # The first items gave only the year.
+                items = items.with_columns(column.dt.year().cast(pl.Float64))
+                continue
             if known_type != pl.List(pl.String) or column.name not in spellings.columns:
                 raise HoplightError(
                     f"The column {column.name!r} of the new items holds another kind of value than the model's items "

@@ -21,6 +21,8 @@ from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.errors import unknown_name
 from hoplight.tables import TABLES, ItemSource, ReadOptions, Source, TableReport, Tables, find_sources, read_tables
+from hoplight.tables.schema import with_schema
+from hoplight.tables.sources.folders import with_folder_schema
 
 
 class DatasetOptions(TypedDict, total=False):
@@ -36,16 +38,25 @@ class DatasetOptions(TypedDict, total=False):
     pairs: "Source | None"
     columns: Mapping[str, str]
     missing: Sequence[str]
-    encoding: str
+    encoding: str | None
     separator: str | None
     date_order: Literal["day-first", "month-first"] | None
     events: Mapping[str, str]
+    sql: str | Mapping[str, str] | None
+    schema: str | os.PathLike[str] | Mapping[str, Any] | None
+
+
+def _read_options(given: Mapping[str, Any]) -> ReadOptions:
+    for name in given.keys() - {"interactions", *DatasetOptions.__annotations__}:
+        raise unknown_name("table or reading option", name, DatasetOptions.__annotations__)
+    return ReadOptions(**{name: value for name, value in given.items() if name not in TABLES})
 
 
 class Dataset:
     """Interactions, and whatever else is known about the items.
 
-    Each table is a path, or a Polars or pandas frame. `report` says what was read, guessed and left out.
+    Each table is a path, a pattern, a database, a Polars or pandas frame, or a SciPy sparse matrix. `report` says what
+    was read, guessed and left out, and `schema` holds those choices.
 
     Args:
         interactions: What people did: `item`, and a `user` or a `session`.
@@ -58,11 +69,13 @@ class Dataset:
         impressions: What was shown together: `impression`, `user`, `item`, `label`.
         pairs: Known related items: `item`, `related`.
         columns: Which column plays a role, as in `{"user": "CustomerID"}`.
-        missing: Cells that mean "no value", such as `"NA"`.
+        missing: Cells that mean "no value", such as `"NA"`, or `"user=0"` for one role.
         encoding: The encoding of text files.
         separator: The separator of text files. Found by default.
         date_order: How to read a date such as 03/04/2020.
         events: What values of the `event` column mean, as in `{"fav": "intent"}`.
+        sql: The query that gives the interactions, or a query for each table by its name.
+        schema: A schema file, or the schema of a data set or of a model. The other options come before it.
     """
 
     catalogue: Catalogue
@@ -79,10 +92,9 @@ class Dataset:
 
     def __init__(self, interactions: Source, **options: Unpack[DatasetOptions]) -> None:
         given = {"interactions": interactions} | {name: value for name, value in options.items() if value is not None}
-        for name in given.keys() - {"interactions", *DatasetOptions.__annotations__}:
-            raise unknown_name("table or reading option", name, DatasetOptions.__annotations__)
-        self.read_options = ReadOptions(**{name: given[name] for name in given if name not in TABLES})  # type: ignore[arg-type]
-        tables = read_tables({name: given[name] for name in TABLES if name in given}, self.read_options)
+        reading = with_schema(_read_options(given))
+        tables = read_tables({name: given[name] for name in TABLES if name in given}, reading)
+        self.read_options = replace(reading, sql=None)  # For test files, which the queries do not name.
         self.report = tables.report
         self.item_source = tables.item_source
         self.schema = tables.schema
@@ -101,14 +113,15 @@ class Dataset:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], **options: Unpack[DatasetOptions]) -> Self:
-        """Reads one interactions file, or a folder of files named after the tables.
+        """Reads one interactions file, a pattern, a folder, a zip or a database.
 
         Args:
-            path: The file or the folder.
+            path: Its path or URL. A folder's `hoplight.toml` is its schema, unless one is given.
             options: As for `Dataset`. A table given here adds to the folder's, or replaces one.
         """
         given = {name: value for name, value in options.items() if value is not None}
-        return cls(**{**find_sources(path), **given})  # type: ignore[arg-type]
+        reading = with_folder_schema(path, _read_options(given))
+        return cls(**{**find_sources(path, reading, given), **given, **vars(reading)})  # type: ignore[arg-type]
 
     @classmethod
     def from_parts(

@@ -15,6 +15,7 @@ from pydantic import (
     StrictFloat,
     StrictInt,
     create_model,
+    field_validator,
     model_validator,
     with_config,
 )
@@ -28,6 +29,7 @@ from hoplight.store import Change, Event
 from hoplight.tables import as_id
 from hoplight.tables.limits import MAX_ID_BYTES
 from hoplight.tables.meanings import MEANING_WORDS, event_name, meaning_of
+from hoplight.tables.times import moments_of
 
 MOST_EXPLAINED = 100
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -46,6 +48,13 @@ def _id(value: Any) -> str:
     if not 0 < len(text.encode()) <= MAX_ID_BYTES:
         raise ValueError(f"an id has 1 to {MAX_ID_BYTES:,} bytes")
     return text
+
+
+def _parsed_time(value: Any) -> Any:
+    """`Events` has parsed all the times that it could."""
+    if value is not None and not isinstance(value, datetime):
+        raise ValueError("give a time such as 2024-05-24T13:45:00Z, or seconds since 1970")
+    return value
 
 
 def _attribute(name: str) -> str:
@@ -171,8 +180,8 @@ class NewEvent(Body):
     user: Id | None = None
     session: Id | None = None
     item: Id
-    time: datetime | None = None
-    """ISO 8601 (UTC if it has no zone), or seconds or milliseconds since 1970. By default, now."""
+    time: Annotated[datetime | None, BeforeValidator(_parsed_time, datetime | float | None)] = None
+    """As a file may spell it, such as ISO 8601 (UTC if it has no zone) or seconds since 1970. By default, now."""
     event: Annotated[str, Field(min_length=1, max_length=100)] | None = None
     """A value of the log's `event` column, a usual word such as `refund`, or a meaning. By default a conversion."""
     user_attributes: UserAttributes | None = None
@@ -221,6 +230,17 @@ class NewEvent(Body):
 
 class Events(Body):
     events: Annotated[list[NewEvent], Field(min_length=1, max_length=10_000)]
+
+    @field_validator("events", mode="before")
+    @classmethod
+    def _with_parsed_times(cls, events: Any) -> Any:
+        """By the parser that reads files, which works on a whole column at once."""
+        if not isinstance(events, list):
+            return events
+        given = {n: one["time"] for n, one in enumerate(events) if isinstance(one, dict) and "time" in one}
+        given = {place: value for place, value in given.items() if type(value) in (str, int, float)}
+        parsed = dict(zip(given, moments_of(list(given.values())), strict=True)) if given else {}
+        return [one | {"time": parsed[place]} if parsed.get(place) else one for place, one in enumerate(events)]
 
     def stored(self, meanings: Mapping[str, int]) -> list[Event]:
         now = time.time_ns() // 1000

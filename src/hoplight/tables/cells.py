@@ -1,5 +1,7 @@
 """One column of any type -> text, ids, numbers, labels or lists."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from hoplight.errors import HoplightError
@@ -9,9 +11,15 @@ from hoplight.tables.records import ReadOptions
 from hoplight.tables.writing import json_text
 
 CURE = "Correct it, or pass it to --missing if it stands for no value."
+NO_VALUE = r"(?i)^(nan|nat|null|none|n/?a|#n/a|\\n|0000-00-00.*)$"
+"""What programs write for no value. Among ids these may be real, but never among numbers or times."""
+_CURRENCY = (
+    r"(?:(?:US|[ACR])?\p{Sc}|USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|INR|CNY|BRL|MXN|kr\.?|zł|Kč|Rs\.?)"
+)
 _LABELS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
     ("0", "0.0", "false", "f", "no", "n"), False
 )
+_ROUNDED = r"^\d[.,]\d+E\+\d+$"
 _JSON_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _JSON_VALUE = rf"(?:{_JSON_STRING}|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?|true|false|null)"
 _PYTHON_VALUE = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d[\d.]*(?:e[-+]?\d+)?)"""
@@ -19,15 +27,41 @@ _PYTHON_VALUE = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d[\d.]*(?:e[-+]?\d
 
 def to_text(raw: RawTable, cells: pl.Series) -> pl.Series:
     """Trimmed text, null where the cell is empty or a declared missing marker."""
+    if cells.dtype == pl.String and cells.name in raw.trimmed:
+        return cells
+    if cells.dtype.is_integer() and not raw.options.missing:
+        return cells.cast(pl.String)
     if cells.dtype.is_nested():
         cells = json_text(cells)
+    elif cells.dtype.is_decimal():
+        cells = cells.cast(pl.String).str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}")
     elif cells.dtype.is_float():
         cells = cells.fill_nan(None)
     elif cells.dtype == pl.Object:
         cells = pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells])
-    text = cells.cast(pl.String).str.strip_chars()
+    return _without_missing(raw, cells.cast(pl.String).str.strip_chars())
+
+
+def trim(raw: RawTable, names: Iterable[str]) -> None:
+    """`to_text` on these columns where they are text, once and side by side."""
+    texts = [name for name in dict.fromkeys(names) if raw.frame.schema[name] == pl.String and name not in raw.trimmed]
+    stripped = pl.select(pl.lit(raw.frame[name]).str.strip_chars() for name in texts)
+    raw.frame = raw.frame.with_columns(_without_missing(raw, text) for text in stripped)
+    raw.trimmed.update(texts)
+
+
+def _without_missing(raw: RawTable, text: pl.Series) -> pl.Series:
     blank = text.is_in(["", *raw.options.missing]) if raw.options.missing else text == ""
     return text.set(blank, None) if blank.any() else text
+
+
+def without_no_values(raw: RawTable, text: pl.Series) -> pl.Series:
+    """For numbers and times."""
+    is_blank = text.str.contains(NO_VALUE)
+    if not is_blank.any():
+        return text
+    raw.count(is_blank.sum(), f"Took {{}} like {text.filter(is_blank)[0]!r} in column {text.name!r} as empty.", "cell")
+    return text.set(is_blank, None)
 
 
 def to_ids(raw: RawTable, cells: pl.Series) -> pl.Series:
@@ -37,13 +71,17 @@ def to_ids(raw: RawTable, cells: pl.Series) -> pl.Series:
         exact_below = 2.0 ** (53 if cells.dtype == pl.Float64 else 24 if cells.dtype == pl.Float32 else 11)
         too_big = cells.fill_nan(None).abs() >= exact_below
         raw.refuse(cells, too_big, "is a float too large to be an exact id. Store ids as text or integers.")
-        return to_text(raw, to_text(raw, cells).str.strip_suffix(".0"))
+        return _without_missing(raw, to_text(raw, cells).str.strip_suffix(".0"))
+    if cells.dtype.is_integer():
+        return to_text(raw, cells)
     ids = _within_id_limit(raw, to_text(raw, cells))
-    rounded = ids.filter(ids.str.contains("E+", literal=True)).str.contains(r"^\d[.,]\d+E\+\d+$").sum()
+    rounded = (
+        ids.gather_every(len(ids) // 100_000 + 1).str.contains(_ROUNDED).any() and ids.str.contains(_ROUNDED).sum()
+    )
     raw.count(rounded, f"Column {cells.name!r} has {{}} like 1.23E+15, which a spreadsheet may have rounded.", "id")
-    if ids.str.ends_with(".0").all() and ids.count() and ids.str.contains(r"^-?[0-9]+\.0$").all():
+    if ids.head(100).str.ends_with(".0").all() and ids.count() and ids.str.contains(r"^-?[0-9]+\.0$").all():
         raw.notes.append(f"Removed the .0 that ends every id in column {cells.name!r}.")
-        return to_text(raw, ids.str.strip_suffix(".0"))
+        return _without_missing(raw, ids.str.strip_suffix(".0"))
     return ids
 
 
@@ -74,7 +112,8 @@ def parse_numbers(raw: RawTable, text: pl.Series) -> tuple[pl.Series, str | None
     """Finite numbers, null for anything else, and a note where the marks in them took a guess."""
     numbers, note = text.cast(pl.Float64, strict=False), None
     # Spreadsheets separate with semicolons where the comma is the decimal mark, and there 2.500 is 2500.
-    may_be_grouped = raw.separator == ";" and text.str.contains(r"^-?\d{1,3}\.\d{3}$").any()
+    may_be_grouped = raw.separator == ";" or raw.declared.get("decimal_mark") == ","
+    may_be_grouped = may_be_grouped and text.str.contains(r"^-?\d{1,3}\.\d{3}$").any()
     if may_be_grouped or numbers.null_count() > text.null_count():
         bare = _without_ornament(text)
         point, comma = _with_marks(bare, ".", ","), _with_marks(bare, ",", ".")
@@ -83,6 +122,8 @@ def parse_numbers(raw: RawTable, text: pl.Series) -> tuple[pl.Series, str | None
         best, other = (comma, point) if use_comma else (point, comma)
         guessed = best.is_not_null() & (best.ne_missing(numbers) | (tied & (best != other)))
         if guessed.any():
+            if tied and (best != other).any():
+                raw.learned["decimal_mark"] = "," if use_comma else "."
             example = guessed.arg_true()[0]
             numbers, note = best, f"Read numbers like {text[example]!r} in column {text.name!r} as {best[example]}."
     return numbers.set(~numbers.is_finite(), None), note
@@ -91,7 +132,7 @@ def parse_numbers(raw: RawTable, text: pl.Series) -> tuple[pl.Series, str | None
 def _without_ornament(text: pl.Series) -> pl.Series:
     """No currency or percent sign, and a plain minus for the `(2)` and `2-` of accounts."""
     signed = text.str.normalize("NFKC").str.replace(r"^\((.+)\)$|^(.+)-$|^−(.+)$", "-${1}${2}${3}")
-    return signed.str.replace(r"^(-?)\p{Sc}\s?|\s?[\p{Sc}%]$", "${1}")
+    return signed.str.replace_all(rf"^(-?){_CURRENCY}\s?|\s?({_CURRENCY}|%)$", "${1}")
 
 
 def _with_marks(text: pl.Series, decimal: str, grouping: str) -> pl.Series:
@@ -103,6 +144,8 @@ def _with_marks(text: pl.Series, decimal: str, grouping: str) -> pl.Series:
 
 def _writes_decimal_commas(raw: RawTable, text: pl.Series) -> bool:
     """For a column that fits both conventions, ask the rest of the table, then the separator."""
+    if mark := raw.declared.get("decimal_mark"):
+        return bool(mark == ",")
     sample = [cells for cells in raw.frame.head(1000) if cells.dtype == pl.String]
     for mark in ",.":
         if any(cells.str.contains(rf"^-?\d+([.,]\d{{3}})*[{mark}]\d\d?$").any() for cells in sample):
@@ -113,9 +156,13 @@ def _writes_decimal_commas(raw: RawTable, text: pl.Series) -> bool:
 def to_numbers(raw: RawTable, cells: pl.Series) -> pl.Series:
     if cells.dtype.is_integer() and not raw.options.missing:
         return cells.cast(pl.Float64)
+    if cells.dtype == pl.Float64 and not raw.options.missing and not cells.is_infinite().any():
+        return cells.fill_nan(None)
     text = to_text(raw, cells)
     numbers, note = parse_numbers(raw, text)
-    raw.refuse(text, numbers.is_null() & text.is_not_null(), f"is not a number. {CURE}")
+    if numbers.null_count() > text.null_count():
+        text = without_no_values(raw, text)
+        raw.refuse(text, numbers.is_null() & text.is_not_null(), f"is not a number. {CURE}")
     raw.notes += [note] if note else []
     return numbers
 
@@ -127,21 +174,25 @@ def to_offsets(raw: RawTable, cells: pl.Series) -> pl.Series:
     return numbers.cast(pl.Int64)
 
 
+def parse_labels(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().replace_strict(_LABELS, default=None, return_dtype=pl.Boolean)
+
+
 def to_labels(raw: RawTable, cells: pl.Series) -> pl.Series:
     text = to_text(raw, cells)
-    labels = text.str.to_lowercase().replace_strict(_LABELS, default=None, return_dtype=pl.Boolean)
+    labels = parse_labels(text)
     raw.refuse(text, labels.is_null() & text.is_not_null(), f"is not a label: 0/1, true/false or yes/no. {CURE}")
     return labels
 
 
-def to_lists(raw: RawTable, cells: pl.Series) -> pl.Series:
+def to_lists(raw: RawTable, cells: pl.Series, separator: str = "|") -> pl.Series:
     """Lists of ids, from real lists, `a|b`, JSON arrays, or the `['a', 'b']` that pandas saves."""
     if isinstance(cells.dtype, pl.List | pl.Array):
         lists = cells.cast(pl.List(cells.dtype.inner))
     elif cells.dtype.is_float():
         lists = to_ids(raw, cells).str.split("|")
     else:
-        lists = _split_lists(to_text(raw, cells))
+        lists = _split_lists(to_text(raw, cells), separator)
     too_many = f"has more than {MAX_LIST_VALUES:,} values, the limit for a list. Keep the latest or the main ones."
     raw.refuse(cells, lists.list.len() > MAX_LIST_VALUES, too_many)
     # Clean all the values as one column, then fold them back into their rows.
@@ -166,10 +217,12 @@ def to_number_lists(raw: RawTable, cells: pl.Series) -> pl.Series:
     return numbers
 
 
-def _split_lists(text: pl.Series) -> pl.Series:
+def _split_lists(text: pl.Series, separator: str) -> pl.Series:
     is_json = text.str.contains(rf"^\[\s*(?:{_JSON_VALUE}\s*(?:,\s*{_JSON_VALUE}\s*)*)?\]$")
     is_python = text.str.contains(rf"^\[\s*(?:{_PYTHON_VALUE}[,\s]*)+\]$")
     unquoted = pl.element().str.replace(r"""(?s)^['"](.*)['"]$""", "${1}").str.replace_all(r"""\\(['"\\])""", "${1}")
     from_json = text.set(~is_json, None).str.json_decode(pl.List(pl.String))
     from_python = text.set(~is_python, None).str.extract_all(_PYTHON_VALUE).list.eval(unquoted)
-    return pl.select(pl.coalesce(from_json, from_python, text.str.split("|"))).to_series()
+    return pl.select(
+        pl.coalesce(from_json, from_python, text.str.replace_all(separator, "|", literal=True).str.split("|"))
+    ).to_series()

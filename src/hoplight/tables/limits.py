@@ -10,6 +10,7 @@ from hoplight.tables.raw import RawTable
 MAX_ID_BYTES = 4096
 MAX_LIST_VALUES = 100_000
 MAX_COLUMNS = 10_000
+BYTES_A_CELL = 8
 MEMORY_VARIABLE = "HOPLIGHT_MEMORY_GB"
 _WORKING_COPIES = 5  # The text, its columns, and the typed and sorted table are in memory together.
 
@@ -25,10 +26,15 @@ def memory_bytes() -> float:
     return min(machine, *cgroup_limits(), free_address_space())
 
 
-def check_size(raw: RawTable, unpacked_bytes: int) -> None:
+def most_bytes() -> float:
+    """The largest table that is read, unpacked."""
+    return memory_bytes() / _WORKING_COPIES
+
+
+def check_size(raw: RawTable, unpacked_bytes: float) -> None:
     if unpacked_bytes * _WORKING_COPIES > (memory := memory_bytes()):
         raise raw.error(
-            f"the file holds at least {unpacked_bytes / 1e9:.3g} GB. Reading takes {_WORKING_COPIES} times that, "
+            f"it holds at least {unpacked_bytes / 1e9:.3g} GB. Reading takes {_WORKING_COPIES} times that, "
             f"and there are {memory / 1e9:.3g} GB of memory. Give a part of it, or raise {MEMORY_VARIABLE}."
         )
 

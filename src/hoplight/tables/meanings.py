@@ -10,6 +10,8 @@ from hoplight.errors import HoplightError, unknown_name
 from hoplight.tables.raw import RawTable
 
 MOST_EVENT_NAMES = 100
+RATING_EVENTS = frozenset({"rate", "rated", "rating", "review", "reviewed"})
+"""Conversions whose value is a rating, which says whether they were liked."""
 
 
 class Meaning(IntEnum):
@@ -32,19 +34,24 @@ class Meaning(IntEnum):
 
 MEANING_WORDS = tuple(dict.fromkeys(meaning.word for meaning in Meaning))
 _NAMES = {
-    Meaning.SHOWN: "shown show impression exposure expose display displayed viewlist listviewed",
+    Meaning.SHOWN: "shown show impression exposure expose display displayed viewlist listviewed "
+    "impressed viewpromotion promotionviewed",
     Meaning.VIEW: "view viewed pv click clicked select selected detail detailview open opened play played watch "
-    "watched listen listened read visit browse viewcart cartviewed",
+    "watched listen listened read visit browse viewcart cartviewed stream streamed tap viewdetail detailviewed "
+    "selectpromotion",
     Meaning.INTENT: "intent cart carted addcart addedcart cartadd added add addbasket basket addbag fav favorite "
     "favourite favorited favourited wishlist addwishlist addedwishlist bookmark save saved collect share shared "
-    "begincheckout checkoutstarted checkout",
+    "begincheckout checkoutstarted checkout initiatecheckout startcheckout addpaymentinfo addshippinginfo "
+    "checkoutstepviewed checkoutstepcompleted paymentinfoentered comment follow",
     Meaning.CONVERSION: "conversion convert converted buy bought purchase purchased transaction order ordered "
-    "ordercompleted sale sold paid pay alipay completed complete like liked subscribe download install",
-    Meaning.NEGATIVE: "negative dislike disliked skip skipped hide hidden notinterested dismiss dismissed thumbsdown",
+    "ordercompleted sale sold paid pay alipay completed complete like liked subscribe download install "
+    "rate rated rating review reviewed purchasecomplete placedorder orderplaced checkoutcompleted thumbsup upvote",
+    Meaning.NEGATIVE: "negative dislike disliked skip skipped hide hidden notinterested dismiss dismissed thumbsdown "
+    "downvote block blocked",
     Meaning.UNDO: "undo return returned refund refunded orderrefunded cancel cancelled canceled ordercancelled "
     "ordercanceled unlike unliked unsubscribe",
     Meaning.UNDO_INTENT: "removecart removedcart cartremove remove removed removewishlist removedwishlist unfav "
-    "unfavorite unfavourite",
+    "unfavorite unfavourite removebasket removebag unsave",
 }
 _KNOWN = {name: meaning for meaning, names in _NAMES.items() for name in names.split()}
 _FILLERS = frozenset({"item", "items", "product", "page", "event", "content", "to", "from", "the"})
@@ -64,8 +71,8 @@ def chosen_meanings(choices: Mapping[str, str]) -> dict[str, Meaning]:
             raise HoplightError(f"--event {value}={word}: {unknown_name('meaning', word, MEANING_WORDS)}")
         name = event_name(str(value))
         meaning = Meaning[word.strip().upper()]
-        is_about_intent = meaning is Meaning.UNDO and _NAMES_AN_INTENT.search(name)
-        meanings[name] = Meaning.UNDO_INTENT if is_about_intent else meaning
+        is_about_intent = _NAMES_AN_INTENT.search(name) or meaning_of(name, {}) is Meaning.UNDO_INTENT
+        meanings[name] = Meaning.UNDO_INTENT if meaning is Meaning.UNDO and is_about_intent else meaning
     return meanings
 
 
@@ -90,10 +97,12 @@ def with_meanings(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
     settled = chosen_meanings(raw.options.events)
     meanings = {name: meaning for name in names.values() if (meaning := meaning_of(name, settled)) is not None}
     if unknown := [value for value in values if names[value] not in meanings]:
+        options = " ".join(f"--event {names[value]}=MEANING" for value in unknown[:5])
         raise raw.error(
             f"cannot tell what the event {' or '.join(map(repr, unknown[:5]))} means, and it may be a refusal. "
-            f"Say it with --event {names[unknown[0]]}=MEANING, where MEANING is one of: {', '.join(MEANING_WORDS)}."
+            f"Pass {options}, where MEANING is one of: {', '.join(MEANING_WORDS)}."
         )
+    raw.learned["events"] = {name: meaning.word for name, meaning in meanings.items()}
     raw.notes.append(f"Read the events as: {', '.join(f'{name} = {one.word}' for name, one in meanings.items())}.")
     numbers = {value: int(meanings[name]) for value, name in names.items()}
     return interactions.with_columns(

@@ -3,6 +3,7 @@
 import polars as pl
 
 from hoplight.tables.cells import to_text
+from hoplight.tables.columns import Column
 from hoplight.tables.raw import RawTable
 
 ATTRIBUTE = "attribute:"
@@ -10,6 +11,7 @@ ATTRIBUTE = "attribute:"
 _SAMPLE_ROWS = 200_000
 _AGREEMENT = 0.98
 _MOST_VALUES = 1000
+_OF_AN_ORDER = {"total", "subtotal", "amount", "tax", "taxes", "discount", "status", "order", "number"}
 
 
 def person_columns(raw: RawTable, owners: list[str], others: list[str]) -> list[str]:
@@ -25,7 +27,13 @@ def as_attributes(raw: RawTable, columns: list[str]) -> list[pl.Series]:
 def _follows(raw: RawTable, owners: pl.Series, cells: pl.Series) -> bool:
     if cells.dtype.is_nested() or cells.dtype.is_temporal() or cells.dtype in (pl.Binary, pl.Object):
         return False
-    pairs = pl.DataFrame({"owner": to_text(raw, owners), "value": to_text(raw, cells)}).drop_nulls()
+    column = Column(raw, cells)
+    # An order has one total, one date and one status too.
+    if _OF_AN_ORDER.intersection(column.words) or column.has_fractions or column.is_email:
+        return False
+    if column.numbers is None and column.dates is not None:
+        return False
+    pairs = pl.DataFrame({"owner": to_text(raw, owners), "value": column.text}).drop_nulls()
     owner_count = pairs["owner"].n_unique()
     further_rows = pairs.height - owner_count
     is_shared = 1 < pairs["value"].n_unique() <= min(_MOST_VALUES, owner_count / 2)

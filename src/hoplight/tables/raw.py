@@ -1,13 +1,16 @@
 """A table on its way in: its cells as given, where they came from, and the notes so far."""
 
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import SupportsInt
+from typing import Any, SupportsInt
 
 import polars as pl
 
 from hoplight.errors import HoplightError
 from hoplight.tables.records import ReadOptions
+
+POSITION = "\0position"
 
 
 @dataclass
@@ -18,10 +21,18 @@ class RawTable:
     frame: pl.DataFrame = field(default_factory=pl.DataFrame)
     positions: pl.Series = field(default_factory=pl.Series)
     """Each row's place in the source, as the user would count it."""
+    parts: list[tuple[str, int]] = field(default_factory=list)
+    """Where several files make the table: each one, and the last position in it. Positions run on through them."""
     position_unit: str = "row"
     separator: str | None = None
     is_grid: bool = False
     """Whether the cells are text from a sheet or a separated file, where an empty row is only layout."""
+    has_header: bool = True
+    """Without one, the columns are called 1, 2, 3 and so on."""
+    trimmed: set[str] = field(default_factory=set)
+    """The text columns that are known to hold no padding, empty text or missing marker."""
+    learned: dict[str, Any] = field(default_factory=dict)
+    """What was settled while reading, under the keys of the schema."""
     notes: list[str] = field(default_factory=list)
     companions: dict[str, "RawTable"] = field(default_factory=dict)
     """The other tables that the same source holds."""
@@ -30,9 +41,24 @@ class RawTable:
     spellings: pl.DataFrame = field(default_factory=pl.DataFrame)
     """See `ItemSource`."""
 
+    @property
+    def declared(self) -> Mapping[str, Any]:
+        """What the schema says of this table."""
+        section: Mapping[str, Any] = (
+            self.options.schema.get(self.table, {}) if isinstance(self.options.schema, Mapping) else {}
+        )
+        return section
+
     def fill(self, frame: pl.DataFrame, first_position: int) -> None:
         self.frame = frame
         self.positions = pl.int_range(first_position, first_position + frame.height, dtype=pl.UInt32, eager=True)
+
+    def reshape(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
+        """Change the rows. `change` must carry the column `POSITION` along."""
+        changed = change(self.frame.with_columns(self.positions.alias(POSITION)))
+        self.frame = changed.drop(POSITION)
+        self.positions = changed[POSITION]
+        self.trimmed = set()
 
     def derive(self, table: str, frame: pl.DataFrame, positions: pl.Series) -> "RawTable":
         derived = RawTable(table, self.source, self.options, frame, positions, self.position_unit, self.separator)
@@ -57,7 +83,13 @@ class RawTable:
         return HoplightError(f"{self.source}: {problem}")
 
     def bad_cell(self, cells: pl.Series, row: int, problem: str) -> HoplightError:
-        place = f"{self.source}, {self.position_unit} {self.positions[row]}, column {cells.name!r}"
+        source, position, before = self.source, self.positions[row], 0
+        for part, last in self.parts:
+            source = part
+            if position <= last:
+                break
+            before = last
+        place = f"{source}, {self.position_unit} {position - before}, column {cells.name!r}"
         return HoplightError(f"{place}: {str(cells[row])[:80]!r} {problem}")
 
     def refuse(self, cells: pl.Series, bad: pl.Series, problem: str) -> None:

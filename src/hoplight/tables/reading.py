@@ -1,40 +1,27 @@
 """From a source to a clean table: open it, find the roles, type the cells, drop and count what is unusable."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 
 import polars as pl
 
 from hoplight.errors import HoplightError, cause_of, unknown_name
-from hoplight.query import QUERY_FIELDS, FieldKind
-from hoplight.tables.cells import to_ids, to_labels, to_lists, to_number_lists, to_numbers, to_offsets, to_text
-from hoplight.tables.events import in_time_order, settle_interactions
-from hoplight.tables.exports import EXPORTED_ROLES, item_columns, items_of
+from hoplight.tables.assignment import ROW_NUMBERS, Assignment, assign_by_name
 from hoplight.tables.items import with_attributes
-from hoplight.tables.people import as_attributes, person_columns
+from hoplight.tables.keys import LogIds, check_ids_match, find_key
+from hoplight.tables.log import clean_log
+from hoplight.tables.log.events import in_time_order
+from hoplight.tables.log.exports import EXPORTED_ROLES
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import TABLES, ItemSource, ReadOptions, Source, TableReport, Tables
-from hoplight.tables.roles import NEEDS, ROLES, TO_PREDICT, assign_roles, check_role_names, matching, name_key
+from hoplight.tables.roles import ROLES, TO_PREDICT, check_role_names, matching
+from hoplight.tables.rows import drop_repeated_headers, drop_total, drop_unusable, is_blank, listed, typed
+from hoplight.tables.schema import schema_of, with_schema
+from hoplight.tables.shapes import as_event_rows, flatten, pivot_features, unnest
 from hoplight.tables.sources import open_source
-from hoplight.tables.times import to_times
 
 _DEFAULTS = ReadOptions()
-# Every other role holds ids.
-_CONVERTERS: dict[str, Callable[[RawTable, pl.Series], pl.Series]] = {
-    "time": to_times,
-    "label": to_labels,
-    **dict.fromkeys(("rating", "weight"), to_numbers),
-    **dict.fromkeys(("start", "end"), to_offsets),
-    **dict.fromkeys(("title", "text", "name", "event"), to_text),
-    **{
-        f"queries.{name}": to_lists
-        for name, field in QUERY_FIELDS.items()
-        if field.kind in (FieldKind.IDS, FieldKind.ATTRIBUTES)
-    },
-    "history": to_lists,
-    "ratings": to_number_lists,
-}
-_ROW_NUMBERS = re.compile(r"Unnamed: \d+|__index_level_\d+__|")  # What pandas calls a saved index.
 
 
 def read_tables(sources: Mapping[str, Source], options: ReadOptions = _DEFAULTS) -> Tables:
@@ -45,16 +32,28 @@ def read_tables(sources: Mapping[str, Source], options: ReadOptions = _DEFAULTS)
     if "interactions" not in sources:
         raise HoplightError("There are no interactions. Give a table with an item column and a user or session column.")
     check_role_names(options.columns)
+    options = with_schema(options)
     raws = _open_all(sources, options)
+    log = raws["interactions"]
     may_hold_items = "items" not in raws
+    with _column_errors(log):
+        unnest(log)
     _check_columns(options, list(raws.values()), may_hold_items)
-    results = {"interactions": _clean(raws["interactions"], may_hold_items)}
-    raws = raws["interactions"].companions | raws
-    results |= {table: _clean(raws[table]) for table in TABLES[1:] if table in raws}
+    results = {"interactions": _clean(log, may_hold_items=may_hold_items)}
+    given = set(raws)
+    raws = log.companions | raws
+    for table in TABLES[1:]:
+        if table in raws:
+            raw = raws[table]
+            raw.options = replace(raw.options, date_order=options.date_order or log.learned.get("date_order"))
+            # Impressions may name the items that the interactions do not.
+            is_checked = table in given and "impressions" not in given
+            results[table] = _clean(raw, LogIds.of(table, log, results["interactions"][0]) if is_checked else None)
     frames = {table: frame for table, (frame, _) in results.items()}
     reports = tuple(report for _, report in results.values())
     item_source = _item_source(raws["items"], is_derived=may_hold_items) if "items" in raws else None
-    return Tables(**frames, report=reports, item_source=item_source, schema={})
+    schema = schema_of(options, [raws[table] for table in results if table in given or table == "items"])
+    return Tables(**frames, report=reports, item_source=item_source, schema=schema)
 
 
 def read_items(source: Source, options: ReadOptions = _DEFAULTS) -> tuple[pl.DataFrame, ItemSource, TableReport]:
@@ -87,7 +86,8 @@ def _check_columns(options: ReadOptions, raws: list[RawTable], may_hold_items: b
         headers = list(dict.fromkeys(header for raw in able for header in raw.frame.columns))
         if not able:
             raise HoplightError(f"--column {key}={name} fits none of the tables given. Add the table, or remove it.")
-        if name and not matching(name, headers):
+        is_nested = any(name.startswith(f"{header}.") for header in headers)
+        if name and not matching(name, headers) and not is_nested:
             raise HoplightError(f"--column {key}={name}: {unknown_name('column', name, headers)}")
 
 
@@ -109,54 +109,75 @@ def read_pairs_to_predict(
     return raw.frame, pairs, report
 
 
-def _clean(raw: RawTable, may_hold_items: bool = False) -> tuple[pl.DataFrame, TableReport]:
-    rows_read = raw.frame.height
+def _clean(raw: RawTable, log: LogIds | None = None, may_hold_items: bool = False) -> tuple[pl.DataFrame, TableReport]:
+    with _column_errors(raw):
+        if raw.table == "interactions":
+            as_event_rows(raw)
+        rows_read = raw.frame.height
+        if raw.table == "interactions":
+            frame = clean_log(raw, may_hold_items)
+        elif raw.table in ("items", "users"):
+            frame = _clean_described(raw, log)
+        elif raw.table in ("queries", TO_PREDICT):
+            frame = _clean_requests(raw)
+        else:
+            frame = _clean_facts(raw)
+    return frame, TableReport(raw.table, raw.source, rows_read, frame.height, tuple(raw.notes))
+
+
+@contextmanager
+def _column_errors(raw: RawTable) -> Iterator[None]:
     try:
-        frame = _clean_rows(raw, assign_roles(raw), may_hold_items)
+        yield
     except pl.exceptions.PolarsError as error:
         raise raw.error(
             f"cannot read a column ({cause_of(error)}). Store it as text, numbers, times or lists."
         ) from error
-    return frame, TableReport(raw.table, raw.source, rows_read, frame.height, tuple(raw.notes))
 
 
-def _clean_rows(raw: RawTable, roles: dict[str, str], may_hold_items: bool) -> pl.DataFrame:
+def _clean_described(raw: RawTable, log: LogIds | None) -> pl.DataFrame:
+    drop_repeated_headers(raw)
+    flatten(raw)
+    key = ROLES[raw.table][0]
+    keyed = Assignment(raw)
+    find_key(keyed, key, log)
+    if key in keyed.found:
+        pivot_features(raw, keyed.found[key].name)
+    assignment = Assignment(raw)
+    assignment.found |= {role: keyed.found[role] for role in keyed.found.keys() & {key}}
+    roles = assign_by_name(assignment)
+    unwanted = [name for name, kind in raw.declared.get("attributes", {}).items() if kind == "ignored"]
     others = [name for name in raw.frame.columns if name not in roles.values()]
-    if "time" in roles:
-        others = _join_date_and_clock(raw, roles["time"], others)
-    named = [name for name in others if not _ROW_NUMBERS.fullmatch(name)]
-    is_described = raw.table in ("items", "users")
-    attributes = named if is_described else item_columns(raw, roles["item"], named) if may_hold_items else []
-    owners = [roles[role] for role in ("user", "session") if role in roles and raw.table == "interactions"]
-    about_people = person_columns(raw, owners, [name for name in named if name not in attributes])
-    if raw.table != TO_PREDICT and (ignored := [name for name in others if name not in attributes + about_people]):
-        raw.notes.append(f"Ignored the {_listed(ignored)}.")
-    is_request = raw.table in ("queries", TO_PREDICT)  # The answer refers to these rows by number.
-    if not is_request:
-        _drop_unusable(raw, roles)
-    elif raw.is_grid:
-        blank = pl.DataFrame([_is_blank(raw, cells) for cells in raw.frame]).select(pl.all_horizontal(pl.all()))
+    attributes = [name for name in others if name not in unwanted and not ROW_NUMBERS.fullmatch(name)]
+    _note_ignored(raw, [*roles.values(), *attributes])
+    drop_unusable(raw, roles)
+    if attributes:
+        drop_total(raw, roles)
+    frame = with_attributes(raw, typed(raw, roles), attributes)
+    if log is not None:
+        check_ids_match(raw, frame[key].alias(roles[key]), log, is_chosen=key in keyed.chosen)
+    return frame
+
+
+def _clean_requests(raw: RawTable) -> pl.DataFrame:
+    """The answer refers to these rows by number, so they stay even where they are of no use."""
+    roles = assign_by_name(Assignment(raw))
+    if raw.table != TO_PREDICT:
+        _note_ignored(raw, list(roles.values()))
+    if raw.is_grid:
+        blank = pl.DataFrame([is_blank(raw, cells) for cells in raw.frame]).select(pl.all_horizontal(pl.all()))
         raw.drop(blank.to_series(), "Dropped {} with no values. The answer does not count such rows.")
-    if raw.table == "items" and attributes:
-        _drop_total(raw, roles)
-    frame = pl.DataFrame(
-        {
-            role: _CONVERTERS.get(f"{raw.table}.{role}", _CONVERTERS.get(role, to_ids))(raw, raw.frame[name])
-            for role, name in roles.items()
-        }
-    )
-    if is_request:
-        raw.count(frame.select(pl.all_horizontal(pl.all().is_null()).sum()).item(), "Kept {} with nothing in it.")
-        return frame
-    if is_described:
-        return with_attributes(raw, frame, attributes)
-    if raw.table == "interactions":
-        if attributes:
-            raw.notes.append(f"Took the {_listed(attributes)} as facts about the item.")
-            raw.companions["items"] = items_of(raw, frame["item"], attributes)
-        if about_people:
-            raw.notes.append(f"Took the {_listed(about_people)} as facts about the user.")
-        return settle_interactions(raw, frame.with_columns(as_attributes(raw, about_people)))
+    frame = typed(raw, roles)
+    raw.count(frame.select(pl.all_horizontal(pl.all().is_null()).sum()).item(), "Kept {} with nothing in it.")
+    return frame
+
+
+def _clean_facts(raw: RawTable) -> pl.DataFrame:
+    drop_repeated_headers(raw)
+    roles = assign_by_name(Assignment(raw))
+    _note_ignored(raw, list(roles.values()))
+    drop_unusable(raw, roles)
+    frame = typed(raw, roles)
     if raw.table == "impressions":
         return in_time_order(raw, frame)
     distinct = frame.unique("entity" if raw.table == "entities" else None, keep="first", maintain_order=True)
@@ -165,57 +186,6 @@ def _clean_rows(raw: RawTable, roles: dict[str, str], may_hold_items: bool) -> p
     return distinct
 
 
-def _listed(columns: list[str]) -> str:
-    return f"column{'s' if len(columns) > 1 else ''} {', '.join(map(repr, columns))}"
-
-
-def _join_date_and_clock(raw: RawTable, time: str, others: list[str]) -> list[str]:
-    """Spreadsheets often keep the date in one column and the time of day in another. Returns the columns left."""
-    date = next((name for name in others if name_key(name).endswith("date")), None)
-    if date is None:
-        return others
-    clock = to_text(raw, raw.frame[time]).str.strip_prefix("1899-12-31 ")  # A workbook's time of day has this date.
-    if not clock.str.contains(r"^\d\d?:\d\d").any():
-        return others
-    day = to_text(raw, raw.frame[date]).str.replace(r"[ T]00:00:00[.0]*$", "")
-    raw.frame = raw.frame.with_columns((day + " " + clock.fill_null("")).alias(time))
-    raw.notes.append(f"Joined column {date!r} to the time of day in column {time!r}.")
-    return [name for name in others if name != date]
-
-
-def _drop_unusable(raw: RawTable, roles: dict[str, str]) -> None:
-    """Before typing the cells, so that a footer or a second header is counted and is not an error."""
-    if len(roles) > 1 and all(raw.frame[name].dtype == pl.String for name in roles.values()):
-        is_header = pl.all_horizontal(pl.lit(raw.frame[name]).eq_missing(name) for name in roles.values())
-        raw.drop(pl.select(is_header).to_series(), "Dropped {} repeating the header.")
-    blank = pl.DataFrame({role: _is_blank(raw, raw.frame[name]) for role, name in roles.items()})
-    needs = [[role for role in group if role in roles] for group in NEEDS[raw.table]]
-    if raw.table == "interactions" and "label" in roles and not blank["label"].all():
-        needs.append(["label"])
-    if raw.table == "interactions" and "event" in roles and not blank["event"].all():
-        needs.append(["event"])
-    for group in [list(roles), *needs] if len(roles) > 1 else needs:
-        unusable = blank.select(pl.all_horizontal(group)).to_series()
-        lacking = "values" if len(group) == len(roles) > 1 else " or ".join(group)
-        raw.drop(unusable, f"Dropped {{}} with no {lacking}.")
-        blank = blank.filter(~unusable)
-    if raw.table == "interactions":
-        if blank.is_empty():
-            reasons = "".join(f" {note}" for note in raw.notes if note.startswith("Dropped"))
-            raise raw.error(f"there are no usable rows.{reasons} A row needs an item, and a user or a session.")
-        for role in [role for role in roles if blank[role].all()]:
-            raw.notes.append(f"Ignored the column {roles.pop(role)!r}, which is empty.")
-
-
-def _drop_total(raw: RawTable, roles: dict[str, str]) -> None:
-    """A spreadsheet's last row of sums has the word Total for an id, and no title."""
-    if raw.is_grid and raw.frame.height > 1:
-        last = {role: (raw.frame[name][-1] or "").strip() for role, name in roles.items()}
-        if name_key(last["item"]) in ("total", "totals", "grandtotal") and not last.get("title"):
-            raw.drop(raw.positions == raw.positions[-1], "Dropped {} of totals.")
-
-
-def _is_blank(raw: RawTable, cells: pl.Series) -> pl.Series:
-    if (cells.dtype.is_integer() or cells.dtype.is_temporal()) and not raw.options.missing:
-        return cells.is_null()
-    return to_text(raw, cells).is_null()
+def _note_ignored(raw: RawTable, used: list[str]) -> None:
+    if ignored := [name for name in raw.frame.columns if name not in used]:
+        raw.notes.append(f"Ignored the {listed(ignored)}.")

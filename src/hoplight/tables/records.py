@@ -1,16 +1,44 @@
 """What goes into a read, and what comes out."""
 
 import os
+import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
 
 import polars as pl
 
 if TYPE_CHECKING:
     import pandas as pd
+    from scipy.sparse import sparray, spmatrix
 
-Source: TypeAlias = Union[str, os.PathLike[str], pl.DataFrame, pl.LazyFrame, "pd.DataFrame"]
+File: TypeAlias = Path | zipfile.Path
+
+
+@dataclass(frozen=True)
+class Files:
+    """The files that make up one table. `label` is what the report calls them."""
+
+    label: str
+    paths: tuple[File, ...]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Query:
+    """SQL over `tables`, which are known to it by these names."""
+
+    label: str
+    sql: str
+    tables: Mapping[str, "Source"]
+    notes: tuple[str, ...] = ()
+
+
+Source: TypeAlias = Union[
+    str, os.PathLike[str], pl.DataFrame, pl.LazyFrame, "pd.DataFrame", "sparray", "spmatrix", Files, Query
+]
+SchemaSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
 TABLES: tuple[str, ...] = (
     "interactions",
@@ -30,14 +58,24 @@ class ReadOptions:
     """What a file cannot say about itself."""
 
     columns: Mapping[str, str] = field(default_factory=dict)
-    """`role` or `table.role` -> the user's column. An empty name leaves the role unused."""
+    """`role` or `table.role` -> a column's name, or its position from 1. An empty name leaves the role unused."""
     missing: Sequence[str] = ()
-    """Cell values that mean "no value", besides the empty cell."""
-    encoding: str = "utf-8"
+    """Cell values that mean "no value", besides the empty cell. `user=0` holds for one role."""
+    encoding: str | None = None
+    """By default, the one that the file's publisher states, or else UTF-8."""
     separator: str | None = None
     date_order: Literal["day-first", "month-first"] | None = None
     events: Mapping[str, str] = field(default_factory=dict)
     """A value of the `event` column -> its meaning."""
+    sql: str | Mapping[str, str] | None = None
+    """The query that gives the interactions, or table -> query."""
+    schema: SchemaSource | None = None
+    """A schema file, or a model's schema. The other options come before it."""
+
+    def query_for(self, table: str) -> str | None:
+        if isinstance(self.sql, str):
+            return self.sql if table == "interactions" else None
+        return (self.sql or {}).get(table)
 
 
 @dataclass(frozen=True)
@@ -56,7 +94,7 @@ class ItemSource:
     """What it takes to merge an items table into a catalogue that exists already."""
 
     spellings: pl.DataFrame
-    """`item`, and the attributes that were read as numbers, as the text that they were."""
+    """`item`, and the attributes that were read as numbers or dates, as the text that they were."""
     time: int
     """When the table was written, in microseconds since 1970."""
     is_derived: bool

@@ -1,17 +1,31 @@
-"""Which column plays which role."""
+"""The roles of each table, and what a column's name says about its role."""
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import cache
+from enum import IntEnum
+from functools import lru_cache
 
 from hoplight.errors import HoplightError, unknown_name
 from hoplight.query import QUERY_FIELDS, SUBJECTS
 from hoplight.tables.raw import RawTable
-from hoplight.tables.records import ReadOptions
+from hoplight.tables.records import TABLES, ReadOptions
 
 TO_PREDICT = "pairs to predict"
+HELPER_ROLES = ("anonymous", "item_name", "date", "status", "cancelled", "shown")
+"""Columns of a log that complete or drop its rows, and are not in the clean table."""
 ROLES = {
-    "interactions": ("user", "session", "item", "time", "event", "rating", "label", "weight", "event_id"),
+    "interactions": (
+        "user",
+        "session",
+        "item",
+        "time",
+        "event",
+        "rating",
+        "label",
+        "weight",
+        "event_id",
+        *HELPER_ROLES,
+    ),
     "users": ("user",),
     "items": ("item", "title", "text"),
     "graph": ("head", "relation", "tail"),
@@ -34,10 +48,25 @@ NEEDS: dict[str, list[tuple[str, ...]]] = {
     TO_PREDICT: [("item",), ("user", "history")],
 }
 
-# What ids are ids of. With a suffix (`movieId`) such a word beats the bare word (`movie`), which may hold a name.
+
+class Fit(IntEnum):
+    """How surely a name points to a role."""
+
+    NONE = 0
+    QUALIFIED = 1
+    """A known name after other words: `parent_asin`."""
+    BARE = 2
+    """A word such as `movie`, whose column may hold names."""
+    KNOWN = 3
+    """`movieId`, `sku`."""
+    OWN = 4
+
+
+# What ids are ids of.
 _THINGS = {
-    "user": "user customer client member visitor account reader reviewer shopper buyer",
-    "session": "session visit basket cart order invoice transaction",
+    "user": "user customer client member visitor account reader reviewer shopper buyer household listener player "
+    "subscriber person patron viewer",
+    "session": "session visit basket cart order invoice transaction receipt",
     "item": "item product movie film book article news track song video game anime recipe business stock",
     "impression": "impression request",
     "entity": "entity node",
@@ -46,14 +75,14 @@ _THINGS = {
     "tail": "tail object target",
     "related": "related relateditem relatedproduct similar similaritem",
 }
-_ID_SUFFIXES = ("id", "no", "nr", "number", "code", "key")
+ID_WORDS = ("id", "ids", "no", "nr", "num", "number", "code", "key", "uuid", "ref")
 _SYNONYMS = {
     "user": "uid",
     "item": "iid sku asin isbn",
     "time": "timestamp datetime ts eventtime eventtimestamp unixtime unixreviewtime",
-    "rating": "ratings stars starrating bookrating userrating",
+    "rating": "ratings stars star starrating bookrating userrating overall",
     "label": "click clicked isclick liked",
-    "weight": "quantity qty count plays playcount clicks",
+    "weight": "quantity qty count plays playcount clicks units",
     "title": "name itemname itemtitle productname producttitle movietitle booktitle headline",
     "text": "description productdescription abstract summary overview",
     "name": "entityname label title",
@@ -61,67 +90,118 @@ _SYNONYMS = {
     "start": "begin",
     "event": "eventtype eventname action actiontype behavior behaviour behaviortype behaviourtype interactiontype",
     "event_id": "eventuuid messageid insertid",
+    "anonymous": "anonymousid anonid userpseudoid pseudoid cookieid",
+    "shown": "impression impressions",
 }
 _LAST_RESORTS = {
     "interactions.time": "date eventdate invoicedate orderdate purchasedate transactiondate createdat ratedat",
     "interactions.user": "username",
+    "interactions.item": "items products",
     "impressions.time": "date eventdate createdat",
     "items.item": "id",
     "users.user": "id",
     "candidates.item": "id",
     "entities.entity": "id",
 }
-_RATING_OR_WEIGHT = ("score", "value")
+# The last words that keep their meaning after others.
+_ENDINGS = {
+    "user": "uid",
+    "session": "session",
+    "item": "sku asin isbn",
+    "time": "time timestamp datetime date ts",
+    "rating": "rating stars",
+    "weight": "quantity qty",
+}
+_TYPE_OR_REMARK = re.compile(r":(token|float)(_seq)?$|\(.*\)$")
+
+
+@lru_cache(maxsize=4096)
+def words_of(header: str) -> tuple[str, ...]:
+    """A header's words in lower case, without a remark in brackets or a `:token` type."""
+    bare = _TYPE_OR_REMARK.sub("", header.strip()).replace("#", " number ")
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", bare).casefold()))
 
 
 def name_key(header: str) -> str:
-    """A header without its letter case, spacing, remark in brackets or `:token` type."""
-    return re.sub(r":(token|float)(_seq)?$|\(.*\)$|[\W_]", "", header.strip().casefold())
+    return "".join(words_of(header))
 
 
-@cache
-def _names(table: str, role: str) -> tuple[set[str], ...]:
-    """The name keys that suggest a role, surest first."""
+def subject_of(header: str) -> str:
+    """What a column is about: `category` for `product_category_id`."""
+    return next((word for word in reversed(words_of(header)) if word not in ID_WORDS), "")
+
+
+@lru_cache(maxsize=1024)
+def _names(table: str, role: str) -> dict[str, Fit]:
     things = _THINGS.get(role, "").split()
     if (table, role) == ("queries", "session"):
-        return {role}, set(), set()  # It is a list of items here, which `session_id` is not.
+        return {role: Fit.OWN}  # It is a list of items here, which `session_id` is not.
     return (
-        {name_key(role)},
-        {thing + suffix for thing in things for suffix in _ID_SUFFIXES} | set(_SYNONYMS.get(role, "").split()),
-        {*things, *_LAST_RESORTS.get(f"{table}.{role}", "").split()},
+        dict.fromkeys([*things, *_LAST_RESORTS.get(f"{table}.{role}", "").split()], Fit.BARE)
+        | dict.fromkeys([thing + word for thing in things for word in ID_WORDS], Fit.KNOWN)
+        | dict.fromkeys(_SYNONYMS.get(role, "").split(), Fit.KNOWN)
+        | {name_key(role): Fit.OWN}
     )
 
 
+def name_fit(table: str, role: str, header: str) -> Fit:
+    names, words = _names(table, role), words_of(header)
+    if fit := names.get(name_key(header)):
+        return fit
+    if role == "title" and len(words) > 1 and words[-1] in ("name", "title"):
+        return Fit.QUALIFIED if words[-2].removesuffix("s").endswith(tuple(_THINGS["item"].split())) else Fit.NONE
+    if table in ("items", "users") and role == ROLES[table][0]:
+        return min(name_fit("interactions", role, header), Fit.QUALIFIED)
+    if table != "interactions" or not words:
+        return Fit.NONE
+    if "." in header and (fit := names.get(name_key(header.rpartition(".")[2]))):  # A field of a nested record.
+        return min(fit, Fit.KNOWN)
+    subject = subject_of(header)
+    is_id_of_thing = words[-1] in ID_WORDS and role in _THINGS and is_thing(role, subject)
+    return Fit.QUALIFIED if is_id_of_thing or subject in _ENDINGS.get(role, "").split() else Fit.NONE
+
+
 def suggests(table: str, role: str, header: str) -> bool:
-    return any(name_key(header) in names for names in _names(table, role))
+    return name_fit(table, role, header) > Fit.NONE
+
+
+def is_thing(role: str, word: str) -> bool:
+    """Whether the word, or its singular, is what the role's ids are ids of."""
+    return bool({word, word.removesuffix("s"), word.removesuffix("es")} & {*_THINGS[role].split()})
 
 
 def chosen_column(options: ReadOptions, table: str, role: str) -> str | None:
-    return options.columns.get(f"{table}.{role}", options.columns.get(role))
+    chosen = options.columns.get(role)
+    if chosen and chosen.isdecimal() and table in TABLES[1:] and role in ROLES["interactions"]:
+        chosen = None  # A position in the log says nothing about other tables.
+    return options.columns.get(f"{table}.{role}", chosen)
 
 
-def _chosen(raw: RawTable, role: str) -> str | None:
-    return chosen_column(raw.options, raw.table, role)
-
-
-def named_roles(raw: RawTable, cells: Iterable[str]) -> set[str]:
+def named_roles(raw: RawTable, cells: Iterable[str], least: Fit = Fit.BARE) -> set[str]:
     """The roles that a row would name, were it the header."""
-    keys = {name_key(cell) for cell in cells} - {""}
+    names = [cell for cell in cells if name_key(cell) and not name_key(cell).isdecimal()]
+    keys = set(map(name_key, names))
+    declared = raw.declared.get("columns", {})
     return {
         role
         for role in ROLES[raw.table]
-        if name_key(_chosen(raw, role) or "") in keys or any(keys & names for names in _names(raw.table, role))
+        if name_key(chosen_column(raw.options, raw.table, role) or declared.get(role, "")) in keys
+        or any(name_fit(raw.table, role, name) >= least for name in names)
     }
 
 
 def names_enough(raw: RawTable, cells: Iterable[str]) -> bool:
-    roles = named_roles(raw, cells)
+    roles = named_roles(raw, cells, Fit.QUALIFIED)
     return all(roles.intersection(group) for group in NEEDS[raw.table])
 
 
 def matching(name: str, headers: list[str]) -> list[str]:
-    """The headers that a name given by the user can mean."""
-    return [name] if name in headers else [header for header in headers if name_key(header) == name_key(name)]
+    """The headers that a name or a position given by the user can mean."""
+    if name in headers:
+        return [name]
+    if name.isdecimal() and len(name) < 6:
+        return headers[int(name) - 1 : int(name)]
+    return [header for header in headers if name_key(header) == name_key(name)]
 
 
 def check_role_names(columns: Mapping[str, str]) -> None:
@@ -132,46 +212,3 @@ def check_role_names(columns: Mapping[str, str]) -> None:
         known = ROLES[table] if table else tuple(dict.fromkeys(role for roles in ROLES.values() for role in roles))
         if role not in known:
             raise HoplightError(f"--column {key}={columns[key]}: {unknown_name('role', role, known)}")
-
-
-def assign_roles(raw: RawTable) -> dict[str, str]:
-    """Role -> header, in the order of the table's roles. The user's choices come first, then the surest names."""
-    headers, found = raw.frame.columns, dict[str, str]()
-
-    def take(role: str, candidates: list[str]) -> None:
-        if len(candidates) > 1:
-            raise raw.error(
-                f"{' and '.join(map(repr, candidates))} could each be the {role}. Choose one with --column {role}=NAME."
-            )
-        if candidates:
-            found[role] = candidates[0]
-
-    for role in ROLES[raw.table]:
-        if chosen := _chosen(raw, role):
-            take(role, matching(chosen, headers))
-            if role not in found and f"{raw.table}.{role}" in raw.options.columns:
-                raise raw.error(f"--column {raw.table}.{role}={chosen}: {unknown_name('column', chosen, headers)}")
-    for sureness in range(3):
-        for role in ROLES[raw.table]:
-            if role not in found and _chosen(raw, role) != "":
-                names = _names(raw.table, role)[sureness]
-                take(role, [name for name in headers if name_key(name) in names and name not in found.values()])
-                if role in found and sureness:
-                    raw.notes.append(f"Took column {found[role]!r} as the {role}.")
-
-    for group in NEEDS[raw.table]:
-        if not found.keys() & group:
-            raise raw.error(
-                f"no column holds the {' or '.join(group)}. The columns are: {', '.join(headers) or '(none)'}. "
-                f"Name the right one with --column {group[0]}=NAME."
-            )
-    if raw.table == "interactions" and not any(
-        role in found or _chosen(raw, role) == "" for role in ("rating", "weight")
-    ):
-        for name in headers:
-            if name_key(name) in _RATING_OR_WEIGHT and name not in found.values():
-                raise raw.error(
-                    f"{name!r} could be a rating or a weight. Pass --column rating={name} or --column weight={name}, "
-                    "or --column rating= to leave it out."
-                )
-    return {role: found[role] for role in ROLES[raw.table] if role in found}

@@ -1,17 +1,26 @@
 """Any spelling of a time -> naive UTC microseconds."""
 
+import bisect
 import re
-from datetime import datetime
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from hoplight.tables.cells import CURE, parse_numbers, to_text
+from hoplight.tables.cells import CURE, parse_numbers, to_text, without_no_values
 from hoplight.tables.raw import RawTable
 
 _TIME = pl.Datetime("us")
 _NOT_A_TIME = f"is not a time like 2024-05-24 13:45:00 or 1716558300. {CURE}"
-_DIGITS_ONLY_FORMATS = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
-SPREADSHEET_1970 = 25_569
+EITHER_ORDER = "could be day-first or month-first. Pass --date-order day-first or --date-order month-first."
+_EARLIEST_DATE = datetime(1990, 1, 1)
+_FURTHEST_AHEAD = timedelta(days=366)
+_MOST_SPELLINGS = 40
+_COMPACT = re.compile(
+    r"\d{8}(?:(?P<gap>[T _-]?)\d{4}(?P<seconds>\d\d(?P<fraction>\.\d+)?)?(?P<zone>Z|[-+][\d:]{2,5})?)?"
+)
+_CLOCK = r"^(?:(?:1899-12-3[01]|1900-01-01|1904-01-01) )?(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?)$"
+_SPREADSHEET_1970 = 25_569
 _PART = re.compile(
     r"(?P<clock>\d{1,2}:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?(?P<half>\s*[ap]m)?"
     r"(?:(?P<gap>\s*(?:gmt|utc)?)(?P<offset>[-+]\d\d(?::?\d\d)?))?)"
@@ -24,45 +33,125 @@ _LITERALS = {"t", "z", "utc", "gmt", "at", "st", "nd", "rd", "th"}
 
 
 def to_times(raw: RawTable, cells: pl.Series) -> pl.Series:
+    """The times of events. One in the far future would be "now" for every model."""
+    times = _to_times(raw, cells)
+    if times.count() and times.max() > (limit := _now() + _FURTHEST_AHEAD):  # type: ignore[operator]
+        row = (times > limit).arg_true()[0]
+        year = times.slice(row, 1).dt.year()[0]
+        raise raw.bad_cell(
+            cells, row, f"lies in the year {year}. {CURE} If it is not the time, pass --column time=NAME."
+        )
+    return times
+
+
+def as_dates(text: pl.Series, day_first: bool | None = None) -> pl.Series:
+    """Null for what is no date. Numbers count only where all of them make likely dates."""
+    numbers = _plain_numbers(text)
+    if numbers.count() > text.count() / 2:
+        times, _ = _from_numbers(numbers)
+        is_likely = times.is_between(_EARLIEST_DATE, _now() + 10 * _FURTHEST_AHEAD)
+        return times if is_likely.all() or _is_day_numbers(numbers) else times.clear(len(times))
+    if day_first is not None:
+        return parse_times(text, day_first)[0]
+    times, spellings = parse_times(text, day_first=True)
+    if times.count() < text.count() and _orders_day_and_month(spellings):
+        return max(times, parse_times(text, day_first=False)[0], key=pl.Series.count)
+    return times
+
+
+def clock_of(text: pl.Series) -> pl.Series:
+    """Times of day, and null for other cells. A workbook puts its calendar's first day before them."""
+    return text.str.extract(_CLOCK)
+
+
+def moments_of(values: Sequence[str | float], date_order: str | None = None) -> list[datetime | None]:
+    """Separate values, each read as a file's column of them would be. None for no time, or for a doubtful one."""
+    text = pl.Series([str(value).strip()[:100].encode(errors="replace").decode() for value in values], dtype=pl.String)
+    sizes = text.str.extract(r"^-?(\d{1,19})(\.\d+)?$").str.len_bytes()
+    words = text.set(sizes.is_not_null(), None)
+    times, spellings = parse_times(words, day_first=date_order != "month-first")
+    if date_order is None and words.count() and _orders_day_and_month(spellings):
+        other, _ = parse_times(words, day_first=False)
+        times = times.fill_null(other).set((times != other).fill_null(False), None)
+    for size in sizes.drop_nulls().unique():
+        times = times.fill_null(_from_numbers(_plain_numbers(text.set(sizes.ne_missing(size), None)))[0])
+    return times.set(~times.is_between(datetime.min, datetime.max), None).to_list()
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def _to_times(raw: RawTable, cells: pl.Series) -> pl.Series:
     if isinstance(cells.dtype, pl.Datetime | pl.Date):
         return cells.dt.epoch("us").cast(_TIME)
-    if cells.dtype.is_integer() and not raw.options.missing:
-        return _from_numbers(raw, cells)
-    text = to_text(raw, cells)
-    if not parse_numbers(raw, text.drop_nulls().head(1))[0].null_count():
+    numbers = cells
+    if not cells.dtype.is_integer() or raw.options.missing:
+        text = to_text(raw, cells)
+        first = text.head(10_000).drop_nulls().head(20)
+        if parse_numbers(raw, first if len(first) else text)[0].count() < max(len(first) / 2, 1):
+            return _from_text(raw, text)
         numbers = text.cast(pl.Int64, strict=False)
         if numbers.null_count() > text.null_count():
+            text = without_no_values(raw, text)
+            numbers = text.cast(pl.Int64, strict=False)
+        if numbers.null_count() > text.null_count():
             numbers, _ = parse_numbers(raw, text)
-            raw.refuse(text, numbers.is_null() & text.is_not_null(), f"is not a number, as the first time is. {CURE}")
-        return _from_numbers(raw, numbers)
-    return _from_text(raw, text)
+            raw.refuse(text, numbers.is_null() & text.is_not_null(), f"is not a number, as other times are. {CURE}")
+    times, how = _from_numbers(numbers)
+    if times.null_count() > numbers.null_count():
+        raw.refuse(numbers, times.is_null() & numbers.is_not_null(), _NOT_A_TIME)
+    raw.notes.append(f"Read column {numbers.name!r} as {how}.")
+    return times
 
 
-def _from_numbers(raw: RawTable, numbers: pl.Series) -> pl.Series:
-    if not numbers.count():
-        return numbers.cast(pl.Int64).cast(_TIME)
-    sizes = numbers.cast(pl.Float64).abs()
-    raw.refuse(numbers, sizes >= 9e18, _NOT_A_TIME)
-    smallest, largest = sizes.to_frame().select(low=pl.all().min(), high=pl.all().max()).row(0)
-    for digits, spelling in _DIGITS_ONLY_FORMATS.items():
+def _plain_numbers(text: pl.Series) -> pl.Series:
+    whole, numbers = text.cast(pl.Int64, strict=False), text.cast(pl.Float64, strict=False)
+    return whole if whole.count() == numbers.count() else numbers.set(~numbers.is_finite(), None)
+
+
+def _is_day_numbers(numbers: pl.Series) -> bool:
+    """A spreadsheet counts days from 1900. Without fractions, only a column's name tells them from an order."""
+    if re.search("date|released|published", numbers.name.lower()):
+        return numbers.is_between(3000, 60_000).all()  # Above any year, and up to 2064.
+    has_fractions = numbers.dtype.is_float() and (numbers != numbers.floor()).any()
+    return has_fractions and numbers.is_between(_SPREADSHEET_1970, 60_000).all()
+
+
+def _from_numbers(numbers: pl.Series) -> tuple[pl.Series, str]:
+    """The times, and how they were read."""
+    ends = numbers.to_frame("n").select(low=pl.min("n"), high=pl.max("n")).row(0)
+    if ends[0] is None:
+        return numbers.cast(pl.Int64).cast(_TIME), "times"
+    smallest, largest = max(ends[0], 0), max(map(abs, ends))
+    if largest >= 9e18:
+        return _from_numbers(numbers.set(numbers.cast(pl.Float64).abs() >= 9e18, None))
+    for digits in (8, 10, 12, 14):
         if 19 * 10 ** (digits - 2) <= smallest <= largest < 21 * 10 ** (digits - 2):
-            times = _parse(numbers.cast(pl.String).str.strip_suffix(".0"), spelling)
-            if times.count() == numbers.count():
-                raw.notes.append(f"Read column {numbers.name!r} as times in the form {spelling}.")
-                return times
-    is_dated = "date" in numbers.name.lower() or (numbers.dtype.is_float() and (sizes != sizes.floor()).any())
-    if is_dated and SPREADSHEET_1970 <= smallest <= largest < 60_000:
-        raw.notes.append(f"Read column {numbers.name!r} as a spreadsheet's day numbers.")
-        return (((sizes - SPREADSHEET_1970) * 86_400).round().cast(pl.Int64) * 1_000_000).cast(_TIME)
+            text = numbers.cast(pl.String).str.strip_suffix(".0").str.pad_end(14, "0")
+            if (times := _parse(text, "%Y%m%d%H%M%S")).count() == numbers.count():
+                return times, f"times in the form {'%Y%m%d%H%M%S'[: digits - 2]}"
+    if largest < 60_000 and _is_day_numbers(numbers):
+        seconds = ((numbers.cast(pl.Float64) - _SPREADSHEET_1970) * 86_400).round().cast(pl.Int64)
+        return (seconds * 1_000_000).cast(_TIME), "a spreadsheet's day numbers"
+    value = numbers.cast(pl.Int64) if numbers.dtype.is_integer() else numbers
+    unit = _unit_of(largest)
+    micros = _in_microseconds(value, unit)
     # From 1973 on the units do not overlap, so a log that changed unit half way is read value by value.
-    size = pl.lit(sizes) if smallest >= 1e8 and largest >= 1e11 else pl.lit(largest)
-    value = pl.lit(numbers.cast(pl.Int64) if numbers.dtype.is_integer() else numbers)
-    seconds, milliseconds = pl.when(size < 1e11).then(value * 1_000_000), value * 1000
-    micros = seconds.when(size < 1e14).then(milliseconds).when(size < 1e17).then(value).otherwise(value // 1000)
-    unit = ("seconds", "milliseconds", "microseconds", "nanoseconds")[sum(largest >= 10**n for n in (11, 14, 17))]
-    meaning = f"{unit} since 1970" if largest >= 1e8 else "an order, since its numbers are too small to be dates"
-    raw.notes.append(f"Read column {numbers.name!r} as {meaning}.")
-    return pl.select(micros.round().cast(pl.Int64).cast(_TIME)).to_series()
+    for coarser in reversed(range(_unit_of(smallest), unit) if smallest >= 1e8 else ()):
+        micros = _in_microseconds(value, coarser).zip_with(value < 10 ** (11 + 3 * coarser), micros)
+    name = ("seconds", "milliseconds", "microseconds", "nanoseconds")[unit]
+    how = f"{name} since 1970" if largest >= 1e8 else "an order, since its numbers are too small to be dates"
+    return (micros.round() if micros.dtype.is_float() else micros).cast(pl.Int64).cast(_TIME), how
+
+
+def _unit_of(size: float) -> int:
+    """0 for seconds, up to 3 for nanoseconds."""
+    return bisect.bisect_right((10**11, 10**14, 10**17), size)
+
+
+def _in_microseconds(value: pl.Series, unit: int) -> pl.Series:
+    return value // 1000 if unit == 3 else value * (1_000_000, 1000, 1)[unit]
 
 
 def _from_text(raw: RawTable, text: pl.Series) -> pl.Series:
@@ -70,11 +159,14 @@ def _from_text(raw: RawTable, text: pl.Series) -> pl.Series:
     if order not in (None, "day-first", "month-first"):
         raise raw.error(f"--date-order is day-first or month-first, not {order!r}.")
     times, spellings = parse_times(text, day_first=order != "month-first")
-    if order is None and (times.count() < text.count() or any(re.search("%d.{1,2}%m", s) for s in spellings)):
+    if times.count() < text.count():
+        text = without_no_values(raw, text)
+    if order is None and _orders_day_and_month(spellings):
         other, other_spellings = parse_times(text, day_first=False)
         if times.count() == other.count() == text.count():
-            either = "could be day-first or month-first. Pass --date-order day-first or --date-order month-first."
-            raw.refuse(text, times != other, either)
+            raw.refuse(text, times != other, EITHER_ORDER)
+        elif times.count() != other.count():
+            raw.learned["date_order"] = "month-first" if other.count() > times.count() else "day-first"
         if other.count() > times.count():
             times, spellings = other, other_spellings
     expected = f"does not fit --date-order {order}, or " if order else ""
@@ -83,26 +175,42 @@ def _from_text(raw: RawTable, text: pl.Series) -> pl.Series:
     return times
 
 
+def _orders_day_and_month(spellings: list[str]) -> bool:
+    return any(re.search("%d.{1,2}%m", spelling) for spelling in spellings)
+
+
 def parse_times(text: pl.Series, day_first: bool) -> tuple[pl.Series, list[str]]:
-    """Parse one spelling at a time, each taken from the first cell still unread. Stops at a cell that is no time."""
+    """Parse one spelling at a time, each taken from the first cell still unread. Null for a cell that is no time."""
     times, spellings = pl.Series(text.name, dtype=_TIME).extend_constant(None, len(text)), list[str]()
-    while (unread := text.is_not_null() & times.is_null()).any():
-        first = unread.arg_true()[0]
-        spelling = _spelling(text[first], day_first)
-        if spelling is None or spelling in spellings:
+    unread = text
+    for _ in range(_MOST_SPELLINGS):
+        if not unread.count():
             break
-        times = times.fill_null(_parse(text.set(~unread, None) if spellings else text, spelling))
-        spellings.append(spelling)
+        first = unread[unread.is_not_null().arg_max() or 0]
+        spelling = _spelling(first, day_first) if len(first) < 100 else None
+        if spelling is not None and spelling not in spellings:
+            parsed = _parse(unread, spelling)
+            times = times.fill_null(parsed) if spellings else parsed
+            spellings.append(spelling)
+            if times.count() == text.count():
+                break
+        unread = unread.set(times.is_not_null() | unread.eq_missing(first), None)
     return times, spellings
 
 
 def _parse(text: pl.Series, spelling: str) -> pl.Series:
     times = text.str.to_datetime(spelling, time_unit="us", strict=False).dt.replace_time_zone(None)
-    return times.set(times < datetime(100, 1, 1), None)  # %Y would take the year 22 from 24.05.22.
+    is_early = times < datetime(100, 1, 1)  # %Y would take the year 22 from 24.05.22.
+    return times.set(is_early, None) if is_early.any() else times
 
 
 def _spelling(sample: str, day_first: bool) -> str | None:
     """The strptime format of one date or time."""
+    if compact := _COMPACT.fullmatch(sample):
+        if compact["gap"] is None:
+            return "%Y%m%d"
+        seconds = ("%S" if compact["seconds"] else "") + ("%.f" if compact["fraction"] else "")
+        return f"%Y%m%d{compact['gap']}%H%M{seconds}{'%#z' if compact['zone'] else ''}"
     parts = list(_PART.finditer(sample))
     numbers = [part["number"] for part in parts if part["number"]]
     named_month = any(part["month"] for part in parts)

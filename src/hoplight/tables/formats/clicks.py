@@ -30,7 +30,7 @@ def settle_diginetica(raw: RawTable) -> None:
     raw.notes.append(f"Took the session's date plus {timeframe.name!r} milliseconds as the time, as in Diginetica.")
 
 
-def yoochoose(raw: RawTable, text: str) -> None:
+def yoochoose(raw: RawTable, text: bytes) -> None:
     fill_from_fields(raw, text, ",", ["session", "time", "item", "context"])
     raw.frame = raw.frame.drop("context")
     raw.notes.append("Ignored the category, which tells where a click was made and not what the item is.")

@@ -8,7 +8,7 @@ from hoplight.tables.formats.fields import add_mentions, fill_from_fields
 from hoplight.tables.raw import RawTable
 
 
-def read_clicks(raw: RawTable, text: str) -> None:
+def read_clicks(raw: RawTable, text: bytes) -> None:
     """Articles have no ids here, so each goes by its title."""
     fill_from_fields(raw, text, "\t", ["user", "item", "label", "entities"])
     rows = raw.frame.with_columns(pl.col("item").str.strip_chars(), line=raw.positions)

@@ -7,8 +7,8 @@ import polars as pl
 from hoplight.tables.raw import RawTable
 
 
-def fill_from_fields(raw: RawTable, text: str, separator: str, names: Sequence[str]) -> None:
-    lines = pl.read_lines(text.encode(), row_index_name="number", row_index_offset=1)
+def fill_from_fields(raw: RawTable, text: bytes, separator: str, names: Sequence[str]) -> None:
+    lines = pl.read_lines(text, row_index_name="number", row_index_offset=1)
     lines = lines.filter(pl.col("line").str.strip_chars() != "")
     counts = lines["line"].str.count_matches(separator, literal=True) + 1
     has_spare = (counts == len(names) + 1) & lines["line"].str.ends_with(separator)
@@ -21,7 +21,7 @@ def fill_from_fields(raw: RawTable, text: str, separator: str, names: Sequence[s
     raw.positions, raw.position_unit = lines["number"], "line"
 
 
-def reader_of(separator: str, *names: str) -> Callable[[RawTable, str], None]:
+def reader_of(separator: str, *names: str) -> Callable[[RawTable, bytes], None]:
     return lambda raw, text: fill_from_fields(raw, text, separator, names)
 
 

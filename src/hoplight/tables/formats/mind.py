@@ -9,7 +9,7 @@ from hoplight.tables.formats.fields import add_mentions, fill_from_fields
 from hoplight.tables.raw import RawTable
 
 
-def read_behaviours(raw: RawTable, text: str) -> None:
+def read_behaviours(raw: RawTable, text: bytes) -> None:
     """The histories are the interactions, and the impressions are a table of their own."""
     fill_from_fields(raw, text, "\t", ["impression", "user", "time", "history", "shown"])
     times = raw.frame["time"].str.to_datetime("%m/%d/%Y %I:%M:%S %p", time_unit="us", strict=False)
@@ -35,7 +35,7 @@ def _one_a_row(lines: pl.DataFrame, column: str) -> pl.DataFrame:
     )
 
 
-def read_news(raw: RawTable, text: str) -> None:
+def read_news(raw: RawTable, text: bytes) -> None:
     names = ["item", "category", "subcategory", "title", "text", "address", "title entities", "abstract entities"]
     fill_from_fields(raw, text, "\t", names)
     found, cells = [], raw.frame["title entities"]

@@ -12,19 +12,19 @@ _FLAGS = (
 )
 
 
-def read_flagged_films(raw: RawTable, text: str) -> None:
+def read_flagged_films(raw: RawTable, text: bytes) -> None:
     flags = _FLAGS.split("|")
     fill_from_fields(raw, text, "|", ["item", "title", "released", "on video", "address", *flags])
     genres = [pl.when(pl.col(genre).str.strip_chars() == "1").then(pl.lit(genre)) for genre in flags[1:]]
     _keep_films(raw, pl.concat_str(genres, separator="|", ignore_nulls=True))
 
 
-def read_films(raw: RawTable, text: str) -> None:
+def read_films(raw: RawTable, text: bytes) -> None:
     fill_from_fields(raw, text, "::", ["item", "title", "genres"])
     _keep_films(raw, pl.col("genres"))
 
 
-def read_csv_films(raw: RawTable, text: str) -> None:
+def read_csv_films(raw: RawTable, text: bytes) -> None:
     fill_from_text(raw, text)
     raw.frame = raw.frame.rename({"movieId": "item"})
     _keep_films(raw, pl.col("genres"))

@@ -11,22 +11,24 @@ from hoplight.tables.raw import RawTable
 
 # Vocabulary terms, not addresses to fetch: rdfs:label, skos:prefLabel, schema:name, foaf:name and Freebase's name.
 _LABEL = re.compile(r"(rdf-schema#label|skos/core#prefLabel|schema\.org/name|foaf/0\.1/name|type\.object\.name)$")
+_BASE = "file:///graph"  # For relative IRIs, such as <#Up>.
 _LONGEST_VALUE = 100
 
 
-def read_n_triples(raw: RawTable, text: str) -> None:
+def read_n_triples(raw: RawTable, text: bytes) -> None:
     _read(raw, text, "nt")
 
 
-def read_turtle(raw: RawTable, text: str) -> None:
+def read_turtle(raw: RawTable, text: bytes) -> None:
     _read(raw, text, "ttl")
 
 
-def _read(raw: RawTable, text: str, extension: str) -> None:
+def _read(raw: RawTable, text: bytes, extension: str) -> None:
     statements = _statements(raw, text, extension)
     is_literal = pl.col("language").is_not_null()
     is_label = is_literal & pl.col("relation").str.contains(_LABEL.pattern)
-    english_first = ~pl.col("language").str.contains("^en(-|$)"), pl.col("language") != ""
+    # `mul` is Wikidata's mark for a name that is the same in all languages.
+    english_first = ~pl.col("language").str.contains("^en(-|$)"), ~pl.col("language").is_in(["", "mul"])
     labels = statements.filter(is_label).sort(english_first, maintain_order=True)
     names: dict[str, str] = dict(labels.unique("head", keep="first").select("head", "tail").iter_rows())
     raw.count(len(names), "Took {} as names.", "label")
@@ -46,7 +48,7 @@ def _read(raw: RawTable, text: str, extension: str) -> None:
     raw.add("entities", pl.DataFrame({"entity": entities, "name": named}), named.is_null().cum_count())
 
 
-def _statements(raw: RawTable, text: str, extension: str) -> pl.DataFrame:
+def _statements(raw: RawTable, text: bytes, extension: str) -> pl.DataFrame:
     """`language` is null for a node, and empty for a literal with no language."""
     try:
         import pyoxigraph as ox
@@ -62,7 +64,7 @@ def _statements(raw: RawTable, text: str, extension: str) -> pl.DataFrame:
     rows = []
     try:
         # Lenient, because public dumps hold IRIs that are not strictly valid.
-        for quad in ox.parse(text, ox.RdfFormat.from_extension(extension), lenient=True):
+        for quad in ox.parse(text, ox.RdfFormat.from_extension(extension), base_iri=_BASE, lenient=True):
             tail = quad.object
             language = (tail.language or "").lower() if isinstance(tail, ox.Literal) else None
             rows.append((name(quad.subject), quad.predicate.value, name(tail), language))
@@ -79,6 +81,10 @@ def _short_name(entity: str) -> str:
 
 def _relation_names(relations: list[str], labels: dict[str, str]) -> dict[str, str]:
     """Reasons show relations, so each goes by its label or its last part, unless two would then be one."""
-    short = {relation: labels.get(relation) or _short_name(relation) for relation in relations}
+    # Wikidata states a fact with /prop/direct/P57, and labels /entity/P57.
+    short = {
+        one: labels.get(one) or labels.get(one.replace("/prop/direct/", "/entity/")) or _short_name(one)
+        for one in relations
+    }
     uses = Counter(short.values())
     return {relation: name if uses[name] == 1 else relation for relation, name in short.items()}

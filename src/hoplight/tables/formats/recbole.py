@@ -4,12 +4,13 @@ import re
 
 import polars as pl
 
-from hoplight.tables.delimited import fill_from_text, unique_names
+from hoplight.tables.delimited import fill_from_text
+from hoplight.tables.headers import unique_names
 from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import chosen_column, name_key, suggests
 
 
-def read_atomic(raw: RawTable, text: str) -> None:
+def read_atomic(raw: RawTable, text: bytes) -> None:
     fill_from_text(raw, text)
     raw.is_grid = False
     names = unique_names(re.sub(r":(token|float)(_seq)?$", "", header) for header in raw.frame.columns)
@@ -21,8 +22,11 @@ def _typed(raw: RawTable, cells: pl.Series) -> pl.Series:
         return cells
     if cells.name.endswith(":float_seq"):
         return cells.str.extract_all(r"[^\s,]+").cast(pl.List(pl.Float32))
-    # Values of several words are set apart by commas, and single words by spaces.
-    return cells.str.split(", ") if cells.str.contains(", ", literal=True).any() else cells.str.extract_all(r"\S+")
+    # The format parts values by spaces. Some data sets have values of several words, and commas throughout.
+    has_commas = cells.str.contains(", ", literal=True).sum()
+    if has_commas > 1 and has_commas > cells.str.contains(" ", literal=True).sum() / 2:
+        return cells.str.split(", ")
+    return cells.str.extract_all(r"\S+").list.eval(pl.element().str.strip_suffix(","))
 
 
 def _is_prose(raw: RawTable, header: str) -> bool:

@@ -12,7 +12,7 @@ def in_time_order(raw: RawTable, events: pl.DataFrame) -> pl.DataFrame:
     if "time" not in events:
         return events
     raw.count(events["time"].null_count(), "Put {} with no time first.")
-    return events.sort("time", maintain_order=True)
+    return events if events["time"].is_sorted() else events.sort("time", maintain_order=True)
 
 
 def settle_interactions(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:

@@ -1,10 +1,14 @@
 """The items table inside a flat export, where every event repeats its item's title, category and so on."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
 
 from hoplight.tables.cells import to_text
+from hoplight.tables.columns import Column
+from hoplight.tables.headers import unique_names
 from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import chosen_column, matching, name_key, suggests
 
@@ -14,15 +18,17 @@ _AGREEMENT = 0.9  # Real exports hold typos, renamed products and remarks such a
 _AGREEMENT_IF_NAMED = 0.5
 _EXPLAINED = 0.5
 _LONGEST_TITLE = 100
+_NOT_A_UNIT_PRICE = {"total", "subtotal", "order", "shipping", "extended", "basket", "cart"}
 _ITEM_WORDS = ("category", "subcategory", "genre", "genres", "brand", "tags", "author", "artist")
 
 
-def item_columns(raw: RawTable, item: str, others: list[str]) -> list[str]:
-    """Those of the other columns whose value follows from the item."""
+def item_columns(raw: RawTable, item: str, new: list[str], others: list[str]) -> list[str]:
+    """Those of the new columns whose value follows from the item, and any other that the user has chosen."""
     given = filter(None, (_chosen(raw, role) for role in EXPORTED_ROLES))
     asked = {header for name in given for header in matching(name, others)}
-    sample = raw.frame.select(item, *others).gather_every(raw.frame.height // _SAMPLE_ROWS + 1)
-    return [name for name in others if name in asked or _follows_item(raw, sample[item], sample[name])]
+    sample = pl.DataFrame([raw.frame[name] for name in (item, *new)]).gather_every(raw.frame.height // _SAMPLE_ROWS + 1)
+    following = [name for name in new if _is_price(raw, sample[name]) or _follows_item(raw, sample[item], sample[name])]
+    return [name for name in others if name in asked or name in following]
 
 
 def items_of(raw: RawTable, items: pl.Series, columns: list[str]) -> RawTable:
@@ -30,15 +36,19 @@ def items_of(raw: RawTable, items: pl.Series, columns: list[str]) -> RawTable:
     firsts = items.arg_unique()
     frame = items.gather(firsts).to_frame("item")
     table = raw.derive("items", frame, raw.positions.gather(firsts))
-    for name in columns:
+    # `properties.brand` is the item's `brand`.
+    fields = [name.rpartition(".")[2] if re.fullmatch(r"(\w+\.)+[a-zA-Z]\w*", name) else name for name in columns]
+    for name, field in zip(columns, unique_names(["item", *fields])[1:], strict=True):
         counts = _value_counts(raw, items, raw.frame[name])
         commonest = counts.sort("rows", descending=True, maintain_order=True).unique("item", keep="first")
         overruled = int(counts["rows"].sum()) - int(commonest["rows"].sum())
         table.count(overruled, f"Kept each item's commonest {name!r}, from which {{}} differed.")
-        frame = frame.join(commonest.select("item", pl.col("value").alias(name)), "item", "left", maintain_order="left")
+        frame = frame.join(
+            commonest.select("item", pl.col("value").alias(field)), "item", "left", maintain_order="left"
+        )
     chosen = _title_and_text(raw, frame)
     table.notes += [f"Took column {name!r} as the {role}." for role, name in chosen.items() if name not in ("", role)]
-    return replace(table, frame=frame, options=replace(raw.options, columns=chosen))
+    return replace(table, frame=frame, options=replace(raw.options, columns={"item": "item", **chosen}))
 
 
 def _title_and_text(raw: RawTable, items: pl.DataFrame) -> dict[str, str]:
@@ -55,7 +65,17 @@ def _title_and_text(raw: RawTable, items: pl.DataFrame) -> dict[str, str]:
 
 
 def _chosen(raw: RawTable, role: str) -> str | None:
-    return chosen_column(raw.options, "items", role)
+    chosen = chosen_column(raw.options, "items", role)
+    schema = raw.options.schema if isinstance(raw.options.schema, Mapping) else {}
+    declared: str | None = schema.get("items", {}).get("columns", {}).get(role)
+    return declared if chosen is None and declared in ("", *raw.frame.columns) else chosen
+
+
+def _is_price(raw: RawTable, cells: pl.Series) -> bool:
+    """A line's price moves with offers and quantities, and the item still has a usual one."""
+    column = Column(raw, cells)
+    is_named = name_key(cells.name).endswith("price") and not _NOT_A_UNIT_PRICE.intersection(column.words)
+    return is_named and not name_key(cells.name).startswith("total") and column.numbers is not None
 
 
 def _is_short(text: pl.Series) -> bool:
@@ -68,7 +88,7 @@ def _value_counts(raw: RawTable, items: pl.Series, cells: pl.Series) -> pl.DataF
 
 
 def _follows_item(raw: RawTable, items: pl.Series, cells: pl.Series) -> bool:
-    if cells.dtype in (pl.Binary, pl.Duration, pl.Object) or cells.name == "item":
+    if cells.dtype in (pl.Binary, pl.Duration, pl.Object):
         return False
     counts = _value_counts(raw, items, cells)
     if counts.is_empty():

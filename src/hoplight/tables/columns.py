@@ -1,0 +1,132 @@
+"""What the values of a column say about it, judged on a sample of its rows."""
+
+from functools import cached_property
+
+import polars as pl
+
+from hoplight.tables.cells import NO_VALUE, parse_labels, parse_numbers, to_text
+from hoplight.tables.raw import RawTable
+from hoplight.tables.roles import ID_WORDS, subject_of, words_of
+from hoplight.tables.times import as_dates, clock_of
+
+_BLOCKS = 10
+_BLOCK_ROWS = 3000
+_NEARLY_ALL = 0.9  # Real exports hold typos and footers.
+_AGREEMENT = 0.98
+_LEAST_REPEATS = 3
+
+
+def sample_of(frame: pl.DataFrame) -> pl.DataFrame:
+    """Runs of rows from all over the table, so that the lines of an order stay together."""
+    if frame.height <= _BLOCKS * _BLOCK_ROWS:
+        return frame
+    step = (frame.height - _BLOCK_ROWS) // (_BLOCKS - 1)
+    return pl.concat([frame.slice(block * step, _BLOCK_ROWS) for block in range(_BLOCKS)], rechunk=True)
+
+
+class Column:
+    def __init__(self, raw: RawTable, cells: pl.Series) -> None:
+        self.raw = raw
+        self.cells = cells
+        self.name = cells.name
+        self.words = words_of(cells.name)
+        self.subject = subject_of(cells.name)
+
+    @cached_property
+    def text(self) -> pl.Series:
+        if self.cells.dtype in (pl.Binary, pl.Duration):
+            return pl.Series(self.name, dtype=pl.String).extend_constant(None, len(self.cells))
+        text = to_text(self.raw, self.cells)
+        return text.set(text.str.contains(NO_VALUE), None)
+
+    @cached_property
+    def values(self) -> pl.Series:
+        return self.text.drop_nulls()
+
+    @cached_property
+    def distinct(self) -> int:
+        return self.values.n_unique()
+
+    @property
+    def filled(self) -> float:
+        return len(self.values) / max(len(self.text), 1)
+
+    @cached_property
+    def numbers(self) -> pl.Series | None:
+        return self._if_nearly_all(parse_numbers(self.raw, self.text)[0]) if self.matches(r"\d") else None
+
+    @cached_property
+    def dates(self) -> pl.Series | None:
+        """Numbers count only where they are large enough to be dates."""
+        return self._if_nearly_all(as_dates(self.text)) if self.matches(r"\d") else None
+
+    @property
+    def is_clock(self) -> bool:
+        return self._if_nearly_all(clock_of(self.text)) is not None
+
+    @property
+    def is_flag(self) -> bool:
+        return self._if_nearly_all(parse_labels(self.text)) is not None and self.distinct <= 4
+
+    @property
+    def is_email(self) -> bool:
+        return self.matches(r"^[^@\s]+@[^@\s]+\.\w+$")
+
+    @property
+    def has_fractions(self) -> bool:
+        return self.numbers is not None and (self.numbers != self.numbers.floor()).any()
+
+    @property
+    def is_named_as_id(self) -> bool:
+        return bool(self.words) and (self.words[-1] in ID_WORDS or self.words[-1].endswith("id"))
+
+    @property
+    def could_be_ids(self) -> bool:
+        is_date = self.numbers is None and (self.dates is not None or self.is_clock)
+        return not (
+            is_date
+            or self.has_fractions
+            or self.cells.dtype == pl.Boolean
+            or self.matches(r"(?i)^(true|false|yes|no)$")
+        )
+
+    def matches(self, pattern: str) -> bool:
+        """Whether nearly all values do."""
+        return bool(len(self.values)) and bool(
+            self.values.str.contains(pattern).sum() >= _NEARLY_ALL * len(self.values)
+        )
+
+    def follows(self, *others: "Column") -> bool:
+        """Whether the others' values settle this one's, on the evidence of values that recur."""
+        pairs = self._beside(others)
+        keys = pairs.drop("own").n_unique()
+        return pairs.height - keys >= _LEAST_REPEATS and pairs.n_unique() - keys <= (1 - _AGREEMENT) * keys
+
+    def says_the_same_as(self, other: "Column") -> bool:
+        pairs = self._beside([other])
+        counts = (pairs["own"].n_unique(), pairs["0"].n_unique())
+        return min(counts) > 1 and min(counts) >= _AGREEMENT * pairs.n_unique()
+
+    def is_shared_by(self, owner: "Column") -> bool:
+        """Whether a fair part of its values come with more than one owner."""
+        pairs = self._beside([owner]).unique()
+        return pairs["own"].n_unique() < _AGREEMENT * pairs.height
+
+    def counts_rows_of(self, owner: "Column") -> bool:
+        """Whether it numbers each owner's rows: 1, 2, 3, or 0, 1, 2, or 10, 20, 30."""
+        if self.numbers is None:
+            return False
+        lowest = self.numbers.drop_nulls().unique().sort().head(2).to_list()
+        if len(lowest) < 2 or lowest[0] not in (0, lowest[1] - lowest[0]):
+            return False
+        rows = pl.DataFrame({"owner": owner.text, "number": self.numbers}).drop_nulls()
+        expected = lowest[0] + (lowest[1] - lowest[0]) * pl.int_range(pl.len())
+        groups = rows.group_by("owner").agg(counts=(pl.col("number").sort() == expected).all())
+        return groups.height > 1 and bool(groups["counts"].sum() >= _NEARLY_ALL * groups.height)
+
+    def _beside(self, others: "list[Column] | tuple[Column, ...]") -> pl.DataFrame:
+        columns = {str(place): other.text for place, other in enumerate(others)}
+        return pl.DataFrame({"own": self.text, **columns}).drop_nulls()
+
+    def _if_nearly_all(self, parsed: pl.Series) -> pl.Series | None:
+        return parsed if parsed.count() and parsed.count() >= _NEARLY_ALL * len(self.values) else None

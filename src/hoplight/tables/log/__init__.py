@@ -1,0 +1,120 @@
+"""From an export of any layout to the clean interactions table."""
+
+import polars as pl
+
+from hoplight.tables.assignment import ROW_NUMBERS, Assignment, as_option
+from hoplight.tables.cells import to_lists, trim
+from hoplight.tables.log.events import settle_interactions
+from hoplight.tables.log.exports import item_columns, items_of
+from hoplight.tables.log.identities import find_item, find_named_owners, find_unnamed_owners
+from hoplight.tables.log.moments import find_time, join_date_and_clock
+from hoplight.tables.log.orders import void_rows
+from hoplight.tables.log.placeholders import blank_placeholders, settle_ratings
+from hoplight.tables.log.signals import find_events, find_strengths
+from hoplight.tables.log.stand_ins import fill_from_stand_ins
+from hoplight.tables.meanings import RATING_EVENTS, event_name
+from hoplight.tables.people import as_attributes, person_columns
+from hoplight.tables.raw import RawTable
+from hoplight.tables.records import ReadOptions
+from hoplight.tables.roles import HELPER_ROLES, subject_of
+from hoplight.tables.rows import drop_repeated_headers, drop_unusable, listed, typed
+
+
+def clean_log(raw: RawTable, may_hold_items: bool) -> pl.DataFrame:
+    """Leaves the items of a flat export, and any impressions, in `raw.companions`."""
+    drop_repeated_headers(raw)
+    assignment = _assign_roles(raw)
+    roles = assignment.finish()
+    trim(raw, roles.values())
+    if "date" in roles and "time" in roles:
+        join_date_and_clock(raw, roles["date"], roles["time"])
+    blank_placeholders(raw, roles)
+    fill_from_stand_ins(raw, roles)
+    own_roles = {role: name for role, name in roles.items() if role not in HELPER_ROLES}
+    drop_unusable(raw, own_roles)
+    rows = typed(raw, own_roles)
+
+    about_items, about_people = _sort_other_columns(raw, roles, may_hold_items)
+    if about_items:
+        raw.companions["items"] = items_of(raw, rows["item"], about_items)
+    rows = rows.with_columns(as_attributes(raw, about_people))
+    if "rating" in rows:
+        rows = _with_settled_ratings(raw, rows, roles["rating"], "rating" in assignment.chosen)
+    if "shown" in roles and "user" in rows:
+        _add_impressions(raw, rows, to_lists(raw, raw.frame[roles["shown"]]))
+    if roles.keys() & {"status", "cancelled"}:
+        rows = _without_void_orders(raw, rows, roles)
+    return settle_interactions(raw, rows)
+
+
+def _assign_roles(raw: RawTable) -> Assignment:
+    roles = Assignment(raw)
+    find_named_owners(roles)
+    find_item(roles)
+    if "item" in roles.found and roles.found.keys() & {"user", "session"}:
+        find_time(roles)
+        find_events(roles)
+        find_strengths(roles)
+    find_unnamed_owners(roles)
+    declared = raw.declared.get("columns", {})
+    for role, name in declared.items():
+        # A file in Hoplight's own names may lack what it likes. One in the schema's has lost a column.
+        is_lost = name not in ("", role) and roles.is_open(role) and role not in HELPER_ROLES
+        if is_lost and "item" in roles.found and roles.found["item"].name == declared.get("item") != "item":
+            raise raw.error(
+                f"the schema takes the {role} from column {name!r}, which is not there. Name another with "
+                f"--column {role}=NAME, or do without it with {as_option(role, '')}."
+            )
+    return roles
+
+
+def _sort_other_columns(raw: RawTable, roles: dict[str, str], may_hold_items: bool) -> tuple[list[str], list[str]]:
+    """Those that say something of the item, and those that say something of the user."""
+    taken = {name for role, name in roles.items() if role != "item_name"}
+    others = [name for name in raw.frame.columns if name not in taken]
+    kinds = {name: kind for name, kind in raw.declared.get("attributes", {}).items() if name in others}
+    new = [name for name in others if name not in kinds and not ROW_NUMBERS.fullmatch(name)]
+    kinds |= dict.fromkeys(item_columns(raw, roles["item"], new, others), "item")
+    owners = [roles[role] for role in ("user", "session") if role in roles]
+    kinds |= dict.fromkeys(person_columns(raw, owners, [name for name in new if name not in kinds]), "user")
+    # A column that is empty so far is judged when a later file fills it.
+    kinds |= {name: "ignored" for name in new if name not in kinds and raw.frame[name].count()}
+    raw.learned["attributes"] = kinds
+    about_items = [name for name in others if kinds.get(name) == "item" and may_hold_items]
+    about_people = [name for name in others if kinds.get(name) == "user"]
+    if ignored := [name for name in others if name not in about_items + about_people]:
+        raw.notes.append(f"Ignored the {listed(ignored)}.")
+    for columns, subject in ((about_items, "item"), (about_people, "user")):
+        if columns:
+            raw.notes.append(f"Took the {listed(columns)} as facts about the {subject}.")
+    return about_items, about_people
+
+
+def _with_settled_ratings(raw: RawTable, rows: pl.DataFrame, header: str, is_chosen: bool) -> pl.DataFrame:
+    if "event" in rows and subject_of(header) == "value":
+        # Beside other events, the same column holds a price or the share that was watched.
+        kinds = [value for value in rows["event"].drop_nulls().unique() if event_name(value) in RATING_EVENTS]
+        if kinds or RATING_EVENTS.intersection(raw.options.events):
+            rows = rows.with_columns(pl.when(pl.col("event").is_in(kinds)).then("rating"))
+    return rows.with_columns(settle_ratings(raw, rows["rating"], header, is_chosen))
+
+
+def _add_impressions(raw: RawTable, rows: pl.DataFrame, shown: pl.Series) -> None:
+    """From the items that were on screen with each row's own."""
+    moment = pl.col("time").dt.epoch("us").fill_null("position") if "time" in rows else pl.col("position")
+    lists = rows.with_columns(shown=shown, position=raw.positions).filter(pl.col("shown").list.len() > 0)
+    cells = lists.with_columns(impression=pl.concat_str("user", "item", moment, separator="@")).explode("shown")
+    label = pl.col("shown") == pl.col("item")
+    impressions = cells.select("impression", "user", *({"time"} & {*rows.columns}), label=label, item="shown")
+    added = raw.add("impressions", impressions, cells["position"])
+    added.options = ReadOptions()  # Those of the log name other columns.
+
+
+def _without_void_orders(raw: RawTable, rows: pl.DataFrame, roles: dict[str, str]) -> pl.DataFrame:
+    void = void_rows(raw, roles, rows.get_column("session", default=None))
+    if "weight" in rows:  # A credit note is marked as refunded too, and does take back its order.
+        void &= (rows["weight"] >= 0).fill_null(True)
+    if void.all():
+        raise raw.error("all its orders were cancelled, refunded or failed. Pass --column status= to keep them.")
+    raw.count(void.sum(), "Dropped {} of orders that were cancelled, refunded or failed.")
+    return rows.filter(~void)

@@ -1,0 +1,94 @@
+"""Which column of a log says when. A column of dates is a time whatever it is called."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from hoplight.tables.assignment import Assignment
+from hoplight.tables.cells import to_text
+from hoplight.tables.columns import Column
+from hoplight.tables.raw import RawTable
+from hoplight.tables.roles import Fit
+from hoplight.tables.times import clock_of
+
+_NOT_OF_THE_EVENT = ("birth", "dob", "born", "signup", "join", "regist", "since", "releas", "publi", "expir", "first")
+_NOT_OF_THE_EVENT += ("cancel", "refund", "return")
+_AFTER_THE_EVENT = ("ship", "deliver", "paid", "pay", "fulfil", "updat", "modif", "receiv", "sent", "load", "due")
+_AFTER_THE_EVENT += ("approv", "complet", "clos", "end", "export", "ingest", "process", "estimat", "last", "previous")
+_LENGTHS = ("duration", "length", "dwell", "watch", "spent", "elapsed", "runtime", "play")
+
+
+def find_time(roles: Assignment) -> None:
+    if roles.is_open("time") and (own := roles.named("time", Fit.OWN)) and not own[0].is_clock:
+        roles.take_best("time", own)
+    time = roles.found.get("time")
+    if (time and not time.is_clock) or "time" in roles.declined:
+        return
+    dates = _candidates(roles)
+    if not dates:
+        roles.take_best("time", roles.named("time", Fit.KNOWN))  # Reading it will say what is wrong.
+        return
+    date = _best(roles, dates)
+    clocks = [time] if time else [one for one in roles.free if one.is_clock and not _starts(one, _LENGTHS)]
+    clocks = [one for one in clocks if roles.fit("time", one) or one.matches(r"\d\d:\d\d")]
+    if clocks and (time or _is_whole_days(date)) and roles.is_open("date"):
+        roles.take_best("time", clocks)
+        roles.found["date"] = date
+    else:
+        roles.take_best("time", [date])
+
+
+def join_date_and_clock(raw: RawTable, date: str, time: str) -> None:
+    """Spreadsheets often keep the date in one column and the time of day in another."""
+    given = to_text(raw, raw.frame[time])
+    clock = clock_of(given).fill_null(given).fill_null("")
+    day = to_text(raw, raw.frame[date]).str.replace(r"[ T]00:00:00[.0]*$", "")
+    day = day.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}")
+    raw.frame = raw.frame.with_columns((day + " " + clock).str.strip_chars().alias(time))
+    raw.notes.append(f"Joined column {date!r} to the time of day in column {time!r}.")
+
+
+def _candidates(roles: Assignment) -> list[Column]:
+    named = [one for one in roles.named("time", Fit.BARE) if not one.is_clock]
+    dated = [one for one in roles.free if one not in named and _holds_event_dates(roles, one)]
+    return [one for one in named if one.filled] + dated or named
+
+
+def _holds_event_dates(roles: Assignment, column: Column) -> bool:
+    if column.filled <= 0.5 or column.dates is None or column.is_clock or _starts(column, _NOT_OF_THE_EVENT):
+        return False
+    item, user, session = (roles.found.get(role) for role in ("item", "user", "session"))
+    is_bare_number = column.numbers is not None and not roles.fit("time", column) and column.subject != "at"
+    if is_bare_number and (column.is_named_as_id or (user and column.follows(user))):
+        return False  # Ids and phone numbers have ten digits too.
+    is_of_the_user = user and session and session.distinct > 1.5 * user.distinct and column.follows(user)
+    return not is_of_the_user and not (item and column.distinct > 1 and column.follows(item))
+
+
+def _best(roles: Assignment, dates: list[Column]) -> Column:
+    def rank(column: Column) -> tuple[bool, int]:
+        return not _starts(column, _AFTER_THE_EVENT), max(roles.fit("time", column), Fit.QUALIFIED)
+
+    tied = [one for one in dates if rank(one) == max(map(rank, dates))]
+    if not all(_agree(one, tied[0]) for one in tied[1:]):
+        raise roles.tie("time", tied)
+    if len(dates) == 1 or not all(map(_is_whole_days, tied)):
+        return max(tied, key=lambda one: (one.filled, one.distinct))
+    finer = [one for one in dates if rank(one)[0] and not _is_whole_days(one) and _agree(one, tied[0])]
+    return max(finer or tied, key=lambda one: one.filled)
+
+
+def _agree(one: Column, other: Column) -> bool:
+    """To within a day, which allows for a date beside a timestamp, and for two zones."""
+    if one.dates is None or other.dates is None:
+        return False
+    is_close = ((one.dates - other.dates).abs() < timedelta(days=1.5)).drop_nulls()
+    return bool(is_close.sum() >= 0.95 * len(is_close))
+
+
+def _is_whole_days(column: Column) -> bool:
+    return column.dates is not None and (column.dates.cast(pl.Date) == column.dates).all()
+
+
+def _starts(column: Column, beginnings: tuple[str, ...]) -> bool:
+    return any(word.startswith(beginnings) for word in column.words)

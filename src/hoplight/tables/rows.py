@@ -1,0 +1,87 @@
+"""What all tables go through once their roles are known: dropping unusable rows, and typing the cells."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from hoplight.query import QUERY_FIELDS, FieldKind
+from hoplight.tables.cells import to_ids, to_labels, to_lists, to_number_lists, to_numbers, to_offsets, to_text
+from hoplight.tables.raw import RawTable
+from hoplight.tables.roles import NEEDS, name_key
+from hoplight.tables.times import to_times
+
+# Every other role holds ids.
+_CONVERTERS: dict[str, Callable[[RawTable, pl.Series], pl.Series]] = {
+    "time": to_times,
+    "label": to_labels,
+    **dict.fromkeys(("rating", "weight"), to_numbers),
+    **dict.fromkeys(("start", "end"), to_offsets),
+    **dict.fromkeys(("title", "text", "name", "event"), to_text),
+    **{
+        f"queries.{name}": to_lists
+        for name, field in QUERY_FIELDS.items()
+        if field.kind in (FieldKind.IDS, FieldKind.ATTRIBUTES)
+    },
+    "history": to_lists,
+    "ratings": to_number_lists,
+}
+
+
+def typed(raw: RawTable, roles: dict[str, str]) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            role: _CONVERTERS.get(f"{raw.table}.{role}", _CONVERTERS.get(role, to_ids))(raw, raw.frame[name])
+            for role, name in roles.items()
+        }
+    )
+
+
+def listed(columns: list[str]) -> str:
+    return f"column{'s' if len(columns) > 1 else ''} {', '.join(map(repr, columns))}"
+
+
+def drop_repeated_headers(raw: RawTable) -> None:
+    """As where files were joined end to end."""
+    names = [name for name in raw.frame.columns if not name.startswith("Unnamed: ")][:3]
+    if len(names) < 2 or not raw.has_header or any(raw.frame.schema[name] != pl.String for name in names):
+        return
+    if (raw.frame[names[1]] == names[1]).any():
+        # A byte-order mark may come with the first.
+        cells = [raw.frame[name].str.strip_chars('\ufeff" ').eq_missing(name) for name in names]
+        raw.drop(pl.select(pl.all_horizontal(cells)).to_series(), "Dropped {} repeating the header.")
+
+
+def drop_unusable(raw: RawTable, roles: dict[str, str]) -> None:
+    """Before typing the cells, so that a footer is counted and is not an error. Takes empty columns out of `roles`."""
+    blank = pl.DataFrame({role: is_blank(raw, raw.frame[name]) for role, name in roles.items()})
+    needs = [[role for role in group if role in roles] for group in NEEDS[raw.table]]
+    if raw.table == "interactions":
+        needs += [[role] for role in ("label", "event") if role in roles and not blank[role].all()]
+    for group in [list(roles), *needs] if len(roles) > 1 else needs:
+        unusable = blank.select(pl.all_horizontal(group)).to_series()
+        lacking = "values" if len(group) == len(roles) > 1 else " or ".join(group)
+        raw.drop(unusable, f"Dropped {{}} with no {lacking}.")
+        blank = blank.filter(~unusable)
+    if raw.table == "interactions":
+        if blank.is_empty():
+            reasons = "".join(f" {note}" for note in raw.notes if note.startswith("Dropped"))
+            raise raw.error(f"there are no usable rows.{reasons} A row needs an item, and a user or a session.")
+        for role in [role for role in roles if blank[role].all()]:
+            raw.notes.append(f"Ignored the column {roles.pop(role)!r}, which is empty.")
+
+
+def drop_total(raw: RawTable, roles: dict[str, str]) -> None:
+    """A spreadsheet's last row of sums has the word Total for an id, and no title."""
+    if raw.is_grid and raw.frame.height > 1:
+        last = {role: (raw.frame[name][-1] or "").strip() for role, name in roles.items()}
+        key = next(iter(last.values()))
+        if name_key(key) in ("total", "totals", "grandtotal") and not last.get("title"):
+            raw.drop(raw.positions == raw.positions[-1], "Dropped {} of totals.")
+
+
+def is_blank(raw: RawTable, cells: pl.Series) -> pl.Series:
+    if (cells.dtype.is_integer() or cells.dtype.is_temporal()) and not raw.options.missing:
+        return cells.is_null()
+    if cells.dtype.is_float() and not raw.options.missing:
+        return cells.fill_nan(None).is_null()
+    return to_text(raw, cells).is_null()

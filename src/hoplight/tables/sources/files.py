@@ -1,0 +1,151 @@
+"""Files of each format, alone or as the parts of one table."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote
+
+import polars as pl
+
+from hoplight.errors import cause_of
+from hoplight.tables.cells import to_text
+from hoplight.tables.delimited import fill_from_text
+from hoplight.tables.formats import recognise
+from hoplight.tables.limits import BYTES_A_CELL, check_size
+from hoplight.tables.raw import RawTable
+from hoplight.tables.records import File
+from hoplight.tables.sources.json import fill_from_json
+from hoplight.tables.sources.workbooks import fill_from_workbook
+from hoplight.tables.text import as_utf8, not_in, plain_name, read_bytes, stored_size
+
+_JSON = (".json", ".jsonl", ".ndjson")
+_PARTITION = re.compile(r"(?<![^/\\])([^/\\=]+)=([^/\\]*)(?=[/\\])")
+_START_BYTES = 200_000
+_START_ROWS = 1000
+_UUID_BYTES = 16
+_WRONGLY_DECODED = re.compile(b"\\A\xc3\xaf\xc2\xbb\xc2\xbf|\0.?\0.?\0")
+
+
+def fill_from_files(raw: RawTable, paths: Sequence[File]) -> None:
+    if len(paths) == 1 and str(paths[0]) == str(Path(raw.source)):
+        fill_from_file(raw, paths[0])
+        return
+    with _file_errors(raw):
+        check_size(raw, sum(map(stored_size, paths)))
+    parts: list[RawTable] = []
+    cell_count = 0
+    for path in paths:
+        part = replace(raw, source=str(path), notes=[], parts=[])
+        fill_from_file(part, path)
+        # Folders such as day=2024-05-24 hold a column that the files leave out.
+        keys = dict(_PARTITION.findall(str(path).removeprefix(raw.source)))
+        keys = {key: unquote(value) for key, value in keys.items() if key not in part.frame.columns}
+        part.frame = part.frame.with_columns(
+            pl.lit(value.replace("__HIVE_DEFAULT_PARTITION__", "")).alias(key) for key, value in keys.items()
+        )
+        parts.append(part)
+        cell_count += part.frame.height * part.frame.width
+        check_size(raw, cell_count * BYTES_A_CELL)
+    _stack(raw, parts)
+
+
+def _stack(raw: RawTable, parts: list[RawTable]) -> None:
+    first = parts[0]
+    for part in parts:
+        is_json = part.position_unit == "record" or part.source.lower().removesuffix(".gz").endswith(_JSON)
+        if set(part.frame.columns) != set(first.frame.columns) and not is_json:  # JSON leaves out what is empty.
+            raise raw.error(
+                f"{part.source} has the columns {', '.join(part.frame.columns)}, and {first.source} has "
+                f"{', '.join(first.frame.columns)}. Give only the parts of one table, or combine them with --sql."
+            )
+    # Parts that disagree on a column's type meet as text, so that the id 7 does not become 7.0.
+    names = {name for part in parts for name in part.frame.columns}
+    for name in names:
+        holders = [part for part in parts if name in part.frame.columns]
+        types = {part.frame.schema[name] for part in holders}
+        if len(types) > 1 and not any(one.is_nested() for one in types):
+            for part in holders:
+                text = to_text(part, part.frame[name])
+                is_float = part.frame.schema[name].is_float()
+                part.frame = part.frame.with_columns(text.str.strip_suffix(".0") if is_float else text)
+    with _file_errors(raw):
+        raw.frame = pl.concat([part.frame for part in parts], how="diagonal_relaxed")
+    last = 0
+    for part in parts:
+        part.positions += last
+        last = part.positions[-1] if len(part.positions) else last
+        raw.parts.append((part.source, last))
+    raw.positions = pl.concat([part.positions for part in parts])
+    raw.position_unit = first.position_unit
+    raw.separator = first.separator
+    raw.is_grid = first.is_grid
+    raw.has_header = first.has_header
+    raw.written_at = max(part.written_at for part in parts)
+    raw.notes += dict.fromkeys(note for part in parts for note in part.notes)
+    if len(parts) > 1:
+        raw.notes.append(f"Read {len(parts):,} files as one table.")
+
+
+def fill_from_file(raw: RawTable, path: File, only_start: bool = False) -> None:
+    name = plain_name(path)
+    with _file_errors(raw):
+        on_disk = Path(str(path.root.filename)) if isinstance(path, zipfile.Path) else path
+        raw.written_at = min(raw.written_at, on_disk.stat().st_mtime_ns // 1000)
+        if name.endswith(".parquet"):
+            _fill_from_parquet(raw, path, only_start)
+        elif name.endswith(".xlsx"):
+            fill_from_workbook(raw, read_bytes(raw, path))
+        elif name.endswith((".xls", ".ods", ".zip")):
+            raise raw.error(f"{path.suffix} files are not read here. Save the table as .csv, .parquet or .xlsx.")
+        else:
+            first = _START_BYTES if only_start and not name.endswith(".json") and not raw.options.encoding else None
+            _fill_from_text_file(raw, name, as_utf8(raw, path, read_bytes(raw, path, first)))
+
+
+@contextmanager
+def _file_errors(raw: RawTable) -> Iterator[None]:
+    try:
+        yield
+    # `zipfile` raises RuntimeError for a password, and NotImplementedError for an unknown compression.
+    except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
+        raise raw.error(
+            f"cannot read the file ({cause_of(error)}). Check its path, and that its extension fits."
+        ) from None
+
+
+def _fill_from_text_file(raw: RawTable, name: str, text: bytes) -> None:
+    if _WRONGLY_DECODED.search(text[:100]):
+        raise not_in(raw, raw.options.encoding or "the expected")
+    if known := recognise(name, text):
+        raw.notes.append(f"Read the file as {known.title}.")
+        known.read(raw, text)
+    elif name.endswith(_JSON):
+        fill_from_json(raw, text, may_be_document=name.endswith(".json"))
+    else:
+        fill_from_text(raw, text)
+
+
+def _fill_from_parquet(raw: RawTable, path: File, only_start: bool) -> None:
+    # An open file, so that Polars sees no pattern or URL in the name.
+    with path.open("rb") if isinstance(path, Path) else io.BytesIO(read_bytes(raw, path)) as file:
+        width = len(pl.read_parquet_schema(file))
+        if not only_start:
+            check_size(raw, pl.scan_parquet(file).select(pl.len()).collect().item() * width * BYTES_A_CELL)
+        frame = pl.read_parquet(file, n_rows=_START_ROWS if only_start else None)
+    raw.fill(frame.with_columns(_uuids(cells) for cells in frame if _holds_uuids(cells)), 1)
+
+
+def _holds_uuids(cells: pl.Series) -> bool:
+    """Polars gives Parquet's UUIDs as bytes. Older writers store text as bytes too."""
+    if cells.dtype != pl.Binary or not (cells.bin.size() == _UUID_BYTES).all():
+        return False
+    return any(not (value.isascii() and value.decode().isprintable()) for value in cells.drop_nulls().head(100))
+
+
+def _uuids(cells: pl.Series) -> pl.Series:
+    return cells.bin.encode("hex").str.replace(r"(.{8})(.{4})(.{4})(.{4})(.{12})", "${1}-${2}-${3}-${4}-${5}")
