@@ -92,7 +92,7 @@ def test_the_schema_can_open_a_column_and_close_one():
     [
         (Evidence.converted_before(4, 20 * DAY), "You bought this 4 times, about every 3 weeks"),
         (Evidence.converted_before(9, 7.4 * DAY), "You bought this 9 times, about every week"),
-        (Evidence.converted_before(2, 3 * DAY), "You bought this 2 times"),
+        (Evidence.converted_before(2, 3 * DAY), "You bought this twice"),
         (Evidence.converted_before(1), "You bought this before"),
         (Evidence.popular(7), "Popular this week"),
         (Evidence.popular(90), "Popular"),

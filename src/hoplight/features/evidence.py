@@ -43,7 +43,9 @@ class Evidence:
         """The user took the item `count` times, usually `gap_seconds` apart. It takes two gaps to make a habit."""
         if count == 1:
             return cls.of_item("converted_once", weight)
-        if count == 2 or gap_seconds is None or not 0 < gap_seconds < np.inf:
+        if count == 2:
+            return cls.of_item("converted_twice", weight)
+        if gap_seconds is None or not 0 < gap_seconds < np.inf:
             return cls.of_item("converted", weight, count=count)
         return cls.of_item("converted_regularly", weight, count=count, gap=gap_seconds)
 

@@ -13,6 +13,7 @@ from hoplight.data.dataset import Dataset
 from hoplight.features.evidence import NO_ITEM, Evidence
 from hoplight.recommender.privacy import private_relations
 from hoplight.recommender.wording import Wording, as_key, without_direction_controls
+from hoplight.tables.meanings import Meaning
 
 _STEP = pl.Struct({"relation": pl.String, "forward": pl.Boolean, "node": pl.String, "name": pl.String})
 PATHS = pl.List(
@@ -29,6 +30,7 @@ PATHS = pl.List(
 )
 # An id such as Q42, m.0bln8 or 2086. It tells a customer nothing.
 _CODE = re.compile(r"\S*\d\S*|/?[mg][./]\w+|\w+://\S+")
+_PURCHASE = re.compile("buy|bought|purchase|order|transaction|paid|pay$|sale|sold")
 _SMALL_CATALOGUE = 10
 
 
@@ -176,7 +178,11 @@ class ReasonWriter:
 
 def records_purchases(data: Dataset) -> bool:
     """Whether the log is a shop's, so that a reason may say "bought"."""
-    return any("price" in name for name in data.catalogue.table.columns)
+    policy = data.events.policy
+    names = [name for name, meaning in policy.meanings.items() if meaning == Meaning.CONVERSION]
+    if names:
+        return any(_PURCHASE.search(name) for name in names)
+    return policy.is_orders or any("price" in name for name in data.catalogue.table.columns)
 
 
 def _singular(word: str) -> str:
