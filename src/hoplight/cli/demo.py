@@ -6,11 +6,11 @@ from hoplight.cli.serve import Port, check_extra
 
 
 def demo(*, out: Path | None = None, serve: bool = False, port: Port = 8000) -> None:
-    """Fit a small film catalogue, and print explained recommendations.
+    """Fit a small film catalogue and a small shop, and print explained recommendations.
 
     Args:
-        out: A new folder for the demo's tables and model. By default hoplight-demo.
-        serve: Then serve the model, with the explorer.
+        out: A new folder for the demo's tables and models. By default hoplight-demo.
+        serve: Then serve the films' model, with the explorer.
         port: The port to serve on.
     """
     if serve:

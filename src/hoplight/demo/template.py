@@ -4,21 +4,25 @@ import hashlib
 import itertools
 from pathlib import Path
 
-from hoplight.demo import NOTICE
+from hoplight.demo import NOTICE, SHOP_NOTICE, shoppers
 from hoplight.demo.viewers import films_csv, simulate
 from hoplight.errors import HoplightError
 from hoplight.recommender.folder import MANIFEST
 
 DEFAULT = "hoplight-demo"
 _RECEIPT = ".hoplight-demo"
-_OWN_FILES = ("README.txt", "data/items.csv", "data/interactions.csv", f"model/{MANIFEST}")
+SHOP = "shop"
+_PARTS = (".", SHOP)
+_TIME_FORMAT = "%Y-%m-%d %H:%M:%S"
 _README = f"""\
 Made by `hoplight demo`.
 {NOTICE}
+{SHOP_NOTICE}
 
 data/interactions.csv  One row for each thing that someone did. It needs `item`, and `user` or `session`.
 data/items.csv         Optional. One row for each item: `item`, `title`, and any attributes. `|` separates values.
 model/                 The fitted model.
+shop/                  The same for a grocer. Its log has an `event` and the shopper's `country`.
 
 Put your own rows in the two files, then run in this folder:
 
@@ -42,10 +46,13 @@ def choose_folder(wanted: Path | None) -> Path:
 
 def write_template(folder: Path) -> None:
     try:
-        (folder / "data").mkdir(parents=True, exist_ok=True)
+        for part in _PARTS:
+            (folder / part / "data").mkdir(parents=True, exist_ok=True)
         (folder / "README.txt").write_text(_README)
         (folder / "data/items.csv").write_bytes(films_csv())
-        simulate().write_csv(folder / "data/interactions.csv", datetime_format="%Y-%m-%d %H:%M:%S")
+        simulate().write_csv(folder / "data/interactions.csv", datetime_format=_TIME_FORMAT)
+        shoppers.products().write_csv(folder / SHOP / "data/items.csv")
+        shoppers.simulate().write_csv(folder / SHOP / "data/interactions.csv", datetime_format=_TIME_FORMAT)
         sign(folder)
     except OSError as error:
         raise HoplightError(
@@ -69,7 +76,9 @@ def _is_free(folder: Path) -> bool:
 
 def _fingerprint(folder: Path) -> str:
     # A file added to `data` would be read as one of the demo's tables.
-    paths = sorted({*(folder / name for name in _OWN_FILES), *folder.glob("data/[!.]*")})
+    tables = [table for part in _PARTS for table in (folder / part).glob("data/[!.]*")]
+    manifests = [folder / part / "model" / MANIFEST for part in _PARTS]
+    paths = sorted([folder / "README.txt", *tables, *manifests])
     return "".join(
         f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(folder).as_posix()}\n"
         for path in paths

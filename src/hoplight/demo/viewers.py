@@ -10,7 +10,8 @@ import polars as pl
 from hoplight.data.arrays import Ints
 
 VIEWERS = 300
-_START, _DAYS = datetime(2024, 1, 1), 180
+_START = datetime(2024, 1, 1)
+_DAYS = 180
 # How readily a viewer takes to one value of each attribute.
 _APPEALS = {"director": 3.0, "starring": 1.5, "genre": 0.6, "language": 1.0}
 _LOYALTY = 0.85
@@ -22,7 +23,8 @@ def films_csv() -> bytes:
 
 def simulate(viewers: int = VIEWERS) -> pl.DataFrame:
     """`user`, `session`, `item` and `time`. Each viewer has three linked tastes, and each visit follows one."""
-    films, rng = pl.read_csv(films_csv()), np.random.default_rng(0)
+    films = pl.read_csv(films_csv())
+    rng = np.random.default_rng(0)
     members, appeals = _tastes(films)
     fame = rng.lognormal(0, 0.5, len(films))
     rows = []
@@ -51,9 +53,9 @@ def _tastes(films: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         for film, cell in enumerate(films[attribute]):
             for value in cell.split("|"):
                 holders[attribute, value].append(film)
-    shared = {taste: own for taste, own in holders.items() if 3 <= len(own) <= len(films) // 4}
-    members = np.array([np.isin(np.arange(len(films)), own) for own in shared.values()])
-    return members, np.array([_APPEALS[attribute] * len(own) ** 0.5 for (attribute, _), own in shared.items()])
+    shared = {taste: places for taste, places in holders.items() if 3 <= len(places) <= len(films) // 4}
+    members = np.array([np.isin(np.arange(len(films)), places) for places in shared.values()])
+    return members, np.array([_APPEALS[attribute] * len(places) ** 0.5 for (attribute, _), places in shared.items()])
 
 
 def _visit(tastes: np.ndarray, unseen: np.ndarray, rng: np.random.Generator) -> Ints:
