@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from hoplight.models.sasrec.config import SASRec as SASRec
     from hoplight.models.srgnn.config import SRGNN as SRGNN
     from hoplight.recommender.recommender import Recommender as Recommender
+    from hoplight.workflows.audience import audience as audience
     from hoplight.workflows.evaluate import evaluate as evaluate
     from hoplight.workflows.export import export as export
     from hoplight.workflows.fit import fit as fit
@@ -70,6 +71,7 @@ _HOMES = {
     "models.ripplenet.config": ("RippleNet",),
     "recommender.recommender": ("Recommender",),
     "workflows.load": ("load",),
+    "workflows.audience": ("audience",),
     "workflows.evaluate": ("evaluate",),
     "workflows.export": ("export",),
     "workflows.fit": ("fit",),

@@ -192,3 +192,11 @@ def test_the_command_line_takes_the_same_rules(tmp_path, capfd):
 def test_a_bad_rule_names_its_cause(rules, message):
     with pytest.raises(hoplight.HoplightError, match=message):
         fitted().recommend(user="u0", **rules)
+
+
+def test_pins_and_trials_keep_to_what_was_seen_where_only_that_is_asked_for():
+    again = items(user="u0", only_seen=True)
+    feedback = Feedback([{}], 1.0, np.random.default_rng(0))
+    options = {"only_seen": True, "pin": ["i90=1", f"{again[-1]}=2"]}
+    found = fitted().answer({"user": ["u0"]}, 1, options, feedback=feedback).to_frame()
+    assert found["item"].to_list() == [again[0], again[-1], *again[1:-1]]

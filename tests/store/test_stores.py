@@ -94,7 +94,7 @@ def test_a_deletion_returns_only_when_its_bytes_are_gone(store, tmp_path):
 
 
 def test_a_deletion_is_not_acknowledged_while_a_reader_keeps_its_bytes(tmp_path, monkeypatch):
-    monkeypatch.setattr("hoplight.store.sqlite._ERASING_SECONDS", 0.1)
+    monkeypatch.setattr("hoplight.store.sqlite_connection._ERASING_SECONDS", 0.1)
     path = tmp_path / "events.sqlite"
     with open_store(path, create=True) as store, closing(sqlite3.connect(path, isolation_level=None)) as backup:
         store.append([Event("embarrassing", 1, "u")])

@@ -30,8 +30,11 @@ _COMMANDS = {
     "evaluate": ("evaluate", "Compare models on held-out data."),
     "tune": ("tune", "Search a model's settings, within a time budget."),
     "update": ("update", "Teach a model new data, from files or from the server's event store."),
-    "export": ("export", "Write item vectors and everyone's top-k as Parquet."),
+    "export": ("export", "Write everyone's top-k, and the vectors of items and users, as Parquet."),
+    "audience": ("export", "List the users who are most likely to convert on an item."),
     "serve": ("serve", "Answer HTTP requests, take live events, and show the explorer."),
+    "results": ("results", "Compare the variants of a placement."),
+    "prune": ("results", "Remove old events that every model has learned from the server's store."),
 }
 for _place, (_name, (_module, _help)) in enumerate(_COMMANDS.items()):
     app.command(f"hoplight.cli.{_module}:{_name}", name=_name, help=_help, sort_key=_place)

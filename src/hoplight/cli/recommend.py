@@ -30,6 +30,7 @@ def recommend(
     store: StorePlace = None,
     device: str = "cpu",
     approximate: bool = False,
+    wording: Path | None = None,
     reading: Reading = READING,
 ) -> None:
     """Recommend items for a user, a history, a session, a basket or an item.
@@ -40,6 +41,7 @@ def recommend(
         out: A .csv, .parquet or .jsonl file to write.
         device: A PyTorch device, such as cuda.
         approximate: Search a very large catalogue by an index. It needs the `ann` extra.
+        wording: A TOML file that rewords or translates the reasons.
     """
     from hoplight.tables import check_output
     from hoplight.workflows.load import load
@@ -50,7 +52,7 @@ def recommend(
     fields: Any = asdict(request) | {"candidates": _read("candidates", request.candidates, reading)}
 
     def ask(local_device: str, some_queries: "pl.DataFrame | None") -> "pl.DataFrame":
-        return load(model, local_device, approximate, store=store).recommend(some_queries, **fields)
+        return load(model, local_device, approximate, store=store, wording=wording).recommend(some_queries, **fields)
 
     is_distributed = int(os.environ.get("WORLD_SIZE", "1")) > 1
     lists = _shared_out(ask, model, device, asked) if is_distributed else ask(device, asked)
@@ -140,6 +142,7 @@ def predict(
 
 
 def show_lists(lists: "pl.DataFrame", out: Path | None) -> None:
+    import polars as pl
 
     from hoplight.console import Reporter
 
@@ -147,6 +150,8 @@ def show_lists(lists: "pl.DataFrame", out: Path | None) -> None:
         more = f" and {len(skipped) - 10:,} more" if len(skipped) > 10 else ""
         Reporter().say(f"Skipped what the model does not know: {', '.join(skipped.head(10))}{more}.")
     readable = lists.drop("paths", "skipped", strict=False)
+    if "rules" in readable.columns:
+        readable = readable.with_columns(pl.col("rules").list.join("; "))
     dull = [
         name
         for name in ("query", "title")

@@ -17,9 +17,12 @@ def serve(
     model: Path,
     /,
     *,
+    config: Path | None = None,
     port: Port = 8000,
     host: str = "127.0.0.1",
     token: Annotated[str | None, Parameter(env_var="HOPLIGHT_TOKEN")] = None,
+    ask_token: Annotated[str | None, Parameter(env_var="HOPLIGHT_ASK_TOKEN")] = None,
+    event_token: Annotated[str | None, Parameter(env_var="HOPLIGHT_EVENT_TOKEN")] = None,
     store: StorePlace = None,
     allow_volatile_store: Annotated[bool, Parameter(env_var="HOPLIGHT_ALLOW_VOLATILE_STORE")] = False,
     queue: Annotated[int, Positive] = 256,
@@ -27,14 +30,18 @@ def serve(
     threads: Annotated[int | None, Positive] = None,
     device: str = "cpu",
     approximate: bool = False,
+    wording: Path | None = None,
 ) -> None:
     """Answer HTTP requests, take live events, and show the explorer.
 
     Args:
         model: A model folder. When it is replaced, the server moves to the new model.
+        config: A TOML file of placements and their variants. When it changes, the server reads it again.
         port: 0 takes any free port.
         host: The address to listen on. Any but loopback needs a token.
-        token: A secret of 16 characters or more, which requests must then carry.
+        token: A secret of 16 characters or more, which requests must then carry. It allows everything.
+        ask_token: One that allows only recommendations and predictions.
+        event_token: One that allows only sending events.
         store: Where events go: an SQLite file or a Redis URL. By default MODEL.events.sqlite.
         allow_volatile_store: Write to a Redis that may lose acknowledged events in a crash.
         queue: How many requests may wait. Any more get a 503.
@@ -42,12 +49,30 @@ def serve(
         threads: The threads that PyTorch scores with. By default one core is left for HTTP.
         device: A PyTorch device, such as cuda.
         approximate: Search a very large catalogue by an index. It needs the `ann` extra.
+        wording: A TOML file that rewords or translates the reasons.
     """
     check_extra()
     from hoplight.server.options import Options
     from hoplight.server.run import run
 
-    run(Options(model, host, port, token, store, queue, max_body, threads, device, approximate, allow_volatile_store))
+    options = Options(
+        model=model,
+        config=config,
+        wording=wording,
+        host=host,
+        port=port,
+        token=token,
+        ask_token=ask_token,
+        event_token=event_token,
+        store=store,
+        queue=queue,
+        max_body=max_body,
+        threads=threads,
+        device=device,
+        approximate=approximate,
+        allow_volatile_store=allow_volatile_store,
+    )
+    run(options)
 
 
 def check_extra() -> None:

@@ -44,7 +44,7 @@ class Appeal:
             attention = of_positions / np.maximum(np.bincount(positions, shown * appeal[items]), 1e-9)
             expected = np.bincount(items, shown * attention[positions])
             appeal = (of_items + _PRIOR_CLICKS) / (expected + _PRIOR_CLICKS)
-        return cls(of_items, expected)
+        return cls(of_items.astype(np.float64), expected.astype(np.float64))
 
     def factors(self, item_count: int) -> Floats:
         """What multiplies each item's odds. A pass is weaker evidence than a click, so the lower bound is nearer."""

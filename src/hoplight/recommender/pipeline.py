@@ -17,7 +17,7 @@ from hoplight.models.base.model import Model
 from hoplight.models.base.settings import Settings
 from hoplight.recommender.appeal import Appeal
 from hoplight.recommender.reasons import Reason, ReasonWriter
-from hoplight.recommender.reranking import Page, Reranker
+from hoplight.recommender.reranking import Page, Placed, Reranker
 from hoplight.recommender.result import Lists
 
 
@@ -123,8 +123,13 @@ class Pipeline:
             ensemble = self.fallback if lists.fell_back[row] else self.ensemble_for(query.task)
             otherwise = ensemble.best_member.general_reason if ensemble.is_alone else Model.general_reason
             listed = items[items >= 0]
-            for item, evidence in zip(listed.tolist(), ensemble.explain(query, listed), strict=True):
-                reasons.append(writer.reason(item, evidence, otherwise))
+            found = ensemble.explain(query, listed)
+            for place, (item, evidence) in enumerate(zip(listed.tolist(), found, strict=True)):
+                placed = Placed.BY_RANK if lists.page is None else Placed(lists.page.placed[row, place])
+                if placed is Placed.BY_RANK:
+                    reasons.append(writer.reason(item, evidence, otherwise))
+                else:
+                    reasons.append(writer.reason(item, [], "pinned" if placed is Placed.BY_PIN else "on_trial"))
         return reasons
 
     def score_pairs(self, pairs: Pairs) -> tuple[Floats, Bools]:
@@ -142,6 +147,11 @@ class Pipeline:
     def item_vectors(self) -> Floats | None:
         members = (member for ensemble in self.ensembles for member in ensemble.members.values())
         return next((vectors for member in members if (vectors := member.item_vectors()) is not None), None)
+
+    def source_of_vectors(self) -> str:
+        """The name of the model that `item_vectors` come from."""
+        members = (member for ensemble in self.ensembles for member in ensemble.members.values())
+        return str(next(member.settings.name for member in members if member.item_vectors() is not None))
 
     def reindex(self, data: Dataset) -> None:
         for ensemble in (*self.ensembles, *self.fallbacks):

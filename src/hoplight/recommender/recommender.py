@@ -163,7 +163,9 @@ class Recommender:
         """A score with no calibration, such as a ranker's logit or a number of stars, stands for itself."""
         calibrated = (self.pipeline.ensemble_for(CLICK), self.pipeline.fallback)
         pairs = zip(calibrated, self.metadata.calibrations, strict=True)
-        return Calibration(**next((values for one, values in pairs if one is ensemble), {})).log_odds(scores)
+        return Calibration(**next((values for one, values in pairs if one.members is ensemble.members), {})).log_odds(
+            scores
+        )
 
     def predict(
         self, pairs: Source, options: ReadOptions | None = None, kind: PredictionKind | None = None
@@ -224,7 +226,11 @@ class Recommender:
             return np.clip(scores.astype(np.float64), *self.data.events.scale or (None, None)), fell_back
         calibrate_model, calibrate_fallback = (Calibration(**values) for values in self.metadata.calibrations)
         activity = activities(self.data.events, pairs.queries)[pairs.rows] if calibrate_model.activity else 0.0
-        return np.where(fell_back, calibrate_fallback(scores), calibrate_model(scores, activity)), fell_back
+        probabilities = np.where(fell_back, calibrate_fallback(scores), calibrate_model(scores, activity))
+        if (log_appeal := self.rulebook.log_appeal) is not None:
+            raised = probabilities * np.where(pairs.items >= 0, np.exp(log_appeal[pairs.items]), 1)
+            probabilities = raised / (raised + 1 - probabilities)
+        return probabilities, fell_back
 
     def contexts(self, item: Id, most: int = 5, k: int = 5, explain: bool = False) -> pl.DataFrame:
         """An item's main contexts, and the related items under each.
@@ -325,6 +331,11 @@ class Recommender:
         version = write_model(Path(folder), self.pipeline, self.metadata, replaces)
         self.amend(version=version)
         self.provenance = Provenance(place, version, origin.store)
+
+    def known_users(self) -> pl.Series:
+        """The ids of those who have a history, and have not been deleted."""
+        users = self.data.users.ids.filter(self.data.events.seen.lengths[: len(self.data.users)] > 0)
+        return users.filter(~users.is_in(self.metadata.masked_users))
 
     def live_users(self, histories: Mapping[str, LiveHistory] | None = None) -> LiveUsers:
         """The users whose events the model holds and must not use, beside some users' live `histories`."""

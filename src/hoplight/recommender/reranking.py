@@ -149,7 +149,7 @@ class Reranker:
             if not len(unfilled):
                 break
         whole = _closed_up(whole)
-        if self.exploration is not None:
+        if self.exploration is not None and queries.allowed is None:
             self._explore(whole, queries, permitted, self.exploration)
         _score_unranked(whole, ensemble, queries)
         page.put(rows, whole, offset)
@@ -163,6 +163,8 @@ class Reranker:
             place = min(place, length - len(pins) + number)
             page.items[:, place] = item
             page.items[queries.excluded.rows[queries.excluded.values == item], place] = -1
+        if queries.allowed is not None:
+            page.items[~queries.allowed.holds(page.items)] = -1
         page.placed[page.items >= 0] = Placed.BY_PIN
 
     def _searches(self, permitted: Ints, k: int) -> Iterator[_Search]:
@@ -236,8 +238,7 @@ class Reranker:
 
     def effects(self, page: Page) -> list[list[str]]:
         """What the rules did to each listed item, list by list."""
-        rows, places = np.nonzero(page.items >= 0)
-        return [list(self._effects_on(page, row, place)) for row, place in zip(rows, places, strict=True)]
+        return [list(self._effects_on(page, row, place)) for row, place in np.argwhere(page.items >= 0).tolist()]
 
     def _effects_on(self, page: Page, row: int, place: int) -> Iterator[str]:
         rules, item = self.rules, int(page.items[row, place])

@@ -12,11 +12,10 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.catalogue import Catalogue
 from hoplight.recommender.reasons import PATHS, Path, Reason
 from hoplight.recommender.requests import Skipped
-from hoplight.recommender.reranking import Page, Placed, Reranker
+from hoplight.recommender.reranking import Page, Reranker
 
 # Every row of a list carries them, so more would make a frame grow with their number times k.
 MOST_SKIPPED_IN_A_FRAME = 100
-_UNRANKED_REASONS = {Placed.BY_PIN: "Featured", Placed.ON_TRIAL: "Something new to try"}
 _NOTHING_SKIPPED = pl.Series("skipped", [None], pl.List(pl.String))
 
 
@@ -72,8 +71,8 @@ class Result:
             pl.Series("score", self.lists.scores[rows, places]),
             source_column(self.sources, self.lists.fell_back[rows]),
         ]
-        if (reasons := self._true_reasons()) is not None:
-            columns += pl.DataFrame(reasons, {"reason": pl.String, "paths": PATHS}).get_columns()
+        if self.reasons is not None:
+            columns += pl.DataFrame(self.reasons, {"reason": pl.String, "paths": PATHS}).get_columns()
         if (effects := self._effects()) is not None:
             columns.append(pl.Series("rules", effects, pl.List(pl.String)))
         return pl.DataFrame([*columns, self._skipped_column(rows)])
@@ -87,13 +86,12 @@ class Result:
         ]
         ids, titles = self.catalogue.items.ids[items].to_list(), self.catalogue.titles[items].to_list()
         scores = self.lists.scores[rows, places].tolist()
-        reasons = self._true_reasons()
         effects = self._effects()
         for place, row in enumerate(rows.tolist()):
             entry: Recommended = {"item": ids[place], "title": titles[place], "score": scores[place]}
-            if reasons is not None:
-                entry["reason"] = reasons[place]["reason"]
-                entry["paths"] = reasons[place]["paths"]
+            if self.reasons is not None:
+                entry["reason"] = self.reasons[place]["reason"]
+                entry["paths"] = self.reasons[place]["paths"]
             if effects is not None:
                 entry["rules"] = effects[place]
             answers[row]["items"].append(entry)
@@ -106,21 +104,11 @@ class Result:
         """For each query, the probability that each item had of standing in its place."""
         lengths = (self.lists.items >= 0).sum(axis=1).tolist()
         chances = np.ones(self.lists.items.shape) if self.lists.page is None else self.lists.page.chances
-        return [row[:length] for row, length in zip(chances.tolist(), lengths, strict=True)]
+        return [row[:length].tolist() for row, length in zip(chances, lengths, strict=True)]
 
     @property
     def _first_rank(self) -> int:
         return 1 if self.reranker is None else 1 + min(self.reranker.rules.offset, len(self.catalogue))
-
-    def _true_reasons(self) -> list[Reason] | None:
-        """The model's evidence is not why a pinned item, or one on trial, is there."""
-        if self.reasons is None or self.lists.page is None:
-            return self.reasons
-        placed = self.lists.page.placed[self.lists.items >= 0].tolist()
-        return [
-            reason if how == Placed.BY_RANK else {"reason": _UNRANKED_REASONS[how], "paths": []}
-            for reason, how in zip(self.reasons, placed, strict=True)
-        ]
 
     def _effects(self) -> list[list[str]] | None:
         if self.reasons is None or self.reranker is None or self.lists.page is None:

@@ -22,11 +22,13 @@ from hoplight.ensemble.settings import Auto
 from hoplight.ensemble.storage import described, restored, state_of, under
 from hoplight.errors import HoplightError
 from hoplight.query import PredictionKind
+from hoplight.recommender.appeal import Appeal
 from hoplight.recommender.folder import read_folder, read_manifest, write_folder
 from hoplight.recommender.migration import metadata_from_format_1, pipeline_from_format_1, tables_from_format_1
 from hoplight.recommender.pipeline import Pipeline
 
 _FALLBACKS = ("fallback", "rating fallback")
+_APPEAL = "appeal"
 _WEIGHTS = "weights.safetensors"
 
 
@@ -68,6 +70,8 @@ def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, repla
         for role, ensemble in ensembles.items()
         for name, array in state_of(ensemble).items()
     }
+    if pipeline.appeal is not None:
+        weights |= {f"{_APPEAL}/{name}": array for name, array in asdict(pipeline.appeal).items()}
     for name, array in weights.items():
         if not np.isfinite(array).all():
             raise HoplightError(
@@ -134,7 +138,8 @@ def read_model(folder: Path, device: str) -> tuple[Pipeline, ModelMetadata]:
     }
     fallbacks = tuple(ensembles.pop(role) for role in _FALLBACKS if role in ensembles)
     auto = Auto(**description["model"]["settings"]) if description["model"]["name"] == Auto.name else None
-    return Pipeline(tuple(ensembles.values()), fallbacks, auto), _metadata(description)
+    appeal = Appeal(**counts) if (counts := under(_APPEAL, weights)) else None
+    return Pipeline(tuple(ensembles.values()), fallbacks, auto, appeal=appeal), _metadata(description)
 
 
 def _dataset_from(tables: dict[str, pl.DataFrame], about: dict[str, Any]) -> Dataset:

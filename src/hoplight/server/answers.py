@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, PredictionKind
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.requests import attribute_texts, encode_pairs, time_of
+from hoplight.recommender.reranking import Feedback
 from hoplight.recommender.result import Answer, source_column
 from hoplight.server.batching import Job
 from hoplight.server.inputs import Pair
@@ -18,11 +20,22 @@ from hoplight.server.problems import FieldError, blaming
 from hoplight.server.reading import LiveEvents
 from hoplight.store.contract import in_time_order
 
+MOST_EXPLAINED = 100
 MOST_HISTORY_ITEMS = 100_000
 """In all the histories behind one request for predictions."""
+_RANDOM = np.random.default_rng()
 _PAIR_SCHEMA = pl.Schema(
     {"item": pl.String(), "user": pl.String(), "history": pl.List(pl.String), "ratings": pl.List(pl.Float64)}
 )
+
+
+@dataclass
+class Showing:
+    """What a placement adds to a request, and the `chances` of the items that then answer it."""
+
+    explore: float
+    sunk: dict[str, float]
+    chances: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -31,6 +44,7 @@ class ListRequest:
 
     fields: dict[str, Any]
     live: LiveEvents
+    showing: Showing | None = None
 
     @property
     def options(self) -> Any:
@@ -39,9 +53,11 @@ class ListRequest:
 
 def recommend(jobs: Sequence[Job[ListRequest, Answer]]) -> None:
     """Requests for one model with the same options are scored together."""
-    groups: dict[tuple[Recommender, str], list[Job[ListRequest, Answer]]] = defaultdict(list)
+    groups: dict[tuple[Recommender, str, float | None], list[Job[ListRequest, Answer]]] = defaultdict(list)
     for job in jobs:
-        groups[job.request.live.model, repr(job.request.options)].append(job)
+        request = job.request
+        explore = None if request.showing is None else request.showing.explore
+        groups[request.live.model, repr(request.options), explore].append(job)
     for group in groups.values():
         _answer_or_halve(group)
 
@@ -73,11 +89,21 @@ def answer_alike(requests: Sequence[ListRequest]) -> list[Answer]:
     # Two requests for one user may have read the store at different moments, and each must see what was there by then.
     by_age = sorted((request.live for request in requests), key=lambda live: live.read_at)
     histories = {user: history for live in by_age for user, history in live.histories.items()}
-    answers = model.answer(columns, len(requests), requests[0].options, histories).to_answers()
+    showings = [request.showing for request in requests if request.showing is not None]
+    feedback = Feedback([one.sunk for one in showings], showings[0].explore, _RANDOM) if showings else None
+    result = model.answer(columns, len(requests), requests[0].options, histories, feedback)
+    for showing, chances in zip(showings, result.chances() if showings else (), strict=True):
+        showing.chances = chances
+    answers = result.to_answers()
     for answer, request in zip(answers, requests, strict=True):
         if "session_id" in request.fields and not request.live.session:
             answer["skipped"].insert(0, request.fields["session_id"])
     return answers
+
+
+def try_out(model: Recommender, fields: dict[str, Any], explore: float) -> None:
+    """Refuses a placement's fields if the model would, and fills the caches that they need."""
+    answer_alike([ListRequest(fields, LiveEvents(model), Showing(explore, {}))])
 
 
 def _with_session_events(request: ListRequest) -> dict[str, Any]:
@@ -91,6 +117,8 @@ def _check(model: Recommender, requests: Sequence[ListRequest]) -> None:
     """What the model would refuse too, but with the field's name."""
     if not model.settings.takes_context and any("context" in request.fields for request in requests):
         raise FieldError("context", f"{model.settings.name} takes no context. Filter with `where`.")
+    if requests[0].fields.get("explain") and requests[0].fields.get("k", 1) > MOST_EXPLAINED:
+        raise FieldError("k", f"at most {MOST_EXPLAINED} items can be explained")
     if where := requests[0].fields.get("where"):
         with blaming("where"):
             model.permitted(None, where)

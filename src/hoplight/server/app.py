@@ -1,6 +1,7 @@
 """The routes."""
 
 import mimetypes
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic_core import to_json
 from starlette.responses import FileResponse, PlainTextResponse, Response
 
-from hoplight.recommender.result import Answer
+from hoplight.experiments.results import Results
 from hoplight.server import answers, inputs, lookups, outputs
 from hoplight.server.guard import Guard, is_public
 from hoplight.server.problems import REFUSED, refusal
@@ -24,7 +25,7 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
     for status, meaning in {
         400: "The body cannot be read.",
         401: "The token is missing or wrong.",
-        403: "The request came from a page on another site.",
+        403: "The request came from a page on another site, or its token does not allow this route.",
         413: "The body is too large.",
         415: "The body is not marked as JSON.",
         422: "A field is wrong, and `field` names it.",
@@ -48,7 +49,7 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.add_middleware(Guard, options=service.options, metrics=service.metrics)
-    for add_routes in (_add_queries, _add_writes, _add_monitoring, _add_explorer):
+    for add_routes in (_add_queries, _add_writes, _add_placements, _add_monitoring, _add_explorer):
         add_routes(app, service)
     if service.options.token:
         _describe_token(app.openapi())
@@ -56,7 +57,7 @@ def create_app(service: Service) -> FastAPI:
 
 
 def _add_queries(app: FastAPI, service: Service) -> None:
-    @app.post("/v1/recommend", response_model=Answer)
+    @app.post("/v1/recommend", response_model=outputs.PlacedAnswer)
     async def recommend(query: inputs.Query) -> Response:
         """The best items for a user, a history, a session or an item."""
         # A ready response spares this route a second validation.
@@ -78,14 +79,29 @@ def _add_writes(app: FastAPI, service: Service) -> None:
     @app.post("/v1/items")
     async def change_items(body: inputs.ItemChanges) -> outputs.CatalogueSize:
         """Adds, alters, hides or shows items. The next recommendation reflects it."""
-        change = body.stored()
-        model = await service.build(lambda: service.live.change(change))
+        model = await service.change(body.stored())
         return {"items": len(model.data.catalogue), "hidden": len(model.metadata.hidden)}
 
     @app.delete("/v1/history")
     async def delete_history(user: _Named) -> outputs.Erasure:
-        """Erases the user's stored events, and stops using what the model holds of them until an update drops it."""
+        """Erases the user's events and lists. What the model holds of them is unused until an update drops it."""
         return {"erased": await service.erase(user)}
+
+
+def _add_placements(app: FastAPI, service: Service) -> None:
+    @app.get("/v1/placements")
+    async def list_placements() -> outputs.Placements:
+        """The placements being served, and their variants."""
+        described: Any = [
+            {"name": name, "goal": one.design.goal, "variants": [asdict(variant) for variant in one.variants.values()]}
+            for name, one in service.site.served.site.placements.items()
+        ]
+        return {"placements": described}
+
+    @app.get("/v1/results")
+    async def read_results(placement: inputs.Name, test: inputs.Name | None = None, series: bool = False) -> Results:
+        """How each variant of a placement has done. The error rate of `winner` holds however often one looks."""
+        return await service.results(placement, test, series)
 
 
 def _add_monitoring(app: FastAPI, service: Service) -> None:

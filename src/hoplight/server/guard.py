@@ -19,6 +19,8 @@ _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
 ]
+_ASKING = frozenset({("POST", "/v1/recommend"), ("POST", "/v1/predict"), ("GET", "/v1/contexts")})
+_SENDING_EVENTS = frozenset({("POST", "/v1/events")})
 
 
 def is_loopback(host: str) -> bool:
@@ -37,6 +39,8 @@ class Guard:
     def __init__(self, app: ASGIApp, options: Options, metrics: Metrics) -> None:
         self._app, self._metrics = app, metrics
         self._token, self._max_body = (options.token or "").encode(), options.max_body
+        limited = ((options.ask_token, _ASKING), (options.event_token, _SENDING_EVENTS))
+        self._limited_tokens = [(token.encode(), routes) for token, routes in limited if token]
         self._too_large = f"The body is over {self._max_body:,} bytes. Send it in parts, or raise --max-body."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -76,15 +80,26 @@ class Guard:
             return None
         if _is_from_another_site(headers, host):
             return problem(403, "Pages on other sites may not use this server. Call it from your own back end.")
-        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-        if self._token and not (scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), self._token)):
-            return problem(401, "Send the header `Authorization: Bearer TOKEN`.", None, {"WWW-Authenticate": "Bearer"})
+        if self._token and (refusal := self._refusal_of_token(headers.get(b"authorization", b""), scope)):
+            return refusal
         if int(headers.get(b"content-length", 0)) > self._max_body:
             return problem(413, self._too_large)
         kind = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
         if scope["method"] == "POST" and kind != b"application/json":
             return problem(415, "Send the header `Content-Type: application/json`.")
         return None
+
+    def _refusal_of_token(self, authorization: bytes, scope: Scope) -> Response | None:
+        scheme, _, given = authorization.partition(b" ")
+        given = given.strip() if scheme.lower() == b"bearer" else b""
+        if hmac.compare_digest(given, self._token):
+            return None
+        allowed = [routes for token, routes in self._limited_tokens if hmac.compare_digest(given, token)]
+        if not allowed:
+            return problem(401, "Send the header `Authorization: Bearer TOKEN`.", None, {"WWW-Authenticate": "Bearer"})
+        if any((scope["method"], scope["path"]) in routes for routes in allowed):
+            return None
+        return problem(403, "This token does not allow that. Send the one for this route, or for administration.")
 
 
 def _name_in(host: bytes) -> str:

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from hoplight.server.problems import log
 
-Part: TypeAlias = Literal["model", "store", "scorer", "lost events"]
+Part: TypeAlias = Literal["model", "store", "scorer", "lost events", "placements", "variant model", "list log"]
 
 
 class Health:
@@ -25,7 +25,13 @@ class Health:
     def report(self, part: Part, cause: str | None) -> None:
         if cause is None:
             if self._causes.pop(part, None) is not None:
-                log.info("The %s works again.", part)
+                log.info("The problem `%s` is over.", part)
         elif part not in self._causes:
+            self._causes[part] = cause
+            log.error("%s", cause)
+
+    def report_anew(self, part: Part, cause: str) -> None:
+        """Also logs a cause that takes the place of another."""
+        if self._causes.get(part) != cause:
             self._causes[part] = cause
             log.error("%s", cause)

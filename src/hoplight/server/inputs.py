@@ -31,7 +31,6 @@ from hoplight.tables.limits import MAX_ID_BYTES
 from hoplight.tables.meanings import MEANING_WORDS, event_name, meaning_of
 from hoplight.tables.times import moments_of
 
-MOST_EXPLAINED = 100
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CLOCK_SKEW = timedelta(days=1)
 
@@ -68,6 +67,7 @@ Attribute = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_
 Id = Annotated[str, BeforeValidator(_id, json_schema_input_type=Annotated[str, Field(min_length=1)] | int)]
 Ids = Annotated[list[Id], Field(max_length=10_000)]
 Text = Annotated[str, Field(max_length=100_000)]
+Name = Annotated[str, Field(max_length=64)]
 Condition = Annotated[str, Field(max_length=500)]
 Conditions = Annotated[
     list[Condition],
@@ -113,7 +113,7 @@ _TYPES: dict[FieldKind, Any] = {
 }
 
 
-def _body_with(*names: str) -> Any:
+def body_with(*names: str) -> Any:
     """A base class with these fields of a request."""
     declared = QUERY_FIELDS | OPTION_FIELDS
     fields: dict[str, Any] = {
@@ -126,7 +126,7 @@ def _body_with(*names: str) -> Any:
 _ASKER_FIELDS = ("user", "history", "ratings")
 
 
-class Asker(_body_with(*_ASKER_FIELDS)):  # type: ignore[misc]
+class Asker(body_with(*_ASKER_FIELDS)):  # type: ignore[misc]
     @model_validator(mode="after")
     def _one_rating_each(self) -> Self:
         if self.ratings and len(self.ratings) != len(self.history or ()):
@@ -134,7 +134,7 @@ class Asker(_body_with(*_ASKER_FIELDS)):  # type: ignore[misc]
         return self
 
 
-class Query(Asker, _body_with(*QUERY_FIELDS, *OPTION_FIELDS)):  # type: ignore[misc]
+class Query(Asker, body_with(*QUERY_FIELDS, *OPTION_FIELDS)):  # type: ignore[misc]
     """`item` asks for alternatives, else `basket` for complements, else a session for the next click.
 
     Otherwise it asks for a feed. `user`, `history` and `user_attributes` make any of them personal.
@@ -144,15 +144,19 @@ class Query(Asker, _body_with(*QUERY_FIELDS, *OPTION_FIELDS)):  # type: ignore[m
 
     session_id: Id | None = None
     """A session whose clicks came as events. Those in `session` follow them."""
+    placement: Name | None = None
+    """One of `site.toml`, whose fields this request's then add to. The list is logged."""
+    variant: Name | None = None
+    """Shows what this variant of the placement would list, without logging it."""
 
     @model_validator(mode="after")
     def _asks_one_thing(self) -> Self:
-        if all(getattr(self, name) is None for name in (*SUBJECTS, "session_id")):
+        if self.variant is not None and self.placement is None:
+            raise _fault("variant", "give the `placement` that it belongs to")
+        if all(getattr(self, name) is None for name in (*SUBJECTS, "session_id", "placement")):
             raise ValueError("give a `user`, `history`, `session`, `session_id`, `basket`, `item` or `user_attributes`")
         if self.only_seen and self.include_seen is False:
             raise _fault("only_seen", "cannot go with `include_seen: false`")
-        if self.explain and self.k > MOST_EXPLAINED:
-            raise _fault("k", f"at most {MOST_EXPLAINED} items can be explained")
         return self
 
 
@@ -189,6 +193,10 @@ class NewEvent(Body):
     label: bool | None = None
     """False for a refusal."""
     weight: Number | None = None
+    price: Annotated[Number, Field(ge=0)] | None = None
+    """Of one unit, for a placement's revenue. By default the catalogue's `price`."""
+    request_id: Name | None = None
+    """Of the list that led to it."""
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
@@ -225,6 +233,8 @@ class NewEvent(Body):
             name,
             None if meaning is None else int(meaning),
             attributes or None,
+            self.request_id,
+            self.price,
         )
 
 

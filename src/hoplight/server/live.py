@@ -43,10 +43,13 @@ class LiveModel:
         self._check_store()
         try:
             self._follow_folder()
-            self.model = self._caught_up(self.model)
+            self.catch_up()
             self.model.live_likes = self._trending.likes(self.model)
         except StoreError as error:
             self._health.report("store", str(error))
+
+    def catch_up(self) -> None:
+        self.model = self._caught_up(self.model)
 
     def _check_store(self) -> None:
         try:
@@ -98,7 +101,8 @@ class LiveModel:
         log.info("Now serving version %s.", self.model.metadata.version)
 
     def _load(self) -> Recommender:
-        model = load(self._options.model, self._options.device, self._options.approximate, store=NO_STORE)
+        options = self._options
+        model = load(options.model, options.device, options.approximate, store=NO_STORE, wording=options.wording)
         _apply(Backlog.read(self._store, model), model)
         _warm_up(model)
         return model

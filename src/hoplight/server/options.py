@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hoplight.errors import HoplightError
+from hoplight.store import default_place
 
 _SHORTEST_TOKEN = 16
 TOKEN_CURE = "Make one with `python -c 'import secrets; print(secrets.token_urlsafe())'`, and set HOPLIGHT_TOKEN to it."
@@ -25,11 +26,22 @@ class Options:
     approximate: bool = False
     allow_volatile_store: bool = False
     notice: str | None = None
+    config: Path | None = None
+    wording: Path | None = None
+    ask_token: str | None = field(default=None, repr=False)
+    event_token: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if self.token is not None and (
-            len(self.token) < _SHORTEST_TOKEN or not all("!" <= c <= "~" for c in self.token)
-        ):
+        tokens = [token for token in (self.token, self.ask_token, self.event_token) if token is not None]
+        if any(len(token) < _SHORTEST_TOKEN or not all("!" <= c <= "~" for c in token) for token in tokens):
             raise HoplightError(
                 f"A token needs {_SHORTEST_TOKEN} or more ASCII characters, and no spaces. {TOKEN_CURE}"
             )
+        if tokens and self.token is None:
+            raise HoplightError(f"A token for asking or for events needs one for administration too. {TOKEN_CURE}")
+        if tokens.count(self.token or "") > 1:
+            raise HoplightError("A token for asking or for events would allow everything. Give it a value of its own.")
+
+    @property
+    def store_place(self) -> str:
+        return self.store or str(default_place(self.model))

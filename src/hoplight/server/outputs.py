@@ -1,9 +1,10 @@
 """What answers hold, for the OpenAPI description."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
+from hoplight.experiments.tallies import Goal
 from hoplight.query import PredictionKind
 from hoplight.recommender.result import Answer, Recommended
 
@@ -11,6 +12,34 @@ from hoplight.recommender.result import Answer, Recommended
 class Problem(TypedDict):
     error: str
     field: str | None
+
+
+class PlacedAnswer(Answer, total=False):
+    """With a `placement`, it has the `variant`, and a `request_id` unless the request named that variant."""
+
+    request_id: str | None
+    variant: str
+
+
+class VariantDescription(TypedDict):
+    """`fields` are those of a request, and `model` is null for the server's own."""
+
+    name: str
+    share: float
+    model: str | None
+    explore: float
+    sink: bool
+    fields: dict[str, Any]
+
+
+class PlacementDescription(TypedDict):
+    name: str
+    goal: Goal
+    variants: list[VariantDescription]
+
+
+class Placements(TypedDict):
+    placements: list[PlacementDescription]
 
 
 class Prediction(TypedDict):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.requests import LiveHistory
 from hoplight.server.batching import Job
+from hoplight.server.live import LiveModel
 from hoplight.server.problems import FieldError
 from hoplight.store import Event, Store
 from hoplight.store.histories import read_live_histories
@@ -17,10 +18,12 @@ _USERS_AT_ONCE = 16
 
 @dataclass(frozen=True)
 class Wanted:
-    """Whose events a request needs."""
+    """Whose events a request needs, for which model, and the `visitor` whose sunk items it needs."""
 
+    live: LiveModel
     users: Sequence[str]
     session: str | None = None
+    visitor: str | None = None
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,19 @@ class LiveEvents:
     histories: Mapping[str, LiveHistory] = field(default_factory=dict)
     session: Sequence[Event] = ()
     read_at: float = 0.0
+    sunk: dict[str, float] | None = None
 
 
-def read_live_events(store: Store, model: Recommender, jobs: Sequence[Job[Wanted, LiveEvents]]) -> None:
+def read_live_events(
+    store: Store, jobs: Sequence[Job[Wanted, LiveEvents]], sunk: Mapping[str, dict[str, float]]
+) -> None:
+    for live in {job.request.live for job in jobs}:
+        _read_for(store, live.model, [job for job in jobs if job.request.live is live], sunk)
+
+
+def _read_for(
+    store: Store, model: Recommender, jobs: Sequence[Job[Wanted, LiveEvents]], sunk: Mapping[str, dict[str, float]]
+) -> None:
     read_at = time.monotonic()
     lone_users = list({job.request.users[0] for job in jobs if len(job.request.users) == 1})
     histories = read_live_histories(store, model, lone_users) if lone_users else {}
@@ -47,7 +60,8 @@ def read_live_events(store: Store, model: Recommender, jobs: Sequence[Job[Wanted
             job.error = error
         else:
             wanted = {user: found[user] for user in users if user in found}
-            job.reply = LiveEvents(model, wanted, sessions.get(job.request.session or "", ()), read_at)
+            session = sessions.get(job.request.session or "", ())
+            job.reply = LiveEvents(model, wanted, session, read_at, sunk.get(job.request.visitor or ""))
 
 
 def _of_many(store: Store, model: Recommender, users: Sequence[str]) -> dict[str, LiveHistory]:

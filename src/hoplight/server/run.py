@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import torch
@@ -20,7 +20,8 @@ from hoplight.server.guard import is_loopback
 from hoplight.server.options import TOKEN_CURE, Options
 from hoplight.server.problems import log
 from hoplight.server.service import Service
-from hoplight.store import NO_STORE, Store, default_place, open_store
+from hoplight.store import NO_STORE, Store, open_list_log, open_store
+from hoplight.store.list_log import ListLog
 
 _BACKLOG = 2048
 
@@ -38,8 +39,8 @@ def run(options: Options) -> None:
 @contextmanager
 def prepared(options: Options) -> Iterator[tuple[uvicorn.Server, socket.socket]]:
     """A server with its model loaded, and the socket to run it on."""
-    with _listener(options) as listener, _store(options) as store:
-        app = create_app(Service(options, store))
+    with _listener(options) as listener, _store(options) as store, _list_log(options) as lists:
+        app = create_app(Service(options, store, lists))
         # An access log would hold users' ids.
         config = uvicorn.Config(
             app, access_log=False, log_config=None, log_level="warning", server_header=False, proxy_headers=False,
@@ -79,9 +80,13 @@ def _store(options: Options) -> Store:
     if current_version(options.model) is None:
         # This says what is wrong with the folder, before a store is made beside it.
         read_folder(options.model)
-    place = options.store or default_place(options.model)
-    if "://" not in str(place) and Path(place).resolve().is_relative_to(options.model.resolve()):
+    place = options.store_place
+    if "://" not in place and Path(place).resolve().is_relative_to(options.model.resolve()):
         raise HoplightError("The store holds personal data and outlives the model. Put it outside the model folder.")
     if place == NO_STORE:
         raise HoplightError("A server needs a store. Give a file or a Redis URL, or leave --store out.")
     return open_store(place, create=True, allow_volatile=options.allow_volatile_store)
+
+
+def _list_log(options: Options) -> AbstractContextManager[ListLog | None]:
+    return (options.config and open_list_log(options.store_place, create=True)) or nullcontext()

@@ -2,26 +2,35 @@
 
 import asyncio
 import gc
+import random
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from itertools import islice
 from typing import Any, TypeVar
 
 from hoplight.data.merging import sessions_of
+from hoplight.experiments.counting import count_all, request_id
+from hoplight.experiments.crediting import priced
+from hoplight.experiments.results import Results
+from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.result import Answer
 from hoplight.server import answers
-from hoplight.server.answers import ListRequest
+from hoplight.server.answers import ListRequest, Showing
 from hoplight.server.batching import Batcher, Job, call_each
+from hoplight.server.bookkeeper import Bookkeeper
 from hoplight.server.health import Health
 from hoplight.server.inputs import Events, Query
 from hoplight.server.live import LiveModel
+from hoplight.server.live_site import LiveSite
 from hoplight.server.metrics import Metrics
 from hoplight.server.options import Options
-from hoplight.server.outputs import Receipt
+from hoplight.server.outputs import PlacedAnswer, Receipt
 from hoplight.server.problems import FieldError, OverloadedError, log_failure
 from hoplight.server.reading import LiveEvents, Wanted, read_live_events
-from hoplight.store import Event, Store
+from hoplight.store import Change, Event, Store, open_list_log
 from hoplight.store.contract import StoreError
+from hoplight.store.list_log import Listing, ListLog, visitor_of
 
 T = TypeVar("T")
 
@@ -32,12 +41,15 @@ _POLL_SECONDS = 0.25
 
 
 class Service:
-    def __init__(self, options: Options, store: Store) -> None:
+    def __init__(self, options: Options, store: Store, lists: ListLog | None = None) -> None:
         self.options = options
         self.store = store
         self.metrics = Metrics()
         self._health = Health()
         self.live = LiveModel(options, store, self._health)
+        self.site = LiveSite(options, store, self._health, self.live)
+        self._bookkeeper = None if lists is None else Bookkeeper(store, lists, self.site, self._health, self.metrics)
+        self._random = random.Random()
         limits = _LARGEST_BATCH, options.queue, _PATIENCE_SECONDS
         self._reader: Batcher[Wanted, LiveEvents] = Batcher(self._read, *limits)
         self._scorer: Batcher[ListRequest | Callable[[], Any], Any] = Batcher(self._score, *limits)
@@ -51,7 +63,8 @@ class Service:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with self._reader, self._scorer, self._writer, self._eraser, self._builder:
+        bookkeeping = nullcontext() if self._bookkeeper is None else self._bookkeeper.running()
+        async with bookkeeping, self._reader, self._scorer, self._writer, self._eraser, self._builder:
             watcher = asyncio.create_task(self._watch())
             try:
                 yield
@@ -68,20 +81,78 @@ class Service:
             self._health.report("store", f"The store has not answered for {_PATIENCE_SECONDS:g} seconds.")
         return self._health
 
-    async def live_events(self, users: Sequence[str | None], session: str | None = None) -> LiveEvents:
-        """The model to answer with, and these users' and this session's events."""
-        named = [user for user in dict.fromkeys(users) if user is not None]
-        if not named and session is None:
-            return LiveEvents(self.live.model)
-        return await self._reader.submit(Wanted(named, session))
+    async def live_events(self, users: Sequence[str | None]) -> LiveEvents:
+        """The model to answer with, and these users' events."""
+        return await self._fetched(Wanted(self.live, [user for user in dict.fromkeys(users) if user is not None]))
+
+    async def _fetched(self, wanted: Wanted) -> LiveEvents:
+        if not wanted.users and wanted.session is None:
+            return LiveEvents(wanted.live.model)
+        return await self._reader.submit(wanted)
 
     async def recommend(self, query: Query) -> Answer:
+        if query.placement is not None:
+            return await self._recommend_in(query.placement, query)
         fields = {name: value for name, value in query if value is not None}
-        live = await self.live_events([fields.get("user")], fields.get("session_id"))
-        answer: Answer = await self._scorer.submit(ListRequest(fields, live))
+        live = await self._fetched(Wanted(self.live, _users_of(query), query.session_id))
+        return await self._answered(ListRequest(fields, live))
+
+    async def _answered(self, request: ListRequest) -> Answer:
+        answer: Answer = await self._scorer.submit(request)
         if (answer["source"] or "").startswith("fallback"):
             self.metrics.fallbacks.inc()
         return answer
+
+    async def _recommend_in(self, name: str, query: Query) -> PlacedAnswer:
+        served = self.site.served
+        placement = served.placement(name)
+        assert self._bookkeeper is not None
+        now = time.time_ns() // 1000
+        identity = request_id(now, self._random.getrandbits(48))
+        visitor = visitor_of(query.user, query.session_id)
+        variant = placement.variant(query.variant or placement.assignment.variant_of(visitor or identity))
+        given = {field: value for field in query.model_fields_set if (value := getattr(query, field)) is not None}
+        fields = variant.completed(given)
+        offset = fields.get("offset", 0)
+        sinking_for = visitor if variant.sink else None
+        wanted = Wanted(served.models[variant.model], _users_of(query), query.session_id, sinking_for)
+        live = await self._fetched(wanted)
+        showing = Showing(variant.explore, live.sunk or {})
+        if sinking_for is not None and query.offset:
+            showing.sunk = await self._bookkeeper.sunk_on_first_page(sinking_for, name)
+        answer = await self._answered(ListRequest(fields, live, showing))
+        if query.variant is not None:
+            return {**answer, "request_id": None, "variant": variant.name}
+        listing = Listing(
+            request_id=identity,
+            time=now,
+            placement=name,
+            test=placement.design.id,
+            variant=variant.name,
+            user=query.user,
+            session=query.session_id,
+            window=placement.window,
+            offset=offset,
+            items=[entry["item"] for entry in answer["items"]],
+            chances=showing.chances,
+            sunk=None if sinking_for is None else showing.sunk,
+            outcomes={},
+        )
+        self._bookkeeper.note(listing)
+        return {**answer, "request_id": identity, "variant": variant.name}
+
+    async def results(self, placement: str, test: str | None, with_series: bool) -> Results:
+        design = self.site.served.placement(placement).design
+        assert self._bookkeeper is not None
+        return await self._bookkeeper.results(design, test, with_series)
+
+    async def change(self, change: Change) -> Recommender:
+        def apply() -> Recommender:
+            model = self.live.change(change)
+            self.site.catch_up()
+            return model
+
+        return await self.build(apply)
 
     async def compute(self, work: Callable[[], T]) -> T:
         """Quick work with the model, between batches."""
@@ -102,15 +173,30 @@ class Service:
                 # One stray rating would stretch the scale at the next update, and turn likes into dislikes.
                 if event.rating is not None and not scale[0] <= event.rating <= scale[1]:
                     raise FieldError(f"events[{place}].rating", f"the scale runs from {scale[0]:g} to {scale[1]:g}")
-        accepted = await self._writer.submit(events.stored(self.live.model.data.events.policy.meanings))
+        data = self.live.model.data
+        stored = events.stored(data.events.policy.meanings)
+        accepted = await self._writer.submit(stored if self._bookkeeper is None else priced(stored, data.catalogue))
         self.metrics.events.inc(accepted)
         return {"accepted": accepted, "duplicates": len(events.events) - accepted}
 
     async def erase(self, user: str) -> int:
-        return await self._eraser.submit(lambda: self.store.delete(user, sessions_of(self.live.model.data, [user])))
+        return await self._eraser.submit(lambda: self._erase(user))
+
+    def _erase(self, user: str) -> int:
+        sessions = [one for live in self.site.models.values() for one in sessions_of(live.model.data, [user])]
+        count = self.store.delete(user, sessions)
+        if self._bookkeeper is not None:
+            self._bookkeeper.write()
+        # Even a server with no placements may share its store with one that has, or had, some.
+        if (lists := open_list_log(self.options.store_place)) is not None:
+            with lists:
+                count_all(self.store, lists)
+                lists.erase_bytes()
+        return count
 
     def _read(self, jobs: list[Job[Wanted, LiveEvents]]) -> None:
-        read_live_events(self.store, self.live.model, jobs)
+        visitors = [job.request.visitor for job in jobs if job.request.visitor is not None]
+        read_live_events(self.store, jobs, self._bookkeeper.sunk(visitors) if self._bookkeeper and visitors else {})
 
     def _score(self, jobs: list[Job[Any, Any]]) -> None:
         if lists := [job for job in jobs if isinstance(job.request, ListRequest)]:
@@ -133,9 +219,11 @@ class Service:
         if self._has_garbage:
             self._has_garbage = False
             gc.collect()
-        before = self.live.model
+        before = [live.model.pipeline for live in self.site.models.values()]
         self.live.refresh()
-        self._has_garbage |= self.live.model.pipeline is not before.pipeline
+        self.site.refresh()
+        served = {id(live.model.pipeline) for live in self.site.models.values()}
+        self._has_garbage |= any(id(pipeline) not in served for pipeline in before)
 
     async def _watch(self) -> None:
         while True:
@@ -147,3 +235,7 @@ class Service:
                 log_failure("looking for changes", error)
                 self._health.report("model", "The served model may lack a change to the catalogue.")
                 await asyncio.sleep(10)
+
+
+def _users_of(query: Query) -> list[str]:
+    return [] if query.user is None else [query.user]

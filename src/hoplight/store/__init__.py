@@ -6,9 +6,21 @@ from pathlib import Path
 
 from hoplight.errors import HoplightError, missing_extra
 from hoplight.store.contract import Change, Event, Store
+from hoplight.store.list_log import ListLog
 from hoplight.store.sqlite import SQLiteStore
+from hoplight.store.sqlite_lists import SQLiteListLog
 
-__all__ = ["NO_STORE", "Change", "Event", "Store", "default_place", "find_store", "names_a_store", "open_store"]
+__all__ = [
+    "NO_STORE",
+    "Change",
+    "Event",
+    "Store",
+    "default_place",
+    "find_store",
+    "names_a_store",
+    "open_list_log",
+    "open_store",
+]
 
 NO_STORE = "none"
 _REDIS = ("redis://", "rediss://", "unix://")
@@ -44,3 +56,18 @@ def open_store(place: str | os.PathLike[str], create: bool = False, allow_volati
     if scheme := re.match(r"\w{2,}://", text):
         raise HoplightError(f"A store cannot be at {scheme[0]}. Give a file, or a URL that starts with redis://.")
     return SQLiteStore(Path(text), create)
+
+
+def open_list_log(place: str | os.PathLike[str], create: bool = False) -> ListLog | None:
+    """The one that goes with the open store at `place`. None if there is none, unless `create`."""
+    text = os.fspath(place)
+    if not text.startswith(_REDIS):
+        path = Path(f"{text.removesuffix(_SUFFIX)}.lists{_SUFFIX}")
+        return SQLiteListLog(path) if create or path.exists() else None
+    from hoplight.store.redis_lists import RedisListLog
+
+    log = RedisListLog(text)
+    if create or log.revision() or log.end():
+        return log
+    log.close()
+    return None

@@ -15,6 +15,7 @@ from hoplight.errors import HoplightError
 from hoplight.tables.meanings import Meaning
 
 FORMAT = 2
+_PAGE = 10_000
 MOST_LIVE_EVENTS = 2000
 """Of one user or session, the latest that a request takes into account."""
 
@@ -38,6 +39,8 @@ class Event(NamedTuple):
     event: str | None = None
     meaning: int | None = None
     attributes: dict[str, str] | None = None
+    request_id: str | None = None
+    price: float | None = None
 
     @property
     def shows_interest(self) -> bool:
@@ -112,8 +115,18 @@ class Store(ABC):
         """Each session's latest events, in the order of arrival."""
 
     @abstractmethod
+    def entries(self, after: int, until: int, most: int, user: str | None = None) -> list[tuple[int, Event]]:
+        """The first `most` of everyone's or one user's events, with their positions."""
+
     def events(self, after: int, until: int, user: str | None = None) -> Iterator[Event]:
         """Everyone's or one user's, in the order of arrival."""
+        while entries := self.entries(after, until, _PAGE, user):
+            yield from (event for _, event in entries)
+            after = entries[-1][0]
+
+    @abstractmethod
+    def prune(self, until: int) -> int:
+        """Removes the events up to a position, and counts them. Their ids stay known."""
 
     @abstractmethod
     def changes(self, after: int) -> list[tuple[int, Change]]:

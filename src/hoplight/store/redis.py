@@ -5,15 +5,12 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import redis
-
 from hoplight.data.vocabulary import digest
 from hoplight.errors import HoplightError
 from hoplight.store import redis_scripts
 from hoplight.store.contract import FORMAT, MOST_LIVE_EVENTS, Change, Deletions, Event, Store, StoreError, UserEvents
-from hoplight.store.redis_server import connect, crash_risk, eviction_risk, rewrite_files
+from hoplight.store.redis_server import connect, crash_risk, eviction_risk, reaching, rewrite_files
 
-_PAGE = 10_000
 _CHANGES = "hoplight:changes"
 _DELETED_USERS = "hoplight:deleted-users"
 _DELETED_SESSIONS = "hoplight:deleted-sessions"
@@ -26,7 +23,7 @@ class RedisStore(Store):
         self._allow_volatile = allow_volatile
         self._backup: dict[str, dict[str, float]] = {_CHANGES: {}, _DELETED_USERS: {}, _DELETED_SESSIONS: {}}
         self._backed_up_until = 0
-        with _reaching():
+        with reaching():
             self._client = connect(url)
             if create and (risk := eviction_risk(self._client)):
                 raise HoplightError(risk)
@@ -52,7 +49,7 @@ class RedisStore(Store):
     def _writing(self) -> Iterator[None]:
         if self._risk is not None:
             raise StoreError(self._risk)
-        with _reaching():
+        with reaching():
             yield
 
     def append(self, events: Sequence[Event]) -> list[bool]:
@@ -75,7 +72,7 @@ class RedisStore(Store):
         return int(count)
 
     def latest_of_users(self, offsets: Sequence[tuple[str, int]]) -> list[UserEvents]:
-        with _reaching():
+        with reaching():
             found = self._latest_of_users(args=[value for pair in offsets for value in pair])
         backup = self._backup[_DELETED_USERS]
         return [
@@ -84,17 +81,23 @@ class RedisStore(Store):
         ]
 
     def latest_of_sessions(self, sessions: Sequence[str]) -> list[list[Event]]:
-        with _reaching(), self._client.pipeline(transaction=False) as batch:
+        with reaching(), self._client.pipeline(transaction=False) as batch:
             for session in sessions:
                 batch.zrange(f"hoplight:session:{session}", -MOST_LIVE_EVENTS, -1)
             return [_events(entries) for entries in batch.execute()]
 
-    def events(self, after: int, until: int, user: str | None = None) -> Iterator[Event]:
+    def entries(self, after: int, until: int, most: int, user: str | None = None) -> list[tuple[int, Event]]:
         key = "hoplight:events" if user is None else f"hoplight:user:{user}"
-        with _reaching():
-            while entries := self._client.zrangebyscore(key, f"({after}", until, 0, _PAGE):
-                yield from _events(entries)
-                after = int(entries[-1].partition(":")[0])
+        with reaching():
+            found = self._client.zrangebyscore(key, f"({after}", until, 0, most)
+        return list(zip((int(entry.partition(":")[0]) for entry in found), _events(found), strict=True))
+
+    def prune(self, until: int) -> int:
+        count = 0
+        with reaching():
+            while removed := self._client.eval(redis_scripts.PRUNE_SOME, 0, until):
+                count += removed
+        return count
 
     def changes(self, after: int) -> list[tuple[int, Change]]:
         entries = self._since(_CHANGES, after)
@@ -104,16 +107,16 @@ class RedisStore(Store):
         return Deletions(self._since(_DELETED_USERS, after), self._since(_DELETED_SESSIONS, after))
 
     def _since(self, key: str, after: int) -> dict[str, int]:
-        with _reaching():
+        with reaching():
             found = self._client.zrangebyscore(key, f"({after}", "+inf", withscores=True)
         return {member: int(position) for member, position in found}
 
     def end(self) -> int:
-        with _reaching():
+        with reaching():
             return int(self._client.get("hoplight:position") or 0)
 
     def check(self) -> None:
-        with _reaching():
+        with reaching():
             backed_up_until = self._backed_up_until
             identity, end = self._client.mget("hoplight:identity", "hoplight:position")
             if identity != self.identity or int(end or 0) < backed_up_until:
@@ -146,13 +149,3 @@ class RedisStore(Store):
 
 def _events(entries: Sequence[str]) -> list[Event]:
     return [Event.decoded(entry.partition(":")[2]) for entry in entries]
-
-
-@contextmanager
-def _reaching() -> Iterator[None]:
-    try:
-        yield
-    except redis.RedisError as error:
-        raise StoreError(
-            f"Cannot use the Redis store: {str(error).rstrip('.')}. Check its URL, and that it runs."
-        ) from None

@@ -81,6 +81,18 @@ end
 return count
 """
 
+PRUNE_SOME = f"""{_FIELD_OF}
+local entries = redis.call('ZRANGEBYSCORE', 'hoplight:events', '-inf', ARGV[1], 'LIMIT', 0, 1000)
+for _, entry in ipairs(entries) do
+    local user = field_of(entry, {Event._fields.index("user") + 1})
+    local session = field_of(entry, {Event._fields.index("session") + 1})
+    if user ~= cjson.null then redis.call('ZREM', 'hoplight:user:' .. user, entry) end
+    if session ~= cjson.null then redis.call('ZREM', 'hoplight:session:' .. session, entry) end
+    redis.call('ZREM', 'hoplight:events', entry)
+end
+return #entries
+"""
+
 # Takes each user and that user's offset.
 LATEST_OF_USERS = f"""
 local found = {{}}

@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -15,6 +17,16 @@ from hoplight.store.contract import StoreError
 _TIMEOUT_SECONDS = 5
 _ERASING_SECONDS = 120
 _URL_CURE = "Write it like redis://localhost:6379/0."
+
+
+@contextmanager
+def reaching() -> Iterator[None]:
+    try:
+        yield
+    except redis.RedisError as error:
+        raise StoreError(
+            f"Cannot use the Redis store: {str(error).rstrip('.')}. Check its URL, and that it runs."
+        ) from None
 
 
 def connect(url: str) -> Any:

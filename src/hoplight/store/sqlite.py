@@ -3,7 +3,6 @@
 import json
 import shutil
 import sqlite3
-import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -13,11 +12,11 @@ from pathlib import Path
 from hoplight.data.vocabulary import digest
 from hoplight.errors import HoplightError
 from hoplight.store.contract import FORMAT, MOST_LIVE_EVENTS, Change, Deletions, Event, Store, StoreError, UserEvents
+from hoplight.store.sqlite_connection import Connection
 
 _APPLICATION = 0x484F504C
-_PAGE = 10_000
-_BUSY_SECONDS = 10
-_ERASING_SECONDS = 5
+_PRUNED_AT_ONCE = 5000
+_PAUSE_SECONDS = 0.06
 _PROBE_BYTES = 1_000_000
 _PROBE_SECONDS = 2
 # The statements that lead to each format from the one before.
@@ -47,20 +46,6 @@ _MIGRATIONS = (
 )
 
 
-class _Connection:
-    """One thread at a time, in a transaction."""
-
-    def __init__(self, path: Path) -> None:
-        self.raw = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        self.lock = threading.Lock()
-
-    @contextmanager
-    def transaction(self, kind: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
-        with _reaching(), self.lock, self.raw:
-            self.raw.execute(f"BEGIN {kind}")
-            yield self.raw
-
-
 class SQLiteStore(Store):
     """One connection writes, since old versions of SQLite have a race between writers. Reads never wait for it."""
 
@@ -75,8 +60,8 @@ class SQLiteStore(Store):
             if not path.exists():
                 path.touch(0o600)
             self._inode = path.stat().st_ino
-            self._writer = _Connection(path)
-            self._reader = _Connection(path)
+            self._writer = Connection(path)
+            self._reader = Connection(path)
             self._set_up()
         except (OSError, sqlite3.Error, StoreError) as error:
             cause = getattr(error, "strerror", None) or error.__cause__ or error
@@ -86,7 +71,7 @@ class SQLiteStore(Store):
     def _set_up(self) -> None:
         writer = self._writer.raw
         if self._format() < FORMAT:
-            with self._writer.transaction("IMMEDIATE"):
+            with self._writer.writing():
                 for statements in _MIGRATIONS[self._format() :]:
                     for statement in statements:
                         writer.execute(statement, {"identity": uuid.uuid4().hex})
@@ -115,7 +100,7 @@ class SQLiteStore(Store):
         self._check_file()
         self._has_written = True
         try:
-            with self._writer.transaction("IMMEDIATE") as database:
+            with self._writer.writing() as database:
                 first = max(database.execute("SELECT position FROM log").fetchone()[0] + 1, time.time_ns() // 1000)
                 database.execute("UPDATE log SET position = ?", [first + entries - 1])
                 yield database, first
@@ -145,57 +130,49 @@ class SQLiteStore(Store):
             for session in erased:
                 database.execute("INSERT OR REPLACE INTO deleted_sessions VALUES (?, ?)", [digest(session), position])
                 count += database.execute("DELETE FROM events WHERE session = ? AND user IS NULL", [session]).rowcount
-        # The write-ahead log and the file still hold the pages as they were.
-        if not self._empty_log():
-            raise StoreError(
-                "The user is deleted, but another program is reading the store, so the bytes are not erased yet. "
-                "Send the deletion again."
-            )
+        self._writer.erase_bytes()
         return count
-
-    def _empty_log(self) -> bool:
-        """Moves the write-ahead log into the file, and says whether it could. Events are taken between the attempts."""
-        deadline = time.monotonic() + _ERASING_SECONDS
-        database = self._writer.raw
-        while True:
-            with self._writer.lock, _reaching():
-                database.execute("PRAGMA busy_timeout = 50")
-                try:
-                    is_busy = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-                finally:
-                    database.execute(f"PRAGMA busy_timeout = {1000 * _BUSY_SECONDS}")
-            if not is_busy or time.monotonic() > deadline:
-                return not is_busy
-            time.sleep(0.05)
 
     def latest_of_users(self, offsets: Sequence[tuple[str, int]]) -> list[UserEvents]:
         deletion = "SELECT coalesce(max(position), 0) FROM deleted_users WHERE user = ?"
-        with self._reader.transaction() as database:
+        with self._reader.reading() as database:
             return [
                 UserEvents(_latest(database, "user", user, offset), database.execute(deletion, [user]).fetchone()[0])
                 for user, offset in offsets
             ]
 
     def latest_of_sessions(self, sessions: Sequence[str]) -> list[list[Event]]:
-        with self._reader.transaction() as database:
+        with self._reader.reading() as database:
             return [_latest(database, "session", session, 0) for session in sessions]
 
-    def events(self, after: int, until: int, user: str | None = None) -> Iterator[Event]:
+    def entries(self, after: int, until: int, most: int, user: str | None = None) -> list[tuple[int, Event]]:
         of_user = "" if user is None else "user = :user AND"
         query = f"""
             SELECT position, event FROM events WHERE {of_user} position > :after AND position <= :until
-            ORDER BY position LIMIT {_PAGE}
+            ORDER BY position LIMIT :most
         """
-        while rows := self._rows(query, after=after, until=until, user=user):
-            yield from (Event.decoded(text) for _, text in rows)
-            after = rows[-1][0]
+        rows = self._rows(query, after=after, until=until, most=most, user=user)
+        return [(position, Event.decoded(text)) for position, text in rows]
+
+    def prune(self, until: int) -> int:
+        oldest = f"SELECT position FROM events WHERE position <= ? ORDER BY position LIMIT {_PRUNED_AT_ONCE}"
+        count = 0
+        while True:
+            started = time.monotonic()
+            with self._writer.writing() as database:
+                removed = database.execute(f"DELETE FROM events WHERE position IN ({oldest})", [until]).rowcount
+            count += removed
+            if removed < _PRUNED_AT_ONCE:
+                return count
+            # A server that waits for its turn to write must get it.
+            time.sleep(max(_PAUSE_SECONDS, time.monotonic() - started))
 
     def changes(self, after: int) -> list[tuple[int, Change]]:
         rows = self._rows("SELECT position, change FROM changes WHERE position > :after ORDER BY position", after=after)
         return [(position, json.loads(text)) for position, text in rows]
 
     def deletions(self, after: int = 0) -> Deletions:
-        with self._reader.transaction() as database:
+        with self._reader.reading() as database:
             users = dict(database.execute("SELECT * FROM deleted_users WHERE position > ?", [after]))
             sessions = dict(database.execute("SELECT * FROM deleted_sessions WHERE position > ?", [after]))
         return Deletions(users, sessions)
@@ -228,24 +205,15 @@ class SQLiteStore(Store):
             self._has_written = False
             # Closing does this only if no other program has the store open.
             with suppress(StoreError):
-                self._empty_log()
+                self._writer.empty_log()
         for connection in (self._reader, self._writer):
-            with connection.lock:
-                connection.raw.close()
+            connection.close()
 
     def _rows(self, query: str, **values: int | str | None) -> list[sqlite3.Row]:
-        with self._reader.transaction() as database:
+        with self._reader.reading() as database:
             return database.execute(query, values).fetchall()
 
 
 def _latest(database: sqlite3.Connection, column: str, owner: str, after: int) -> list[Event]:
     query = f"SELECT event FROM events WHERE {column} = ? AND position > ? ORDER BY position DESC LIMIT ?"
     return [Event.decoded(text) for (text,) in database.execute(query, [owner, after, MOST_LIVE_EVENTS])][::-1]
-
-
-@contextmanager
-def _reaching() -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise StoreError(f"The event store failed: {error}.") from error

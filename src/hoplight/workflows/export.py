@@ -2,14 +2,18 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, Unpack
 
+import numpy as np
 import polars as pl
 
 from hoplight.console import Reporter
 from hoplight.errors import HoplightError, cause_of
+from hoplight.nn.matrices import averages
+from hoplight.query import ListOptions
 from hoplight.recommender.recommender import Recommender
+from hoplight.tables import read_table
 
 _RESULTS_AT_ONCE = 200_000
 
@@ -18,26 +22,25 @@ def export(
     model: Recommender,
     folder: str | os.PathLike[str],
     *,
-    k: int = 10,
-    where: str | Sequence[str] = (),
     related: bool | None = None,
     quiet: bool = False,
+    **options: Unpack[ListOptions],
 ) -> list[Path]:
-    """Writes `item_vectors.parquet`, each user's `top_k.parquet` and each item's `related.parquet`, and names them.
+    """Writes each user's `top_k.parquet`, each item's `related.parquet` and the vectors of both, and names the files.
 
     Args:
         model: A fitted model.
         folder: Where to write the files.
-        k: The length of each list.
-        where: Conditions such as `"genre=Comedy"`.
         related: Whether to write related items. By default, if the model has no users or was fitted for them.
         quiet: Say nothing.
+        options: As for `recommend`: `k`, filters, rules, and `explain` for a reason beside each item.
     """
     out, reporter, data = Path(folder), Reporter(quiet), model.data
+    if isinstance(candidates := options.get("candidates"), str | os.PathLike):
+        options["candidates"] = read_table("candidates", candidates)[0]
     # Asking nothing checks the options before any file is touched.
-    model.recommend([], k=k, where=where)
-    users = data.users.ids.filter(data.events.seen.lengths[: len(data.users)] > 0)
-    users = users.filter(~users.is_in(model.metadata.masked_users))
+    model.recommend([], **options)
+    users = model.known_users()
     wants_related = (model.pipeline.task.starts_from_item or not len(users)) if related is None else related
     lists = {
         "top_k": users.alias("user"),
@@ -50,10 +53,10 @@ def export(
             if model.pipeline.item_vectors() is None:
                 reporter.say(f"{model.settings.name} has no item vectors.")
             else:
-                model.item_vectors().write_parquet(drafts / "item_vectors.parquet")
+                _write_vectors(model, users, drafts)
             for name, askers in lists.items():
                 if len(askers):
-                    _write_lists(model, askers, k, where, drafts / f"{name}.parquet", reporter)
+                    _write_lists(model, askers, options, drafts / f"{name}.parquet", reporter)
             written = [draft.replace(out / draft.name) for draft in sorted(drafts.glob("*.parquet"))]
     except OSError as error:
         raise HoplightError(f"Cannot write to {out}: {cause_of(error)}. Choose another folder.") from None
@@ -61,17 +64,36 @@ def export(
     return written
 
 
-def _write_lists(
-    model: Recommender, askers: pl.Series, k: int, where: str | Sequence[str], file: Path, reporter: Reporter
-) -> None:
+def _origin(model: Recommender) -> dict[str, str]:
+    """For a file's metadata. A model that has changed since it was saved has no version."""
+    version = None if model.provenance.is_changed else model.metadata.version
+    return {"hoplight.model": model.settings.name} | ({"hoplight.version": version} if version else {})
+
+
+def _write_vectors(model: Recommender, users: pl.Series, folder: Path) -> None:
+    """A user's vector is the mean of those of the items that they liked."""
+    items = model.item_vectors()
+    source = pl.lit(model.pipeline.source_of_vectors()).alias("source")
+    items.with_columns(source).write_parquet(folder / "item_vectors.parquet", metadata=_origin(model))
+    likes = model.data.events.histories.take(model.data.users.encode(users))
+    if len(likes.values):
+        means = averages(likes, len(items)) @ items["vector"].to_numpy()
+        vectors = pl.DataFrame({"user": users, "vector": means.astype(np.float32)}).filter(likes.lengths > 0)
+        vectors.with_columns(source).write_parquet(folder / "user_vectors.parquet", metadata=_origin(model))
+
+
+def _write_lists(model: Recommender, askers: pl.Series, options: Any, file: Path, reporter: Reporter) -> None:
     """In parts, so that memory does not grow with the number of users."""
-    step, parts = max(1, _RESULTS_AT_ONCE // k), []
-    answer = pl.col("item").alias("related" if askers.name == "item" else "item")
+    step = max(1, _RESULTS_AT_ONCE // ((options.get("k") or 10) + (options.get("offset") or 0)))
+    parts = []
     with reporter.progress(file.name, len(askers)) as advance:
         for start in range(0, len(askers), step):
             ids = askers.slice(start, step)
-            lists = model.recommend([{askers.name: one} for one in ids], k=k, where=where)
+            lists = model.recommend([{askers.name: one} for one in ids], **options)
+            answers = lists.rename({"item": "related"}) if askers.name == "item" else lists
+            # The title comes after the columns that readers may know by their places.
+            columns = pl.exclude("query", "title", "paths", "skipped"), "title"
             parts.append(file.with_suffix(f".{start}"))
-            lists.select(ids.gather(lists["query"]), "rank", answer, "score", "source").write_parquet(parts[-1])
+            answers.select(ids.gather(lists["query"]), *columns).write_parquet(parts[-1])
             advance(len(ids))
-    pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
+    pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file, metadata=_origin(model))

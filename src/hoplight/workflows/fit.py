@@ -23,7 +23,7 @@ from hoplight.training.run import Run
 from hoplight.workflows.choices import baselines_for, check_dataset, choose, random_source, seconds_of
 from hoplight.workflows.inspect import policy_lines
 from hoplight.workflows.learn import learn
-from hoplight.workflows.load import catch_up
+from hoplight.workflows.load import catch_up, learn_from_lists
 
 
 def fit(
@@ -87,6 +87,7 @@ def fit(
         recommender.amend(text_encoder=text_encoder, hidden=_hidden_in(folder, reporter), schema=dict(schema))
         recommender.provenance = Provenance(store=place)
         catch_up(recommender, reporter)
+        learn_from_lists(recommender, reporter)
         if folder is not None:
             recommender.save(folder)
             discard_checkpoints(folder)

@@ -5,10 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from hoplight.console import Reporter
+from hoplight.experiments.counting import count_all
+from hoplight.experiments.showings import learned_appeal
 from hoplight.recommender.recommender import Provenance, Recommender
 from hoplight.recommender.storage import read_model
 from hoplight.recommender.wording import Wording, WordingSource
-from hoplight.store import find_store, open_store
+from hoplight.store import find_store, open_list_log, open_store
 from hoplight.store.changes import Backlog
 
 
@@ -44,3 +46,16 @@ def catch_up(model: Recommender, reporter: Reporter) -> None:
             backlog = Backlog.read(store, model)
         for problem in backlog.apply_to(model):
             reporter.say(problem)
+
+
+def learn_from_lists(model: Recommender, reporter: Reporter) -> None:
+    """Gives the model each item's appeal, from the list log beside its store."""
+    place = model.provenance.store
+    if place is None or (log := open_list_log(place)) is None:
+        return
+    with open_store(place) as store, log:
+        count_all(store, log)
+        appeal = learned_appeal(log, model.data.catalogue.items)
+    model.pipeline = replace(model.pipeline, appeal=appeal)
+    if appeal is not None:
+        reporter.say(f"Learned from {appeal.clicks.sum():,.0f} clicks in lists which items are passed over.")

@@ -23,6 +23,7 @@ from hoplight.store.histories import as_dataset
 from hoplight.tables import ItemSource, as_id
 from hoplight.training.run import Run
 from hoplight.workflows.choices import random_source, seconds_of
+from hoplight.workflows.load import learn_from_lists
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ def update(
         updated.reindex(both)
     updated.amend(masked_users=[], version=None)
     updated.provenance = replace(model.provenance, store=place, is_changed=True)
+    learn_from_lists(updated, run.reporter)
     return updated
 
 
