@@ -24,6 +24,8 @@ from hoplight.tables import TABLES, ItemSource, ReadOptions, Source, TableReport
 from hoplight.tables.schema import with_schema
 from hoplight.tables.sources.folders import with_folder_schema
 
+_MANY_EVENTS = 5_000_000
+
 
 class DatasetOptions(TypedDict, total=False):
     """The optional tables, and how to read them all."""
@@ -138,6 +140,11 @@ class Dataset:
         data.item_source = None
         data.schema = {}
         return data
+
+    @property
+    def is_large(self) -> bool:
+        """Whether an epoch takes so long, and a model so much memory, that each one fitted has to earn its place."""
+        return len(self.events) > _MANY_EVENTS or self.catalogue.is_large
 
     @property
     def pair_codes(self) -> Ints:

@@ -301,13 +301,14 @@ def _users_targets(events: Events) -> Ints:
 
 def _targets_apart(events: Events) -> Ints:
     """The same for a random split. Unless people repeat, a second target on one item would give the answer away."""
-    if events.policy.has_baskets or events.policy.allows_repeats:
+    has_occasions = events.has("session") or events.has("time")
+    if events.policy.has_baskets or (events.policy.allows_repeats and has_occasions):
         return _users_targets(events)
     return np.where(events.is_target, _user_item_pairs("item")(events), -1)
 
 
 def _feed_units(events: Events) -> Ints:
-    return _users_targets(events) if events.ordered else _targets_apart(events)
+    return _users_targets(events) if events.ordered or events.policy.allows_repeats else _targets_apart(events)
 
 
 def _baskets(events: Events) -> Ints:

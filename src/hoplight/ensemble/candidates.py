@@ -1,8 +1,8 @@
 """Candidate generators: the cheap first stage, which picks a few hundred items from the catalogue."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -11,10 +11,38 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.ensemble.scoring import top_k
+from hoplight.features.own_items import OwnItems
 from hoplight.models.base.model import Model, Scorer
 
 _LEAST_INDEXED = 20_000
 _NEARBY = 400
+_OWN_HALF_LIFE = 8.0
+
+
+class Generator(Protocol):
+    @property
+    def depth(self) -> int: ...
+    def generate(self, data: Dataset, queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
+        """Up to `max(k, depth)` items for each query, filled up with -1."""
+
+    def rescored(self, change: Callable[[Scorer], Scorer]) -> Self: ...
+
+
+@dataclass(frozen=True)
+class OwnItemGenerator:
+    """Puts forward the user's own items, by how often and how lately they had them."""
+
+    depth: int
+
+    def generate(self, data: Dataset, queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
+        past = OwnItems(data.events, queries)
+        order = np.lexsort((past.promise(_OWN_HALF_LIFE), past.pair_rows))
+        items = Ragged.from_rows(past.pair_rows[order], past.pair_items[order], len(queries))
+        items = items.filter(_is_among(permitted, items.values) & ~items.among(queries.excluded))
+        return items.latest(max(k, self.depth)).padded()
+
+    def rescored(self, change: Callable[[Scorer], Scorer]) -> Self:
+        return self
 
 
 @dataclass(frozen=True)
@@ -24,16 +52,22 @@ class CandidateGenerator:
     Attributes:
         can_answer: The queries that it knows something about. For the others it puts the popular items forward.
         model: The model, if `score` is its own. Its quicker ways with many queries and its index can then be used.
+        skips_own_items: Whether it leaves the user's own items to another generator.
     """
 
     score: Scorer
     depth: int
     can_answer: Callable[[QueryBatch], Bools] | None = None
     model: Model[Any] | None = None
+    skips_own_items: bool = False
+
+    def rescored(self, change: Callable[[Scorer], Scorer]) -> Self:
+        return replace(self, score=change(self.score), model=None)
 
     def generate(self, data: Dataset, queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
-        """`B × max(k, depth)` items, filled up with -1."""
         depth = max(k, self.depth)
+        if self.skips_own_items:
+            queries = replace(queries, excluded=queries.excluded.followed_by(queries.items))
         is_answered = np.ones(len(queries), np.bool_) if self.can_answer is None else self.can_answer(queries)
         if is_answered.all():
             return self._best(data, queries, permitted, depth, approximate)
@@ -65,7 +99,7 @@ def from_index(model: Model[Any], queries: QueryBatch, permitted: Ints, k: int) 
     if not model.has_index or permitted.size < max(_LEAST_INDEXED, item_count // 2, 20 * depth):
         return permitted
     near = model.nearby(queries, depth)
-    near[permitted[0, np.searchsorted(permitted[0], near).clip(max=permitted.size - 1)] != near] = -1
+    near[~_is_among(permitted, near)] = -1
     near[queries.excluded.holds(near)] = -1
     if len(short := np.flatnonzero((near >= 0).sum(axis=1) < max(k, depth // 2))):
         near[short] = -1
@@ -75,8 +109,12 @@ def from_index(model: Model[Any], queries: QueryBatch, permitted: Ints, k: int) 
 
 def among(allowed: Ragged, permitted: Ints) -> Ints:
     """Each query's allowed items that are permitted too, filled up with -1."""
-    rectangle = allowed.filter(np.isin(allowed.values, permitted[0])).padded()
+    rectangle = allowed.filter(_is_among(permitted, allowed.values)).padded()
     return np.pad(rectangle, ((0, 0), (0, 1)), constant_values=-1)
+
+
+def _is_among(permitted: Ints, items: Ints) -> Bools:
+    return np.asarray(permitted[0, np.searchsorted(permitted[0], items).clip(max=permitted.size - 1)] == items)
 
 
 def pooled(lists: Sequence[Ints]) -> Ints:

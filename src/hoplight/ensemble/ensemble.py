@@ -1,6 +1,7 @@
 """One task's models, and the ranker that orders their candidates. A lone model is an ensemble with no ranker."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
@@ -12,7 +13,7 @@ from hoplight.data.histories import as_feeds
 from hoplight.data.queries import EventLists, QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
-from hoplight.ensemble.candidates import CandidateGenerator, among, from_index, pooled
+from hoplight.ensemble.candidates import CandidateGenerator, Generator, OwnItemGenerator, among, from_index, pooled
 from hoplight.ensemble.drift import Drift, update_measuring_drift
 from hoplight.ensemble.inputs import Members, member_inputs, member_scores, ranker_inputs, ranks_new_items_by_content
 from hoplight.ensemble.personal import REORDERED, fused_with_taste
@@ -22,7 +23,9 @@ from hoplight.features.base import Statistics
 from hoplight.features.content import cold_start_scores
 from hoplight.features.contexts import with_context_bonus
 from hoplight.features.evidence import Evidence
+from hoplight.features.repeats import lists_own_items
 from hoplight.models.base.model import Model, Scorer, scored_in_turn
+from hoplight.models.baselines.config import Repeat
 from hoplight.models.registry import copy_of
 from hoplight.training.run import Run
 
@@ -109,17 +112,24 @@ class Ensemble:
         if not generators or 2 * sum(max(k, generator.depth) for generator in generators) >= permitted.shape[1]:
             return permitted
         if (queries.contexts >= 0).any():
-            generators = [replace(one, score=self._steered(one.score), model=None) for one in generators]
+            generators = [one.rescored(self._steered) for one in generators]
         return pooled([one.generate(self.data, queries, permitted, k, approximate) for one in generators])
 
-    def generators(self) -> list[CandidateGenerator]:
+    def generators(self) -> Sequence[Generator]:
         if self.statistics is None:
             retrievers = self.best_member.retrievers(self.task) if self.is_alone else []
             return [CandidateGenerator(score, depth) for score, depth in retrievers]
-        depths = [self.pool, *[self.pool // LEAD] * (len(self.members) - 1)]
-        generators = [
-            self._generator_of(member, depth) for member, depth in zip(self.members.values(), depths, strict=True)
+        members = [member for member in self.members.values() if member.settings.name != Repeat.name]
+        has_own_items = lists_own_items(self.data, self.task)
+        depths = [self.pool, *[self.pool // LEAD] * len(members)]
+        if has_own_items and self.task.starts_from_user:
+            depths = [self.pool // 2] * len(members)
+        generators: list[Generator] = [
+            replace(self._generator_of(member, depth), skips_own_items=has_own_items and self.task.starts_from_user)
+            for member, depth in zip(members, depths, strict=False)
         ]
+        if has_own_items:
+            generators.append(OwnItemGenerator(self.pool if self.task.starts_from_user else self.pool // LEAD))
         if ranks_new_items_by_content(self.statistics) and self.statistics.data.events.is_new.any():
             generators.append(new_item_generator(self.statistics, self.pool))
         return generators

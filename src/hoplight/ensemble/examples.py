@@ -1,6 +1,6 @@
 """Held-out questions as a ranker learns from them: the ensemble's view of data that no member was trained on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.queries import Pairs, QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.ensemble.candidates import CandidateGenerator, pooled
+from hoplight.ensemble.candidates import Generator, pooled
 from hoplight.ensemble.ensemble import Ensemble, new_item_generator
 from hoplight.ensemble.inputs import ranks_new_items_by_content
 from hoplight.ensemble.scoring import blocks_of
@@ -19,6 +19,8 @@ from hoplight.training.run import Run
 FOLDS = 5
 _QUERIES_AT_ONCE = 512
 _MOST_ROWS = 3_500_000
+_MOST_COLD_QUERIES = 5000
+_NOTABLE_NEW_ITEMS = 0.1
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class RankerBatch:
         sizes: Each group's rows.
         relevant_counts: Each group's relevant items, among its candidates or not.
         folds: Each group's fold. A ranker is judged on one, and learns from the rest.
-        is_simulated: Whether some items stand in for new ones. Such groups are learned from, and never judged on.
+        is_for_training: Whether its groups are never judged on, being from an earlier moment or simulated.
     """
 
     inputs: Floats
@@ -39,7 +41,7 @@ class RankerBatch:
     sizes: Ints
     relevant_counts: Ints
     folds: Ints
-    is_simulated: bool = False
+    is_for_training: bool = False
 
 
 class Examples(Protocol):
@@ -50,6 +52,8 @@ class Examples(Protocol):
     @property
     def is_pointwise(self) -> bool: ...
     def batches(self, ensemble: Ensemble, names: list[str], run: Run) -> Iterator[RankerBatch]: ...
+    def cold_batches(self, ensemble: Ensemble, names: list[str], run: Run) -> Iterator[RankerBatch]:
+        """With some items treated as new, so that the ranker learns what to make of those."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,9 @@ class LabelledPairs:
         _, sizes = np.unique(usable if self.is_pointwise else self.groups[usable], return_counts=True)
         yield RankerBatch(inputs, self.labels[usable], sizes, sizes, self.folds[usable][np.cumsum(sizes) - sizes])
 
+    def cold_batches(self, ensemble: Ensemble, names: list[str], run: Run) -> Iterator[RankerBatch]:
+        return iter(())
+
 
 @dataclass(frozen=True)
 class LabelledLists:
@@ -97,22 +104,26 @@ class LabelledLists:
 
     def batches(self, ensemble: Ensemble, names: list[str], run: Run) -> Iterator[RankerBatch]:
         shuffled = self.take(run.rng.permutation(len(self.folds)))
-        everything = ensemble.data.catalogue.everything
         yield from shuffled._pools(ensemble, names, ensemble.generators(), self.offered)
+
+    def cold_batches(self, ensemble: Ensemble, names: list[str], run: Run) -> Iterator[RankerBatch]:
+        shuffled = self.take(run.rng.permutation(len(self.folds))[:_MOST_COLD_QUERIES])
+        everything = ensemble.data.catalogue.everything
         assert ensemble.statistics is not None
         if not ranks_new_items_by_content(ensemble.statistics):
             return
         # Each fold hides its own items, or the ranker would learn those items by heart and still seem right.
         lots = run.rng.integers(2 * FOLDS, size=everything.size)
-        for fold in range(FOLDS):
+        has_new_items = ensemble.data.events.is_new[self.offered].mean() > _NOTABLE_NEW_ITEMS
+        for fold in range(FOLDS) if has_new_items else [FOLDS - 1]:
             is_hidden = (lots == fold) & ~ensemble.data.events.is_new
             if is_hidden.any() and (shuffled.folds == fold).any() and not run.out_of_time:
                 in_fold = shuffled.take(np.flatnonzero(shuffled.folds == fold))
                 for batch in in_fold._with_simulated_cold_items(ensemble, names, is_hidden):
-                    yield replace(batch, is_simulated=True)
+                    yield replace(batch, is_for_training=True)
 
     def _pools(
-        self, ensemble: Ensemble, names: list[str], generators: list[CandidateGenerator], permitted: Ints
+        self, ensemble: Ensemble, names: list[str], generators: Sequence[Generator], permitted: Ints
     ) -> Iterator[RankerBatch]:
         """Each query's candidates, if a relevant item is among them."""
         row_count = 0

@@ -41,8 +41,8 @@ def member_scores(member: Model[Any], queries: QueryBatch, candidates: Ints) -> 
 
 def ranks_new_items_by_content(statistics: Statistics) -> bool:
     """The members cannot show how they do on new items unless refitted, so a feed's ranker goes by features alone."""
-    task = statistics.task
-    return task.ranks_items and task.starts_from_user and statistics.data.catalogue.has_features
+    task, data = statistics.task, statistics.data
+    return task.ranks_items and task.starts_from_user and data.catalogue.has_features and not data.is_large
 
 
 def ranker_inputs(

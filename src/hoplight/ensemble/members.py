@@ -1,27 +1,27 @@
 """Which models `auto` tries for a task, and how hard they train, given the size of the data."""
 
+from collections.abc import Mapping
+
 from hoplight.data.dataset import Dataset
-from hoplight.data.tasks import TaskSpec
+from hoplight.data.tasks import FEED, TaskSpec
 from hoplight.ensemble.settings import Auto
 from hoplight.models.base.settings import Settings
-from hoplight.models.baselines.config import EASE, Content, CoPurchase, Factorisation, ItemKNN, Repeat, Rules
+from hoplight.models.baselines.config import EASE, GFCF, Content, CoPurchase, Factorisation, ItemKNN, Repeat, Rules
 from hoplight.models.dkn.config import DKN
 from hoplight.models.glocalk.config import GLocalK
 from hoplight.models.multisage.config import MultiSage
 from hoplight.models.registry import model_settings
 from hoplight.models.ripplenet.config import RippleNet
+from hoplight.models.sasrec.config import SASRec
 from hoplight.models.srgnn.config import SRGNN
 from hoplight.tables.limits import MEMORY_VARIABLE, memory_bytes
 
 # Each is about where that model would take more than a few minutes of a laptop's time.
 _EASE_ITEMS = 5000
 _GLOCALK_SIDES = 100_000
-_LARGE_EVENTS = 5_000_000
-
-
-def is_large(data: Dataset) -> bool:
-    """Whether an epoch takes so long, and a model so much memory, that each one fitted has to earn its place."""
-    return len(data.events) > _LARGE_EVENTS or data.catalogue.is_large
+_EVENTS_FOR_TWO_NETWORKS = 150_000
+_CONTENDING = 0.8
+_NOTABLE_NEW_ITEMS = 0.1
 
 
 def obstacle_to(settings: Settings, data: Dataset) -> str | None:
@@ -39,11 +39,9 @@ def obstacle_to(settings: Settings, data: Dataset) -> str | None:
 
 
 def members_for(settings: Auto, data: Dataset, task: TaskSpec) -> list[Settings]:
-    """The task's fallback is always among them, so there is at least one."""
+    """Those that are fitted first. The task's fallback is always among them, so there is at least one."""
     if settings.members is None:
-        members = _default_members(data, task)
-        if is_large(data):
-            members = [light for member in members if (light := member.for_large_data()) is not None]
+        members = _affordable([one for one in _default_members(data, task) if one.is_worth_trying(data)], data)
     else:
         members = [model_settings(member) if isinstance(member, str) else member for member in settings.members]
     if all(member.name != task.baselines[0] for member in members):
@@ -52,8 +50,38 @@ def members_for(settings: Auto, data: Dataset, task: TaskSpec) -> list[Settings]
     return [member for member in distinct if task.name in member.tasks and not obstacle_to(member, data)]
 
 
+def networks_after_race(settings: Auto, data: Dataset, task: TaskSpec, figures: Mapping[str, float]) -> list[Settings]:
+    """The networks that a feed should go on to, given the held-out `figures` of its first members.
+
+    A network takes minutes, so a quick model of the same signal races in its place: `rules` for the order of a user's
+    items, and a linear model for who likes what. Where `repeat` leaves both behind, neither network would be heard.
+    """
+    if settings.members is not None or task is not FEED or _is_news(data):
+        return []
+    contenders = {name for name, figure in figures.items() if figure >= _CONTENDING * max(figures.values())}
+    catalogue, events = data.catalogue, data.events
+    networks: list[Settings] = []
+    if Rules.name in contenders:
+        networks.append(SASRec())
+    if catalogue.in_graph.any() and not contenders.isdisjoint({EASE.name, GFCF.name}):
+        # Only RippleNet can tell from the graph what a new item is like.
+        has_new_items = (events.is_new & catalogue.in_graph).mean() > _NOTABLE_NEW_ITEMS
+        networks.insert(0 if has_new_items else len(networks), RippleNet())
+    chosen = networks if len(events) <= _EVENTS_FOR_TWO_NETWORKS else networks[:1]
+    return [one for one in _affordable(chosen, data) if not obstacle_to(one, data)]
+
+
+def _affordable(members: list[Settings], data: Dataset) -> list[Settings]:
+    if not data.is_large:
+        return members
+    return [light for member in members if (light := member.for_large_data()) is not None]
+
+
+def _is_news(data: Dataset) -> bool:
+    return data.events.has("impression") and data.events.has_refusals and data.catalogue.has_features
+
+
 def _default_members(data: Dataset, task: TaskSpec) -> list[Settings]:
-    events = data.events
     if task.predicts_ratings:
         is_small = len(data.users) + len(data.catalogue) <= _GLOCALK_SIDES
         return [GLocalK(), Factorisation()] if is_small else [Factorisation()]
@@ -61,13 +89,12 @@ def _default_members(data: Dataset, task: TaskSpec) -> list[Settings]:
         return [SRGNN(), Rules()]
     if task.starts_from_item:
         return [MultiSage(), ItemKNN(), Content()]
-    if events.has("impression") and events.has_refusals and data.catalogue.has_features:
-        return [DKN(), Content()]
+    ease = EASE(max_items=_EASE_ITEMS)
     if task.starts_from_basket:
-        return [EASE(max_items=_EASE_ITEMS), CoPurchase()]
-    return [
-        *([Repeat()] if Repeat().is_worth_trying(data) else []),
-        RippleNet(),
-        EASE(max_items=_EASE_ITEMS),
-        ItemKNN(),
-    ]
+        return [ease, CoPurchase()]
+    if _is_news(data):
+        return [DKN(), Content()]
+    if task.predicts_clicks:
+        return [RippleNet(), ease, ItemKNN()]
+    linear = GFCF() if ease.obstacle(data) else ease
+    return [Repeat(), linear, *([Rules()] if data.events.ordered and not data.events.policy.is_orders else [])]

@@ -43,7 +43,9 @@ def with_ranker(
     """
     task, best = ensemble.task, next(iter(ensemble.members))
     alone = Selection(Ensemble.of(ensemble.best_member))
-    real_folds = np.concatenate([np.zeros(0, np.int64), *(batch.folds for batch in batches if not batch.is_simulated)])
+    real_folds = np.concatenate(
+        [np.zeros(0, np.int64), *(batch.folds for batch in batches if not batch.is_for_training)]
+    )
     folds, sizes = np.unique(real_folds, return_counts=True)
     if len(folds) < 2 or (len(real_folds) < _LEAST_GROUPS and not insists):
         run.reporter.say(f"`{task}`: there is too little held-out data to train a ranker, so {best} answers alone.")

@@ -35,7 +35,7 @@ class RankerDataset:
     groups: Ragged
     relevant_counts: Ints
     folds: Ints
-    is_simulated: Bools
+    is_for_training: Bools
     is_pointwise: bool
 
     @classmethod
@@ -55,7 +55,7 @@ class RankerDataset:
             Ragged.from_lengths(np.concatenate([batch.sizes for batch in batches]), np.arange(len(labels))),
             np.concatenate([batch.relevant_counts for batch in batches]),
             np.concatenate([batch.folds for batch in batches]),
-            np.concatenate([np.full(len(batch.sizes), batch.is_simulated) for batch in batches]),
+            np.concatenate([np.full(len(batch.sizes), batch.is_for_training) for batch in batches]),
             is_pointwise,
         )
         end = len(labels)
@@ -66,4 +66,4 @@ class RankerDataset:
         return dataset
 
     def real_groups_in(self, fold: int) -> Ints:
-        return np.flatnonzero((self.folds == fold) & ~self.is_simulated)
+        return np.flatnonzero((self.folds == fold) & ~self.is_for_training)

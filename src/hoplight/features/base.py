@@ -14,12 +14,14 @@ from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.item_content import ItemContent
+from hoplight.nn.matrices import averages
 
 Statistic = TypeVar("Statistic", np.ndarray, csr_array)
 T = TypeVar("T")
 Condition: TypeAlias = Callable[[Dataset, TaskSpec], bool]
 
 _LONGEST_HISTORY = 300
+_MOST_COMPARED = 20
 _SPARSE_PARTS = ("values", "columns", "offsets", "shape")
 
 
@@ -86,6 +88,16 @@ class FeatureBatch:
     def of_items(self, compute: Callable[..., np.ndarray], *arguments: str | float) -> Floats:
         """A statistic with a value for each item, at the candidates."""
         return np.asarray(self.statistics.get(compute, *arguments)[self.candidates])
+
+    def closest(self, similarity: Callable[[csr_array, Ints], Floats]) -> Floats:
+        """The highest `similarity(weights, candidates)` that any one of a query's latest items gives."""
+        sources = self.histories.latest(_MOST_COMPARED)
+        best = np.zeros(self.candidates.shape, np.float32)
+        rows = np.flatnonzero(sources.lengths)
+        if len(rows):
+            one_each = averages(Ragged.singles(sources.values), len(self.data.catalogue))
+            best[rows] = np.maximum.reduceat(similarity(one_each, self.candidates[sources.rows]), sources.offsets[rows])
+        return best
 
     def shared(self, compute: Callable[..., T], *arguments: Any) -> T:
         """`compute(self, *arguments)`, once for all the features that need it."""

@@ -143,6 +143,11 @@ def _similarity(kind: str, window: Window) -> Feature:
     return Feature(f"{kind} shared with {window}", compute, applies)
 
 
+@feature("words shared with closest item", lambda data, task: _has_content(data, task) and task.starts_from_basket)
+def closest_words(batch: FeatureBatch) -> Floats:
+    return batch.closest(lambda weights, candidates: profile_dots(weights, batch.statistics.content.words, candidates))
+
+
 _WINDOWS: tuple[Window, ...] = ("history", "recent items")
 FEATURES = [
     item_feature("edges in the graph", graph_degree, applies=_has_content),
@@ -152,6 +157,7 @@ FEATURES = [
         for summary in ("mean", "best")
     ),
     *(_similarity(kind, window) for window in _WINDOWS for kind in (*_BAGS, "vectors")),
+    closest_words,
     cold_start_score,
     twins_in_history,
 ]

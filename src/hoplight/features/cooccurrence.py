@@ -11,8 +11,9 @@ from hoplight.data.events import Events
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.base import Condition, Feature, FeatureBatch, Statistics, always, item_feature
-from hoplight.features.user import WINDOWS, Window, has_order, history_weights
-from hoplight.nn.matrices import dense_profile_dots, keep_largest, nearest_columns, sequence_rules, sums_at
+from hoplight.features.user import WINDOWS, Window, has_dates, has_sequences, history_weights
+from hoplight.nn.matrices import dense_profile_dots, keep_largest, sequence_rules, sums_at
+from hoplight.nn.neighbours import nearest_columns
 
 RANK = 64
 # An owner's pairs grow with the square of their history, and a crawler's would swamp everyone else's.
@@ -20,6 +21,8 @@ _LONGEST_HISTORY = 2000
 _NEIGHBOURS = 200
 _FEW_NEIGHBOURS = 50
 _LATELY = 0.15
+_SHRINK = 3.0
+_FAINT = 0.03
 _BASKET_HALF_LIFE = 4.0
 
 
@@ -55,7 +58,31 @@ def _thinned(matrix: csr_array, most: int = _NEIGHBOURS) -> csr_array:
 
 
 def liked_together(statistics: Statistics) -> csr_array:
-    return _thinned(nearest_columns(like_matrix(statistics.data.events), _NEIGHBOURS, 3.0))
+    return nearest_columns(like_matrix(statistics.data.events), _NEIGHBOURS, _SHRINK)
+
+
+def _recent_like_matrix(events: Events) -> csr_array:
+    """Owners by items, with each like weighted by how lately it came. Old ones are left out."""
+    weights = np.exp2(-events.elapsed[events.likes.values]) * events.strongest_interest
+    is_recent = (weights > _FAINT) & (events.histories.ages < _LONGEST_HISTORY)
+    likes = events.histories.filter(is_recent)
+    return csr_array((weights[is_recent], likes.values, likes.offsets), (len(likes), events.item_count), np.float32)
+
+
+def lately_liked_by_likers(statistics: Statistics) -> csr_array:
+    """What the people who have ever liked an item like now."""
+    events = statistics.data.events
+    return nearest_columns(
+        over_root_of_sums(like_matrix(events)), _NEIGHBOURS, _SHRINK / 10, _recent_like_matrix(events)
+    )
+
+
+def bought_together(statistics: Statistics) -> csr_array:
+    return nearest_columns(basket_matrix(statistics.data.events), _NEIGHBOURS, _SHRINK)
+
+
+def lately_bought_together(statistics: Statistics) -> csr_array:
+    return nearest_columns(basket_matrix(statistics.data.events, 1.0), _NEIGHBOURS, _SHRINK)
 
 
 def _sequence_rows(statistics: Statistics) -> Ragged:
@@ -151,16 +178,32 @@ def _spectral_similarity(window: Window) -> Feature:
     return Feature(f"same audience as {window}", compute, applies)
 
 
+def _asks_for_complements(data: Dataset, task: TaskSpec) -> bool:
+    return task.starts_from_basket
+
+
+def _closest(name: str, matrix: Callable[[Statistics], csr_array]) -> Feature:
+    """The largest item-to-item weight from any item of a basket. A sum would drown one close partner."""
+
+    def compute(batch: FeatureBatch) -> Floats:
+        return batch.closest(lambda weights, candidates: sums_at(weights, batch.statistics.get(matrix), candidates))
+
+    return Feature(f"{name} closest item", compute, _asks_for_complements)
+
+
 def _has_pairs(data: Dataset, task: TaskSpec) -> bool:
     return task.starts_from_item and len(data.pairs) > 0
 
 
 MATRICES: dict[str, tuple[Callable[[Statistics], csr_array], Condition]] = {
     "liked together with": (liked_together, always),
-    "follows": (follows, has_order),
-    "follows soon after": (follows_soon, has_order),
-    "lately follows": (follows_lately, has_order),
-    "precedes": (precedes, has_order),
+    "lately liked by those who liked": (lately_liked_by_likers, has_dates),
+    "bought together with": (bought_together, _asks_for_complements),
+    "lately bought together with": (lately_bought_together, _asks_for_complements),
+    "follows": (follows, has_sequences),
+    "follows soon after": (follows_soon, has_sequences),
+    "lately follows": (follows_lately, has_sequences),
+    "precedes": (precedes, has_sequences),
     "returns to": (same_item, lambda data, task: task.starts_from_session),
     "two pairs from": (two_pairs_away, _has_pairs),
     "three pairs from": (three_pairs_away, _has_pairs),
@@ -170,6 +213,8 @@ MATRICES: dict[str, tuple[Callable[[Statistics], csr_array], Condition]] = {
 FEATURES = [
     item_feature("known pairs", pair_counts),
     *(_summed(name, matrix, window, applies) for name, (matrix, applies) in MATRICES.items() for window in WINDOWS),
+    _closest("bought together with", bought_together),
+    _closest("liked together with", liked_together),
     _spectral_similarity("history"),
     _spectral_similarity("recent items"),
 ]

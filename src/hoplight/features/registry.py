@@ -6,11 +6,14 @@ from importlib.metadata import entry_points
 from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import TaskSpec
 from hoplight.errors import HoplightError
-from hoplight.features import content, cooccurrence, popularity, traits, user
+from hoplight.features import content, cooccurrence, popularity, prices, repeats, traits, trends, user
 from hoplight.features.base import Feature
 
 ENTRY_POINTS = "hoplight.features"
-BUILT_IN = {one.name: one for module in (popularity, user, cooccurrence, content, traits) for one in module.FEATURES}
+_COUNTED = {one.name: one for module in (popularity, user, repeats, trends, traits, prices) for one in module.FEATURES}
+_DEAR = {one.name: one for module in (cooccurrence, content) for one in module.FEATURES}
+"""Those that need item-by-item matrices or item vectors."""
+BUILT_IN = _COUNTED | _DEAR
 
 
 @cache
@@ -26,7 +29,8 @@ def _plugins() -> dict[str, Feature]:
 
 def features_for(data: Dataset, task: TaskSpec) -> list[str]:
     """The names of those that a new ranker gets."""
-    return [name for name, one in (BUILT_IN | _plugins()).items() if one.applies(data, task)]
+    affordable = _COUNTED if data.is_large else BUILT_IN
+    return [name for name, one in (affordable | _plugins()).items() if one.applies(data, task)]
 
 
 def feature_named(name: str) -> Feature:

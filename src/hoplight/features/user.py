@@ -24,7 +24,19 @@ def has_order(data: Dataset, task: TaskSpec) -> bool:
     return task.starts_from_session or (task.starts_from_user and data.events.ordered)
 
 
-WINDOWS: dict[Window, Condition] = {"history": always, "recent items": has_order, "latest item": has_order}
+def has_sequences(data: Dataset, task: TaskSpec) -> bool:
+    """The same, for one item after another. An order's lines come in no sequence."""
+    return has_order(data, task) and (task.starts_from_session or not data.events.policy.is_orders)
+
+
+def has_dates(data: Dataset, task: TaskSpec) -> bool:
+    """Whether it is a list for someone at some moment, from a log that tells what was going on then."""
+    return (
+        task.ranks_items and (task.starts_from_user or task.starts_from_basket) and data.events.policy.timing.is_shared
+    )
+
+
+WINDOWS: dict[Window, Condition] = {"history": always, "recent items": has_order, "latest item": has_sequences}
 
 
 def history_weights(batch: FeatureBatch, window: Window) -> csr_array:
@@ -55,12 +67,12 @@ def user_refusals(batch: FeatureBatch) -> Floats:
     return np.asarray(batch.statistics.get(refusals_of_users)[batch.queries.users, None])
 
 
-@feature("popularity of history", lambda data, task: not has_order(data, task))
+@feature("popularity of history", lambda data, task: not has_sequences(data, task))
 def history_popularity(batch: FeatureBatch) -> Floats:
     return np.asarray(batch.shared(history_weights, "history") @ batch.statistics.get(log_likes))[:, None]
 
 
-@feature("popularity of latest item", has_order)
+@feature("popularity of latest item", has_sequences)
 def latest_popularity(batch: FeatureBatch) -> Floats:
     return np.asarray(batch.shared(history_weights, "latest item") @ batch.statistics.get(log_likes))[:, None]
 

@@ -1,15 +1,12 @@
 """Sparse matrices over items: building them, thinning them, and scoring candidates with them. No PyTorch."""
 
-from itertools import pairwise
-
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.kernels import as_ints, float_kernel, kernel
 from hoplight.data.ragged import Ragged
 
-_BLOCK_PRODUCTS = 4_000_000
 _TILE_QUERIES = 32
 # Taking a tile of queries over an entry costs about as much as this many steps of one query's walk.
 _STEPS_PER_TILE_ENTRY = 4
@@ -63,22 +60,6 @@ def _profile_dots(
             dots[row, column] = total
         for at in range(starts[row], starts[row + 1]):
             profile[wanted[at]] = 0
-
-
-def nearest_columns(likes: csr_array, most: int, shrink: float) -> csr_array:
-    """Items by items: each column's cosine, damped by `shrink`, with the `most` other columns that are nearest."""
-    by_item = likes.T.tocsr()
-    norms = np.sqrt((by_item * by_item).sum(axis=1))
-    # Blocks of about equal work keep the full item-by-item matrix from ever existing.
-    work = np.minimum(by_item.sign() @ np.diff(likes.indptr), likes.shape[1]).cumsum()
-    blocks = []
-    for start, end in pairwise([0, *np.flatnonzero(np.diff(work // _BLOCK_PRODUCTS)) + 1, len(work)]):
-        counts = by_item[start:end] @ likes
-        items = Ragged(counts.indptr, counts.indices).rows + start
-        counts.data *= np.where(items == counts.indices, 0, 1 / (norms[items] * norms[counts.indices] + shrink))
-        keep_largest(counts, most)
-        blocks.append(counts.copy())
-    return csr_array(vstack(blocks))
 
 
 def keep_largest(matrix: csr_array, most: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import TaskSpec, supported_tasks, task_named
-from hoplight.ensemble.members import is_large, obstacle_to
+from hoplight.ensemble.members import obstacle_to
 from hoplight.ensemble.settings import Auto, settings_for
 from hoplight.errors import HoplightError
 from hoplight.models.base.settings import Settings
@@ -37,13 +37,13 @@ def choose(data: Dataset, model: Settings | str | None, task_name: str | None) -
     tasks.sort(key=lambda task: not task.suits(data))
     if obstacle := obstacle_to(settings, data):
         raise HoplightError(f"Cannot fit {settings.name}: {obstacle}.")
-    return settings.for_task(tasks[0]) if is_large(data) else settings, tasks[0]
+    return settings.for_task(tasks[0]) if data.is_large else settings, tasks[0]
 
 
 def baselines_for(data: Dataset, task: TaskSpec) -> list[Settings]:
     """The quick models that a fit is shown beside."""
     baselines = [settings_for(name, _QUICK_OPTIONS.get(name)) for name in task.baselines]
-    affordable = [one for one in baselines if not is_large(data) or one.for_large_data() is not None]
+    affordable = [one for one in baselines if not data.is_large or one.for_large_data() is not None]
     return [
         one for one in affordable if task.name in one.tasks and one.is_worth_trying(data) and not one.obstacle(data)
     ]

@@ -42,11 +42,7 @@ def learn(
         model.learn(data, fitted.validation.held_out, main_run)
     parts = [fitted]
     for place, other in enumerate(others):
-        share = run.within(1 / (len(others) - place))
-        _, part = validated(data, settings, [other], share.within(_TRAINING_SHARE), device)
-        if part.validation.evaluator is not None:
-            part.ensemble.update(data, part.validation.held_out, share)
-        parts.append(part)
+        parts.append(_for_other_task(data, settings, other, run.within(1 / (len(others) - place)), device))
     model.pipeline = replace(model.pipeline, ensembles=tuple(part.ensemble for part in parts))
     model.amend(
         curve=[asdict(epoch) for epoch in run.curve],
@@ -61,11 +57,11 @@ def validated(
     """A model for the first of `tasks`, of all but the held-out part of `data`."""
     task = tasks[0]
     if isinstance(settings, Auto):
-        from hoplight.workflows import auto  # A lone baseline does without PyTorch.
+        from hoplight.workflows.auto import EnsembleFit  # A lone baseline does without PyTorch.
 
-        validation = auto.validation_of(settings, data, task, run)
+        validation = validation_for(data, settings, task, run.rng, task.ranker_queries)
         fallbacks = fallbacks_for(data, validation, tasks, run)
-        fitted = auto.fit_ensemble(settings, data, task, validation, fallbacks, run, device)
+        fitted = EnsembleFit(settings, data, task, validation, fallbacks, device).fitted(run)
         model = Recommender(Pipeline((fitted.ensemble,), fallbacks, settings), ModelMetadata())
     else:
         validation = validation_for(data, settings, task, run.rng)
@@ -73,6 +69,18 @@ def validated(
         model = fit_alone(validation.train, settings, task, validation.evaluator, run, device, fallbacks)
         fitted = Fitted(model.pipeline.ensembles[0], validation, validation.evaluator)
     return model, fitted
+
+
+def _for_other_task(data: Dataset, settings: Settings, task: TaskSpec, run: Run, device: str) -> Fitted:
+    is_default = isinstance(settings, Auto) and settings.members is None
+    if is_default and task.starts_from_item and data.events.policy.is_orders and not len(data.pairs):
+        from hoplight.workflows.auto import alternatives
+
+        return Fitted(alternatives(data, run), Validation.none(data), None)
+    _, part = validated(data, settings, [task], run.within(_TRAINING_SHARE), device)
+    if part.validation.evaluator is not None:
+        part.ensemble.update(data, part.validation.held_out, run)
+    return part
 
 
 def _calibrate(model: Recommender, data: Dataset, validation: Validation, rng: np.random.Generator) -> None:

@@ -1,6 +1,7 @@
 """Holding out a part of the data, and fitting one model whose choices are made on it."""
 
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -28,6 +29,10 @@ class Validation:
     held_out: Bools
     evaluator: Evaluator | None
     is_cut: bool = False
+
+    @classmethod
+    def none(cls, data: Dataset) -> Self:
+        return cls(data, np.zeros(len(data.events), np.bool_), None)
 
     @property
     def looks_ahead(self) -> bool:
@@ -61,7 +66,7 @@ def validation_for(
     evaluator = evaluator_for(task, split.train, split.test)
     if len(evaluator) and split.train.events.liked.any():
         return Validation(split.train, split.held_out, evaluator, split.is_cut)
-    return Validation(data, np.zeros(len(data.events), np.bool_), None)
+    return Validation.none(data)
 
 
 def fit_alone(

@@ -5,7 +5,7 @@ from hoplight.features.evidence import Evidence
 from hoplight.models.baselines.base import Grid
 from hoplight.models.baselines.config import CoPurchase
 from hoplight.models.baselines.itemknn import NeighbourModel
-from hoplight.nn.matrices import nearest_columns
+from hoplight.nn.neighbours import nearest_columns
 
 
 class CoPurchaseModel(NeighbourModel[CoPurchase]):

@@ -6,7 +6,8 @@ from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.features.cooccurrence import like_matrix
 from hoplight.models.baselines.config import ItemKNN
 from hoplight.models.baselines.history import H, HistoryModel
-from hoplight.nn.matrices import nearest_columns, sums_at
+from hoplight.nn.matrices import sums_at
+from hoplight.nn.neighbours import nearest_columns
 
 
 class NeighbourModel(HistoryModel[H]):

@@ -1,0 +1,137 @@
+"""Features of how an item sells: its trend, how often it is bought again or returned, and how its views convert."""
+
+import numpy as np
+
+from hoplight.data.arrays import Bools, Floats
+from hoplight.data.dataset import Dataset
+from hoplight.data.events import Events
+from hoplight.data.kinds import Kind
+from hoplight.data.tasks import TaskSpec
+from hoplight.features.base import Statistics, item_feature
+from hoplight.features.repeats import lists_own_items
+from hoplight.features.user import has_dates
+
+_HALF_LIVES = (0.1, 0.33, 1.0, 4.0)
+"""In horizons."""
+_PRIOR_EVENTS = 10
+_SOON = 0.01
+
+
+def _by_item(events: Events, chosen: Bools, weights: Floats | None = None) -> Floats:
+    return np.asarray(np.bincount(events.ints("item")[chosen], weights, events.item_count), np.float64)
+
+
+def _chosen(events: Events, kinds: str) -> Bools:
+    return events.converted if kinds == "purchases" else events.liked & ~events.converted
+
+
+def _people(events: Events, chosen: Bools) -> Floats:
+    """For each item, the distinct owners of these rows."""
+    items = events.rows.filter(chosen).select("owner", "item").unique()["item"]
+    return np.asarray(np.bincount(items.to_numpy(), minlength=events.item_count), np.float64)
+
+
+def _rate(hits: Floats, tries: Floats) -> Floats:
+    """The log of a ratio, drawn towards that of all items where there is little to go by."""
+    overall = (hits.sum() + 1) / (tries.sum() + 1)
+    return np.asarray(np.log((hits + _PRIOR_EVENTS * overall) / (tries + _PRIOR_EVENTS)), np.float32)
+
+
+def recent_share(statistics: Statistics, kinds: str, half_life: float) -> Floats:
+    """A share and not a count, so that it means the same in a busy season as in a quiet one."""
+    events = statistics.data.events
+    chosen = _chosen(events, kinds)
+    counts = _by_item(events, chosen, np.exp2(-events.elapsed[chosen] / half_life))
+    return np.asarray(np.log((counts + 0.2) / (counts.sum() + 1)), np.float32)
+
+
+def trend(statistics: Statistics, short: float, long: float) -> Floats:
+    return statistics.get(recent_share, "purchases", short) - statistics.get(recent_share, "purchases", long)
+
+
+def time_since_purchase(statistics: Statistics) -> Floats:
+    events = statistics.data.events
+    least = np.full(events.item_count, events.policy.span / events.policy.horizon)
+    np.minimum.at(least, events.ints("item")[events.converted], events.elapsed[events.converted])
+    return np.asarray(np.log(least + _SOON), np.float32)
+
+
+def repeat_rate(statistics: Statistics) -> Floats:
+    """Repeat purchases, beside those that its buyers' habits with other items would lead one to expect."""
+    events = statistics.data.events
+    rows = events.baskets.values[events.ints("user")[events.baskets.values] >= 0]
+    users, items = events.ints("user")[rows], events.ints("item")[rows]
+    is_first = np.zeros(len(rows), np.bool_)
+    is_first[np.unique(users * events.item_count + items, return_index=True)[1]] = True
+    repeats_per_item = np.bincount(users, ~is_first) / np.maximum(np.bincount(users, is_first), 1)
+    expected = np.bincount(items, is_first * repeats_per_item[users], events.item_count)
+    return _rate(np.bincount(items, ~is_first, events.item_count).astype(np.float64), expected.astype(np.float64))
+
+
+def purchases_per_buyer(statistics: Statistics) -> Floats:
+    events = statistics.data.events
+    by_users = events.converted & (events.ints("user") >= 0)
+    return _rate(_by_item(events, by_users), _people(events, by_users))
+
+
+def buyers(statistics: Statistics) -> Floats:
+    events = statistics.data.events
+    return np.asarray(np.log1p(_people(events, events.converted)), np.float32)
+
+
+def conversion_rate(statistics: Statistics) -> Floats:
+    events = statistics.data.events
+    return _rate(_people(events, events.converted), _people(events, events.liked))
+
+
+def intent_rate(statistics: Statistics) -> Floats:
+    events = statistics.data.events
+    return _rate(_people(events, events.kinds == Kind.INTENT), _people(events, events.liked))
+
+
+def conversion_rate_after_interest(statistics: Statistics) -> Floats:
+    events = statistics.data.events
+    interested = _people(events, _chosen(events, "interest"))
+    return _rate(interested + _people(events, events.converted) - _people(events, events.liked), interested)
+
+
+def return_rate(statistics: Statistics) -> Floats:
+    events = statistics.data.events
+    return _rate(
+        _by_item(events, events.kinds == Kind.REFUSAL), _by_item(events, events.given_kinds == Kind.CONVERSION)
+    )
+
+
+def _has_repeats(data: Dataset, task: TaskSpec) -> bool:
+    return lists_own_items(data, task) and data.events.policy.allows_repeats
+
+
+def _has_funnel(data: Dataset, task: TaskSpec) -> bool:
+    return data.events.has_weaker_kinds
+
+
+def _has_dated_funnel(data: Dataset, task: TaskSpec) -> bool:
+    return has_dates(data, task) and _has_funnel(data, task)
+
+
+def _has_returns(data: Dataset, task: TaskSpec) -> bool:
+    return bool(np.isin(data.events.given_kinds, (Kind.UNDO, Kind.REFUSAL)).any())
+
+
+FEATURES = [
+    *(
+        item_feature(f"share of {kinds}, half-life {half_life:g}", recent_share, kinds, half_life, applies=applies)
+        for kinds, applies in (("purchases", has_dates), ("interest", _has_dated_funnel))
+        for half_life in _HALF_LIVES
+    ),
+    item_feature("trend", trend, 0.33, 1.0, applies=has_dates),
+    item_feature("long trend", trend, 1.0, 4.0, applies=has_dates),
+    item_feature("time since anyone's purchase", time_since_purchase, applies=has_dates),
+    item_feature("repeat rate", repeat_rate, applies=_has_repeats),
+    item_feature("purchases per buyer", purchases_per_buyer, applies=_has_repeats),
+    item_feature("buyers", buyers, applies=_has_funnel),
+    item_feature("conversion rate", conversion_rate, applies=_has_funnel),
+    item_feature("intent rate", intent_rate, applies=_has_funnel),
+    item_feature("conversion rate after interest", conversion_rate_after_interest, applies=_has_funnel),
+    item_feature("return rate", return_rate, applies=_has_returns),
+]
