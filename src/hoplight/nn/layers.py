@@ -74,8 +74,9 @@ def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
         return values
     draws = torch.empty(-(-values.numel() // 8), dtype=torch.int64, device=values.device).random_(-(2**63), None)
     cut = min(255, round(256 * rate))
-    kept = draws.view(torch.uint8)[: values.numel()].view(values.shape) >= cut
-    return values * kept.to(values.dtype).mul_(256 / (256 - cut))
+    # Comparing floats in place runs on vector instructions, and converting Booleans does not.
+    kept = draws.view(torch.uint8)[: values.numel()].view(values.shape).to(values.dtype).ge_(cut)
+    return values * kept.mul_(256 / (256 - cut))
 
 
 def unit(vectors: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array, diags_array
 
 from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.features.cooccurrence import like_matrix
+from hoplight.features.cooccurrence import interaction_matrix
 from hoplight.models.baselines.base import Grid
 from hoplight.models.baselines.config import GFCF
 from hoplight.models.baselines.history import HistoryModel
@@ -23,6 +23,8 @@ class GFCFModel(HistoryModel[GFCF]):
     F = NᵀN + low_pass · D_i^-½ V Vᵀ D_i^½   I × I, never formed
     similarity(j, c) = F[j, c] · (d_c / d_j) ** degree_power
     """
+
+    _axes: Floats
 
     def grids(self) -> dict[str, Grid]:
         most = min(self.data.events.owner_count, int(self.has_signal().sum())) // 4
@@ -86,7 +88,7 @@ class GFCFModel(HistoryModel[GFCF]):
         return int(self.option("rank")) if self.option("low_pass") else 0
 
     def _normalise(self) -> csr_array:
-        likes = like_matrix(self.data.events)
+        likes = interaction_matrix(self.data.events, self.task)
         self._degrees = _or_one(likes.sum(axis=0))
         by_owner = diags_array(_or_one(likes.sum(axis=1)) ** -0.5)
         normalised = csr_array(by_owner @ likes @ diags_array(self._degrees**-0.5))

@@ -65,7 +65,7 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
         earlier_users, earlier_items = _orders(earlier, self.settings.order)
         users = _earlier_places(earlier_users, self._users)
         items = _earlier_places(earlier_items, self._items)
-        origins = {}
+        origins: dict[str, Ints] = {}
         for number, (rows, columns) in enumerate([(items, users), (users, items)]):
             origins |= {f"sides.{number}.{name}": rows for name in _WEIGHTS_BY_ROW}
             origins |= {f"sides.{number}.{name}": columns for name in _WEIGHTS_BY_COLUMN}

@@ -23,7 +23,7 @@ class SASRec(SequenceSettings):
         "dim": (32, 64, 128),
         "learning_rate": Range(0.001, 0.02, log=True),
         "dropout": Range(0.0, 0.6),
-        "scale": Range(8.0, 24.0),
+        "layers": (1, 2, 3),
     }
 
     dim: int = Field(default=64, ge=1, le=1024)
@@ -31,7 +31,7 @@ class SASRec(SequenceSettings):
     """The passes over the data. By default 16, and fewer where that would make over 10 million targets."""
     batch_size: int = Field(default=2048, ge=1)
     """The most targets in a step. Small data takes smaller batches."""
-    learning_rate: float = Field(default=0.006, gt=0)
+    learning_rate: float = Field(default=0.012, gt=0)
     l2: float = Field(default=0.0, ge=0)
     dropout: float | None = Field(default=None, ge=0, lt=1)  # type: ignore[assignment]
     """The share of values that training blanks out. By default from 0.5, with few likes for each item, down to 0.1."""
@@ -39,12 +39,10 @@ class SASRec(SequenceSettings):
 
     window: int = Field(default=64, ge=1, le=1000)
     negatives: int = Field(default=512, ge=0, le=1_000_000)
-    layers: int = Field(default=2, ge=1, le=16)
-    """The blocks of attention."""
+    layers: int | None = Field(default=None, ge=1, le=16)
+    """The blocks of attention. By default 2, or 1 where histories have under 20 items on average."""
     heads: int = Field(default=2, ge=1, le=64)
     """The heads of each block. They must divide `dim`."""
-    scale: float = Field(default=12.0, gt=0)
-    """Scores are cosines times this."""
     attributes: bool = True
     """Adds to each item's vector those of its attributes and its other neighbours in the graph."""
     time_gaps: bool = True
@@ -61,7 +59,9 @@ class SASRec(SequenceSettings):
         counts = data.events.like_counts
         likes = max(1, int(counts.sum()))
         likes_per_item = likes / max(1, int((counts > 0).sum()))
+        likes_per_owner = likes / max(1, data.events.owner_count)
         suited = {
+            "layers": 2 if likes_per_owner >= 20 else 1,
             "epochs": min(16, max(2, round(_TARGETS_IN_A_FIT / likes))),
             "dropout": round(min(0.5, max(0.1, 0.5 - 0.3 * math.log10(likes_per_item / 15))), 2),
         }
@@ -69,6 +69,6 @@ class SASRec(SequenceSettings):
 
     def memory(self, data: "Dataset") -> tuple[float, str]:
         negatives = min(self.negatives or len(data.catalogue), len(data.catalogue))
-        per_target = negatives / 4 + self.layers * (5 * self.dim + self.heads * self.window)
+        per_target = negatives / 4 + (self.layers or 2) * (5 * self.dim + self.heads * self.window)
         numbers = len(data.catalogue) * self.dim + max(self.batch_size, self.window) * per_target
         return 20.0 * numbers, "`dim`, `batch_size`, `window` or `negatives`"

@@ -10,16 +10,18 @@ from torch import Tensor
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
-from hoplight.data.policy import AFTER_ALL, DAY, NO_TIME, SECOND
+from hoplight.data.histories import user_events
+from hoplight.data.kinds import shows_interest
+from hoplight.data.policy import AFTER_ALL, NO_TIME, SECOND, Timing
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence
-from hoplight.models.base.sequences import REPLAY, QueryVectors, SequenceModel
+from hoplight.models.base.sequences import QueryVectors, SequenceModel
 from hoplight.models.sasrec.config import SASRec
 from hoplight.models.sasrec.network import AttentionNetwork
 from hoplight.models.sasrec.windows import Timeline, Windows
 from hoplight.nn.layers import distinct, look_up, pick, pick_each, tensor, unit
-from hoplight.nn.products import to_bfloat16
+from hoplight.nn.products import spare_rows, to_bfloat16
 from hoplight.nn.sparse import Sparse, mix
 from hoplight.training import distributed
 from hoplight.training.loop import Stage, rise_and_fall, train
@@ -33,6 +35,8 @@ _LEAST_BATCH = 64
 _SCALAR_LR_SCALE = 5.0
 # A request may bring a history with no times, so some windows are learned without theirs.
 _UNTIMED_SHARE = 0.15
+# A window with a fresh target holds many old ones too, so an update needs few other windows.
+_REPLAY = 1
 _MOST_ATTRIBUTES = 32
 _CELLS_AT_ONCE = 4096
 _EXPLAINED_ITEMS = 20
@@ -77,6 +81,9 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
             self.train_onwards("SASRec", replayed, loss, optimiser, run)
             return
         ages = events.ages[rows.values]
+        if events.policy.timing is Timing.ORDER:
+            # Queries come at the ends of sequences, and a window's width back from there counts as half way.
+            ages = rows.ages / (rows.ages + settings.window)
         stage = Stage(
             "SASRec",
             partial(batches, partial(_leaning_to_latest, ages, 0)),
@@ -85,9 +92,7 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
             settings.epochs,
             settings.patience,
             schedule=rise_and_fall,
-            last_batches=partial(
-                batches, partial(_leaning_to_latest, ages, settings.recency if self._reads_times else 0)
-            ),
+            last_batches=partial(batches, partial(_leaning_to_latest, ages, settings.recency)),
         )
         self.epochs_kept = train(network, stage, run)
 
@@ -106,7 +111,9 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
         else:
             others, corrections = negatives.draw_distinct(settings.negatives, rng)
         places = batch.places
-        cells = np.flatnonzero(batch.is_filled)
+        filled = np.flatnonzero(batch.is_filled)
+        # Without these repeats, which the loss leaves out, each product would copy the batch to fill it up.
+        cells = np.append(filled, filled[: spare_rows(len(filled))])
         targets = items[places.ravel()[cells] + 1]
         ids, (input_places, target_places, other_places) = distinct(items[places], targets, others)
         vectors = self._vectors(ids, look_up(network.items, ids))
@@ -127,7 +134,7 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
         offsets = other_biases + tensor(corrections, other_biases)
         rest = log_partition(queries, other_vectors, offsets, (rows, columns), settings.low_precision)
         target_logits = (queries * target_vectors).sum(1) + target_biases
-        return torch.nn.functional.softplus(rest - target_logits).mean()
+        return torch.nn.functional.softplus(rest - target_logits)[: len(filled)].mean()
 
     def vectors_and_offsets(self) -> tuple[Tensor, Tensor]:
         """An item that nobody has liked has only its attributes' vectors."""
@@ -135,28 +142,40 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
         return self._vectors(np.arange(len(ids)), ids), self.network.biases[:, 0]
 
     def encode(self, queries: QueryBatch) -> QueryVectors:
+        """A query with no known item gets zeros."""
+        table = self.table.vectors
         sequences = self.known_items(queries)
-        vectors = self._query_vectors(sequences, self._seconds_of(queries, sequences))
+        seconds = self._seconds_of(queries, sequences)
+        windows = Windows.latest(sequences, self.settings.window)
+        vectors = table.new_zeros(len(windows), table.shape[1])
+        for rows in windows.groups(_CELLS_AT_ONCE):
+            group = windows.take(rows)
+            inputs = pick(table, sequences.values[group.places])
+            vectors.index_copy_(0, tensor(rows, table), self._query_vectors(inputs, group, seconds))
         return QueryVectors(vectors, sequences.latest(self.settings.window))
 
     @torch.inference_mode()
     def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
-        """An item's weight is how far the score falls when the history is read without it."""
+        """An item's weight is how far the score falls when its vector in the history is set to zero."""
+        table = self.table.vectors
         history = self.known_items(query)
-        seconds = self._seconds_of(query, history)
         sources = history.latest(self.settings.window).distinct().values[-_EXPLAINED_ITEMS:]
-        # The first copy of the history is whole, and each of the others lacks one source.
-        copies, places = np.nonzero(history.values != np.append(-1, sources)[:, None])
-        variants = Ragged.from_rows(copies, history.values[places], 1 + len(sources))
-        vectors = self._query_vectors(variants, None if seconds is None else seconds[places])
-        falls = (vectors[:1] - vectors[1:]) @ pick(self.table.vectors, items).T
+        if not len(sources):
+            return [[] for _ in items]
+        # The first copy of the window is whole, and each of the others lacks one source.
+        blanked = np.append(-1, sources)
+        copies = Windows.latest(history, self.settings.window).take(np.zeros_like(blanked))
+        cells = history.values[copies.places]
+        inputs = pick(table, cells).masked_fill(tensor(cells == blanked[:, None], table).unsqueeze(2), 0)
+        vectors = self._query_vectors(inputs, copies, self._seconds_of(query, history))
+        falls = (vectors[:1] - vectors[1:]) @ pick(table, items).T
         return self.evidence(sources, items, falls.cpu().numpy())
 
     @property
     def _reads_times(self) -> bool:
         """A session comes with no times, so only feeds learn from them."""
-        events = self.data.events
-        return self.settings.time_gaps and self.task.starts_from_user and events.times.max(initial=0) > 365 * DAY
+        has_clock = self.data.events.policy.timing is Timing.CLOCK
+        return self.settings.time_gaps and has_clock and self.task.starts_from_user
 
     def _attributes_of(self, catalogue: Catalogue) -> tuple[Ints, Ragged]:
         """The nodes that several items share, and for each item the places among them of its commonest."""
@@ -180,35 +199,24 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
         summed = mix(Sparse(weights, columns, attributes.offsets), look_up(self.network.attributes, rows))
         return unit(id_vectors + summed)
 
-    def _query_vectors(self, sequences: Ragged, seconds: Floats | None) -> Tensor:
-        """`B × d`. An empty sequence gets zeros."""
-        table = self.table.vectors
-        windows = Windows.latest(sequences, self.settings.window)
-        vectors = table.new_zeros(len(windows), table.shape[1])
-        for rows in windows.groups(_CELLS_AT_ONCE):
-            group = windows.take(rows)
-            states = self.network(pick(table, sequences.values[group.places]), Timeline.of(group, seconds))
-            last_cells = np.arange(len(group)) * states.shape[1] + group.lengths - 1
-            vectors.index_copy_(0, tensor(rows, table), self.network.queries(pick(states.flatten(0, 1), last_cells)))
-        return vectors
+    def _query_vectors(self, inputs: Tensor, windows: Windows, seconds: Floats | None) -> Tensor:
+        """`B × d`, from the state after each window's last item."""
+        states = self.network(inputs, Timeline.of(windows, seconds))
+        last_cells = np.arange(len(windows)) * states.shape[1] + windows.lengths - 1
+        return self.network.queries(pick(states.flatten(0, 1), last_cells))
 
     def _seconds_of(self, queries: QueryBatch, sequences: Ragged) -> Floats | None:
         """When each query's user last liked each item of its sequence."""
         if not self._reads_times or not queries.task.starts_from_user:
             return None
-        events = self.data.events
-        stored = events.likes.take(queries.users)
-        later = queries.request_history
-        width = events.item_count
-        keys = np.append(
-            stored.rows * width + events.items_of(stored).values, later.items.rows * width + later.items.values
-        )
-        times = np.append(events.times[stored.values], later.times)
-        wanted = sequences.rows * width + sequences.values
-        order = np.lexsort((times, keys))
-        found = np.append(order, -1)[np.searchsorted(keys[order], wanted, side="right") - 1]
-        is_found = np.append(keys, -1)[found] == wanted
-        return _in_seconds(np.where(is_found, np.append(times, NO_TIME)[found], NO_TIME))
+        past = user_events(self.data.events, queries)
+        likes = past.filter(shows_interest(past.kinds))
+        likes = likes.filter(likes.items.lasts())
+        wanted, known = (lists.rows * len(self.data.catalogue) + lists.values for lists in (sequences, likes.items))
+        _, in_sequences, in_likes = np.intersect1d(wanted, known, return_indices=True)
+        seconds = np.full(len(wanted), np.nan)
+        seconds[in_sequences] = _in_seconds(likes.times[in_likes])
+        return seconds
 
 
 def _in_seconds(times: Ints) -> Floats:
@@ -220,4 +228,4 @@ def _leaning_to_latest(ages: Floats, strength: float, windows: Windows, rng: np.
 
 
 def _fresh_with_replay(fresh: Bools, windows: Windows, rng: np.random.Generator) -> Ints:
-    return with_replay(windows.has_target(fresh), REPLAY, rng)
+    return with_replay(windows.has_target(fresh), _REPLAY, rng)

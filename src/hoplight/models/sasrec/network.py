@@ -10,11 +10,13 @@ from torch.nn import functional
 from hoplight.data.arrays import Floats, Ints
 from hoplight.models.sasrec.config import SASRec
 from hoplight.models.sasrec.windows import Timeline
-from hoplight.nn.layers import Dense, dropout, pick, tensor, unit
+from hoplight.nn.layers import Dense, dropout, pick, tensor
 
 DEPTH_BANDS = 12
 GAP_BANDS = 16
 _WIDENING = 2
+_FIRST_SCALE = 8.0
+"""The length that a query's vector starts with."""
 
 
 class AttentionNetwork(nn.Module):
@@ -26,9 +28,10 @@ class AttentionNetwork(nn.Module):
                                       + b[i - j] + s · log(1 + minutes from j to i)
         X = X + (A V) W_o
         X = X + relu(LN(X) W₁) W₂
-    score(c after item i) = scale · unit(LN(X_i)) · e_c + bias_c
+    score(c after item i) = 8 / √d · LN(X_i) · e_c + bias_c
 
-    Each head has its own `b` and `s`. Where a time is unknown, its `G` and `s` terms are 0.
+    Only the last LN has a gain and an offset. Each head has its own `b` and `s`.
+    Where a time is unknown, its `G` and `s` terms are 0.
     """
 
     def __init__(self, settings: SASRec, item_count: int, attribute_count: int) -> None:
@@ -41,7 +44,7 @@ class AttentionNetwork(nn.Module):
         self.biases = nn.Parameter(torch.zeros(item_count, 1))
         self.depths = nn.Parameter(torch.zeros(DEPTH_BANDS, dim))
         self.gaps = nn.Parameter(torch.zeros(GAP_BANDS, dim))
-        self.blocks = nn.ModuleList(AttentionBlock(settings) for _ in range(settings.layers))
+        self.blocks = nn.ModuleList(AttentionBlock(settings) for _ in range(settings.layers or 1))
         self.norm = nn.LayerNorm(dim)
 
     def forward(self, items: Tensor, timeline: Timeline) -> Tensor:
@@ -61,7 +64,8 @@ class AttentionNetwork(nn.Module):
         return states
 
     def queries(self, states: Tensor) -> Tensor:
-        return unit(self.norm(states)) * self.settings.scale
+        normalised: Tensor = self.norm(states)
+        return normalised * (_FIRST_SCALE / math.sqrt(self.settings.dim))
 
 
 class AttentionBlock(nn.Module):
@@ -93,7 +97,8 @@ class AttentionBlock(nn.Module):
         logits = torch.add(self._distance_biases(length, states), queries @ keys.mT, alpha=(dim // heads) ** -0.5)
         if elapsed is not None:
             logits = torch.addcmul(logits, self.by_time.to(states.dtype), elapsed.unsqueeze(1))
-        return (logits.softmax(-1) @ values).transpose(1, 2).reshape(count, length, dim)
+        attended: Tensor = logits.softmax(-1) @ values
+        return attended.transpose(1, 2).reshape(count, length, dim)
 
     def _distance_biases(self, length: int, like: Tensor) -> Tensor:
         """`heads × L × L`, with minus infinity for the items that come later."""
