@@ -47,7 +47,8 @@ def test_a_shared_value_makes_a_sentence_and_a_path(column, sentence):
     ("edges", "sentence"),
     [
         ([("i0", "film.film.directed_by", "m.0b8"), ("m.0b8", "film.director.film", "i1")], "Same director as Title0"),
-        ([("i0", "P57", "Ann Lee"), ("i1", "P57", "Ann Lee")], "Has Ann Lee in common with Title0"),
+        ([("i0", "P57", "Ann Lee"), ("i1", "P57", "Ann Lee")], "Linked to Title0 through Ann Lee"),
+        ([(one, "subject", "Category:Sea") for one in ("i0", "i1")], "More in Sea, like Title0"),
         ([("i0", "P57", "Q42"), ("i1", "P57", "Q42")], "Similar to Title0"),
         ([("i0", "writer", "Ann Lee"), ("i1", "starring", "Ann Lee")], "Linked to Title0 through Ann Lee"),
     ],

@@ -149,7 +149,7 @@ class ReasonWriter:
             return self._filled("shares_relation", fields | {"relation": noun}) if noun else None
         fields |= {"relation": noun, "value": names[0]}
         special = [("relations", relation), ("relations", _singular(relation))]
-        return self._filled("shares_value" if noun else "shares_entity", fields, special)
+        return self._filled("shares_value" if noun else "linked", fields, special)
 
     def _filled(self, key: str, fields: Mapping[str, Any], special: Sequence[tuple[str, str]] = ()) -> str:
         template = self._wording.template(*special, *((table, key) for table in self._tables))
@@ -159,7 +159,9 @@ class ReasonWriter:
 
     def _readable_name(self, node: int) -> str | None:
         node_id, name = self._graph.nodes.row(node)
-        return None if name == node_id and _CODE.fullmatch(name) else str(name)
+        if name == node_id and _CODE.fullmatch(name):
+            return None
+        return str(name).removeprefix("Category:")  # As graphs from Wikipedia name their subjects.
 
     def _relation_key(self, code: int) -> str:
         """What an edge's far end is to its near end."""
