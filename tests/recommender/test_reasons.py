@@ -12,12 +12,12 @@ DAY = 86_400
 SIZE = 60
 
 
-def dataset(graph=None, **columns):
+def dataset(graph=None, schema=None, **columns):
     items = pl.DataFrame({"item": [f"i{at}" for at in range(SIZE)], "title": [f"Title{at}" for at in range(SIZE)]})
     log = pl.DataFrame({"user": [f"u{at % 20}" for at in range(SIZE * 2)], "item": items["item"].to_list() * 2})
     tables = {} if graph is None else {"graph": pl.DataFrame(graph, ["head", "relation", "tail"], orient="row")}
     pairs = {name: pl.Series([value(at // 2) for at in range(SIZE)]) for name, value in columns.items()}
-    return hoplight.Dataset(interactions=log, items=items.with_columns(**pairs), **tables)
+    return hoplight.Dataset(interactions=log, items=items.with_columns(**pairs), schema=schema, **tables)
 
 
 def explained(model):
@@ -81,11 +81,10 @@ def test_a_public_value_stands_in_for_a_rarer_private_one():
 
 
 def test_the_schema_can_open_a_column_and_close_one():
-    model = fitted(supplier=PRIVATE["supplier"], brand=lambda pair: f"Brand {pair // 3}")
-    model.amend(schema={"public": ["supplier"]})
-    assert explained(model)["reason"] == "Same supplier as Title0: Secret 0 Ltd"
-    model.amend(schema={"private": ["brand"]})
-    assert explained(model)["reason"] == "Similar to Title0"
+    columns = {"supplier": PRIVATE["supplier"], "brand": lambda pair: f"Brand {pair // 3}"}
+    opened, closed = (fitted(schema=schema, **columns) for schema in ({"public": ["supplier"]}, {"private": ["brand"]}))
+    assert explained(opened)["reason"] == "Same supplier as Title0: Secret 0 Ltd"
+    assert explained(closed)["reason"] == "Similar to Title0"
 
 
 @pytest.mark.parametrize(

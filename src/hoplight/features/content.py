@@ -113,7 +113,7 @@ def title_twins(statistics: Statistics) -> csr_array:
         cosines = of_new[start : start + _ITEMS_AT_ONCE] @ of_known
         keep_largest(cosines, _TWINS)
         blocks.append(cosines.power(3))
-    return csr_array(vstack(blocks).T, dtype=np.float32)
+    return csr_array(vstack(blocks)).T.tocsr().astype(np.float32)
 
 
 def _has_texts(data: Dataset, task: TaskSpec) -> bool:
