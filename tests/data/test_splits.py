@@ -76,7 +76,9 @@ def test_a_pair_and_its_mirror_image_go_together():
 
 def test_the_default_suits_the_data_and_an_impossible_split_says_why():
     unordered = hoplight.Dataset(shop.log().select("user", "item"))
-    assert default_method(shop.dataset(), "feed") == "latest"
+    in_steps = hoplight.Dataset(shop.log().select("user", "item", time=pl.int_range(pl.len()).over("user")))
+    assert default_method(shop.dataset(), "feed") == "time"
+    assert default_method(in_steps, "feed") == "latest"
     assert default_method(with_impressions(), "click") == "time"
     assert default_method(unordered, "feed") == "random"
     with pytest.raises(hoplight.HoplightError, match=r"needs a `time` column\. Use --split random"):

@@ -94,7 +94,9 @@ def test_queries_come_as_frames_files_or_mappings(tmp_path):
         ({"user": "u1", "where": "genre>1"}, "does not hold numbers"),
         ({"user": "u1", "where": "year>old"}, "Compare it with a number"),
         ({"user": "u1", "at_most": "genre"}, "Cannot read the cap"),
-        ({"item": "i1", "session": ["i2"]}, "both an item and a session"),
+        ({"user": "u1", "only_seen": True, "include_seen": False}, "Give one of the two"),
+        ({"user": "u1", "at": "soon"}, "Cannot read the time"),
+        ({"user_attributes": ["France"]}, "NAME=VALUE"),
         ({"item": "i1", "context": "genre=g1"}, "takes no context"),
         ({"history": ["i1"], "ratings": [1, 2]}, "2 ratings for 1 history items"),
         ({"history": ["i1"] * 1_000_001}, "at most 1,000,000"),
@@ -111,6 +113,7 @@ def test_calibration_recovers_true_probabilities_and_keeps_the_order():
     rng = np.random.default_rng(0)
     scores = np.sort(rng.normal(40, 7, 20_000))
     truth = 1 / (1 + np.exp(-(scores - 45) / 5))
-    probabilities = Calibration.fitted(scores, rng.random(len(scores)) < truth)(scores)
+    plain = np.ones(len(scores)), np.zeros(len(scores))
+    probabilities = Calibration.fitted(scores, rng.random(len(scores)) < truth, *plain)(scores)
     assert np.abs(probabilities - truth).max() < 0.03
-    assert (np.diff(Calibration.fitted(scores, rng.random(len(scores)) > truth)(scores)) > 0).all()
+    assert (np.diff(Calibration.fitted(scores, rng.random(len(scores)) > truth, *plain)(scores)) > 0).all()

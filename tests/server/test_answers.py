@@ -47,7 +47,7 @@ def test_odd_ids_and_titles_pass_through(site):
     assert site.history(ODD_USER) == []
 
 
-@pytest.mark.parametrize(("name", "kind"), [("content", "click"), ("bias", "rating")])
+@pytest.mark.parametrize(("name", "kind"), [("content", "probability"), ("bias", "rating")])
 def test_predictions_match_python(serve, folder, name, kind):
     model = fit_shop(name, rated=True)
     model.save(folder)
@@ -67,7 +67,9 @@ def test_bad_input_names_its_field(site):
         ("recommend", {"user": "u", "k": 500, "explain": True}, "k"),
         ("recommend", {"history": ["a", 1.5]}, "history[1]"),
         ("recommend", {"history": ["a"], "ratings": [1, 2]}, "ratings"),
-        ("recommend", {"item": "a", "session": ["b"]}, "item"),
+        ("recommend", {"user": "u", "at": "soon"}, "at"),
+        ("predict", {"pairs": [event], "kind": "rating"}, "kind"),
+        ("events", {"events": [event, {**event, "event": "poke"}]}, "events[1].event"),
         ("recommend", {"user": "u", "where": "isle=tea"}, "where"),
         ("recommend", {"user": "u", "at_most": "maker"}, "at_most"),
         ("predict", {"pairs": [event, {"item": "a"}]}, "pairs[1]"),

@@ -148,7 +148,7 @@ def test_a_rating_does_not_change_what_a_model_predicts(serve, folder):
     site = serve()
     site.tell("tea-fan-0", "jam-1", rating=5)
     update(site, folder)
-    assert site.call("predict", pairs=[{"user": "tea-fan-0", "item": "tea-5"}])["kind"] == "click"
+    assert site.call("predict", pairs=[{"user": "tea-fan-0", "item": "tea-5"}])["kind"] == "probability"
 
 
 def test_an_attribute_keeps_its_first_type_through_a_restart(serve):

@@ -22,7 +22,7 @@ def evaluate(data, models=None, **options):
 
 @pytest.fixture(scope="module")
 def report():
-    return evaluate(shop.dataset(), ["ease", hoplight.RippleNet(dim=8, epochs=2)])
+    return evaluate(shop.dataset(), ["ease", hoplight.RippleNet(dim=8, epochs=2)], split="latest")
 
 
 def test_models_stand_beside_the_baselines_best_first(report):

@@ -17,7 +17,7 @@ from hoplight.ensemble.candidates import CandidateGenerator, Generator, OwnItemG
 from hoplight.ensemble.drift import Drift, update_measuring_drift
 from hoplight.ensemble.inputs import Members, member_inputs, member_scores, ranker_inputs, ranks_new_items_by_content
 from hoplight.ensemble.personal import REORDERED, fused_with_taste
-from hoplight.ensemble.reasons import members_evidence
+from hoplight.ensemble.reasons import members_evidence, ranker_evidence
 from hoplight.ensemble.scoring import PAIRS_AT_ONCE, top_k
 from hoplight.features.base import Statistics
 from hoplight.features.content import cold_start_scores
@@ -203,7 +203,9 @@ class Ensemble:
     def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         if self.is_alone:
             return self.best_member.explain(query, items)
-        return members_evidence(self.members, self.statistics, self._as_members_take_them(query), items)
+        if self.statistics is None:
+            return members_evidence(self.members, self._as_members_take_them(query), items)
+        return ranker_evidence(self.members, self.statistics, self._ranked, query, items)
 
     def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
         """Trains the members on, and computes the statistics again. The ranker stays as it is."""

@@ -64,6 +64,10 @@ def _user_feature(name: str, compute: Callable[[OwnItems], Floats], applies: Con
     return Feature(name, lambda batch: compute(batch.shared(own_items))[:, None], applies)
 
 
+def _log_time(horizons: Floats) -> Floats:
+    return np.asarray(np.log(horizons + _SOON))
+
+
 def _decayed(kind: Kind, half_life: float, past: OwnItems) -> Floats:
     return np.asarray(past.is_kind(kind) * np.exp2(-past.ages / half_life))
 
@@ -77,11 +81,11 @@ def _user_count(kind: Kind, half_life: float, past: OwnItems) -> Floats:
 
 
 def _since_latest(kind: Kind, past: OwnItems) -> Floats:
-    return np.log(past.pair_least(past.ages, past.is_kind(kind)) + _SOON)
+    return _log_time(past.pair_least(past.ages, past.is_kind(kind)))
 
 
 def _since_first(past: OwnItems) -> Floats:
-    return np.log(past.pair_most(past.ages, past.is_interest) + _SOON)
+    return _log_time(past.pair_most(past.ages, past.is_interest))
 
 
 def _events_since(past: OwnItems) -> Floats:
@@ -91,7 +95,7 @@ def _events_since(past: OwnItems) -> Floats:
 def _before_latest_event(past: OwnItems) -> Floats:
     """The time from the user's latest event on the item to their latest of all."""
     user_ages = past.query_least(past.ages, past.is_interest)[past.pair_rows]
-    return np.log(past.pair_least(past.ages, past.is_interest) - user_ages + _SOON)
+    return _log_time(past.pair_least(past.ages, past.is_interest) - user_ages)
 
 
 def _share_of_promise(past: OwnItems) -> Floats:
@@ -100,7 +104,7 @@ def _share_of_promise(past: OwnItems) -> Floats:
 
 
 def _overdue(past: OwnItems) -> Floats:
-    return np.log((past.pair_least(past.ages, past.is_purchase) + _SOON) / (past.usual_gaps + _SOON))
+    return _log_time(past.pair_least(past.ages, past.is_purchase)) - _log_time(past.usual_gaps)
 
 
 def _basket_share(past: OwnItems) -> Floats:
@@ -174,7 +178,7 @@ FEATURES = [
     _pair_feature("time since first own event on it", _since_first, _timed, np.nan),
     _pair_feature("own events since", _events_since, _timed, np.nan),
     _pair_feature("time from it to the user's latest", _before_latest_event, _timed, np.nan),
-    _pair_feature("usual gap", lambda past: np.log(past.usual_gaps + _SOON), _TIMED_REPEATS, np.nan),
+    _pair_feature("usual gap", lambda past: _log_time(past.usual_gaps), _TIMED_REPEATS, np.nan),
     _pair_feature("time since over usual gap", _overdue, _TIMED_REPEATS, np.nan),
     _pair_feature("share of own baskets", _basket_share, _REPEATS),
     _pair_feature("share of own baskets since the first", _basket_share_since_first, _REPEATS),
@@ -192,9 +196,9 @@ FEATURES = [
     ),
     _user_feature("user's repeat share", _user_repeat_share, _REPEATS),
     _user_feature(
-        "time since user's latest", lambda past: np.log(past.query_least(past.ages, past.is_interest) + _SOON), _timed
+        "time since user's latest", lambda past: _log_time(past.query_least(past.ages, past.is_interest)), _timed
     ),
     _user_feature(
-        "time since user's first", lambda past: np.log(past.query_most(past.ages, past.is_interest) + _SOON), _timed
+        "time since user's first", lambda past: _log_time(past.query_most(past.ages, past.is_interest)), _timed
     ),
 ]

@@ -46,7 +46,7 @@ def recent_share(statistics: Statistics, kinds: str, half_life: float) -> Floats
 
 
 def trend(statistics: Statistics, short: float, long: float) -> Floats:
-    return statistics.get(recent_share, "purchases", short) - statistics.get(recent_share, "purchases", long)
+    return recent_share(statistics, "purchases", short) - recent_share(statistics, "purchases", long)
 
 
 def time_since_purchase(statistics: Statistics) -> Floats:

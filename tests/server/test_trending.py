@@ -1,0 +1,33 @@
+"""Event kinds and live popularity, through a real server."""
+
+import time
+
+from tests.logs.shop import background, fit, row, staples
+
+
+def first(site, **query):
+    return site.call("recommend", k=1, **query)["items"][0]["item"]
+
+
+def test_live_events_move_what_is_popular_on_every_host(serve, folder):
+    fit([*background(), row("u0", "sleeper", 0)]).save(folder)
+    one, other = serve(), serve()
+    assert first(other, user="stranger") != "sleeper"
+    one.call("events", events=[{"user": "bot", "item": "i1"}] * 500)
+    one.call("events", events=[{"user": f"v{n}", "item": "i2", "event": "dislike"} for n in range(500)])
+    one.call("events", events=[{"user": f"v{n}", "item": "sleeper", "event": "purchase"} for n in range(200)])
+    deadline = time.monotonic() + 60
+    while {first(site, user="stranger") for site in (one, other)} != {"sleeper"}:
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def test_live_kinds_count_as_stored_ones_do(serve, folder):
+    fit(staples(), "repeat").save(folder)
+    site = serve()
+    site.call("events", events=[{"user": "new", "item": "i5", "event": "add_to_cart"}])
+    assert first(site, user="new") == "i5"
+    site.call("events", events=[{"user": "u1", "item": "staple1", "event": "refund"}])
+    assert first(site, user="u1") == "staple1"
+    site.call("events", events=[{"user": "u1", "item": "staple1", "event": "refund", "weight": 9}])
+    assert "staple1" not in [one["item"] for one in site.call("recommend", user="u1", k=100)["items"]]
