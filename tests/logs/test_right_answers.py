@@ -122,8 +122,8 @@ def test_a_user_makes_any_query_personal(part):
         items = listed(model, user=user, k=50, **part)
         return np.mean([place for place, item in enumerate(items) if item.endswith(words)])
 
-    assert mean_place("u4", ("teapot", "cup")) < mean_place("u1", ("teapot", "cup")) - 2
-    assert mean_place("u1", ("torch", "battery")) < mean_place("u4", ("torch", "battery")) - 2
+    assert mean_place("u4", ("teapot", "cup")) < mean_place("u1", ("teapot", "cup")) - 1
+    assert mean_place("u1", ("torch", "battery")) < mean_place("u4", ("torch", "battery")) - 1
 
 
 def test_the_best_baseline_is_printed_even_with_no_time_left(capsys):

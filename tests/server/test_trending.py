@@ -1,8 +1,7 @@
 """Event kinds and live popularity, through a real server."""
 
-import time
-
 from tests.logs.shop import background, fit, row, staples
+from tests.store.shop import wait_for
 
 
 def first(site, **query):
@@ -16,10 +15,7 @@ def test_live_events_move_what_is_popular_on_every_host(serve, folder):
     one.call("events", events=[{"user": "bot", "item": "i1"}] * 500)
     one.call("events", events=[{"user": f"v{n}", "item": "i2", "event": "dislike"} for n in range(500)])
     one.call("events", events=[{"user": f"v{n}", "item": "sleeper", "event": "purchase"} for n in range(200)])
-    deadline = time.monotonic() + 60
-    while {first(site, user="stranger") for site in (one, other)} != {"sleeper"}:
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+    wait_for(lambda: {first(site, user="stranger") for site in (one, other)} == {"sleeper"})
 
 
 def test_live_kinds_count_as_stored_ones_do(serve, folder):

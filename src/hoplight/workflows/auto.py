@@ -21,7 +21,7 @@ from hoplight.features.registry import features_for
 from hoplight.features.repeats import lists_own_items
 from hoplight.models.base.model import Model
 from hoplight.models.base.settings import Settings
-from hoplight.models.baselines.config import Content, ItemKNN
+from hoplight.models.baselines.config import Content, ItemKNN, Popular
 from hoplight.recommender.recommender import Recommender
 from hoplight.training.run import Run
 from hoplight.workflows.validation import Fitted, Validation, fit_alone, validation_for
@@ -58,7 +58,11 @@ class EnsembleFit:
 
     def fitted(self, run: Run) -> Fitted:
         task, evaluator = self.task, self.validation.evaluator
-        choices = _labelled(members_for(self.settings, self.data, task))
+        # There is one popularity, whether it is a member or the fallback.
+        popular = self.fallbacks[0].best_member.settings
+        choices = _labelled(
+            [popular if one == Popular() else one for one in members_for(self.settings, self.data, task)]
+        )
         if evaluator is None:
             label, first = next(iter(choices.items()))
             run.reporter.say(f"`{task}`: there is too little data to compare models on, so {label} answers alone.")

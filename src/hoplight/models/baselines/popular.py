@@ -14,6 +14,8 @@ from hoplight.models.baselines.base import Baseline, Grid
 from hoplight.models.baselines.config import Popular
 
 _HALF_LIVES = (0.001, 0.003, 0.01, 0.02, 0.04, 0.1, 0.3, 1.0, 10.0)
+_USUAL_HALF_LIFE = 0.04
+_LEAST_LIKES = 40
 _NOTABLE_LIFT = 0.4
 
 
@@ -22,6 +24,20 @@ def decayed_likers(events: Events, half_life: float) -> Floats:
     weights = np.exp2(events.ages[events.likes.values] / -half_life)
     likers = np.bincount(events.histories.values, weights * events.strongest_interest, events.item_count + 1)
     return np.asarray(likers, np.float64)
+
+
+def _half_lives(events: Events) -> Grid:
+    """None is so short that it rests on a handful of likes. The search starts at about an item's own lifetime.
+
+    In news, whatever follows the cut is about items that do not exist before it, so validation may have nothing to say.
+    """
+    ages, items = events.ages[events.likes.values], events.histories.values
+    shortest = np.sort(ages)[:_LEAST_LIKES].max(initial=0)
+    half_lives = tuple(one for one in _HALF_LIVES if one >= shortest)
+    debuts = np.zeros(events.item_count)
+    np.maximum.at(debuts, items, ages)
+    lifetime = np.median(debuts[items] - ages) if len(ages) else 1.0
+    return half_lives, min(int(np.searchsorted(half_lives, min(lifetime, _USUAL_HALF_LIFE))), len(half_lives) - 1)
 
 
 class PopularModel(Baseline[Popular]):
@@ -37,7 +53,7 @@ class PopularModel(Baseline[Popular]):
     def grids(self) -> dict[str, Grid]:
         events = self.data.events
         return {
-            "half_life": (_HALF_LIVES, 4) if events.ordered or events.has("time") else ((1.0,), 0),
+            "half_life": _half_lives(events) if events.ordered or events.has("time") else ((1.0,), 0),
             "attributes": ((0.0, 0.25, 0.5, 1.0), 3) if len(self.data.people) else ((0.0,), 0),
         }
 

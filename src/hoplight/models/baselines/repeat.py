@@ -37,12 +37,12 @@ class RepeatModel(Baseline[Repeat]):
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         own_items = OwnItems(self.data.events, queries)
         sums = own_items.promise(self.option("half_life")).astype(np.float32)
-        scores = np.empty((len(queries), candidates.shape[1]), np.float32)
-        scores[:] = np.float32(self.option("popularity")) * self._recent[candidates]
-        if candidates is self.data.catalogue.everything:
-            scores[own_items.pair_rows, own_items.pair_items] += sums
-            return scores
-        return np.asarray(scores + np.append(sums, np.float32(0))[own_items.places(candidates)])
+        popularity = np.float32(self.option("popularity")) * self._recent
+        if len(candidates) > 1 or candidates.size < len(popularity) / 2:
+            return np.asarray(popularity[candidates] + np.append(sums, np.float32(0))[own_items.places(candidates)])
+        scores = np.tile(popularity, (len(queries), 1))
+        scores[own_items.pair_rows, own_items.pair_items] += sums
+        return scores if candidates is self.data.catalogue.everything else scores.take(candidates[0], axis=1)
 
     def can_answer(self, queries: QueryBatch) -> Bools:
         return (queries.items.lengths > 0) & ((queries.users >= 0) | (queries.request_events.items.lengths > 0))
