@@ -21,7 +21,8 @@ def report(tmp_path_factory):
     shop.log().drop("own").write_csv(log)
     items = shop.items().with_columns(pl.col("title") + RIGHT_TO_LEFT_OVERRIDE + SCRIPT)
     models = {SCRIPT: hoplight.RippleNet(dim=8, epochs=2)}
-    return hoplight.evaluate(hoplight.Dataset(log, items=items), models, check_graph=True, seed=7, quiet=True)
+    data = hoplight.Dataset(log, items=items)
+    return hoplight.evaluate(data, models, split="latest", check_graph=True, seed=7, quiet=True)
 
 
 @pytest.fixture(scope="module")

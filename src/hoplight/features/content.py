@@ -113,7 +113,8 @@ def title_twins(statistics: Statistics) -> csr_array:
         cosines = of_new[start : start + _ITEMS_AT_ONCE] @ of_known
         keep_largest(cosines, _TWINS)
         blocks.append(cosines.power(3))
-    return csr_array(vstack(blocks)).T.tocsr().astype(np.float32)
+    twins: csr_array = csr_array(vstack(blocks)).T.tocsr().astype(np.float32)
+    return twins
 
 
 def _has_texts(data: Dataset, task: TaskSpec) -> bool:
