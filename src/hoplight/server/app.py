@@ -1,25 +1,22 @@
 """The routes."""
 
-import mimetypes
 from dataclasses import asdict
 from importlib.metadata import version
-from pathlib import Path
 from typing import Annotated, Any
 
 import fastapi
 from fastapi import FastAPI
-from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic_core import to_json
-from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response
 
 from hoplight.experiments.results import Results
-from hoplight.server import answers, inputs, lookups, outputs
+from hoplight.server import answers, inputs, outputs
+from hoplight.server.explorer_routes import add_explorer
 from hoplight.server.guard import Guard, is_public
 from hoplight.server.problems import REFUSED, refusal
 from hoplight.server.service import Service
 
-_EXPLORER = Path(__file__).with_name("explorer")
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {"model": outputs.Problem, "description": meaning}
     for status, meaning in {
@@ -49,7 +46,7 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.add_middleware(Guard, options=service.options, metrics=service.metrics)
-    for add_routes in (_add_queries, _add_writes, _add_placements, _add_monitoring, _add_explorer):
+    for add_routes in (_add_queries, _add_writes, _add_placements, _add_monitoring, add_explorer):
         add_routes(app, service)
     if service.options.token:
         _describe_token(app.openapi())
@@ -123,49 +120,6 @@ def _add_monitoring(app: FastAPI, service: Service) -> None:
     async def metrics() -> Response:
         """In Prometheus' text format."""
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-
-def _add_explorer(app: FastAPI, service: Service) -> None:
-    @app.get("/v1/model")
-    async def about_model() -> outputs.About:
-        """The model and the size of its data."""
-        users = lookups.example_users(service.live.model)
-        return lookups.about(await service.live_events(users), users, service.options.notice)
-
-    @app.get("/v1/items")
-    async def find_items(
-        q: Annotated[str, fastapi.Query(max_length=200)] = "",
-        item: Annotated[list[inputs.Id] | None, fastapi.Query(max_length=100)] = None,
-        k: Annotated[int, fastapi.Query(ge=1, le=100)] = 30,
-    ) -> outputs.Cards:
-        """The items with these ids, or else the best `k` matches for `q`."""
-        model = service.live.model
-        return await service.compute(lambda: lookups.cards(model, item) if item else lookups.search(model, q, k))
-
-    @app.get("/v1/history")
-    async def read_history(user: _Named) -> outputs.History:
-        """The likes that a feed for this user starts from."""
-        live = await service.live_events([user])
-        return await service.compute(lambda: lookups.history(live, user))
-
-    @app.get("/v1/contexts")
-    async def list_contexts(item: _Named) -> outputs.Contexts:
-        """The points of view that an item can best be seen from."""
-        return await service.compute(lambda: lookups.contexts(service.live.model, item))
-
-    @app.post("/v1/preview")
-    async def preview(body: inputs.Preview) -> outputs.Verdict:
-        """How a new item would do for someone. Nothing is stored."""
-        live = await service.live_events([body.user])
-        return await service.build(lambda: lookups.preview(live, body))
-
-    @app.get("/", include_in_schema=False)
-    async def explorer() -> FileResponse:
-        return FileResponse(_EXPLORER / "index.html")
-
-    # Some Windows registries call scripts plain text, which browsers refuse to run.
-    mimetypes.add_type("text/javascript", ".js")
-    app.mount("/explorer", StaticFiles(directory=_EXPLORER))
 
 
 def _describe_token(description: dict[str, Any]) -> None:

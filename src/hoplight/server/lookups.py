@@ -1,30 +1,81 @@
 """What the explorer asks, besides recommendations."""
 
-import uuid
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import NotRequired
 
 import numpy as np
 import polars as pl
+from typing_extensions import TypedDict
 
 from hoplight.data.arrays import Ints
 from hoplight.data.attributes import attribute_names
 from hoplight.data.catalogue import Catalogue
+from hoplight.data.people import People
+from hoplight.features.contexts import holders
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.requests import encode
-from hoplight.recommender.result import Answer, Recommended
-from hoplight.server.answers import ListRequest, answer_alike, predict
-from hoplight.server.inputs import Pair, Preview
-from hoplight.server.live import as_newest, with_change
-from hoplight.server.outputs import About, Card, Cards, Context, Contexts, History, Verdict
-from hoplight.server.problems import blaming
+from hoplight.server.catalogue_search import matching_items, suggested_values
 from hoplight.server.reading import LiveEvents
 
 _EXAMPLE_USERS = 5
+_USER_VALUES = 100
+_SUGGESTIONS = 10
 _LATEST = 50
 _CONTEXTS = 10
-_RELATED = 5
 _EDGES_ON_A_CARD = 12
+
+
+class About(TypedDict):
+    """`attributes` are the items'. `user_attributes` has the commonest values of each of the users'."""
+
+    name: str
+    task: str
+    version: str | None
+    items: int
+    users: int
+    attributes: list[str]
+    user_attributes: dict[str, list[str]]
+    takes_context: bool
+    example_users: list[str]
+    notice: str | None
+
+
+class Card(TypedDict):
+    item: str
+    title: str
+    facts: dict[str, list[str]]
+    fits: NotRequired[bool]
+
+
+class Cards(TypedDict):
+    """Some items, of `total` that match."""
+
+    items: list[Card]
+    total: int
+
+
+class Values(TypedDict):
+    values: list[str]
+
+
+class History(TypedDict):
+    """The latest likes, oldest first, of `count` in all."""
+
+    items: list[Card]
+    count: int
+
+
+class Context(TypedDict):
+    """`context` suits a model that takes one, and `where` is the filter that comes nearest for any other."""
+
+    context: str
+    relation: str
+    name: str
+    where: str | None
+
+
+class Contexts(TypedDict):
+    contexts: list[Context]
 
 
 def example_users(model: Recommender) -> list[str]:
@@ -44,31 +95,41 @@ def about(live: LiveEvents, users: Sequence[str], notice: str | None) -> About:
         "items": len(model.data.catalogue),
         "users": len(model.data.users),
         "attributes": attribute_names(model.data.catalogue.table),
+        "user_attributes": _user_attributes(model.data.people),
         "takes_context": model.settings.takes_context,
         "example_users": [user for user in users if user not in deleted],
         "notice": notice,
     }
 
 
-def search(model: Recommender, text: str, most: int) -> Cards:
-    """Items whose name, id or a graph neighbour holds the text. Matches by name come first, and then the most liked."""
-    data, wanted = model.data, text.strip().lower()
-    catalogue, graph = data.catalogue, data.catalogue.graph
-    names = graph.nodes["name"].str.to_lowercase()
-    is_named = names.str.contains(wanted, literal=True).to_numpy(writable=True)
-    is_exact = (catalogue.items.ids == text.strip()) | (names.head(len(catalogue)) == wanted)
-    fit = 2 * is_named[: len(catalogue)] + 4 * is_exact.to_numpy()
-    is_named[: len(catalogue)] = False
-    neighbours = graph.edges.heads[is_named[graph.edges.tails]]
-    fit[neighbours[neighbours < len(catalogue)]] |= 1
-    permitted = model.permitted()[0]
-    found = permitted[fit[permitted] > 0]
-    return {"items": _cards(catalogue, found[np.lexsort((-data.events.like_counts[found], -(fit[found] // 2)))[:most]])}
+def _user_attributes(people: People) -> dict[str, list[str]]:
+    """A band of numbers goes by its lowest."""
+    found: dict[str, list[str]] = {}
+    for trait, lowest in enumerate(people.traits["lowest"]):
+        name, value = people.spelled(trait)
+        found.setdefault(name, []).append(value if lowest is None else f"{lowest:.15g}")
+    return {name: sorted(spellings[:_USER_VALUES]) for name, spellings in found.items()}
 
 
-def cards(model: Recommender, items: Sequence[str]) -> Cards:
-    codes = model.data.catalogue.items.look_up(items)
-    return {"items": _cards(model.data.catalogue, codes[codes >= 0])}
+def search(model: Recommender, text: str, most: int, offset: int) -> Cards:
+    found = matching_items(model, text)
+    return {"items": _cards(model.data.catalogue, found[offset : offset + most]), "total": len(found)}
+
+
+def cards(model: Recommender, items: Sequence[str], context: str | None) -> Cards:
+    catalogue = model.data.catalogue
+    codes = catalogue.items.look_up(items)
+    codes = codes[codes >= 0]
+    found = _cards(catalogue, codes)
+    if context is not None:
+        fitting = holders(model.data, np.array([catalogue.graph.find(context)])).values
+        for card, fits in zip(found, np.isin(codes, fitting).tolist(), strict=True):
+            card["fits"] = fits
+    return {"items": found, "total": len(found)}
+
+
+def values(model: Recommender, attribute: str, text: str) -> Values:
+    return {"values": suggested_values(model.data.catalogue, attribute, text, _SUGGESTIONS)}
 
 
 def history(live: LiveEvents, user: str) -> History:
@@ -99,48 +160,20 @@ def contexts(model: Recommender, item: str) -> Contexts:
     return {"contexts": found}
 
 
-def preview(live: LiveEvents, request: Preview) -> Verdict:
-    """Adds the draft to a copy of the model, which is then thrown away."""
-    item = f"draft-{uuid.uuid4().hex}"
-    row = {**request.draft.model_dump(exclude_none=True), "item": item}
-    with blaming("draft"):
-        model = with_change(live.model, as_newest({"tables": {"items": [row]}}, live.model))
-    trial = replace(live, model=model)
-    asker = {name: value for name, value in request if value is not None and name != "draft"}
-    asker = {"history": [], **asker}
-    columns = {name: [value] for name, value in asker.items()}
-    feed = model.answer(columns, 1, {"k": len(model.data.catalogue)}, live.histories).to_frame()["item"]
-    place = feed.index_of(item)
-    predicted = predict(trial, [Pair.model_validate({**asker, "item": item})])
-    (answer,) = answer_alike([ListRequest({**asker, "candidates": [item], "explain": True}, trial)])
-    (related,) = answer_alike([ListRequest({"item": item, "k": _RELATED, "explain": True}, trial)])
-    return {
-        "kind": predicted["kind"],
-        "prediction": predicted["predictions"][0]["prediction"],
-        "rank": None if place is None else place + 1,
-        "of": len(feed),
-        "answer": answer,
-        "related": _with_evidence(related),
-    }
-
-
-def _with_evidence(answer: Answer) -> list[Recommended]:
-    """An item with no evidence is there for being popular, and has nothing to do with the draft."""
-    return [entry for entry in answer["items"] if entry["paths"]]
-
-
 def _cards(catalogue: Catalogue, items: Ints) -> list[Card]:
-    edges, names, relations = catalogue.graph.edges, catalogue.graph.nodes["name"], catalogue.graph.relations.ids
+    edges = catalogue.graph.edges
+    names = catalogue.graph.nodes["name"]
+    relations = catalogue.graph.relations.ids
     attributes = catalogue.table[items].select("item", *attribute_names(catalogue.table))
     found: list[Card] = []
     for code, row in zip(items.tolist(), attributes.iter_rows(named=True), strict=True):
         facts = {
-            name: value if isinstance(value, list) else [f"{value:.15g}"]
+            name: value if isinstance(value, list) else [f"{value:.15g}" if isinstance(value, float) else str(value)]
             for name, value in row.items()
             if name != "item" and value is not None
         }
-        own = np.arange(edges.offsets[code], edges.offsets[code + 1])
-        for edge in own[edges.relations[own] % 2 == 0][:_EDGES_ON_A_CARD].tolist():
+        outgoing = np.arange(edges.offsets[code], edges.offsets[code + 1])
+        for edge in outgoing[edges.relations[outgoing] % 2 == 0][:_EDGES_ON_A_CARD].tolist():
             if (relation := relations[int(edges.relations[edge]) // 2]) not in row:
                 facts.setdefault(relation, []).append(names[int(edges.tails[edge])])
         found.append({"item": row["item"], "title": names[code], "facts": facts})

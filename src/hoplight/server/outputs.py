@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from hoplight.experiments.tallies import Goal
 from hoplight.query import PredictionKind
-from hoplight.recommender.result import Answer, Recommended
+from hoplight.recommender.result import Answer
 
 
 class Problem(TypedDict):
@@ -74,56 +74,3 @@ class Health(TypedDict):
     status: Literal["ok", "degraded"]
     version: str | None
     problems: list[str]
-
-
-class About(TypedDict):
-    name: str
-    task: str
-    version: str | None
-    items: int
-    users: int
-    attributes: list[str]
-    takes_context: bool
-    example_users: list[str]
-    notice: str | None
-
-
-class Card(TypedDict):
-    item: str
-    title: str
-    facts: dict[str, list[str]]
-
-
-class Cards(TypedDict):
-    items: list[Card]
-
-
-class History(TypedDict):
-    """The latest likes, oldest first, of `count` in all."""
-
-    items: list[Card]
-    count: int
-
-
-class Context(TypedDict):
-    """`context` suits a model that takes one, and `where` is the filter that comes nearest for any other."""
-
-    context: str
-    relation: str
-    name: str
-    where: str | None
-
-
-class Contexts(TypedDict):
-    contexts: list[Context]
-
-
-class Verdict(TypedDict):
-    """How a draft would do. `rank` is its place in a feed `of` so many items, and null if the feed leaves it out."""
-
-    kind: PredictionKind
-    prediction: float
-    rank: int | None
-    of: int
-    answer: Answer
-    related: list[Recommended]

@@ -15,7 +15,11 @@ export function layOut(items) {
 }
 
 function graphOf(items, most) {
-  const paths = items.flatMap((item, row) => item.paths.slice(0, most).map((path) => ({ ...path, row })));
+  // Weights compare the paths of one item only, so each is taken as a share of its item's heaviest.
+  const paths = items.flatMap((item, row) => {
+    const heaviest = Math.max(...item.paths.map((path) => path.weight));
+    return item.paths.slice(0, most).map((path) => ({ ...path, row, strength: path.weight / heaviest || 0 }));
+  });
   const depth = Math.max(1, ...paths.map((path) => path.steps.length));
   const columns = Array.from({ length: depth }, () => []);
   const nodes = new Map();
@@ -32,14 +36,14 @@ function graphOf(items, most) {
     return nodes.get(key);
   }
 
-  for (const { item, name, steps, weight, row } of paths) {
+  for (const { item, name, steps, strength, row } of paths) {
     const between = steps.slice(0, -1).map((step, at) => visit(at + 1, step.node, step.name, step.relation, row));
     const route = [visit(0, item, name, "", row), ...between, ends[row]];
     route.slice(1).forEach((to, at) => {
       const key = JSON.stringify([route[at].key, to.key]);
       if (!edges.has(key))
-        edges.set(key, { from: route[at], to, weight: 0, rows: new Set(), inGraph: steps.length > 0 });
-      edges.get(key).weight = Math.max(edges.get(key).weight, weight);
+        edges.set(key, { from: route[at], to, strength: 0, rows: new Set(), inGraph: steps.length > 0 });
+      edges.get(key).strength = Math.max(edges.get(key).strength, strength);
       edges.get(key).rows.add(row);
     });
   }
@@ -52,7 +56,13 @@ function spread(column, height) {
   for (const node of column) node.y = [...node.rows].reduce((sum, row) => sum + row + 0.5, 0) / node.rows.size;
   column.sort((a, b) => a.y - b.y);
   let floor = gap / 2;
-  for (const node of column) floor = (node.y = Math.max(node.y, floor)) + gap;
+  for (const node of column) {
+    node.y = Math.max(node.y, floor);
+    floor = node.y + gap;
+  }
   let ceiling = height - gap / 2;
-  for (const node of column.toReversed()) ceiling = (node.y = Math.min(node.y, ceiling)) - gap;
+  for (const node of column.toReversed()) {
+    node.y = Math.min(node.y, ceiling);
+    ceiling = node.y - gap;
+  }
 }

@@ -1,89 +1,81 @@
-// The page: its tabs, its catalogue, and the view in front.
+// The page: its token, its tabs, and the tab in front.
 
-import { get } from "./api.js";
-import { byId, choice, count, fill, h, summary } from "./dom.js";
-import { draftView } from "./draft.js";
-import { createReader } from "./reader.js";
-import { feedView, relatedView, sessionView } from "./views.js";
+import { linkTo, useAddress } from "./address.js";
+import { get, getItems, hasToken, LOCKED, setToken } from "./api.js";
+import { DraftTab } from "./draft.js";
+import { BasketTab, FeedTab, RelatedTab, SessionTab } from "./lists.js";
+import { PlacementsTab } from "./placements.js";
+import { useRemote } from "./remote.js";
+import { count, html, Loaded } from "./ui.js";
+import { useLayoutEffect, useRef, useState } from "./vendor/hooks.js";
+import { render } from "./vendor/preact.js";
 
-const TYPING_PAUSE_MS = 120;
-let views = [];
-let view;
+/** Where a tab answers a task, it has the task's name. */
+const TABS = new Map([
+  ["feed", { name: "Feed", Tab: FeedTab }],
+  ["next", { name: "Next click", Tab: SessionTab }],
+  ["basket", { name: "Basket", Tab: BasketTab }],
+  ["related", { name: "Related", Tab: RelatedTab }],
+  ["new", { name: "New item", Tab: DraftTab }],
+  ["placements", { name: "Placements", Tab: PlacementsTab }],
+]);
 
-function report(error) {
-  Object.assign(byId("problem"), { hidden: !error, textContent: error?.message ?? "" });
+function Page() {
+  const [isLocked, setLocked] = useState(false);
+  useLayoutEffect(() => addEventListener(LOCKED, () => setLocked(true)), []);
+  return isLocked ? html`<${Unlock} onDone=${() => setLocked(false)} />` : html`<${Explorer} />`;
 }
 
-/** Shows only the latest call's result, in whatever order the answers come. */
-function latest(region, fetchResult, show) {
-  let newest = 0;
-  return async () => {
-    const own = ++newest;
-    region.ariaBusy = "true";
-    const [result, error] = await fetchResult().then(
-      (value) => [value],
-      (failure) => [undefined, failure],
-    );
-    if (own !== newest) return;
-    if (!error) show(result);
-    report(error);
-    region.ariaBusy = "false";
-  };
+function Unlock({ onDone }) {
+  const field = useRef();
+  useLayoutEffect(() => field.current.focus(), []);
+
+  function submit(event) {
+    event.preventDefault();
+    setToken(field.current.value);
+    onDone();
+  }
+
+  return html`
+    <form id="unlock" class="panel" onSubmit=${submit}>
+      <label>
+        This server needs its token.
+        <input ref=${field} type="password" autocomplete="current-password" pattern="[!-~]+" required />
+      </label>
+      ${hasToken() && html`<p class="problem" role="alert">That token is wrong. It is the server's HOPLIGHT_TOKEN.</p>`}
+      <button class="primary">Unlock</button>
+    </form>
+  `;
 }
 
-const redraw = latest(
-  document.querySelector("main"),
-  () => view.draw(),
-  ([question, answer]) => {
-    fill(byId("question"), question);
-    fill(byId("answer"), answer);
-  },
-);
-
-function list({ items }) {
-  const entry = (card) =>
-    h(
-      "li",
-      {},
-      h("button.name", { onclick: () => view.pick(card) }, h("strong", {}, card.title), h("small", {}, summary(card))),
-    );
-  fill(byId("catalogue"), items.length ? items.map(entry) : h("li.quiet", {}, "Nothing matches."));
+async function loadModel() {
+  const [model, popular] = await Promise.all([get("model"), getItems({ k: 1 })]);
+  return { ...model, mostPopular: popular.items[0] };
 }
 
-function open(next) {
-  view = next;
-  byId("hint").textContent = view.hint;
-  fill(
-    byId("tabs"),
-    views.map((one) => choice(one === view, () => open(one), one.name)),
-  );
-  redraw();
-}
+function Explorer() {
+  const address = useAddress();
+  const remote = useRemote("model", loadModel);
+  const model = remote.data;
+  if (!model) return html`<${Loaded} remote=${remote} />`;
 
-async function start() {
-  const model = await get("model");
-  const popular = await get("items");
-  const [first] = popular.items;
+  const front = [address.get("tab"), model.task, "feed"].find((id) => TABS.has(id));
   const sizes = [count(model.items, "item"), model.users && count(model.users, "user")].filter(Boolean);
-  fill(byId("about"), h("strong", { title: `Version ${model.version}` }, model.name), sizes.join(" · "));
-  Object.assign(byId("notice"), { hidden: !model.notice, textContent: model.notice });
-  list(popular);
-
-  const search = latest(byId("catalogue"), () => get("items", { q: byId("search").value }), list);
-  let typing;
-  byId("search").oninput = () => {
-    clearTimeout(typing);
-    typing = setTimeout(search, TYPING_PAUSE_MS);
-  };
-
-  const reader = createReader(model, redraw);
-  views = [
-    feedView(reader),
-    sessionView(first, redraw),
-    relatedView(model, first, redraw),
-    draftView(model, reader, redraw),
-  ];
-  open(views[{ next: 1, related: 2 }[model.task] ?? 0]);
+  return html`
+    <header>
+      <h1><img src="explorer/icon.svg" alt="" width="28" height="28" />Hoplight</h1>
+      <nav aria-label="Questions">
+        ${[...TABS].map(
+          ([id, { name }]) => html`<a href=${linkTo({ tab: id })} aria-current=${id === front && "page"}>${name}</a>`,
+        )}
+      </nav>
+      <p id="about"><strong title=${`Version ${model.version}`}>${model.name}</strong> ${sizes.join(" · ")}</p>
+    </header>
+    <main>
+      <${TABS.get(front).Tab} model=${model} address=${address} />
+      ${model.notice && html`<p id="notice" class="quiet">${model.notice}</p>`}
+    </main>
+  `;
 }
 
-start().catch(report);
+render(html`<${Page} />`, document.body);
