@@ -80,7 +80,9 @@ def test_the_rules_do_what_a_plain_reading_does(user, k, offset, where, boosts, 
     assert [worth[item] for item in found["item"]] == pytest.approx([worth[item] for item in expected[offset:]])
     assert found["rank"].to_list() == list(range(offset + 1, len(expected) + 1))
     scores = dict(fitted().recommend(user=user, k=1000).select("item", "score").rows())
-    assert found["score"].to_list() == pytest.approx([scores[item] for item in found["item"]], abs=1e-5)
+    ranked = found.filter(~pl.col("item").is_in(pinned))
+    assert ranked["score"].to_list() == pytest.approx([scores[item] for item in ranked["item"]], abs=1e-5)
+    assert found["score"].is_finite().all()
 
 
 @pytest.mark.parametrize("name", ["itemknn", "auto"])

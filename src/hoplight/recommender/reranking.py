@@ -11,16 +11,18 @@ import numpy as np
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.kernels import as_ints
 from hoplight.data.queries import QueryBatch
+from hoplight.data.ragged import Ragged
+from hoplight.data.vocabulary import Vocabulary
 from hoplight.ensemble.ensemble import Ensemble
 from hoplight.ensemble.scoring import SCORES_AT_ONCE
 from hoplight.query import ListOptions
 from hoplight.recommender.appeal import Trials
-from hoplight.recommender.rule_kernels import BY_DIVERSITY, CapArrays, SparseRows, fill_places, give_trials
+from hoplight.recommender.rule_kernels import BY_DIVERSITY, CapArrays, SparseRows, fill_places, give_trials, sink
 from hoplight.recommender.rules import Rulebook, Rules
 
 _LEAST_DEPTH = 100
 _DEEPENING = 8
-_NO_VECTORS = np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32)
+_NO_VECTORS = np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros(0, np.float32)
 _NOTABLE_FACTOR = 1.05
 
 
@@ -76,6 +78,24 @@ class Feedback:
 
 
 @dataclass(frozen=True)
+class _Sunk:
+    """For each query, the items that its user keeps passing over, and their factors."""
+
+    items: Ragged
+    factors: Floats
+
+    @classmethod
+    def of(cls, sunk: Sequence[Mapping[str, float]], vocabulary: Vocabulary) -> Self:
+        codes = vocabulary.look_up([item for one in sunk for item in one])
+        factors = np.array([factor for one in sunk for factor in one.values()], np.float64)
+        return cls(Ragged.from_lengths(np.array([len(one) for one in sunk]), codes), factors)
+
+    def factors_of(self, row: int, item: int) -> Floats:
+        """One, or none."""
+        return np.asarray(self.factors[(self.items.rows == row) & (self.items.values == item)])
+
+
+@dataclass(frozen=True)
 class _Exploration:
     share: float
     trials: Trials
@@ -103,11 +123,11 @@ class _Search:
 
 @dataclass(frozen=True)
 class Reranker:
-    """Applies one request's rules. `sunk` has, for each query, the factors of the items that its user passes over."""
+    """Applies one request's rules."""
 
     rules: Rules
     log_odds: Callable[[Ensemble, Floats], Floats]
-    sunk: Sequence[Mapping[int, float]] = ()
+    sunk: _Sunk | None = None
     exploration: _Exploration | None = None
 
     @classmethod
@@ -124,10 +144,7 @@ class Reranker:
             return None
         if feedback is None:
             return cls(rules, log_odds)
-        look_up = rulebook.data.catalogue.items.look_up
-        sunk = [
-            dict(zip(look_up(list(one)).tolist(), one.values(), strict=True)) if one else {} for one in feedback.sunk
-        ]
+        sunk = _Sunk.of(feedback.sunk, rulebook.data.catalogue.items) if any(feedback.sunk) else None
         exploration = _Exploration(feedback.explore, rulebook.trials, feedback.rng) if feedback.explore else None
         return cls(rules, log_odds, sunk, exploration)
 
@@ -151,7 +168,8 @@ class Reranker:
         whole = _closed_up(whole)
         if self.exploration is not None and queries.allowed is None:
             self._explore(whole, queries, permitted, self.exploration)
-        _score_unranked(whole, ensemble, queries)
+        if self.rules.pins:
+            _lend_scores(whole)
         page.put(rows, whole, offset)
 
     def _pin(self, page: Page, queries: QueryBatch, permitted: Ints) -> None:
@@ -194,19 +212,14 @@ class Reranker:
             candidates[log_odds < ceilings[:, None]] = -1
         if rules.appeal is not None:
             log_odds += rules.appeal[candidates]
-        for at, row in enumerate(request_rows.tolist() if self.sunk else ()):
-            if sunk := self.sunk[row]:
-                log_odds[at] += np.log([sunk.get(item, 1.0) for item in candidates[at].tolist()])
-        log_odds[candidates < 0] = -np.inf
-        order = np.arange(len(rows))[:, None], np.argsort(-log_odds, axis=1, kind="stable")
-        lists, causes = page.items[rows], page.causes[rows]
-        taken = np.full(lists.shape, -1)
-        fill_places(
-            candidates[order], log_odds[order], self._caps, rules.diversity, self._vectors, lists, taken, causes
-        )
+        if self.sunk is not None:
+            sink(candidates, log_odds, request_rows, self.sunk.items.offsets, self.sunk.items.values, self.sunk.factors)
+        lists, listed_scores, causes = page.items[rows], page.scores[rows], page.causes[rows]
+        found = as_ints(candidates), log_odds, scores
+        fill_places(*found, self._caps, rules.diversity, self._vectors, lists, listed_scores, causes)
         page.items[rows] = lists
+        page.scores[rows] = listed_scores
         page.causes[rows] = causes
-        page.scores[rows] = np.where(taken >= 0, scores[order][order[0], taken], page.scores[rows])
         return rows[(lists < 0).any(axis=1) & (ceilings > -np.inf)]
 
     def _explore(self, page: Page, queries: QueryBatch, permitted: Ints, exploration: _Exploration) -> None:
@@ -234,7 +247,9 @@ class Reranker:
     @property
     def _vectors(self) -> SparseRows:
         likeness = self.rules.likeness
-        return _NO_VECTORS if likeness is None else (likeness.indptr, likeness.indices, likeness.data)
+        if likeness is None:
+            return _NO_VECTORS
+        return likeness.indptr, likeness.indices, likeness.data, np.zeros(likeness.shape[1], np.float32)
 
     def effects(self, page: Page) -> list[list[str]]:
         """What the rules did to each listed item, list by list."""
@@ -254,8 +269,8 @@ class Reranker:
         if rules.appeal is not None and abs(rules.appeal[item]) > np.log(_NOTABLE_FACTOR):
             how = "clicked" if rules.appeal[item] > 0 else "passed over"
             yield f"×{np.exp(rules.appeal[item]):.2g}, since it is often {how} in lists"
-        if self.sunk and item in self.sunk[row]:
-            yield f"×{self.sunk[row][item]:.2g}, since this user keeps passing it over"
+        for factor in () if self.sunk is None else self.sunk.factors_of(row, item):
+            yield f"×{factor:.2g}, since this user keeps passing it over"
         causes = int(page.causes[row, place])
         yield from (f"moved up by the cap {text}" for bit, text in enumerate(rules.caps.texts) if causes >> bit & 1)
         if causes & BY_DIVERSITY:
@@ -276,7 +291,8 @@ def _found(ranking: _Ranking, queries: QueryBatch, search: _Search) -> tuple[Int
             queries, permitted, min(search.shortlist, permitted.size), ranking.approximate
         )
         items, scores = ranking.ensemble.rank(queries, shortlist, min(search.depth, shortlist.shape[1]))
-        log_odds = ranking.log_odds(np.maximum(scores, np.finfo(np.float32).min))
+        scores = np.maximum(scores, np.finfo(np.float32).min, dtype=np.float32)
+        log_odds = ranking.log_odds(scores)
         counts = (items >= 0).sum(axis=1)
         has_more: Bools = counts > 0
         if shortlist is permitted or search.shortlist == search.depth:
@@ -297,12 +313,10 @@ def _closed_up(page: Page) -> Page:
     return Page(**{name: np.take_along_axis(array, order, axis=1) for name, array in vars(page).items()})
 
 
-def _score_unranked(page: Page, ensemble: Ensemble, queries: QueryBatch) -> None:
-    """Pinned items and those on trial get the model's score too."""
-    is_unranked = page.placed != Placed.BY_RANK
-    counts = is_unranked.sum(axis=1)
-    if len(rows := np.flatnonzero(counts)):
-        is_used = np.arange(counts.max()) < counts[rows, None]
-        items = np.zeros(is_used.shape, np.int64)
-        items[is_used] = page.items[is_unranked]
-        page.scores[is_unranked] = ensemble.score(queries.subset(rows), items)[is_used]
+def _lend_scores(page: Page) -> None:
+    """A pinned item takes the score of the one below it, or at the end above it. Its own would need another pass."""
+    is_scored = (page.items >= 0) & (page.placed != Placed.BY_PIN)
+    places = np.arange(is_scored.shape[1])
+    last = np.where(is_scored, places, 0).max(axis=1, keepdims=True)
+    below = np.minimum.accumulate(np.where(is_scored, places, last)[:, ::-1], axis=1)[:, ::-1]
+    page.scores[:] = page.scores[np.arange(len(below))[:, None], below]

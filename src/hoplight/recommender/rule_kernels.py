@@ -1,5 +1,6 @@
 """The loops that fill lists place by place, under caps and diversity."""
 
+import heapq
 from typing import TypeAlias
 
 import numpy as np
@@ -14,8 +15,8 @@ _MOST_LIKENESS = 0.99
 
 CapArrays: TypeAlias = tuple[Ints, Ints, Ints, Ints]
 """The offsets and values of each item's groups, and each group's limit and origin."""
-SparseRows: TypeAlias = tuple[Ints, Ints, Floats]
-"""Offsets, sorted columns and values."""
+SparseRows: TypeAlias = tuple[Ints, Ints, Floats, Floats]
+"""Offsets, columns and values, and a row of zeros to work in."""
 
 
 @kernel
@@ -40,45 +41,63 @@ def _barring_caps(item: int, caps: CapArrays, counts: Ints) -> int:
 
 
 @kernel
-def _cosine(first: int, second: int, vectors: SparseRows) -> float:
-    offsets, columns, values = vectors
-    left = offsets[first]
-    right = offsets[second]
-    total = 0.0
-    while left < offsets[first + 1] and right < offsets[second + 1]:
-        if columns[left] < columns[right]:
-            left += 1
-        elif columns[left] > columns[right]:
-            right += 1
-        else:
-            total += values[left] * values[right]
-            left += 1
-            right += 1
-    return total
+def _highest_cosine(item: int, others: Ints, vectors: SparseRows) -> float:
+    offsets, columns, values, dense = vectors
+    for at in range(offsets[item], offsets[item + 1]):
+        dense[columns[at]] = values[at]
+    highest = 0.0
+    for other in others:
+        total = 0.0
+        for at in range(offsets[other], offsets[other + 1]):
+            total += dense[columns[at]] * values[at]
+        highest = max(highest, total)
+    for at in range(offsets[item], offsets[item + 1]):
+        dense[columns[at]] = 0
+    return highest
+
+
+@kernel
+def sink(candidates: Ints, log_odds: Floats, rows: Ints, offsets: Ints, items: Ints, factors: Floats) -> None:
+    """Multiplies the odds of each row's own `items` by their `factors`."""
+    for at, row in enumerate(rows):
+        for entry in range(offsets[row], offsets[row + 1]):
+            for column in range(candidates.shape[1]):
+                if candidates[at, column] == items[entry]:
+                    log_odds[at, column] += np.log(factors[entry])
+                    break
+
+
+@kernel
+def _holds_better(queue: list[tuple[float, int]], log_odds: Floats, level: float) -> bool:
+    for _, column in queue:  # noqa: SIM110  numba has no generator expressions.
+        if log_odds[column] > level:
+            return True
+    return False
 
 
 @kernel
 def fill_places(
     candidates: Ints,
     log_odds: Floats,
+    scores: Floats,
     caps: CapArrays,
     diversity: float,
     vectors: SparseRows,
     lists: Ints,
-    taken: Ints,
+    listed_scores: Floats,
     causes: Ints,
 ) -> None:
-    """Gives each empty place of `lists` in turn the best candidate left. Candidates are sorted, and end with -1s.
+    """Gives each empty place of `lists` in turn the best candidate left. A candidate of -1 is none.
 
-    A candidate is worth `(1 - d) · log odds + 4 d · log(1 - likeness to the most alike item listed)`. `taken` gets its
-    column, and `causes` the rules that made a better candidate give way to it.
+    A candidate is worth `(1 - d) · log odds + 4 d · log(1 - likeness to the most alike item listed)`. That only falls
+    as the list grows, so only the one that seems best is looked at again. `causes` gets the rules that made a better
+    candidate give way.
     """
-    width = candidates.shape[1]
     counts = np.zeros(len(caps[2]), np.int64)
     is_listed = np.zeros(len(caps[0]) - 1, np.bool_)
     listed = np.empty(lists.shape[1], np.int64)
-    likeness = np.empty(width)
-    compared = np.empty(width, np.int64)
+    likeness = np.empty(candidates.shape[1])
+    compared = np.empty(candidates.shape[1], np.int64)
     for row in range(len(lists)):
         length = 0
         for item in lists[row]:
@@ -88,43 +107,35 @@ def fill_places(
                 length += 1
         likeness[:] = 0
         compared[:] = 0
-        first = 0
-        earlier_caps = 0
+        odds = log_odds[row]
+        queue = [(-(1 - diversity) * odds[column], column) for column in np.flatnonzero(candidates[row] >= 0)]
+        heapq.heapify(queue)
+        met_caps = 0
         for place in range(lists.shape[1]):
-            if lists[row, place] >= 0:
-                continue
-            best = -1
-            best_worth = -np.inf
-            met_caps = earlier_caps
-            for column in range(first, width):
+            while lists[row, place] < 0 and queue:
+                _, column = heapq.heappop(queue)
                 item = candidates[row, column]
-                worth = (1 - diversity) * log_odds[row, column]
-                if item < 0 or (best >= 0 and worth <= best_worth):
-                    break
                 barring = 0 if is_listed[item] else _barring_caps(item, caps, counts)
                 met_caps |= barring
                 if is_listed[item] or barring:
-                    if column == first:
-                        first += 1
-                        earlier_caps = met_caps
                     continue
-                if diversity > 0:
-                    for other in listed[compared[column] : length]:
-                        likeness[column] = max(likeness[column], _cosine(item, other, vectors))
+                if diversity > 0 and compared[column] < length:
+                    newly_listed = listed[compared[column] : length]
+                    likeness[column] = max(likeness[column], _highest_cosine(item, newly_listed, vectors))
                     compared[column] = length
-                    worth += _DIVERSITY_SCALE * diversity * np.log1p(-min(likeness[column], _MOST_LIKENESS))
-                if best < 0 or worth > best_worth:
-                    causes[row, place] = met_caps if best < 0 else met_caps | BY_DIVERSITY
-                    best = column
-                    best_worth = worth
-            if best < 0:
-                break
-            item = candidates[row, best]
-            _count(item, 1, caps, counts, is_listed)
-            lists[row, place] = item
-            taken[row, place] = best
-            listed[length] = item
-            length += 1
+                    unlikeness = np.log1p(-min(likeness[column], _MOST_LIKENESS))
+                    entry = -(1 - diversity) * odds[column] - _DIVERSITY_SCALE * diversity * unlikeness, column
+                    if queue and queue[0] < entry:
+                        heapq.heappush(queue, entry)
+                        continue
+                _count(item, 1, caps, counts, is_listed)
+                lists[row, place] = item
+                listed_scores[row, place] = scores[row, column]
+                causes[row, place] = met_caps
+                listed[length] = item
+                length += 1
+                if diversity > 0 and _holds_better(queue, odds, odds[column]):
+                    causes[row, place] |= BY_DIVERSITY
         for item in listed[:length]:
             _count(item, -1, caps, counts, is_listed)
 
