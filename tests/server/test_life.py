@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import shutil
 import threading
 from collections import Counter
 from contextlib import ExitStack
@@ -25,6 +26,13 @@ ITEMS = [f"i{number}" for number in range(12)]
 USERS = [f"u{number}" for number in range(5)]
 # These never change, so whoever asks for one knows the right answer at any moment.
 WATCHED = {f"watched{number}": ITEMS[number : number + 3] for number in range(4)}
+PLACEMENTS = """
+[placements.home]
+k = 1000
+include_seen = true
+explore = 0.2
+variants = [{name = "own", share = 0.5}, {name = "never-updated", share = 0.5, model = "first"}]
+"""
 START = datetime(2024, 1, 1, tzinfo=UTC)
 
 
@@ -50,6 +58,10 @@ class Life:
         self.write_items()
         self.running, self.site = ExitStack(), None
         self.command("fit", self.export(), "--items", folder / "items.csv", "--model", "itemknn", "--out", self.model)
+        shutil.copytree(self.model, folder / "first")
+        self.config = folder / "site.toml"
+        self.config.write_text(PLACEMENTS)
+        self.listed = Counter()
 
     def event(self, user, item, hour=None):
         moment = START + timedelta(hours=next(self.hours) if hour is None else hour, seconds=1)
@@ -72,7 +84,8 @@ class Life:
 
     def restart(self):
         self.running.close()
-        self.site = self.running.enter_context(in_thread(Options(self.model, port=0, store=self.store)))
+        options = Options(self.model, port=0, store=self.store, config=self.config)
+        self.site = self.running.enter_context(in_thread(options))
 
     def send(self):
         batch = [self.event(self.random.choice(USERS), self.random.choice(ITEMS)) for _ in range(3)]
@@ -118,6 +131,12 @@ class Life:
         assert self.site.delete("/v1/history", params={"user": user}).status_code == 200
         self.void |= {event["id"] for event in self.events if event["user"] == user}
         self.ever_deleted.add(user)
+        del self.listed[user]
+
+    def read_results(self):
+        variants = self.site.get("/v1/results", params={"placement": "home"}).json()["variants"]
+        assert sum(variant["users"] for variant in variants) == len(self.listed)
+        assert sum(variant["requests"] for variant in variants) == self.listed.total()
 
     def update_from_the_store(self):
         self.command("update", self.model)
@@ -162,7 +181,10 @@ class Life:
         for user in USERS:
             assert self.site.history(user) == self.history(user)
         user = self.random.choice(USERS)
-        assert set(self.site.items(user=user, k=1000)) == self.prices.keys() - self.hidden - set(self.history(user))
+        new_to_them = self.prices.keys() - self.hidden - set(self.history(user))
+        assert set(self.site.items(user=user, k=1000, include_seen=False)) == new_to_them
+        assert set(self.site.items(user=user, placement="home")) == self.prices.keys() - self.hidden
+        self.listed[user] += 1
         cards = self.site.get("/v1/items", params={"item": list(self.prices)}).json()["items"]
         assert {card["item"]: int(card["facts"]["price"][0]) for card in cards} == self.prices
 
@@ -222,7 +244,7 @@ def test_a_site_never_mixes_loses_or_undoes_anything(kind, seed, tmp_path, monke
             *[life.send] * 4, life.retry, life.send_while_the_store_fails, life.ask_what_breaks_the_model,
             life.change_price, life.add_item, life.hide_or_show, life.delete, life.update_from_the_store,
             life.update_from_an_export, life.update_from_new_prices, life.refit, life.restart,
-            life.check_without_the_server,
+            life.check_without_the_server, life.read_results,
         ]  # fmt: skip
         for step in [*life.random.sample(steps * 4, len(steps) * 4), life.update_from_the_store]:
             step()

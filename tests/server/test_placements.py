@@ -14,6 +14,8 @@ from hoplight import client
 from hoplight.cli import main
 from hoplight.server import inputs, live
 from hoplight.server.options import Options
+from hoplight.store.contract import StoreError
+from hoplight.store.sqlite_lists import SQLiteListLog
 from hoplight.workflows import prune as pruning
 from hoplight.workflows.results import listed
 from tests.server.site import in_thread
@@ -85,7 +87,7 @@ class Crowd:
     def visit(self):
         number = self.random.randrange(60)
         field, name = (
-            ("session", f"s{number}") if number < 10 else ("user", ODD_USER + "\0" * (number % 2) + str(number))
+            ("session", f"s{number}") if number < 10 else ("user", ODD_USER + "\0%41" * (number % 2) + str(number))
         )
         asker = {"session_id" if field == "session" else field: name}
         answer = self.random.choice(self.hosts).call("recommend", placement="home", **asker)
@@ -238,7 +240,7 @@ def test_a_changed_file_is_taken_up_and_a_bad_one_leaves_the_old(plain, config, 
     earlier = results(plain)["test"]
     config.write_text(TEST.replace("factor = 2", "factor = 0"))
     wait_for(lambda: plain.health()["problems"] == ["placements"])
-    assert "site.toml, line 10" in caplog.text
+    wait_for(lambda: "site.toml, line 10" in caplog.text)
     assert plain.call("recommend", placement="home", user="ann")["variant"] == "default"
     assert plain.get("/ready").status_code == 200
     config.write_text(TEST)
@@ -377,3 +379,34 @@ def test_the_clients_types_have_the_servers_fields(plain):
     assert client.Event.__annotations__.keys() == inputs.NewEvent.model_fields.keys()
     assert client.Results.__annotations__.keys() == results(plain).keys()
     assert client.VariantResults.__annotations__.keys() == results(plain)["variants"][0].keys()
+
+
+def test_lists_wait_while_the_log_cannot_be_written(plain, monkeypatch):
+    def fail(*_):
+        raise StoreError("The disk is full.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SQLiteListLog, "append", fail)
+        request, items = ask(plain, user="ann")
+        assert plain.tell("ann", items[0], event="click", request_id=request)["accepted"] == 1
+        wait_for(lambda: plain.health()["problems"] == ["list log"])
+        assert plain.get("/ready").status_code == 200
+        assert plain.get("/v1/results?placement=home").status_code == 503
+    wait_for(lambda: plain.health()["status"] == "ok")
+    assert counts(plain)["default"][:3] == (1, 1, 1)
+
+
+def test_placements_go_on_when_redis_comes_back_empty(serve, config, tmp_path):
+    redis = Redis(tmp_path, appendonly="no", save="")
+    with redis:
+        site = serve(config=config, store=redis.url, allow_volatile_store=True)
+        ask(site, user="ann")
+        counts(site)
+    wait_for(lambda: "store" in site.health()["problems"])
+    ask(site, item="tea-1")
+    with redis:
+        wait_for(lambda: site.health()["problems"] == ["lost events"])
+        counts(site)
+        request, items = ask(site, user="bob")
+        site.tell("bob", items[0], request_id=request)
+        assert [sum(figures) for figures in list(zip(*counts(site).values(), strict=True))[:3]] == [2, 2, 1]

@@ -189,12 +189,12 @@ class Reranker:
         """Ever wider, and the same for every offset, so that the pages of a list follow one another."""
         rules = self.rules
         depth = max(_LEAST_DEPTH, 4 * k)
-        parts = [(permitted, rules.largest_log_boost)]
+        parts = [(permitted, rules.boosts.largest_log)]
         yield _Search(parts, k, depth)
-        if rules.boosts:
-            tiers = rules.tiers[permitted[0]]
+        if rules.boosts.each:
+            tiers = rules.boosts.tiers[permitted[0]]
             members = [permitted[:, tiers == tier] for tier in np.unique(tiers)]
-            parts = [(np.ascontiguousarray(items), float(rules.log_boosts[items].max())) for items in members]
+            parts = [(np.ascontiguousarray(items), float(rules.boosts.logs[items].max())) for items in members]
             yield _Search(parts, k, depth)
         while True:
             depth *= _DEEPENING
@@ -206,8 +206,8 @@ class Reranker:
         """Fills further places of these rows. Gives those that a wider search could fill further still."""
         rules = self.rules
         candidates, scores, log_odds, ceilings = _found(ranking, queries.subset(rows), search)
-        if rules.boosts:
-            log_odds += rules.log_boosts[candidates]
+        if rules.boosts.each:
+            log_odds += rules.boosts.logs[candidates]
             # An item that the search has not reached might be boosted past these.
             candidates[log_odds < ceilings[:, None]] = -1
         if rules.appeal is not None:
@@ -263,7 +263,7 @@ class Reranker:
         if page.placed[row, place] == Placed.ON_TRIAL:
             yield f"on trial, with a chance of {page.chances[row, place]:.2g}"
             return
-        for boost in rules.boosts:
+        for boost in rules.boosts.each:
             if boost.applies[item]:
                 yield f"{'boosted' if boost.factor >= 1 else 'lowered'} ×{boost.factor:g} by {boost.condition}"
         if rules.appeal is not None and abs(rules.appeal[item]) > np.log(_NOTABLE_FACTOR):

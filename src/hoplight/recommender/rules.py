@@ -1,12 +1,12 @@
 """A request's rules, checked and turned into numbers: boosts, pins, caps, diversity and the page."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -27,7 +27,11 @@ MOST_CAPS = 20
 LONGEST_DIVERSE_LIST = 1000
 _LARGEST_FACTOR = 1e12
 _MOST_TIERS = 4
-_CACHED_RULES = 64
+_CACHED_RULES = 16, 512
+"""The least and the most. Each holds a few numbers for every item."""
+_CACHED_NUMBERS = 10_000_000
+
+T = TypeVar("T")
 
 
 class RuleError(HoplightError):
@@ -43,6 +47,29 @@ class Boost:
     condition: str
     factor: float
     applies: Bools
+
+
+@dataclass(frozen=True)
+class Boosts:
+    """`logs` has, for each item, the log of the product of its factors."""
+
+    each: list[Boost]
+    logs: Floats
+
+    @classmethod
+    def read(cls, catalogue: Catalogue, given: list[Any]) -> Self:
+        each = [_boost(catalogue, one) for one in given]
+        return cls(each, sum((math.log(one.factor) * one.applies for one in each), np.zeros(len(catalogue))))
+
+    @cached_property
+    def largest_log(self) -> float:
+        return float(self.logs.max())
+
+    @cached_property
+    def tiers(self) -> Ints:
+        """For each item, one of a few classes whose items are boosted about alike."""
+        levels, places = np.unique(self.logs, return_inverse=True)
+        return np.asarray(places * min(_MOST_TIERS, len(levels)) // len(levels))
 
 
 @dataclass(frozen=True)
@@ -62,8 +89,7 @@ class Caps:
     origins: Ints
 
     @classmethod
-    def read(cls, catalogue: Catalogue, given: Any) -> Self:
-        texts = _each(given, MOST_CAPS, "caps")
+    def read(cls, catalogue: Catalogue, texts: list[Any]) -> Self:
         groups = Ragged.empty(len(catalogue))
         limits: list[int] = []
         origins: list[int] = []
@@ -92,7 +118,7 @@ class Rules:
         appeal: What the site's own lists have shown of each item, as log odds.
     """
 
-    boosts: list[Boost]
+    boosts: Boosts
     pins: dict[int, int]
     unknown_pins: list[str]
     caps: Caps
@@ -101,21 +127,6 @@ class Rules:
     likeness: csr_array | None
     appeal: Floats | None
 
-    @cached_property
-    def log_boosts(self) -> Floats:
-        """For each item, the log of the product of its factors."""
-        return sum((math.log(boost.factor) * boost.applies for boost in self.boosts), np.zeros(len(self.caps.groups)))
-
-    @cached_property
-    def largest_log_boost(self) -> float:
-        return float(self.log_boosts.max())
-
-    @cached_property
-    def tiers(self) -> Ints:
-        """For each item, one of a few classes whose items are boosted about alike."""
-        levels, places = np.unique(self.log_boosts, return_inverse=True)
-        return np.asarray(places * min(_MOST_TIERS, len(levels)) // len(levels))
-
 
 class Rulebook:
     """Reads rules against one data set, and keeps what is dear to work out."""
@@ -123,32 +134,23 @@ class Rulebook:
     def __init__(self, data: Dataset, appeal: Appeal | None) -> None:
         self.data = data
         self.appeal = appeal
-        self._known: dict[str, Rules] = {}
+        self._known: dict[str, Any] = {}
 
     def read(self, options: ListOptions, always: bool = False) -> Rules | None:
         """None if nothing would shape the lists, unless `always`."""
         given: dict[str, Any] = {name: value for name in RULE_FIELDS if (value := options.get(name)) is not None}
         if not (given or always or self.appeal):
             return None
-        # An iterator would be used up, and known by its address.
-        given = {name: list(value) if isinstance(value, Iterator) else value for name, value in given.items()}
-        key = repr((given, options["k"]))
-        if (rules := self._known.get(key)) is None:
-            if len(self._known) >= _CACHED_RULES:
-                self._known.clear()
-            rules = self._known[key] = self._read(given, int(options["k"]))
-        return rules
-
-    def _read(self, given: Mapping[str, Any], k: int) -> Rules:
+        k = int(options["k"])
         catalogue = self.data.catalogue
         with _in_field("offset"):
             offset = _offset(given.get("offset", 0))
         with _in_field("boost"):
-            boosts = [_boost(catalogue, one) for one in _each(given.get("boost"), MOST_BOOSTS, "boosts")]
+            boosts = self._remembered(Boosts.read, _each(given.get("boost"), MOST_BOOSTS, "boosts"))
         with _in_field("pin"):
             pinned = _pinned_places(_each(given.get("pin"), math.inf, "pins"), offset + k)
         with _in_field("at_most"):
-            caps = Caps.read(catalogue, given.get("at_most"))
+            caps = self._remembered(Caps.read, _each(given.get("at_most"), MOST_CAPS, "caps"))
         with _in_field("diversity"):
             diversity = _diversity(given.get("diversity", 0), min(offset + k, len(catalogue)))
         codes = dict(zip(pinned, catalogue.items.look_up(list(pinned)).tolist(), strict=True))
@@ -162,6 +164,15 @@ class Rulebook:
             self._likeness if diversity else None,
             self.log_appeal,
         )
+
+    def _remembered(self, read: Callable[[Catalogue, list[Any]], T], given: list[Any]) -> T:
+        key = f"{read.__qualname__} {given}"
+        found: T | None = self._known.get(key)
+        if found is None:
+            if len(self._known) >= np.clip(_CACHED_NUMBERS // len(self.data.catalogue), *_CACHED_RULES):
+                self._known.clear()
+            found = self._known[key] = read(self.data.catalogue, given)
+        return found
 
     @cached_property
     def log_appeal(self) -> Floats | None:

@@ -120,7 +120,10 @@ def _tables_of(data: Dataset) -> dict[str, pl.DataFrame]:
 
 def read_model(folder: Path, device: str) -> tuple[Pipeline, ModelMetadata]:
     description, files = read_folder(folder)
-    tables = {Path(name).stem: pl.read_parquet(files.pop(name)) for name in list(files) if name.endswith(".parquet")}
+    # A column that lies in several chunks would be copied whole for every request that reads it.
+    tables = {
+        Path(name).stem: pl.read_parquet(files.pop(name)).rechunk() for name in list(files) if name.endswith(".parquet")
+    }
     arrays = {name: safetensors.load(files.pop(name)) for name in list(files)}
     weights: Arrays
     if description["format"] == 1:

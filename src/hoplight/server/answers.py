@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from pydantic_core import to_json
 
 from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, PredictionKind
 from hoplight.recommender.recommender import Recommender
@@ -48,16 +49,16 @@ class ListRequest:
 
     @property
     def options(self) -> Any:
-        return {name: value for name, value in self.fields.items() if name in OPTION_FIELDS}
+        return {name: self.fields[name] for name in OPTION_FIELDS if name in self.fields}
 
 
 def recommend(jobs: Sequence[Job[ListRequest, Answer]]) -> None:
     """Requests for one model with the same options are scored together."""
-    groups: dict[tuple[Recommender, str, float | None], list[Job[ListRequest, Answer]]] = defaultdict(list)
+    groups: dict[tuple[Recommender, bytes, float | None], list[Job[ListRequest, Answer]]] = defaultdict(list)
     for job in jobs:
         request = job.request
         explore = None if request.showing is None else request.showing.explore
-        groups[request.live.model, repr(request.options), explore].append(job)
+        groups[request.live.model, to_json(request.options), explore].append(job)
     for group in groups.values():
         _answer_or_halve(group)
 

@@ -2,15 +2,13 @@
 
 import asyncio
 import gc
-import random
-import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from itertools import islice
 from typing import Any, TypeVar
 
 from hoplight.data.merging import sessions_of
-from hoplight.experiments.counting import count_all, request_id
+from hoplight.experiments.counting import count_all
 from hoplight.experiments.crediting import priced
 from hoplight.experiments.results import Results
 from hoplight.recommender.recommender import Recommender
@@ -26,11 +24,12 @@ from hoplight.server.live_site import LiveSite
 from hoplight.server.metrics import Metrics
 from hoplight.server.options import Options
 from hoplight.server.outputs import PlacedAnswer, Receipt
+from hoplight.server.placing import PlacedRequest
 from hoplight.server.problems import FieldError, OverloadedError, log_failure
 from hoplight.server.reading import LiveEvents, Wanted, read_live_events
 from hoplight.store import Change, Event, Store, open_list_log
 from hoplight.store.contract import StoreError
-from hoplight.store.list_log import Listing, ListLog, visitor_of
+from hoplight.store.list_log import ListLog
 
 T = TypeVar("T")
 
@@ -49,7 +48,6 @@ class Service:
         self.live = LiveModel(options, store, self._health)
         self.site = LiveSite(options, store, self._health, self.live)
         self._bookkeeper = None if lists is None else Bookkeeper(store, lists, self.site, self._health, self.metrics)
-        self._random = random.Random()
         limits = _LARGEST_BATCH, options.queue, _PATIENCE_SECONDS
         self._reader: Batcher[Wanted, LiveEvents] = Batcher(self._read, *limits)
         self._scorer: Batcher[ListRequest | Callable[[], Any], Any] = Batcher(self._score, *limits)
@@ -105,41 +103,19 @@ class Service:
 
     async def _recommend_in(self, name: str, query: Query) -> PlacedAnswer:
         served = self.site.served
-        placement = served.placement(name)
+        request = PlacedRequest(served.placement(name), query)
+        variant = request.variant
         assert self._bookkeeper is not None
-        now = time.time_ns() // 1000
-        identity = request_id(now, self._random.getrandbits(48))
-        visitor = visitor_of(query.user, query.session_id)
-        variant = placement.variant(query.variant or placement.assignment.variant_of(visitor or identity))
-        given = {field: value for field in query.model_fields_set if (value := getattr(query, field)) is not None}
-        fields = variant.completed(given)
-        offset = fields.get("offset", 0)
-        sinking_for = visitor if variant.sink else None
-        wanted = Wanted(served.models[variant.model], _users_of(query), query.session_id, sinking_for)
+        wanted = Wanted(served.models[variant.model], _users_of(query), query.session_id, request.sinks_for)
         live = await self._fetched(wanted)
         showing = Showing(variant.explore, live.sunk or {})
-        if sinking_for is not None and query.offset:
-            showing.sunk = await self._bookkeeper.sunk_on_first_page(sinking_for, name)
-        answer = await self._answered(ListRequest(fields, live, showing))
+        if request.sinks_for is not None and query.offset:
+            showing.sunk = await self._bookkeeper.sunk_on_first_page(request.sinks_for, name)
+        answer = await self._answered(ListRequest(request.fields, live, showing))
         if query.variant is not None:
             return {**answer, "request_id": None, "variant": variant.name}
-        listing = Listing(
-            request_id=identity,
-            time=now,
-            placement=name,
-            test=placement.design.id,
-            variant=variant.name,
-            user=query.user,
-            session=query.session_id,
-            window=placement.window,
-            offset=offset,
-            items=[entry["item"] for entry in answer["items"]],
-            chances=showing.chances,
-            sunk=None if sinking_for is None else showing.sunk,
-            outcomes={},
-        )
-        self._bookkeeper.note(listing)
-        return {**answer, "request_id": identity, "variant": variant.name}
+        self._bookkeeper.note(request.listing(answer, showing))
+        return {**answer, "request_id": request.id, "variant": variant.name}
 
     async def results(self, placement: str, test: str | None, with_series: bool) -> Results:
         design = self.site.served.placement(placement).design

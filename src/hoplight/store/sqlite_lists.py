@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from pydantic_core import from_json, to_json
 
@@ -89,7 +90,7 @@ class SQLiteListLog(ListLog):
             rows = self._parsed(query, table)
         else:
             rows = self._parsed(f"{query} AND key IN {_GIVEN}", table, _text([_key(key) for key in keys]))
-        return {from_json(key): text for key, text in rows}
+        return {unquote(key): text for key, text in rows}
 
     def put(self, table: str, key: str, text: str | None) -> None:
         with self._writer.writing() as database:
@@ -137,5 +138,5 @@ def _text(value: Any) -> str:
 
 
 def _key(raw: str) -> str:
-    """Quoted, since SQLite's JSON would cut an id short at a NUL."""
-    return _text(raw)
+    """SQLite's JSON would cut an id short at a NUL."""
+    return raw.replace("%", "%25").replace("\0", "%00")
