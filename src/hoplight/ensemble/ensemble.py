@@ -19,10 +19,11 @@ from hoplight.ensemble.inputs import Members, member_inputs, member_scores, rank
 from hoplight.ensemble.personal import REORDERED, fused_with_taste
 from hoplight.ensemble.reasons import members_evidence, ranker_evidence
 from hoplight.ensemble.scoring import PAIRS_AT_ONCE, top_k
-from hoplight.features.base import Statistics
-from hoplight.features.content import cold_start_scores
+from hoplight.features.base import FeatureBatch, Statistics
+from hoplight.features.content import cold_start_scores, twins_in_history
 from hoplight.features.contexts import with_context_bonus
 from hoplight.features.evidence import Evidence
+from hoplight.features.registry import features_for
 from hoplight.features.repeats import lists_own_items
 from hoplight.models.base.model import Model, Scorer, scored_in_turn
 from hoplight.models.baselines.config import Repeat
@@ -32,6 +33,7 @@ from hoplight.training.run import Run
 LEAD = 3
 """The best member puts forward this many times as many items as each other one."""
 _NEW_ITEMS_SHARE = 0.6
+_TWINS_SHARE = 0.1
 _CONTEXT_BONUS = 100.0
 
 
@@ -132,6 +134,10 @@ class Ensemble:
             generators.append(OwnItemGenerator(self.pool if self.task.starts_from_user else self.pool // LEAD))
         if ranks_new_items_by_content(self.statistics) and self.statistics.data.events.is_new.any():
             generators.append(new_item_generator(self.statistics, self.pool))
+            if twins_in_history.name in (
+                self.ranker.input_names if self.ranker else features_for(self.data, self.task)
+            ):
+                generators.append(twin_generator(self.statistics, self.pool))
         return generators
 
     def _generator_of(self, member: Model[Any], depth: int) -> CandidateGenerator:
@@ -245,3 +251,13 @@ def new_item_generator(statistics: Statistics, pool: int) -> CandidateGenerator:
         return np.where(is_new, cold_start_scores(statistics, queries, candidates), np.nan)
 
     return CandidateGenerator(score, int(_NEW_ITEMS_SHARE * pool))
+
+
+def twin_generator(statistics: Statistics, pool: int) -> CandidateGenerator:
+    """The new items whose titles are most like one in the history."""
+
+    def score(queries: QueryBatch, candidates: Ints) -> Floats:
+        likeness = twins_in_history.compute(FeatureBatch(statistics, queries, candidates))
+        return np.where(likeness > 0, likeness, np.nan)
+
+    return CandidateGenerator(score, int(_TWINS_SHARE * pool))

@@ -20,6 +20,7 @@ from hoplight.tables.limits import MEMORY_VARIABLE, memory_bytes
 _EASE_ITEMS = 5000
 _GLOCALK_SIDES = 100_000
 _EVENTS_FOR_TWO_NETWORKS = 150_000
+_FEW_EVENTS = 50_000
 _CONTENDING = 0.8
 _NOTABLE_NEW_ITEMS = 0.1
 
@@ -97,4 +98,8 @@ def _default_members(data: Dataset, task: TaskSpec) -> list[Settings]:
     if task.predicts_clicks:
         return [RippleNet(), ease, ItemKNN()]
     linear = GFCF() if ease.obstacle(data) else ease
-    return [Repeat(), linear, *([Rules()] if data.events.ordered and not data.events.policy.is_orders else [])]
+    members: list[Settings] = [Repeat(), linear]
+    if data.events.ordered and not data.events.policy.is_orders:
+        members.append(Rules())
+    # With few events, what items are says as much as who likes them, and there may be no ranker to bring that in.
+    return [*members, Content()] if len(data.events) <= _FEW_EVENTS else members
