@@ -30,7 +30,7 @@ def to_text(raw: RawTable, cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.String and cells.name in raw.trimmed:
         return cells
     if cells.dtype.is_integer() and not raw.options.missing:
-        return cells.cast(pl.String)
+        return _digits_of(cells)
     if cells.dtype.is_nested():
         cells = json_text(cells)
     elif cells.dtype.is_decimal():
@@ -40,6 +40,14 @@ def to_text(raw: RawTable, cells: pl.Series) -> pl.Series:
     elif cells.dtype == pl.Object:
         cells = pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells])
     return _without_missing(raw, cells.cast(pl.String).str.strip_chars())
+
+
+def _digits_of(integers: pl.Series) -> pl.Series:
+    """Ids recur, and looking a number's text up is several times as quick as writing it."""
+    lowest, highest = integers.to_frame("n").select(low=pl.min("n"), high=pl.max("n")).row(0)
+    if lowest is None or lowest < 0 or highest > len(integers) / 4:
+        return integers.cast(pl.String)
+    return pl.int_range(highest + 1, eager=True).cast(pl.String).gather(integers).alias(integers.name)
 
 
 def trim(raw: RawTable, names: Iterable[str]) -> None:

@@ -92,9 +92,7 @@ class Column:
 
     def matches(self, pattern: str) -> bool:
         """Whether nearly all values do."""
-        return bool(len(self.values)) and bool(
-            self.values.str.contains(pattern).sum() >= _NEARLY_ALL * len(self.values)
-        )
+        return bool(len(self.values)) and bool(self.values.str.contains(pattern).sum() >= self._nearly_all)
 
     def follows(self, *others: "Column") -> bool:
         """Whether the others' values settle this one's, on the evidence of values that recur."""
@@ -112,6 +110,10 @@ class Column:
         pairs = self._beside([owner]).unique()
         return pairs["own"].n_unique() < _AGREEMENT * pairs.height
 
+    def values_per(self, owner: "Column") -> float:
+        pairs = self._beside([owner])
+        return pairs.n_unique() / max(pairs["0"].n_unique(), 1)
+
     def counts_rows_of(self, owner: "Column") -> bool:
         """Whether it numbers each owner's rows: 1, 2, 3, or 0, 1, 2, or 10, 20, 30."""
         if self.numbers is None:
@@ -124,9 +126,14 @@ class Column:
         groups = rows.group_by("owner").agg(counts=(pl.col("number").sort() == expected).all())
         return groups.height > 1 and bool(groups["counts"].sum() >= _NEARLY_ALL * groups.height)
 
+    @property
+    def _nearly_all(self) -> float:
+        count = len(self.values)
+        return min(_NEARLY_ALL * count, count - 1) if count > 3 else count
+
     def _beside(self, others: "list[Column] | tuple[Column, ...]") -> pl.DataFrame:
         columns = {str(place): other.text for place, other in enumerate(others)}
         return pl.DataFrame({"own": self.text, **columns}).drop_nulls()
 
     def _if_nearly_all(self, parsed: pl.Series) -> pl.Series | None:
-        return parsed if parsed.count() and parsed.count() >= _NEARLY_ALL * len(self.values) else None
+        return parsed if parsed.count() and parsed.count() >= self._nearly_all else None

@@ -15,6 +15,7 @@ from hoplight.tables.writing import unescape_formulas
 
 _STAND_IN = "\x1f"  # CSV parsers split on one byte only.
 _SEPARATORS = ("\t", "::", ";", ",", "|", " ")
+_PADDING = b' \t\v\f"'  # Without any of these, no cell needs trimming, which takes as long as parsing.
 _START_BYTES = 100_000
 _FENCE = re.compile(rb"\n```\s*\Z")
 
@@ -64,6 +65,12 @@ def fill_from_text(raw: RawTable, text: bytes) -> None:
     ending = text[-10_000:]
     grid = grid.head(grid.height - max(ending[len(ending.rstrip(b"\n")) :].count(b"\n") - 1, 0))
     fill_from_grid(raw, grid.select(unescape_formulas(pl.all())) if b"'" in text else grid, skipped + 1)
+    if (
+        not raw.options.missing
+        and text.isascii()
+        and not any(mark in text for mark in set(_PADDING) - {ord(separator[0])})
+    ):
+        raw.trimmed = set(raw.frame.columns)
     if b'"' in text and text.count(b"\n") > grid.height:  # Quoted line breaks push later rows down.
         breaks = grid.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series()
         raw.positions += breaks.cum_sum().shift(1, fill_value=0).tail(raw.frame.height)
@@ -75,6 +82,8 @@ def _has_values(cells: pl.Series) -> bool:
 
 def _separator_rank(raw: RawTable, lines: list[str], separator: str) -> tuple[float, ...]:
     """The header decides, since the rows may be full of decimal commas and `a|b` lists. Then rows of one width."""
+    if separator != "," and not any(separator in line for line in lines):
+        return (-1,)
     rows = [_split(line, separator) for line in lines]
     place, names = named_header(raw, rows)
     widths = [len(row) for row in rows[place:] if row]

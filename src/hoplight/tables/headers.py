@@ -28,7 +28,11 @@ def filled(row: Row) -> int:
 
 def named_header(raw: RawTable, rows: Sequence[Row]) -> tuple[int, int]:
     """The index of the first row that names the roles best, and how well: 0 where no row names any."""
-    ranks = [_rank(raw, row, rows[:place]) for place, row in enumerate(rows[:HEADER_SEARCH_ROWS])]
+    ranks = []
+    for place, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
+        ranks.append(_rank(raw, row, rows[:place]))
+        if ranks[-1] == (len(ROLES[raw.table]), True):
+            break
     return ranks.index(max(ranks)), max(ranks)[0]
 
 

@@ -53,6 +53,7 @@ def check_ids_match(raw: RawTable, ids: pl.Series, log: LogIds, is_chosen: bool)
     key = ROLES[raw.table][0]
     lacking = log.ids.filter(~log.ids.is_in(ids.implode())).sort()
     unused = ids.filter(~ids.is_in(log.ids.implode()))
+    raw.count(len(lacking), "The events have {} that this table lacks.", key)
     if lacking.is_empty() or unused.is_empty():
         return
     column = quoted(log.header)
@@ -79,4 +80,3 @@ def check_ids_match(raw: RawTable, ids: pl.Series, log: LogIds, is_chosen: bool)
             f"that matches with --column {raw.table}.{key}=NAME, or pass {as_option(f'{raw.table}.{key}', ids.name)} "
             f"if all these {raw.table} are new."
         )
-    raw.count(len(lacking), "The events have {} that this table lacks.", key)

@@ -1,6 +1,7 @@
 """What the values of an `event` column mean."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from enum import IntEnum
 
@@ -45,7 +46,7 @@ _NAMES = {
     "checkoutstepviewed checkoutstepcompleted paymentinfoentered comment follow",
     Meaning.CONVERSION: "conversion convert converted buy bought purchase purchased transaction order ordered "
     "ordercompleted sale sold paid pay alipay completed complete like liked subscribe download install "
-    "rate rated rating review reviewed purchasecomplete placedorder orderplaced checkoutcompleted thumbsup upvote",
+    "payment rate rated rating review reviewed purchasecomplete placedorder orderplaced checkoutcompleted thumbsup upvote",
     Meaning.NEGATIVE: "negative dislike disliked skip skipped hide hidden notinterested dismiss dismissed thumbsdown "
     "downvote block blocked",
     Meaning.UNDO: "undo return returned refund refunded orderrefunded cancel cancelled canceled ordercancelled "
@@ -60,7 +61,8 @@ _NAMES_AN_INTENT = re.compile("cart|basket|bag|wish|fav")
 
 def event_name(value: str) -> str:
     """One spelling for `Add To Cart`, `addToCart` and `ADD_TO_CART`."""
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", value)).strip("_").casefold() or value
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", unicodedata.normalize("NFKC", value))
+    return re.sub(r"[\W_]+", "_", words).strip("_").casefold() or value
 
 
 def chosen_meanings(choices: Mapping[str, str]) -> dict[str, Meaning]:

@@ -11,7 +11,7 @@ from hoplight.tables.raw import RawTable
 from hoplight.tables.records import TABLES, ReadOptions
 
 TO_PREDICT = "pairs to predict"
-HELPER_ROLES = ("anonymous", "item_name", "date", "status", "cancelled", "shown")
+HELPER_ROLES = ("anonymous", "item_name", "date", "status", "cancelled", "refused", "shown")
 """Columns of a log that complete or drop its rows, and are not in the clean table."""
 ROLES = {
     "interactions": (
@@ -144,6 +144,7 @@ def _names(table: str, role: str) -> dict[str, Fit]:
     )
 
 
+@lru_cache(maxsize=65_536)
 def name_fit(table: str, role: str, header: str) -> Fit:
     names, words = _names(table, role), words_of(header)
     if fit := names.get(name_key(header)):

@@ -199,6 +199,8 @@ def parse_times(text: pl.Series, day_first: bool) -> tuple[pl.Series, list[str]]
 
 
 def _parse(text: pl.Series, spelling: str) -> pl.Series:
+    if spelling.endswith("%H"):  # Polars takes no hour without its minutes.
+        return _parse(text + ":00", f"{spelling}:%M")
     times = text.str.to_datetime(spelling, time_unit="us", strict=False).dt.replace_time_zone(None)
     is_early = times < datetime(100, 1, 1)  # %Y would take the year 22 from 24.05.22.
     return times.set(is_early, None) if is_early.any() else times
@@ -211,6 +213,8 @@ def _spelling(sample: str, day_first: bool) -> str | None:
             return "%Y%m%d"
         seconds = ("%S" if compact["seconds"] else "") + ("%.f" if compact["fraction"] else "")
         return f"%Y%m%d{compact['gap']}%H%M{seconds}{'%#z' if compact['zone'] else ''}"
+    if re.fullmatch(r"\d{4}-\d\d-\d\d[ T]\d\d", sample):
+        return f"%Y-%m-%d{sample[10]}%H"
     parts = list(_PART.finditer(sample))
     numbers = [part["number"] for part in parts if part["number"]]
     named_month = any(part["month"] for part in parts)

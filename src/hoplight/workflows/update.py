@@ -74,6 +74,9 @@ def update(
         updated.learn(both, fresh, run)
     elif both.events.rows is not model.data.events.rows or catalogue is not model.data.catalogue:
         updated.reindex(both)
+    if isinstance(data, Dataset) and "events" in data.schema:  # What a new kind of event means is said once.
+        events = updated.metadata.schema.get("events", {}) | data.schema["events"]
+        updated.amend(schema=updated.metadata.schema | {"events": events})
     updated.amend(masked_users=[], version=None)
     updated.provenance = replace(model.provenance, store=place, is_changed=True)
     learn_from_lists(updated, run.reporter)

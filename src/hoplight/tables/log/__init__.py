@@ -3,7 +3,7 @@
 import polars as pl
 
 from hoplight.tables.assignment import ROW_NUMBERS, Assignment, as_option
-from hoplight.tables.cells import to_lists, trim
+from hoplight.tables.cells import to_labels, to_lists, trim
 from hoplight.tables.log.events import settle_interactions
 from hoplight.tables.log.exports import item_columns, items_of
 from hoplight.tables.log.identities import find_item, find_named_owners, find_unnamed_owners
@@ -40,6 +40,9 @@ def clean_log(raw: RawTable, may_hold_items: bool) -> pl.DataFrame:
     rows = rows.with_columns(as_attributes(raw, about_people))
     if "rating" in rows:
         rows = _with_settled_ratings(raw, rows, roles["rating"], "rating" in assignment.chosen)
+    if "refused" in roles:
+        accepted = ~to_labels(raw, raw.frame[roles["refused"]]).fill_null(False)
+        rows = rows.with_columns(label=accepted & rows["label"] if "label" in rows else accepted)
     if "shown" in roles and "user" in rows:
         _add_impressions(raw, rows, to_lists(raw, raw.frame[roles["shown"]]))
     if roles.keys() & {"status", "cancelled"}:

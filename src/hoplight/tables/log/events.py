@@ -1,18 +1,30 @@
 """Interactions and impressions: their order, and which rating counts."""
 
+import numpy as np
 import polars as pl
 
 from hoplight.tables.meanings import with_meanings
 from hoplight.tables.raw import RawTable
 
 _LEAST_DISTINCT_IDS = 0.5
+_SECOND = 1_000_000
 
 
 def in_time_order(raw: RawTable, events: pl.DataFrame) -> pl.DataFrame:
     if "time" not in events:
         return events
     raw.count(events["time"].null_count(), "Put {} with no time first.")
-    return events if events["time"].is_sorted() else events.sort("time", maintain_order=True)
+    if events["time"].is_sorted():
+        return events
+    # A whole second and a row number fit in one integer, and NumPy sorts those several times as fast.
+    micros = events["time"].to_physical().to_numpy()
+    if events["time"].null_count() or (micros % _SECOND).any() or np.ptp(micros) >= _SECOND << 32:
+        return events.sort("time", maintain_order=True)
+    keys = ((micros - micros.min()) // _SECOND).astype(np.uint64) << np.uint64(32) | np.arange(
+        len(micros), dtype=np.uint64
+    )
+    keys.sort()
+    return events.rechunk()[keys.astype(np.uint32)]
 
 
 def settle_interactions(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
@@ -50,8 +62,10 @@ def _keep_latest_ratings(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFr
     pair = pl.struct("user", "item")
     # Hashes narrow the search cheaply; the ids themselves then decide.
     hashes = interactions.select(pl.col("user").hash(1) ^ pl.col("item").hash(2)).to_series()
-    ordered = hashes.sort()
-    repeats = ordered.filter(ordered == ordered.shift(1))
+    ordered = np.sort(hashes.to_numpy())
+    repeats = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
+    if repeats.is_empty():
+        return interactions
     suspects = interactions.with_row_index("row").filter(hashes.is_in(repeats.implode())).drop_nulls(["user", "rating"])
     earlier = suspects.with_columns(pl.col("rating").last().over("user", "item")).filter(~pair.is_last_distinct())
     if earlier.is_empty():

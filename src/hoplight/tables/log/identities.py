@@ -22,9 +22,10 @@ def find_named_owners(roles: Assignment) -> None:
     if "user" in roles.found:
         # A transaction id that only purchases have is not the session.
         sessions = [one for one in sessions if roles.fit("session", one) == Fit.OWN or one.filled > 0.5]
+        sessions = [one for one in sessions if one.words != ("order",) or not one.counts_rows_of(roles.found["user"])]
         if len(sessions) > 1:  # Nor is a count of each user's orders, beside their ids.
             sessions = [one for one in sessions if not one.is_shared_by(roles.found["user"])] or sessions
-    roles.take_best("session", sessions)
+    roles.take_best("session", _without_row_ids(roles, "session", sessions))
 
 
 def find_item(roles: Assignment) -> None:
@@ -37,7 +38,7 @@ def find_item(roles: Assignment) -> None:
         named = names
     if roles.is_open("item") and not named and owners and roles.raw.has_header:
         named = _unnamed_items(roles, owners[0])
-    roles.take_best("item", named)
+    roles.take_best("item", _without_row_ids(roles, "item", named))
     item = roles.found.get("item")
     if item and names and item not in names and roles.is_open("item_name") and roles.fit("item", item) < Fit.OWN:
         roles.found["item_name"] = names[0]
@@ -71,6 +72,13 @@ def _fitting(roles: Assignment, role: str) -> list[Column]:
     if not roles.is_open(role):
         return []
     return [one for one in roles.named(role) if roles.fit(role, one) >= Fit.KNOWN or one.could_be_ids]
+
+
+def _without_row_ids(roles: Assignment, role: str, columns: list[Column]) -> list[Column]:
+    """Shops give each line an id of its own, and call it `item_id` or `transaction_id`."""
+    if len(columns) < 2 or any(roles.fit(role, one) == Fit.OWN for one in columns):
+        return columns
+    return [one for one in columns if one.distinct < len(one.values)] or columns
 
 
 def _find_user(roles: Assignment) -> None:

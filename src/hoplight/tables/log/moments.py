@@ -61,7 +61,7 @@ def _holds_event_dates(roles: Assignment, column: Column) -> bool:
     is_bare_number = column.numbers is not None and not roles.fit("time", column) and column.subject != "at"
     if is_bare_number and (column.is_named_as_id or (user and column.follows(user))):
         return False  # Ids and phone numbers have ten digits too.
-    is_of_the_user = user and session and session.distinct > 1.5 * user.distinct and column.follows(user)
+    is_of_the_user = user and session and session.values_per(user) > 1.2 and column.follows(user)
     return not is_of_the_user and not (item and column.distinct > 1 and column.follows(item))
 
 

@@ -8,7 +8,18 @@ from hoplight.tables.raw import RawTable
 
 _VOID = {
     *("cancelled", "canceled", "refunded", "returned", "failed", "void", "voided", "declined", "rejected", "expired"),
-    *("chargeback", "fraud", "unavailable", "draft", "trash", "abandoned", "deleted", "reversed", "restocked"),
+    *(
+        "chargeback",
+        "fraud",
+        "unavailable",
+        "draft",
+        "trash",
+        "abandoned",
+        "deleted",
+        "reversed",
+        "restocked",
+        "incomplete",
+    ),
 }
 _STANDING = {
     *("complete", "completed", "paid", "processing", "processed", "pending", "hold", "holded", "shipped", "unshipped"),

@@ -1,5 +1,7 @@
 """Values that stand for no value: a guest `0` that holds many people, and `0` or `-1` for "not rated"."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -46,16 +48,22 @@ def crowded_ids(role: str, ids: pl.Series) -> list[str]:
         return []
     if role == "item" and not others["id"].str.contains(r"\d").all():
         return []  # Among names, any word is one.
+    suspects = counts.filter(is_suspect)
+    is_alone = suspects.height == 1 and role != "item"
+    crowded = [value for value, rows in suspects.iter_rows() if rows >= _least_rows(value, is_alone, others)]
+    return sorted(value.removesuffix(".0") for value in crowded)
+
+
+def _least_rows(value: str, is_alone: bool, others: pl.DataFrame) -> float:
+    """How many rows show that a value is a placeholder."""
     rows = others["rows"].to_numpy()
-    # Where ids count up from 0, that is somebody's, unless nobody else comes near it.
-    counts_from_zero = others["id"].str.contains(r"^\d\d?(\.0)?$").any()
-    least_of_zero = max(3 * rows.max(), _LEAST_ROWS_OF_ZERO) if len(rows) > 1 else np.inf
-    least = max(2 * np.quantile(rows, 0.9), _LEAST_ROWS)
-    return sorted(
-        value.removesuffix(".0")
-        for value, count in counts.filter(is_suspect).iter_rows()
-        if count >= (least_of_zero if counts_from_zero and value in ("0", "0.0") else least)
-    )
+    if value in ("0", "0.0") and others["id"].str.contains(r"^\d\d?(\.0)?$").any():
+        # Where ids count up from 0, that is somebody's, unless nobody else comes near it.
+        return max(3.0 * int(rows.max()), _LEAST_ROWS_OF_ZERO) if len(rows) > 1 else np.inf
+    are_numbers = len(rows) > 2 and others["id"].str.contains(r"^[1-9]\d{0,9}(\.0)?$").all()
+    if are_numbers and is_alone and re.match(_WORDS, value):
+        return 1  # The one word in a column of numbers.
+    return max(2 * float(np.quantile(rows, 0.9)), _LEAST_ROWS)
 
 
 def _find(raw: RawTable, roles: dict[str, str], role: str) -> list[str]:

@@ -21,6 +21,7 @@ _MONEY = {
     "fee",
     "margin",
     "profit",
+    "freight",
 }
 _OTHER_MEASURES = {
     *("position", "pos", "rank", "line", "index", "seq", "sequence", "step", "page", "slot", "order", "priority"),
@@ -63,9 +64,7 @@ def find_strengths(roles: Assignment) -> None:
     """The label, the rating and the weight."""
     _find_label(roles)
     ratings = [one for one in roles.named("rating") if not _AVERAGES.intersection(one.words)]
-    ratings = [
-        one for one in ratings if roles.fit("rating", one) == Fit.OWN or one.numbers is not None or not one.filled
-    ]
+    ratings = [one for one in ratings if _could_be_figures(roles, "rating", one)]
     roles.take_best("rating", [one for one in ratings if not _is_about_the_item(roles, "rating", one)])
     event = roles.found.get("event")
     if event and any(event_name(value) in RATING_EVENTS for value in event.values.unique().head(MOST_EVENT_NAMES)):
@@ -86,20 +85,31 @@ def find_strengths(roles: Assignment) -> None:
 
 
 def _find_status(roles: Assignment) -> None:
-    voids = {}
-    for column in roles.free:
-        if 0 < column.distinct <= MOST_EVENT_NAMES and column.numbers is None:
-            verdicts = column.values.replace_strict(
-                {one: is_void(one) for one in column.values.unique()}, return_dtype=pl.Boolean
-            )
-            is_named = column.subject in ("status", "state")
-            if verdicts.count() > len(verdicts) / 2 if is_named else verdicts.any() and not verdicts.null_count():
-                voids[column] = verdicts.sum()
+    voids = {one: count for one in roles.free if (count := _void_count(roles, one)) is not None}
     statuses = sorted(voids, key=lambda column: -voids[column])
     roles.take_best("status", statuses[:1])
     flags = [one for one in roles.free if says_cancelled(one.words) and (one.is_flag or one.dates is not None)]
     others = [one for one in statuses if one in roles.free and voids[one]] + flags
     roles.take_best("cancelled", others[:1])
+
+
+def _void_count(roles: Assignment, column: Column) -> int | None:
+    """How many rows it marks as void, or None if it is not an order's status."""
+    if not 0 < column.distinct <= MOST_EVENT_NAMES or column.numbers is not None:
+        return None
+    verdicts = column.values.replace_strict(
+        {one: is_void(one) for one in column.values.unique()}, return_dtype=pl.Boolean
+    )
+    if column.subject not in ("status", "state"):
+        return int(verdicts.sum()) if verdicts.any() and not verdicts.null_count() else None
+    # In words that are not known, it may still say that an order was cancelled.
+    session = roles.found.get("session")
+    is_of_orders = set(column.words) <= {"order", "payment", "status"} and session and column.follows(session)
+    is_status = verdicts.any() or verdicts.count() > len(verdicts) / 2 or (is_of_orders and column.distinct > 1)
+    is_event = verdicts.null_count() and all(
+        meaning_of(event_name(one), {}) is not None for one in column.values.unique()
+    )
+    return int(verdicts.sum()) if is_status and not is_event else None
 
 
 def _find_label(roles: Assignment) -> None:
@@ -114,16 +124,13 @@ def _find_label(roles: Assignment) -> None:
     if not named and not roles.found.keys() & {"rating", "event"} and not roles.named("rating"):
         named = [one for one in roles.free if _names_interest(one) and one.is_flag]
     roles.take_best("label", named)
+    roles.take_best("refused", [one for one in roles.free if _verb_of(one.words) is Meaning.NEGATIVE and one.is_flag])
 
 
 def _find_weight(roles: Assignment) -> None:
     counted = [one for one in roles.free if one.subject in ("count", "cnt") and _verb_of(one.words[:-1]) in _INTEREST]
     weights = [one for one in roles.named("weight") if not says_cancelled(one.words) and "stock" not in one.words]
-    weights = [
-        one
-        for one in weights + counted
-        if roles.fit("weight", one) == Fit.OWN or one.numbers is not None or not one.filled
-    ]
+    weights = [one for one in weights + counted if _could_be_figures(roles, "weight", one)]
     own = next((one for one in weights if roles.fit("weight", one) == Fit.OWN), None)
     if own and roles.is_open("weight"):
         others = [one for one in weights if one is not own]
@@ -133,6 +140,13 @@ def _find_weight(roles: Assignment) -> None:
         elif others and not own.says_the_same_as(others[0]):
             raise roles.tie("weight", [others[0], own])
     roles.take_best("weight", weights)
+
+
+def _could_be_figures(roles: Assignment, role: str, column: Column) -> bool:
+    """A column with a sure name is taken despite its bad cells, which reading then points to."""
+    if roles.fit(role, column) >= Fit.KNOWN and column.values.str.contains(r"\d").sum() >= len(column.values) / 2:
+        return True
+    return roles.fit(role, column) == Fit.OWN or column.numbers is not None or not column.filled
 
 
 def _verb_of(words: tuple[str, ...]) -> Meaning | None:
