@@ -178,3 +178,21 @@ def test_damage_of_any_kind_ends_in_a_table_or_a_message(any_download):
         with contextlib.suppress(HoplightError):
             read(any_download)
         path.write_bytes(whole)
+
+
+def test_turtle_with_relative_names_and_wikidatas_labels(save):
+    text = """@prefix : <#> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
+    :Up <urn:x/prop/direct/P57> :Q1 . <urn:x/entity/P57> rdfs:label "director"@en .
+    :Q1 rdfs:label "Пиа"@ru, "Pia Lund"@mul ."""
+    save("user,item\nann,a\n", "interactions.csv")
+    tables = read(save(text, "graph.ttl").parent)
+    assert (tables.graph["relation"].to_list(), tables.entities["name"][1]) == (["director"], "Pia Lund")
+
+
+def test_one_comma_does_not_change_how_recboles_lists_are_split(save):
+    path = save("item_id:token\tclass:token_seq\n1\ta b\n2\tb, c\n", "a.item")
+    assert read_table("items", path)[0]["class"].to_list() == [["a", "b"], ["b", "c"]]
+
+
+def test_a_dkn_entity_may_start_with_a_digit(save):
+    assert read(save("0\ttwenty years\t1\t5:20th Street\n", "raw_train.txt")).entities.rows() == [("5", "20th Street")]

@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 
 import polars as pl
 import pytest
@@ -31,3 +32,15 @@ def test_what_cannot_fit_in_memory_is_refused_before_it_is_parsed(save, monkeypa
     for path in (save(text), save(gzip.compress(text.encode()), "a.csv.gz"), parquet):
         with pytest.raises(HoplightError, match="raise HOPLIGHT_MEMORY_GB"):
             read_table("candidates", path)
+
+
+def test_the_limit_holds_for_a_zip_and_for_parts_that_each_fit(save, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOPLIGHT_MEMORY_GB", "0.001")
+    for number in range(5):
+        save("item\n" + "abcdefghi\n" * 10_000, f"part{number}.csv")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.csv", "item\n" + "a\n" * 200_000)
+    assert read_table("candidates", tmp_path / "part0.csv")[1].rows_read == 10_000
+    for name in ("part*.csv", "a.zip"):
+        with pytest.raises(HoplightError, match="raise HOPLIGHT_MEMORY_GB"):
+            read_table("candidates", tmp_path / name)

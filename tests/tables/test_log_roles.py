@@ -222,7 +222,7 @@ def test_a_list_of_what_was_on_screen_gives_impressions():
 
 
 def test_a_time_in_the_far_future_is_refused():
-    with pytest.raises(HoplightError, match="row 1, column 'time'.*year 9999"):
+    with pytest.raises(HoplightError, match=r"row 1, column 'time'.*year 9999"):
         read({"user": "u", "item": ["a", "b"], "time": ["2024-01-01", "9999-12-31"]})
 
 

@@ -64,7 +64,7 @@ def test_a_file_with_no_header_is_read_by_position(save, separator):
         for item, kind in ((10, "click"), (20, "buy"))
     ]
     path = save("\n".join(separator.join(map(str, line)) for line in lines))
-    with pytest.raises(HoplightError, match="no header.*--column user=1 --column item=2"):
+    with pytest.raises(HoplightError, match=r"no header.*--column user=1 --column item=2"):
         rows(path)
     frame, _ = read_table("interactions", path, ReadOptions(columns={"user": "1", "item": "2"}))
     assert (frame.columns, frame.height) == (["user", "item", "time", "event", "meaning"], 4)

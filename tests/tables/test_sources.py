@@ -24,6 +24,8 @@ ROWS = [("ann", "007", 4.5), ("bob", "7", 3.0)]
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", "|"),
         CLEAN.replace(",", "::"),
+        CLEAN.replace(",", " "),
+        CLEAN.replace(",", "   "),
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
@@ -75,6 +77,7 @@ def test_a_workbook_with_a_title_and_typed_cells(tmp_path):
         ('item\ttitle\n1\t"Open\n2\tPlain\n3\tClose"\n4\t"Heroes"\n', ['"Open', "Plain", 'Close"', "Heroes"]),
         ('item\ttitle\n1\t"Two\nlines"\n2\t"Say ""hi"""\n', ["Two\nlines", 'Say "hi"']),
         ('item,title,n\n1,"Mug, ",1\n2,"A, ""B""",2\n', ["Mug,", 'A, "B"']),
+        ('"item";"title"\n"1";"The \\"Last\\" Tray"\n"2";"C:\\"\n', ['The "Last" Tray', "C:\\"]),
         ('item,title\n1,12" record\n2,"A, B"\n3,7" single\n', ['12" record', "A, B", '7" single']),
     ],
 )
@@ -171,3 +174,18 @@ import pandas
 assert read_table("links", pandas.DataFrame({"item": [1], "entity": ["e"]}))[0].rows() == [("1", "e")]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_a_workbook_with_a_hidden_sheet_and_the_clock_in_its_own_column(tmp_path, date_1904):
+    moment = datetime(2024, 3, 14, 9, 30)
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx", {"date_1904": date_1904}) as book:
+        old, new = book.add_worksheet("Old"), book.add_worksheet("New")
+        for sheet in (old, new):
+            sheet.write_row(0, 0, ["User", "Item", "Date", "Time"])
+            sheet.write_row(1, 0, ["ann", sheet.name])
+            sheet.write_datetime(1, 2, moment.date(), book.add_format({"num_format": "dd/mm/yyyy"}))
+            sheet.write_datetime(1, 3, moment.time(), book.add_format({"num_format": "hh:mm"}))
+        new.activate()
+        old.hide()
+    assert read_table("interactions", tmp_path / "a.xlsx")[0].rows() == [("ann", "New", moment)]

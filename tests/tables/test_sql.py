@@ -105,7 +105,7 @@ def test_a_query_over_files_reaches_no_other_file(folder):
 
 
 def test_a_database_with_no_query_lists_its_tables_or_reads_ours(sqlite):
-    with pytest.raises(HoplightError, match="--sql.*lines, orders, users"):
+    with pytest.raises(HoplightError, match=r"--sql.*lines, orders, users"):
         read(sqlite)
     with closing(sqlite3.connect(sqlite)) as connection:
         connection.executescript(f"create view interactions as {JOIN}; drop table users;")

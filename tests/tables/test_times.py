@@ -1,9 +1,11 @@
-from datetime import date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import polars as pl
 import pytest
+from pydantic import ValidationError
 
 from hoplight.errors import HoplightError
+from hoplight.server.inputs import Events
 from hoplight.tables import ReadOptions, read_table
 
 MOMENT, DAY = datetime(2019, 11, 14, 19, 1, 48), datetime(2019, 11, 14)
@@ -34,6 +36,10 @@ def read(times, **options):
         ("Thu, 14 Nov 2019 19:01:48 GMT", MOMENT),
         ("Thu Nov 14 19:01:48 +0000 2019", MOMENT),
         (20191114190148, MOMENT),
+        ("20191114T190148Z", MOMENT),
+        ("20191114T210148+0200", MOMENT),
+        ("201911141901", MOMENT.replace(second=0)),
+        ("2019-11-14 19", MOMENT.replace(minute=0, second=0)),
         (datetime(2019, 11, 14, 20, 1, 48, tzinfo=timezone(timedelta(hours=1))), MOMENT),
         *((day, DAY) for day in ("14.11.2019", "2019/11/14", "November 14th, 2019", "14-Nov-19", "20191114")),
         (date(2019, 11, 14), DAY),
@@ -42,6 +48,9 @@ def read(times, **options):
 def test_spellings(value, expected):
     times = read([value])["time"]
     assert (times.dtype, times[0]) == (pl.Datetime("us"), expected)
+    if not isinstance(value, date):
+        posted = Events.model_validate({"events": [{"user": "ann", "item": "a", "time": value}]})
+        assert posted.events[0].time == expected.replace(tzinfo=UTC)
 
 
 def test_spellings_and_units_may_be_mixed():
@@ -76,3 +85,10 @@ def test_a_bad_time_is_named(times):
 def test_a_date_column_joins_a_time_of_day(save):
     frame, _ = read_table("interactions", save("user,item,Date,Time\nann,a,14.11.2019,19:01:48\n"))
     assert frame["time"].to_list() == [MOMENT]
+
+
+@pytest.mark.parametrize("value", ["01/02/2024", "soon", True, [1], 1e300])
+def test_a_posted_time_that_is_doubtful_or_bad_is_named(value):
+    events = [{"user": "ann", "item": "a", "time": one} for one in ("2024-02-01", value)]
+    with pytest.raises(ValidationError, match=r"1 validation error.*\nevents\.1\.time"):
+        Events.model_validate({"events": events})

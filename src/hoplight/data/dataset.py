@@ -123,7 +123,7 @@ class Dataset:
         """
         given = {name: value for name, value in options.items() if value is not None}
         reading = with_folder_schema(path, _read_options(given))
-        return cls(**{**find_sources(path, reading, given), **given, **vars(reading)})  # type: ignore[arg-type]
+        return cls(**{**find_sources(path, reading, given), **given, **vars(reading)})
 
     @classmethod
     def from_parts(

@@ -11,6 +11,14 @@ from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import NEEDS, ROLES, Fit, chosen_column, matching, name_fit
 
 ROW_NUMBERS = re.compile(r"Unnamed: \d+|__index_level_\d+__|")  # What pandas calls a saved index.
+_IN_WORDS = {
+    "event_id": "event's id",
+    "anonymous": "anonymous id",
+    "status": "order's status",
+    "cancelled": "mark of a cancelled order",
+    "refused": "mark of a refusal",
+    "shown": "items that were shown",
+}
 
 
 def as_option(role: str, header: str) -> str:
@@ -56,7 +64,7 @@ class Assignment:
     def take(self, role: str, column: Column) -> None:
         self.found[role] = column
         if self.fit(role, column) < Fit.OWN:
-            self.raw.notes.append(f"Took column {column.name!r} as the {role.replace('_', ' ')}.")
+            self.raw.notes.append(f"Took column {column.name!r} as the {_IN_WORDS.get(role, role)}.")
 
     def take_best(self, role: str, candidates: Sequence[Column]) -> None:
         if self.is_open(role) and candidates:
@@ -123,7 +131,8 @@ class Assignment:
                     raise raw.error(f"--column {raw.table}.{role}={chosen}: {unknown_name('column', chosen, headers)}")
         # A later file may lack a column of the schema, or have Hoplight's own names.
         left = [name for name in headers if name not in {column.name for column in self.found.values()}]
-        for role, name in raw.declared.get("columns", {}).items():
+        is_alike = raw.declared.get("has_header", raw.has_header) == raw.has_header
+        for role, name in raw.declared.get("columns", {}).items() if is_alike else ():
             if self.is_open(role) and not name:
                 self.declined.add(role)
             elif self.is_open(role):

@@ -1,17 +1,14 @@
 """The type of an attribute. It comes from the values, not from how they were stored, so that all formats agree."""
 
-import re
-
 import polars as pl
 
 from hoplight.tables.cells import parse_numbers, to_lists, to_text
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import name_key, subject_of, words_of
-from hoplight.tables.times import EITHER_ORDER, as_dates
+from hoplight.tables.roles import subject_of, words_of
+from hoplight.tables.times import EITHER_ORDER, as_dates, is_named_as_date
 
 _PLACEHOLDER = r"(?i)^(unknown|n/?a|nan|nat|-?inf|none|null|\\n|[-–—?]+|#(n/a|.+[!?]))$"  # The last are like #DIV/0!.
 _CODE = r"^0\d+$|^\d{16,}$"  # A leading zero, or more digits than a float holds.
-_DATED = re.compile(r"(date|released|published|timestamp|time|createdat|updatedat|publishedat)$")
 _YEAR_OR_SLASHES = r"\d{4}|^\d\d?/\d\d?/\d\d$|^\d\d?[- ]\pL{3}[- ]\d\d$"  # 1.2.10 is a version.
 _SEPARATORS = {"values": "|", "comma-separated": ",", "semicolon-separated": ";"}
 _LIST_WORDS = {"genre", "genres", "tag", "tags", "categories", "keywords", "topics", "cast", "actors", "stars"}
@@ -104,7 +101,8 @@ def _dates(raw: RawTable, text: pl.Series, figures: pl.Series, is_declared: bool
     start = figures.drop_nulls().head(100)
     is_numeric = start.cast(pl.Float64, strict=False).count() > len(start) / 2
     if not is_declared:
-        is_likely = _DATED.search(name_key(text.name)) if is_numeric else start.str.contains(_YEAR_OR_SLASHES).any()
+        is_named = is_named_as_date(text.name) or subject_of(text.name) in ("time", "timestamp", "ts")
+        is_likely = is_named if is_numeric else start.str.contains(_YEAR_OR_SLASHES).any()
         if not is_likely or not as_dates(start).count():
             return None
     day_first, month_first = as_dates(figures, day_first=True), as_dates(figures, day_first=False)

@@ -206,7 +206,7 @@ def to_lists(raw: RawTable, cells: pl.Series, separator: str = "|") -> pl.Series
     # Clean all the values as one column, then fold them back into their rows.
     flat = pl.DataFrame({"cell": lists, "position": raw.positions}).with_row_index("row")
     flat = flat.filter(lists.list.len() > 0).explode("cell")
-    inner = RawTable(raw.table, raw.source, raw.options, flat, flat["position"], raw.position_unit)
+    inner = raw.derive(raw.table, flat, flat["position"])
     values = (to_ids if flat["cell"].dtype.is_float() else to_text)(inner, flat["cell"].alias(cells.name))
     folded = flat.with_columns(cell=values).group_by("row").agg(pl.col("cell").drop_nulls())
     rows = pl.DataFrame({"given": lists.is_not_null()}).with_row_index("row")

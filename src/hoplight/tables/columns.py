@@ -66,7 +66,7 @@ class Column:
 
     @property
     def is_flag(self) -> bool:
-        return self._if_nearly_all(parse_labels(self.text)) is not None and self.distinct <= 4
+        return 0 < len(self.values) == parse_labels(self.values).count()
 
     @property
     def is_email(self) -> bool:

@@ -13,8 +13,9 @@ _FIGURE = re.compile(r"[-+]?\d[\d\s.,:/TZ+-]*")
 
 def unique_names(headers: Iterable[str]) -> list[str]:
     names: dict[str, int] = {}
-    for header in headers:
-        name = header
+    for given in headers:
+        # Polars would take `*` and `^a$` for patterns.
+        name = header = f"{given} (column)" if re.fullmatch(r"(?s)\s*(\*|\^.*\$)\s*", given) else given
         while name in names:
             names[header] += 1
             name = f"{header} ({names[header]})"
@@ -48,8 +49,7 @@ def find_header(raw: RawTable, rows: Sequence[Row]) -> int:
     if not rank or is_title:
         least = min(usual_width, 2)
         place = next(place for place, row in enumerate(rows) if filled(row) >= least)
-        raw.has_header = not _is_data(rows[place], rows[place + 1 :])
-    raw.has_header = raw.declared.get("has_header", raw.has_header)
+        raw.has_header = raw.declared.get("has_header", not _is_data(rows[place], rows[place + 1 :]))
     return place
 
 

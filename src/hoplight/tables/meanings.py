@@ -46,7 +46,8 @@ _NAMES = {
     "checkoutstepviewed checkoutstepcompleted paymentinfoentered comment follow",
     Meaning.CONVERSION: "conversion convert converted buy bought purchase purchased transaction order ordered "
     "ordercompleted sale sold paid pay alipay completed complete like liked subscribe download install "
-    "payment rate rated rating review reviewed purchasecomplete placedorder orderplaced checkoutcompleted thumbsup upvote",
+    "payment rate rated "
+    "rating review reviewed purchasecomplete placedorder orderplaced checkoutcompleted thumbsup upvote",
     Meaning.NEGATIVE: "negative dislike disliked skip skipped hide hidden notinterested dismiss dismissed thumbsdown "
     "downvote block blocked",
     Meaning.UNDO: "undo return returned refund refunded orderrefunded cancel cancelled canceled ordercancelled "

@@ -61,7 +61,8 @@ class RawTable:
         self.trimmed = set()
 
     def derive(self, table: str, frame: pl.DataFrame, positions: pl.Series) -> "RawTable":
-        derived = RawTable(table, self.source, self.options, frame, positions, self.position_unit, self.separator)
+        derived = RawTable(table, self.source, self.options, frame, positions, self.parts, self.position_unit)
+        derived.separator = self.separator
         derived.written_at = self.written_at
         return derived
 

@@ -4,6 +4,8 @@ import gzip
 import io
 import re
 import zipfile
+from collections.abc import Iterable
+from typing import cast
 
 from hoplight.errors import HoplightError
 from hoplight.tables.limits import check_size
@@ -61,8 +63,12 @@ def not_in(raw: RawTable, encoding: str) -> HoplightError:
 
 def _published_encoding(raw: RawTable, path: File) -> str | None:
     # Of the two MovieLens releases with a movies.dat, 1M has a users.dat and is in Latin-1, and 10M is in UTF-8.
-    is_1m = plain_name(path) == "movies.dat" and any(plain_name(one) == "users.dat" for one in path.parent.iterdir())
+    is_1m = plain_name(path) == "movies.dat" and "users.dat" in map(plain_name, _beside(path))
     if not is_1m and not _PUBLISHED_IN_LATIN_1.fullmatch(plain_name(path)):
         return None
     raw.notes.append("Decoded the file as latin-1, as it is published.")
     return "latin-1"
+
+
+def _beside(path: File) -> Iterable[File]:
+    return cast(File, path.parent).iterdir()

@@ -9,6 +9,7 @@ import polars as pl
 
 from hoplight.tables.cells import CURE, parse_numbers, to_text, without_no_values
 from hoplight.tables.raw import RawTable
+from hoplight.tables.roles import words_of
 
 _TIME = pl.Datetime("us")
 _NOT_A_TIME = f"is not a time like 2024-05-24 13:45:00 or 1716558300. {CURE}"
@@ -18,6 +19,9 @@ _FURTHEST_AHEAD = timedelta(days=366)
 _MOST_SPELLINGS = 40
 _COMPACT = re.compile(
     r"\d{8}(?:(?P<gap>[T _-]?)\d{4}(?P<seconds>\d\d(?P<fraction>\.\d+)?)?(?P<zone>Z|[-+][\d:]{2,5})?)?"
+)
+_DATED = re.compile(
+    r"(?<!up)(?<!candi)date\b|\b(released|published|joined|created|added|registered|born|birthday|\w+ed (at|on))$"
 )
 _CLOCK = r"^(?:(?:1899-12-3[01]|1900-01-01|1904-01-01) )?(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?)$"
 _SPREADSHEET_1970 = 25_569
@@ -57,6 +61,10 @@ def as_dates(text: pl.Series, day_first: bool | None = None) -> pl.Series:
     if times.count() < text.count() and _orders_day_and_month(spellings):
         return max(times, parse_times(text, day_first=False)[0], key=pl.Series.count)
     return times
+
+
+def is_named_as_date(header: str) -> bool:
+    return bool(_DATED.search(" ".join(words_of(header))))
 
 
 def clock_of(text: pl.Series) -> pl.Series:
@@ -112,7 +120,7 @@ def _plain_numbers(text: pl.Series) -> pl.Series:
 
 def _is_day_numbers(numbers: pl.Series) -> bool:
     """A spreadsheet counts days from 1900. Without fractions, only a column's name tells them from an order."""
-    if re.search("date|released|published", numbers.name.lower()):
+    if is_named_as_date(numbers.name):
         return numbers.is_between(3000, 60_000).all()  # Above any year, and up to 2064.
     has_fractions = numbers.dtype.is_float() and (numbers != numbers.floor()).any()
     return has_fractions and numbers.is_between(_SPREADSHEET_1970, 60_000).all()

@@ -24,7 +24,7 @@ def in_time_order(raw: RawTable, events: pl.DataFrame) -> pl.DataFrame:
         len(micros), dtype=np.uint64
     )
     keys.sort()
-    return events.rechunk()[keys.astype(np.uint32)]
+    return events.rechunk().select(pl.all().gather(keys.astype(np.uint32)))
 
 
 def settle_interactions(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:

@@ -11,10 +11,14 @@ from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import Fit
 from hoplight.tables.times import clock_of
 
-_NOT_OF_THE_EVENT = ("birth", "dob", "born", "signup", "join", "regist", "since", "releas", "publi", "expir", "first")
-_NOT_OF_THE_EVENT += ("cancel", "refund", "return")
-_AFTER_THE_EVENT = ("ship", "deliver", "paid", "pay", "fulfil", "updat", "modif", "receiv", "sent", "load", "due")
-_AFTER_THE_EVENT += ("approv", "complet", "clos", "end", "export", "ingest", "process", "estimat", "last", "previous")
+_NOT_OF_THE_EVENT = (
+    *("birth", "dob", "born", "signup", "join", "regist", "since", "releas", "publi", "expir", "first"),
+    *("cancel", "refund", "return"),
+)
+_AFTER_THE_EVENT = (
+    *("ship", "deliver", "paid", "pay", "fulfil", "updat", "modif", "receiv", "sent", "load", "due"),
+    *("approv", "complet", "clos", "end", "export", "ingest", "process", "estimat", "last", "previous"),
+)
 _LENGTHS = ("duration", "length", "dwell", "watch", "spent", "elapsed", "runtime", "play")
 
 

@@ -3,6 +3,7 @@
 import polars as pl
 
 from hoplight.tables.assignment import Assignment, as_option
+from hoplight.tables.cells import parse_labels
 from hoplight.tables.columns import Column
 from hoplight.tables.log.orders import is_void, says_cancelled
 from hoplight.tables.meanings import MOST_EVENT_NAMES, RATING_EVENTS, Meaning, event_name, meaning_of
@@ -119,7 +120,7 @@ def _find_label(roles: Assignment) -> None:
             roles.take_best("rating" if roles.fit("label", column) == Fit.OWN else "weight", [column])
     named = roles.named("label")
     # A record label is a name, of which there are many.
-    named = [one for one in named if one.numbers is not None or one.is_flag or one.distinct < 3]
+    named = [one for one in named if one.numbers is not None or one.distinct < 3 or parse_labels(one.values).count()]
     named = [one for one in named if one.is_flag or not _is_genre(one, roles.found["item"])]
     if not named and not roles.found.keys() & {"rating", "event"} and not roles.named("rating"):
         named = [one for one in roles.free if _names_interest(one) and one.is_flag]

@@ -9,6 +9,7 @@ import polars as pl
 
 from hoplight.errors import HoplightError
 from hoplight.tables.formats.clicks import is_diginetica, settle_diginetica
+from hoplight.tables.headers import unique_names
 from hoplight.tables.limits import check_width
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import Files, Query, ReadOptions, Source
@@ -36,6 +37,7 @@ def open_source(table: str, source: Source, options: ReadOptions) -> RawTable:
     else:
         raw = _open(table, source, options)
     check_width(raw, raw.frame.width)
+    raw.frame = pl.DataFrame(dict(zip(unique_names(raw.frame.columns), raw.frame, strict=True)))
     if table == "interactions" and is_diginetica(raw):
         settle_diginetica(raw)
     return raw

@@ -108,7 +108,8 @@ class Contents:
                 left, right = (quoted(stem_of(group.paths[0], group.label)) for group in (lines, orders))
                 own = [name for name in self.columns(orders) if name != key and name not in self.columns(lines)]
                 chosen = ", ".join(f"o.{quoted(name)}" for name in own)
-                sql = f"select l.*, {chosen} from {left} l left join {right} o on l.{quoted(session)} = o.{quoted(key)}"
+                same = f"cast(l.{quoted(session)} as text) = cast(o.{quoted(key)} as text)"
+                sql = f"select l.*, {chosen} from {left} l left join {right} o on {same}"
                 tables = {stem_of(group.paths[0], group.label): group for group in (lines, orders)}
                 return Query(lines.label, sql, tables, (f"Joined {orders.paths[0].name} by column {session!r}.",))
         return lines

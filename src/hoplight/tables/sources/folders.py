@@ -39,7 +39,8 @@ _DOWNLOADS: tuple[dict[str, str], ...] = (
     {"interactions": r".*train-item-views\.csv|yoochoose-clicks\.dat"},
 )
 _TABLE_FILE = re.compile(rf"(?!readme|licen[cs]e).*({_EXTENSIONS}|\.dat|\.user|\.inter)")
-_PART_NUMBER = re.compile(r"(?:(?<=[-_. ])|^|part)[-_ ]?\d[\da-f_.-]*(c\d+)?")
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_PART_NUMBER = re.compile(rf"(?:(?<=[-_. ])|^|part)[-_ ]?\d(?:{_MONTH}|[\da-f_-])*")
 _DEFAULTS = ReadOptions()
 
 
@@ -92,7 +93,7 @@ def _in_folder(folder: File, options: ReadOptions, given: Mapping[str, object]) 
     inside = entries(folder)
     if any(entry.is_dir() and "=" in entry.name for entry in inside):
         return {"interactions": Files(str(folder), tuple(files_at(folder)))}
-    groups = _table_groups(inside)
+    groups = _table_groups(folder, inside)
     contents = Contents(folder, groups, options)
     found = _by_name(inside, contents)
     by_stem = {stem_of(path): Files(str(path), (path,)) for group in groups for path in group.paths if path in inside}
@@ -118,7 +119,7 @@ def _plainly(source: Source) -> Source:
     return source.paths[0] if is_lone and isinstance(source, Files) and isinstance(source.paths[0], Path) else source
 
 
-def _table_groups(inside: list[File]) -> list[Files]:
+def _table_groups(folder: File, inside: list[File]) -> list[Files]:
     """The folder's table files. Those whose names differ only in a number or a date are parts of one table."""
     groups: dict[str, list[File]] = {}
     parted = []
@@ -128,7 +129,7 @@ def _table_groups(inside: list[File]) -> list[Files]:
             groups.setdefault(_PART_NUMBER.sub("*", name), []).append(entry)
         elif entry.is_dir() and (name.endswith(".parquet") or name in TABLES):
             parted.append(Files(str(entry), tuple(files_at(entry))))
-    labels = {key: str(paths[0] if len(paths) == 1 else paths[0].parent / key) for key, paths in groups.items()}
+    labels = {key: str(paths[0] if len(paths) == 1 else folder / key) for key, paths in groups.items()}
     return parted + [Files(labels[key], tuple(paths)) for key, paths in groups.items()]
 
 
