@@ -90,9 +90,12 @@ def test_times_numbers_and_conditions():
         read_every_way([noise(draw) for _ in range(draw.randint(1, 3))])
 
 
-@pytest.mark.parametrize("cells", FOUND := [["0"]])
-def test_what_fuzzing_found(cells):
-    read_every_way(cells)
+@pytest.mark.parametrize("name", ["*", "^a$"])
+def test_a_header_that_polars_would_take_for_a_pattern(save, name):
+    frame = pl.DataFrame({"user": "u", "item": ["a", "a"], name: "x"})
+    for source in (frame, save(f"user,item,{name}\nu,a,x\nu,a,x\n")):
+        assert read_table("interactions", source)[0].height == 2
+        assert read_table("items", source)[0].rows() == [("a", ["u"], ["x"])]
 
 
 def test_any_spelling_of_a_time_reads_back():

@@ -217,8 +217,8 @@ def test_a_lines_price_gives_the_item_its_usual_one():
 
 
 def test_a_list_of_what_was_on_screen_gives_impressions():
-    shown = read({"user": ["u", "v"], "item": ["a", "b"], "IMPRESSION": ["b|a", None]}).impressions
-    assert shown.drop("impression").rows() == [("u", "b", False), ("u", "a", True)]
+    shown = read({"user": ["u", "v"], "item": ["a", "b"], "event": "click", "IMPRESSION": ["b|a", None]}).impressions
+    assert shown.drop("impression", "meaning").rows() == [("u", "b", False, None), ("u", "a", True, "click")]
 
 
 def test_a_time_in_the_far_future_is_refused():
@@ -246,3 +246,12 @@ def test_a_status_in_unknown_words_is_a_question():
 def test_a_bad_cell_does_not_lose_its_column():
     with pytest.raises(HoplightError, match="row 1, column 'qty'"):
         read({"user": "u", "item": ["a", "b"], "qty": ["2", "two"]})
+
+
+def test_a_column_that_follows_from_the_user_and_the_item_is_about_both():
+    countries = ["FR" if person < "c3" else "ES" for person in PEOPLE]
+    tables = read({"user": PEOPLE, "item": list(map(str.__add__, countries, GOODS)), "country": countries})
+    assert (tables.interactions["attribute:country"].to_list(), tables.items.columns) == (
+        countries,
+        ["item", "country"],
+    )

@@ -87,7 +87,7 @@ class Column:
             is_date
             or self.has_fractions
             or self.cells.dtype == pl.Boolean
-            or self.matches(r"(?i)^(true|false|yes|no)$")
+            or self.matches(r"(?i)^(true|false|yes|no|\[.*,.*\])$")
         )
 
     def matches(self, pattern: str) -> bool:

@@ -5,13 +5,14 @@ import polars as pl
 from hoplight.tables.cells import to_text
 from hoplight.tables.columns import Column
 from hoplight.tables.raw import RawTable
+from hoplight.tables.roles import suggests
 
 ATTRIBUTE = "attribute:"
 """Starts the name of such a column in a clean interactions table. Its cells are text."""
 _SAMPLE_ROWS = 200_000
 _AGREEMENT = 0.98
 _MOST_VALUES = 1000
-_OF_AN_ORDER = {"total", "subtotal", "amount", "tax", "taxes", "discount", "status", "order", "number"}
+_NOT_OF_PEOPLE = {"price", "total", "subtotal", "amount", "tax", "taxes", "discount", "status", "order", "number"}
 
 
 def person_columns(raw: RawTable, owners: list[str], others: list[str]) -> list[str]:
@@ -28,8 +29,10 @@ def _follows(raw: RawTable, owners: pl.Series, cells: pl.Series) -> bool:
     if cells.dtype.is_nested() or cells.dtype.is_temporal() or cells.dtype in (pl.Binary, pl.Object):
         return False
     column = Column(raw, cells)
-    # An order has one total, one date and one status too.
-    if _OF_AN_ORDER.intersection(column.words) or column.has_fractions or column.is_email:
+    # An order has one total, one date and one status too, and a short visit may keep to one product.
+    if suggests("items", "title", cells.name) or _NOT_OF_PEOPLE.intersection(column.words):
+        return False
+    if column.has_fractions or column.is_email:
         return False
     if column.numbers is None and column.dates is not None:
         return False

@@ -27,6 +27,8 @@ class RawTable:
     separator: str | None = None
     is_grid: bool = False
     """Whether the cells are text from a sheet or a separated file, where an empty row is only layout."""
+    is_clean: bool = False
+    """Whether it was made from another table's clean rows, and needs no reading."""
     has_header: bool = True
     """Without one, the columns are called 1, 2, 3 and so on."""
     trimmed: set[str] = field(default_factory=set)

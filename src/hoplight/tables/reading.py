@@ -114,7 +114,9 @@ def _clean(raw: RawTable, log: LogIds | None = None, may_hold_items: bool = Fals
         if raw.table == "interactions":
             as_event_rows(raw)
         rows_read = raw.frame.height
-        if raw.table == "interactions":
+        if raw.is_clean:
+            frame = raw.frame
+        elif raw.table == "interactions":
             frame = clean_log(raw, may_hold_items)
         elif raw.table in ("items", "users"):
             frame = _clean_described(raw, log)

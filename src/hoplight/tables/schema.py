@@ -22,7 +22,7 @@ _PREFACE = """\
 # How Hoplight reads this data. What is left out here is guessed, and options come before this file.
 # columns: role = "column". An empty name leaves the role unused.
 # missing: the cells that stand for no value in a role's column.
-# attributes of the interactions: "item", "user" or "ignored".
+# attributes of the interactions: about the "item", the "user" or "both", or "ignored".
 # attributes of items and users: "number", "date", "values", "comma-separated", "semicolon-separated", "vector" or
 # "ignored".
 
@@ -44,7 +44,7 @@ class _Table(_Section):
 
 
 class _Log(_Table):
-    attributes: dict[str, Literal["item", "user", "ignored"]] = {}  # type: ignore[assignment]
+    attributes: dict[str, Literal["item", "user", "both", "ignored"]] = {}  # type: ignore[assignment]
 
 
 class _Options(_Section):

@@ -37,9 +37,10 @@ _LITERALS = {"t", "z", "utc", "gmt", "at", "st", "nd", "rd", "th"}
 
 
 def to_times(raw: RawTable, cells: pl.Series) -> pl.Series:
-    """The times of events. One in the far future would be "now" for every model."""
+    """Refuses an event in the far future, which would be "now" for every model."""
     times = _to_times(raw, cells)
-    if times.count() and times.max() > (limit := _now() + _FURTHEST_AHEAD):  # type: ignore[operator]
+    is_of_events = raw.table in ("interactions", "impressions")
+    if is_of_events and times.count() and times.max() > (limit := _now() + _FURTHEST_AHEAD):  # type: ignore[operator]
         row = (times > limit).arg_true()[0]
         year = times.slice(row, 1).dt.year()[0]
         raise raw.bad_cell(

@@ -15,7 +15,6 @@ from hoplight.tables.log.stand_ins import fill_from_stand_ins
 from hoplight.tables.meanings import RATING_EVENTS, event_name
 from hoplight.tables.people import as_attributes, person_columns
 from hoplight.tables.raw import RawTable
-from hoplight.tables.records import ReadOptions
 from hoplight.tables.roles import HELPER_ROLES, subject_of
 from hoplight.tables.rows import drop_repeated_headers, drop_unusable, listed, typed
 
@@ -44,10 +43,13 @@ def clean_log(raw: RawTable, may_hold_items: bool) -> pl.DataFrame:
         accepted = ~to_labels(raw, raw.frame[roles["refused"]]).fill_null(False)
         rows = rows.with_columns(label=accepted & rows["label"] if "label" in rows else accepted)
     if "shown" in roles and "user" in rows:
-        _add_impressions(raw, rows, to_lists(raw, raw.frame[roles["shown"]]))
+        rows = rows.with_columns(shown=to_lists(raw, raw.frame[roles["shown"]]), position=raw.positions)
     if roles.keys() & {"status", "cancelled"}:
         rows = _without_void_orders(raw, rows, roles)
-    return settle_interactions(raw, rows)
+    rows = settle_interactions(raw, rows)
+    if "shown" in rows:
+        _add_impressions(raw, rows)
+    return rows.drop("shown", "position", strict=False)
 
 
 def _assign_roles(raw: RawTable) -> Assignment:
@@ -79,12 +81,13 @@ def _sort_other_columns(raw: RawTable, roles: dict[str, str], may_hold_items: bo
     new = [name for name in others if name not in kinds and not ROW_NUMBERS.fullmatch(name)]
     kinds |= dict.fromkeys(item_columns(raw, roles["item"], new, others), "item")
     owners = [roles[role] for role in ("user", "session") if role in roles]
-    kinds |= dict.fromkeys(person_columns(raw, owners, [name for name in new if name not in kinds]), "user")
+    # Where each country buys its own items, the country follows from both.
+    kinds |= {name: "both" if name in kinds else "user" for name in person_columns(raw, owners, new)}
     # A column that is empty so far is judged when a later file fills it.
     kinds |= {name: "ignored" for name in new if name not in kinds and raw.frame[name].count()}
     raw.learned["attributes"] = kinds
-    about_items = [name for name in others if kinds.get(name) == "item" and may_hold_items]
-    about_people = [name for name in others if kinds.get(name) == "user"]
+    about_items = [name for name in others if kinds.get(name) in ("item", "both") and may_hold_items]
+    about_people = [name for name in others if kinds.get(name) in ("user", "both")]
     if ignored := [name for name in others if name not in about_items + about_people]:
         raw.notes.append(f"Ignored the {listed(ignored)}.")
     for columns, subject in ((about_items, "item"), (about_people, "user")):
@@ -102,15 +105,21 @@ def _with_settled_ratings(raw: RawTable, rows: pl.DataFrame, header: str, is_cho
     return rows.with_columns(settle_ratings(raw, rows["rating"], header, is_chosen))
 
 
-def _add_impressions(raw: RawTable, rows: pl.DataFrame, shown: pl.Series) -> None:
-    """From the items that were on screen with each row's own."""
-    moment = pl.col("time").dt.epoch("us").fill_null("position") if "time" in rows else pl.col("position")
-    lists = rows.with_columns(shown=shown, position=raw.positions).filter(pl.col("shown").list.len() > 0)
+def _add_impressions(raw: RawTable, rows: pl.DataFrame) -> None:
+    """From the items that were on screen with each row's own, which keeps its kind of event."""
+    moment = pl.col("time").dt.epoch("us").fill_null(pl.col("position")) if "time" in rows else pl.col("position")
+    lists = rows.filter(pl.col("shown").list.len() > 0, pl.col("user").is_not_null())
     cells = lists.with_columns(impression=pl.concat_str("user", "item", moment, separator="@")).explode("shown")
-    label = pl.col("shown") == pl.col("item")
-    impressions = cells.select("impression", "user", *({"time"} & {*rows.columns}), label=label, item="shown")
-    added = raw.add("impressions", impressions, cells["position"])
-    added.options = ReadOptions()  # Those of the log name other columns.
+    is_own = pl.col("shown") == pl.col("item")
+    impressions = cells.select(
+        "impression",
+        "user",
+        pl.col("shown").alias("item"),
+        is_own.alias("label"),
+        *(name for name in ("time",) if name in rows),
+        *(pl.when(is_own).then(name) for name in ("event", "meaning") if name in rows),
+    )
+    raw.add("impressions", impressions, cells["position"]).is_clean = True
 
 
 def _without_void_orders(raw: RawTable, rows: pl.DataFrame, roles: dict[str, str]) -> pl.DataFrame:
