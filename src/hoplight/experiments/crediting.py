@@ -1,5 +1,6 @@
 """Which list an event is credited to, and what it then counts as."""
 
+import math
 from collections.abc import Iterable
 
 import polars as pl
@@ -21,7 +22,9 @@ def priced(events: list[Event], catalogue: Catalogue) -> list[Event]:
     if name is None:
         return events
     codes = catalogue.items.look_up([event.item for event in events])
-    prices = catalogue.table[name].gather(codes).to_list()
+    prices = [
+        price if 0 <= price < math.inf else None for price in catalogue.table[name].gather(codes).to_numpy().tolist()
+    ]
     return [
         event._replace(price=price) if event.price is None and code >= 0 and _is_conversion(event) else event
         for event, code, price in zip(events, codes, prices, strict=True)

@@ -15,6 +15,7 @@ _TRIAL_CLICKS = 10.0
 """An item's claim to a trial fades once an average item would have drawn this many clicks in its places."""
 _PROMISE_POWER = 4
 _MOST_ON_TRIAL = 500
+_CACHED_FILTERS = 32
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,12 @@ class Appeal:
         return _padded(factors.clip(_LEAST_FACTOR, _LARGEST_FACTOR), item_count, 1.0)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Trials:
     """Each item's claim to the slots that explore. It is high while little is known, and while the item does well."""
 
     claims: Floats
-    _latest: tuple[Ints, Ints] | None = field(default=None, repr=False)
+    _known: dict[int, tuple[Ints, Ints]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, appeal: Appeal, like_counts: Ints) -> Self:
@@ -68,12 +69,15 @@ class Trials:
 
     def among(self, permitted: Ints) -> Ints:
         """Those of the `1 × C` items that are on trial. Of equal claims, the item that was added last wins."""
-        latest = self._latest
-        if latest is None or latest[0] is not permitted:
+        known = self._known.get(id(permitted))
+        if known is None:
+            if len(self._known) >= _CACHED_FILTERS:
+                self._known.clear()
             newest_first = permitted[0, ::-1]
             strongest = np.argsort(-self.claims[newest_first], kind="stable")[:_MOST_ON_TRIAL]
-            latest = self._latest = permitted, newest_first[strongest]
-        return latest[1]
+            # Holding the array keeps its id from being used again.
+            known = self._known[id(permitted)] = permitted, newest_first[strongest]
+        return known[1]
 
 
 def _padded(values: Floats, size: int, filling: float) -> Floats:

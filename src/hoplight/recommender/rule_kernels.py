@@ -180,7 +180,8 @@ def give_trials(
                         break
                 totals[at] = total
             if total > 0 and explores:
-                item = on_trial[np.searchsorted(totals, draws[row, place] / share * total, side="right")]
+                point = min(draws[row, place] / share * total, np.nextafter(total, 0))
+                item = on_trial[np.searchsorted(totals, point, side="right")]
                 lists[row, place] = item
                 chances[row, place] = share * claims[item] / total
             elif total > 0:
