@@ -8,8 +8,10 @@ from hoplight.data.ragged import Ragged
 from hoplight.nn.layers import dropout, look_up
 from hoplight.nn.products import linear
 from hoplight.nn.sparse import dots, mix, pooled
+from hoplight.training.loop import Stage, train
 from hoplight.training.losses import log_partition
 from hoplight.training.optimisers import Adam
+from hoplight.training.run import Run
 from hoplight.training.samplers import Negatives
 from tests import planted
 
@@ -105,3 +107,13 @@ def test_fitting_leaves_the_callers_random_state_alone():
     before = torch.get_rng_state()
     planted.fit("srgnn", planted.tables(users=20))
     assert torch.equal(before, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(("tolerance", "kept"), [(0.0, 2), (0.1, 3)])
+def test_a_stage_keeps_its_latest_weights_that_validate_within_its_tolerance_of_the_best(tolerance, kept):
+    network, scores = torch.nn.Linear(1, 1), iter([0.5, 1.0, 0.95, 0.88])
+    optimiser = Adam(network.parameters(), 0.1)
+    stage = Stage("", lambda rng: [0], lambda _: network.bias.sum(), optimiser, 4, patience=4, tolerance=tolerance)
+    first = network.bias.item()
+    assert train(network, stage, Run(np.random.default_rng(0), validate=lambda: next(scores))) == kept
+    assert network.bias.item() == pytest.approx(first - 0.1 * kept, abs=1e-4)

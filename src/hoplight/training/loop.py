@@ -32,7 +32,8 @@ class Stage(Generic[Batch]):
     `batches` draws one epoch, and `last_batches` the last one if that differs. With `patience`, the stage ends once
     that many epochs have brought no noticeable gain on validation, and keeps its best weights. With `averaging`, it
     judges and keeps the weights' running average over about that many epochs. `schedule` scales the learning rate by
-    the share of the stage, or of its time, that is gone.
+    the share of the stage, or of its time, that is gone. With `tolerance`, later weights count as the best unless they
+    validate worse than the best by that share, so that noise does not throw away the end of a schedule.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Stage(Generic[Batch]):
     averaging: float = 0.0
     schedule: Callable[[float], float] = lambda progress: 1.0
     noticeable_gain: float = 0.002
+    tolerance: float = 0.0
     last_batches: Callable[[np.random.Generator], Sequence[Batch]] | None = None
 
 
@@ -126,9 +128,9 @@ class _Training(Generic[Batch]):
         if score - progress.last_gain_score > self._stage.noticeable_gain * abs(score):
             progress.last_gain_score = score
             progress.last_gain_epoch = progress.epoch
-        if score > progress.best_score:
+        if score + self._stage.tolerance * abs(score) > progress.best_score:
             self._best = _copy(averaged or self._network.state_dict())
-            progress.best_score = score
+            progress.best_score = max(score, progress.best_score)
             progress.best_epoch = progress.epoch
         return score
 

@@ -33,6 +33,11 @@ from hoplight.training.samplers import Negatives, leaning_to_latest, with_replay
 _LEAST_STEPS_PER_EPOCH = 40
 _LEAST_BATCH = 64
 _SCALAR_LR_SCALE = 5.0
+# Adam moves a rare item as far as a common one. Small steps keep it near its attributes and its popularity.
+_ID_LR_SCALE = 0.4
+_BIAS_LR_SCALE = 0.3
+_POPULARITY_PRIOR = 0.7
+_VALIDATION_NOISE = 0.08
 # A request may bring a history with no times, so some windows are learned without theirs.
 _UNTIMED_SHARE = 0.15
 # A window with a fresh target holds many old ones too, so an update needs few other windows.
@@ -75,11 +80,13 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
 
         scalars = [weights for name, weights in network.named_parameters() if ".by_" in name]
         lr_scales: dict[Tensor, float] = dict.fromkeys(scalars, _SCALAR_LR_SCALE)
+        lr_scales |= {network.items: _ID_LR_SCALE, network.biases: _BIAS_LR_SCALE}
         optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, decoupled=True, lr_scales=lr_scales)
         if fresh is not None:
             replayed = partial(batches, partial(_fresh_with_replay, fresh[rows.values]))
             self.train_onwards("SASRec", replayed, loss, optimiser, run)
             return
+        network.biases.data[:, 0].copy_(tensor(_POPULARITY_PRIOR * events.log_like_counts, network.biases))
         ages = events.ages[rows.values]
         if events.policy.timing is Timing.ORDER:
             # Queries come at the ends of sequences, and a window's width back from there counts as half way.
@@ -92,6 +99,7 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
             settings.epochs,
             settings.patience,
             schedule=rise_and_fall,
+            tolerance=_VALIDATION_NOISE,
             last_batches=partial(batches, partial(_leaning_to_latest, ages, settings.recency)),
         )
         self.epochs_kept = train(network, stage, run)

@@ -15,6 +15,8 @@ from hoplight.nn.layers import Dense, dropout, pick, tensor
 DEPTH_BANDS = 12
 GAP_BANDS = 16
 _WIDENING = 2
+_FIRST_ID_SHARE = 0.2
+"""The length that an id's vector starts with, beside an attribute's."""
 _FIRST_SCALE = 8.0
 """The length that a query's vector starts with."""
 
@@ -37,22 +39,23 @@ class AttentionNetwork(nn.Module):
     def __init__(self, settings: SASRec, item_count: int, attribute_count: int) -> None:
         super().__init__()
         self.settings = settings
+        assert settings.dim is not None
+        assert settings.layers is not None
         dim = settings.dim
         bound = 1 / math.sqrt(dim)
-        self.items = nn.Parameter(torch.empty(item_count, dim).uniform_(-bound, bound))
+        self.items = nn.Parameter(torch.empty(item_count, dim).uniform_(-bound, bound) * _FIRST_ID_SHARE)
         self.attributes = nn.Parameter(torch.empty(attribute_count, dim).uniform_(-bound, bound))
         self.biases = nn.Parameter(torch.zeros(item_count, 1))
         self.depths = nn.Parameter(torch.zeros(DEPTH_BANDS, dim))
         self.gaps = nn.Parameter(torch.zeros(GAP_BANDS, dim))
-        self.blocks = nn.ModuleList(AttentionBlock(settings) for _ in range(settings.layers or 1))
+        self.blocks = nn.ModuleList(AttentionBlock(settings, dim) for _ in range(settings.layers))
         self.norm = nn.LayerNorm(dim)
 
     def forward(self, items: Tensor, timeline: Timeline) -> Tensor:
         """From the items' vectors (`B × L × d`) to the state after each of them."""
         settings = self.settings
-        states = torch.add(
-            pick(self.depths.to(items.dtype), _depth_bands(timeline.depths)), items, alpha=math.sqrt(settings.dim)
-        )
+        depths = pick(self.depths.to(items.dtype), _depth_bands(timeline.depths))
+        states = torch.add(depths, items, alpha=math.sqrt(items.shape[-1]))
         elapsed = None
         if timeline.seconds is not None:
             gaps = functional.pad(self.gaps, (0, 0, 0, 1))
@@ -65,14 +68,13 @@ class AttentionNetwork(nn.Module):
 
     def queries(self, states: Tensor) -> Tensor:
         normalised: Tensor = self.norm(states)
-        return normalised * (_FIRST_SCALE / math.sqrt(self.settings.dim))
+        return normalised * (_FIRST_SCALE / math.sqrt(states.shape[-1]))
 
 
 class AttentionBlock(nn.Module):
-    def __init__(self, settings: SASRec) -> None:
+    def __init__(self, settings: SASRec, dim: int) -> None:
         super().__init__()
         self.settings = settings
-        dim = settings.dim
         self.project = Dense(dim, 3 * dim)
         self.merge = Dense(dim, dim)
         self.widen = Dense(dim, _WIDENING * dim)
