@@ -29,6 +29,7 @@ def test_ids_saved_as_floats_lose_the_point(save):
     frame, report = read_table("interactions", save("user,session,item\n17850.0,s,a\n,t,b\n"))
     assert frame["user"].to_list() == ["17850", None]
     assert "Removed the .0" in report.notes[0]
+    assert column("user", ["17850", "17850.0"]) == ["17850", "17850"]
     assert column("user", [17850.0, float("nan")]) == ["17850", None]
 
 

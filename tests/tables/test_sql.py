@@ -136,3 +136,14 @@ def test_a_password_is_never_printed_or_stored(postgres, tmp_path, capfd):
     assert "s3cr" not in printed
     assert "t/word" not in printed
     assert not any(b"s3cr" in file.read_bytes() for file in model.rglob("*") if file.is_file())
+
+
+def test_an_update_runs_the_query_again(sqlite, tmp_path, capfd):
+    model = str(tmp_path / "model")
+    assert main(["fit", sqlite, "--sql", JOIN, "--out", model, "--model", "popular", "--quiet"]) == 0
+    with closing(sqlite3.connect(sqlite)) as connection:
+        connection.executescript(
+            "insert into orders values (2, 8, '2024-06-01'); insert into lines values (2, 'b', 1);"
+        )
+    assert main(["update", model, sqlite]) == 0
+    assert "Learning 1 event" in capfd.readouterr().err

@@ -73,10 +73,12 @@ def update(
 def _holds_interactions(place: str, options: "ReadOptions") -> bool:
     """An SQLite file may be a shop's database as well as an event store."""
     from hoplight.tables.sources.databases import table_names
+    from hoplight.tables.sources.queries import tables_in
 
+    needed = tables_in(options.query_for("interactions") or "") or ["interactions"]
     if not Path(place).is_file() or place.endswith(".events.sqlite"):
         return False
-    return bool(options.query_for("interactions")) or "interactions" in table_names(place)
+    return {name.lower() for name in needed} <= {name.lower() for name in table_names(place)}
 
 
 def _read_items(tables: TableFiles, options: "ReadOptions", quiet: bool) -> "NewItems":

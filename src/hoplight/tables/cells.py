@@ -19,6 +19,7 @@ _CURRENCY = (
 _LABELS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
     ("0", "0.0", "false", "f", "no", "n"), False
 )
+_SAMPLE_ROWS = 30_000
 _ROUNDED = r"^\d[.,]\d+E\+\d+$"
 _JSON_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _JSON_VALUE = rf"(?:{_JSON_STRING}|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?|true|false|null)"
@@ -83,12 +84,13 @@ def to_ids(raw: RawTable, cells: pl.Series) -> pl.Series:
     if cells.dtype.is_integer():
         return to_text(raw, cells)
     ids = _within_id_limit(raw, to_text(raw, cells))
-    rounded = (
-        ids.gather_every(len(ids) // 100_000 + 1).str.contains(_ROUNDED).any() and ids.str.contains(_ROUNDED).sum()
-    )
-    raw.count(rounded, f"Column {cells.name!r} has {{}} like 1.23E+15, which a spreadsheet may have rounded.", "id")
-    if ids.head(100).str.ends_with(".0").all() and ids.count() and ids.str.contains(r"^-?[0-9]+\.0$").all():
-        raw.notes.append(f"Removed the .0 that ends every id in column {cells.name!r}.")
+    sample = ids.gather_every(len(ids) // _SAMPLE_ROWS + 1)
+    if sample.str.contains(_ROUNDED).any():
+        note = f"Column {cells.name!r} has {{}} like 1.23E+15, which a spreadsheet may have rounded."
+        raw.count(ids.str.contains(_ROUNDED).sum(), note, "id")
+    # Exports that were joined may spell one whole number both ways.
+    if sample.str.ends_with(".0").any() and ids.str.contains(r"^-?[0-9]+(\.0)?$").all():
+        raw.notes.append(f"Removed the .0 that ends the ids in column {cells.name!r}.")
         return _without_missing(raw, ids.str.strip_suffix(".0"))
     return ids
 

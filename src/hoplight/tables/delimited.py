@@ -15,7 +15,6 @@ from hoplight.tables.writing import unescape_formulas
 
 _STAND_IN = "\x1f"  # CSV parsers split on one byte only.
 _SEPARATORS = ("\t", "::", ";", ",", "|", " ")
-_PADDING = b' \t\v\f"'  # Without any of these, no cell needs trimming, which takes as long as parsing.
 _START_BYTES = 100_000
 _FENCE = re.compile(rb"\n```\s*\Z")
 
@@ -56,22 +55,22 @@ def fill_from_text(raw: RawTable, text: bytes) -> None:
     text = text.split(b"\n", skipped)[-1] if skipped else text
     if separator == " " and b"  " in text:  # Aligned columns.
         text = re.sub(rb'(?m)("[^"\n]*")|^ +|( ) +', rb"\1\2", text)
-    if len(separator.encode()) == 1:
-        grid = _parse(raw, text, separator, len(rows[skipped]), skipped)
-    else:
-        grid = _parse(raw, text.replace(separator.encode(), _STAND_IN.encode()), _STAND_IN, len(rows[skipped]), skipped)
+    mark = separator if len(separator.encode()) == 1 else _STAND_IN
+    if mark != separator:
+        text = text.replace(separator.encode(), mark.encode())
+    if has_quotes := b'"' in text:
+        text = with_standard_quotes(raw, text, mark, skipped)
+    grid = _parse(raw, text, mark, len(rows[skipped]), skipped)
+    if mark != separator:
         grid = grid.select(pl.all().str.replace_all(_STAND_IN, separator.replace("$", "$$")))
     # Blank lines at the end are not worth a note.
     ending = text[-10_000:]
     grid = grid.head(grid.height - max(ending[len(ending.rstrip(b"\n")) :].count(b"\n") - 1, 0))
     fill_from_grid(raw, grid.select(unescape_formulas(pl.all())) if b"'" in text else grid, skipped + 1)
-    if (
-        not raw.options.missing
-        and text.isascii()
-        and not any(mark in text for mark in set(_PADDING) - {ord(separator[0])})
-    ):
-        raw.trimmed = set(raw.frame.columns)
-    if b'"' in text and text.count(b"\n") > grid.height:  # Quoted line breaks push later rows down.
+    # Trimming takes as long as parsing, and most large logs have nothing to trim.
+    is_padded = has_quotes or not text.isascii() or any(gap.encode() in text for gap in " \t" if gap != separator)
+    raw.trimmed = set() if is_padded or raw.options.missing else set(raw.frame.columns)
+    if has_quotes and text.count(b"\n") > grid.height:  # Quoted line breaks push later rows down.
         breaks = grid.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series()
         raw.positions += breaks.cum_sum().shift(1, fill_value=0).tail(raw.frame.height)
 
@@ -107,8 +106,6 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _parse(raw: RawTable, text: bytes, separator: str, width: int, skipped: int) -> pl.DataFrame:
-    if b'"' in text:
-        text = with_standard_quotes(raw, text, separator, skipped)
     if not raw.has_header:  # No row says how wide the others may be.
         counts = pl.read_lines(text).to_series().str.count_matches(separator, literal=True)
         width = int(counts.to_numpy().max()) + 1
