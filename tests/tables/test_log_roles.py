@@ -255,3 +255,20 @@ def test_a_column_that_follows_from_the_user_and_the_item_is_about_both():
         countries,
         ["item", "country"],
     )
+
+
+def test_items_that_seldom_recur_explain_nothing():
+    draw = random.Random(1)
+    log = {
+        "reviewerID": [f"r{row % 3950}" for row in range(4000)],
+        "asin": [f"a{row % 3960}" for row in range(4000)],
+        "overall": draw.choices([5, 4, 1], [8, 1, 1], k=4000),
+        "what": draw.choices(["view", "buy"], [199, 1], k=4000),
+        "colour": draw.choices("abc", k=4000),
+        "when": [datetime(2020, 1, 1) + timedelta(hours=row) for row in range(4000)],
+    }
+    assert read(log).interactions.columns == ["user", "item", "time", "event", "rating", "meaning"]
+
+
+def test_the_end_of_a_loan_cancels_nothing():
+    assert "cancelled" not in roles(BASE | {"date": MOMENTS, "return_date": MOMENTS, "qty_refunded": 0})

@@ -14,6 +14,7 @@ _BLOCK_ROWS = 3000
 _NEARLY_ALL = 0.9  # Real exports hold typos and footers.
 _AGREEMENT = 0.98
 _LEAST_REPEATS = 3
+_LEAST_MISSES_BY_CHANCE = 5
 
 
 def sample_of(frame: pl.DataFrame) -> pl.DataFrame:
@@ -97,8 +98,19 @@ class Column:
     def follows(self, *others: "Column") -> bool:
         """Whether the others' values settle this one's, on the evidence of values that recur."""
         pairs = self._beside(others)
-        keys = pairs.drop("own").n_unique()
-        return pairs.height - keys >= _LEAST_REPEATS and pairs.n_unique() - keys <= (1 - _AGREEMENT) * keys
+        groups = pairs.group_by(pairs.columns[1:]).agg(rows=pl.len(), values=pl.col("own").n_unique())
+        recurring = groups.filter(pl.col("rows") > 1)
+        has_evidence = pairs.height - groups.height >= _LEAST_REPEATS
+        return has_evidence and bool((recurring["values"] == 1).sum() >= _AGREEMENT * recurring.height)
+
+    def is_explained_by(self, other: "Column") -> bool:
+        """`follows`, and not by chance, as where nearly all rows have one value or few of the other's recur."""
+        pairs = self._beside([other])
+        shares = pairs["own"].unique_counts() / max(pairs.height, 1)
+        keys = pairs["0"].n_unique()
+        misses_by_chance = (pairs.height - keys) * (1 - float((shares * shares).sum()))
+        misses = pairs.n_unique() - keys
+        return misses_by_chance >= _LEAST_MISSES_BY_CHANCE and misses <= misses_by_chance / 20 and self.follows(other)
 
     def says_the_same_as(self, other: "Column") -> bool:
         pairs = self._beside([other])

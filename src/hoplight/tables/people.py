@@ -10,7 +10,6 @@ from hoplight.tables.roles import suggests
 ATTRIBUTE = "attribute:"
 """Starts the name of such a column in a clean interactions table. Its cells are text."""
 _SAMPLE_ROWS = 200_000
-_AGREEMENT = 0.98
 _MOST_VALUES = 1000
 _NOT_OF_PEOPLE = {"price", "total", "subtotal", "amount", "tax", "taxes", "discount", "status", "order", "number"}
 
@@ -36,8 +35,6 @@ def _follows(raw: RawTable, owners: pl.Series, cells: pl.Series) -> bool:
         return False
     if column.numbers is None and column.dates is not None:
         return False
-    pairs = pl.DataFrame({"owner": to_text(raw, owners), "value": column.text}).drop_nulls()
-    owner_count = pairs["owner"].n_unique()
-    further_rows = pairs.height - owner_count
-    is_shared = 1 < pairs["value"].n_unique() <= min(_MOST_VALUES, owner_count / 2)
-    return is_shared and further_rows > 0 and pairs.n_unique() - owner_count <= (1 - _AGREEMENT) * owner_count
+    owner = Column(raw, owners)
+    owner_count = owner.text.filter(column.text.is_not_null()).drop_nulls().n_unique()
+    return 1 < column.distinct <= min(_MOST_VALUES, owner_count / 2) and column.follows(owner)

@@ -81,8 +81,10 @@ def _sort_other_columns(raw: RawTable, roles: dict[str, str], may_hold_items: bo
     new = [name for name in others if name not in kinds and not ROW_NUMBERS.fullmatch(name)]
     kinds |= dict.fromkeys(item_columns(raw, roles["item"], new, others), "item")
     owners = [roles[role] for role in ("user", "session") if role in roles]
-    # Where each country buys its own items, the country follows from both.
-    kinds |= {name: "both" if name in kinds else "user" for name in person_columns(raw, owners, new)}
+    # Where each country buys its own items, the country follows from both. A visit may just keep to one brand.
+    of_items = [name for name in new if name in kinds]
+    kinds |= dict.fromkeys(person_columns(raw, owners, [name for name in new if name not in kinds]), "user")
+    kinds |= dict.fromkeys(person_columns(raw, [roles["user"]] if "user" in roles else [], of_items), "both")
     # A column that is empty so far is judged when a later file fills it.
     kinds |= {name: "ignored" for name in new if name not in kinds and raw.frame[name].count()}
     raw.learned["attributes"] = kinds
@@ -127,6 +129,7 @@ def _without_void_orders(raw: RawTable, rows: pl.DataFrame, roles: dict[str, str
     if "weight" in rows:  # A credit note is marked as refunded too, and does take back its order.
         void &= (rows["weight"] >= 0).fill_null(True)
     if void.all():
-        raise raw.error("all its orders were cancelled, refunded or failed. Pass --column status= to keep them.")
+        options = " ".join(as_option(role, "") for role in ("status", "cancelled") if role in roles)
+        raise raw.error(f"all its orders were cancelled, refunded or failed. Pass {options} to keep them.")
     raw.count(void.sum(), "Dropped {} of orders that were cancelled, refunded or failed.")
     return rows.filter(~void)

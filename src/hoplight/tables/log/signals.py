@@ -9,22 +9,9 @@ from hoplight.tables.log.orders import is_void, says_cancelled
 from hoplight.tables.meanings import MOST_EVENT_NAMES, RATING_EVENTS, Meaning, event_name, meaning_of
 from hoplight.tables.roles import Fit, name_key
 
-_MONEY = {
-    "price",
-    "cost",
-    "total",
-    "subtotal",
-    "tax",
-    "taxes",
-    "discount",
-    "revenue",
-    "sales",
-    "fee",
-    "margin",
-    "profit",
-    "freight",
-}
 _OTHER_MEASURES = {
+    *("price", "cost", "total", "subtotal", "tax", "taxes", "discount", "revenue", "sales", "fee", "freight"),
+    *("margin", "profit"),
     *("position", "pos", "rank", "line", "index", "seq", "sequence", "step", "page", "slot", "order", "priority"),
     *("year", "quarter", "month", "week", "weekday", "day", "days", "dow", "hour", "minute", "season", "episode"),
     *("age", "size", "level", "version", "votes", "vote", "helpful", "useful", "funny", "stock", "shipping"),
@@ -34,11 +21,12 @@ _AVERAGES = {"avg", "average", "mean"}
 _INTEREST = (Meaning.VIEW, Meaning.INTENT, Meaning.CONVERSION)
 _HIGHEST_RATING = 10
 _LEAST_ROWS = 8
+_MOST_CANCELLED = 0.8
 
 
 def is_measure(column: Column) -> bool:
     """Whether its name says that it measures something other than interest."""
-    return not column.is_named_as_id and bool((_MONEY | _OTHER_MEASURES).intersection(column.words))
+    return not column.is_named_as_id and bool(_OTHER_MEASURES.intersection(column.words))
 
 
 def looks_like_events(column: Column) -> bool:
@@ -51,11 +39,14 @@ def looks_like_events(column: Column) -> bool:
 
 def find_events(roles: Assignment) -> None:
     item = roles.found["item"]
-    named = [one for one in roles.named("event") if roles.fit("event", one) == Fit.OWN or not _is_genre(one, item)]
+    # `Action` and `Watch` are also kinds of items.
+    named = [one for one in roles.named("event") if roles.fit("event", one) == Fit.OWN or not one.is_explained_by(item)]
     roles.take_best("event", [one for one in named if looks_like_events(one)] or named)
     _find_status(roles)
     if roles.is_open("event"):
-        roles.take_best("event", [one for one in roles.free if looks_like_events(one) and not _is_genre(one, item)])
+        roles.take_best(
+            "event", [one for one in roles.free if looks_like_events(one) and not one.is_explained_by(item)]
+        )
     lists = [one for one in roles.named("shown") if one.values.str.contains(r"\||^\[").any()]
     roles.take_best("shown", lists if "user" in roles.found else [])
     roles.take_best("event_id", roles.named("event_id"))
@@ -89,9 +80,18 @@ def _find_status(roles: Assignment) -> None:
     voids = {one: count for one in roles.free if (count := _void_count(roles, one)) is not None}
     statuses = sorted(voids, key=lambda column: -voids[column])
     roles.take_best("status", statuses[:1])
-    flags = [one for one in roles.free if says_cancelled(one.words) and (one.is_flag or one.dates is not None)]
+    flags = [one for one in roles.free if _marks_cancelled_orders(one)]
     others = [one for one in statuses if one in roles.free and voids[one]] + flags
     roles.take_best("cancelled", others[:1])
+
+
+def _marks_cancelled_orders(column: Column) -> bool:
+    """A flag or a date. One that nearly all rows have is a deadline, or the end of a loan."""
+    if not says_cancelled(column.words) or {"amount", "total", "qty", "quantity", "count"}.intersection(column.words):
+        return False
+    if column.is_flag:
+        return bool(parse_labels(column.values).sum() < _MOST_CANCELLED * len(column.text))
+    return column.dates is not None and column.filled < _MOST_CANCELLED
 
 
 def _void_count(roles: Assignment, column: Column) -> int | None:
@@ -121,7 +121,7 @@ def _find_label(roles: Assignment) -> None:
     named = roles.named("label")
     # A record label is a name, of which there are many.
     named = [one for one in named if one.numbers is not None or one.distinct < 3 or parse_labels(one.values).count()]
-    named = [one for one in named if one.is_flag or not _is_genre(one, roles.found["item"])]
+    named = [one for one in named if one.is_flag or not one.is_explained_by(roles.found["item"])]
     if not named and not roles.found.keys() & {"rating", "event"} and not roles.named("rating"):
         named = [one for one in roles.free if _names_interest(one) and one.is_flag]
     roles.take_best("label", named)
@@ -160,14 +160,9 @@ def _names_interest(column: Column) -> bool:
     return _verb_of(column.words) is Meaning.CONVERSION
 
 
-def _is_genre(column: Column, item: Column) -> bool:
-    """`Action` and `Watch` are also kinds of items."""
-    return column.distinct > 1 and len(column.values) - item.distinct >= _LEAST_ROWS and column.follows(item)
-
-
 def _is_about_the_item(roles: Assignment, role: str, column: Column) -> bool:
     """A figure that each item keeps is the product's, not the buyer's."""
-    if column.numbers is None or not _is_genre(column, roles.found["item"]):
+    if column.numbers is None or not column.is_explained_by(roles.found["item"]):
         return False
     # A table that has nothing but Hoplight's own names means them, unless its ratings are averages such as 4.3.
     is_own_layout = all(
