@@ -32,14 +32,25 @@ def trait_shares(statistics: Statistics) -> Floats:
     return np.asarray(totals / max(1, statistics.data.events.like_counts.sum()), np.float32)
 
 
+def distinct_like_counts(statistics: Statistics) -> Floats:
+    return np.unique(statistics.data.events.like_counts).astype(np.float32)
+
+
+def like_count_codes(statistics: Statistics) -> Ints:
+    return np.unique(statistics.data.events.like_counts, return_inverse=True)[1]
+
+
 def trait_lifts(statistics: Statistics, traits: Ragged, candidates: Ints) -> Floats:
     """`Σ_t log((likes of c among t + prior) / (likes expected if t made no difference + prior))`."""
     ones = np.ones(len(traits.values), np.float32)
     held = csr_array((ones, traits.values, traits.offsets), (len(traits), len(statistics.data.people)))
     lifts = sums_at(held, statistics.get(log_likes_by_trait), candidates)
-    likes = (statistics.data.events.like_counts[candidates] / _PRIOR_LIKES).astype(np.float32)
+    # What is expected depends on an item only through its likes, and few different counts occur.
+    counts, codes = statistics.get(distinct_like_counts), statistics.get(like_count_codes)[candidates]
+    expected = np.zeros((len(traits), len(counts)), np.float32)
     for shares in statistics.get(trait_shares)[traits.padded()].T:
-        lifts -= np.log1p(shares[:, None] * likes)
+        expected += np.log1p(shares[:, None] * (counts / _PRIOR_LIKES))
+    lifts -= expected.take(codes[0], axis=1) if len(codes) == 1 else np.take_along_axis(expected, codes, axis=1)
     return lifts
 
 
