@@ -76,7 +76,13 @@ def started_until(command, folder, words):
 
 @pytest.mark.parametrize(
     ("name", "moment"),
-    [("ripplenet", "epoch 3"), ("srgnn", "update, epoch 2"), ("dkn", "DKN, epoch 1"), ("glocalk", "twin, epoch 2")],
+    [
+        ("ripplenet", "epoch 3"),
+        ("srgnn", "update, epoch 2"),
+        ("sasrec", "SASRec, epoch 2"),
+        ("dkn", "DKN, epoch 1"),
+        ("glocalk", "twin, epoch 2"),
+    ],
 )
 def test_a_resumed_fit_ends_with_the_very_same_weights(name, moment, tmp_path, monkeypatch):
     data, said = hoplight.Dataset(**planted.tables(users=40)), []

@@ -83,6 +83,15 @@ def test_adding_an_item_with_new_attributes_leaves_the_other_scores(model):
     planted.assert_same_lists(grown.recommend(user="u1"), model.recommend(user="u1"))
 
 
+def test_an_attribute_that_a_new_item_shares_adds_no_noise_to_its_first_holder():
+    given = planted.tables(users=30)
+    given["items"] = given["items"].select("item", colour=pl.when(pl.col("item") == "i1").then(pl.lit("red")))
+    model = planted.fit("sasrec", {name: given[name] for name in ("interactions", "items")}, epochs=1)
+    before = model.recommend(user="u1", k=20, include_seen=True, candidates=["i1", "i2"])
+    model.add_items(pl.DataFrame({"item": ["x"], "colour": ["red"]}))
+    planted.assert_same_lists(model.recommend(user="u1", k=20, include_seen=True, candidates=["i1", "i2"]), before)
+
+
 def test_a_reasons_weight_is_the_fall_in_the_score_when_its_item_is_blank(model):
     member = model.copy().pipeline.best_member
     history = member.data.events.histories.take(np.array([0]))

@@ -61,6 +61,13 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
         earlier_rows[earlier_nodes] = np.arange(len(earlier_nodes))
         return {"attributes": earlier_rows[self.data.catalogue.node_origins(earlier.catalogue)[self._attribute_nodes]]}
 
+    def reindex(self, data: Dataset) -> None:
+        """An attribute that is shared for the first time starts at zero, so that it adds no noise to a trained item."""
+        earlier = self.data
+        super().reindex(data)
+        attributes = self.network.attributes.data
+        attributes.masked_fill_(tensor(self.origins(earlier)["attributes"] < 0, attributes).unsqueeze(1), 0)
+
     def learn(self, run: Run, fresh: Bools | None) -> None:
         settings = self.settings
         network = self.network
