@@ -27,6 +27,8 @@ _LEARNING_RATE = 0.01
 _PENALTIES = (2.0, 15.0, 100.0)
 _AMPLE_GROUPS = 2000
 _POINTWISE_WEIGHT = 0.1
+_HALF_GAIN_LOG_RANK = 1.5
+_GAIN_WEIGHT = 7.0
 
 
 class RankerTrainer:
@@ -124,7 +126,12 @@ class RankerTrainer:
             return pointwise / len(scores)
         owners = tensor(rows.rows, scores)
         rivals = scores.new_zeros(len(rows)).index_add(0, owners, scores.clamp(-40, 40).exp() * (1 - labels))
+        log_ranks = functional.softplus((rivals + 1e-20).log()[owners] - scores)
+        pointwise = pointwise / labels.sum().clamp(min=1)
+        if self._dataset.has_many_answers:
+            # Like NDCG, it cares little for a positive that is far down, and less for each of a user's many.
+            relevant = tensor(self._dataset.relevant_counts[groups].astype(np.float32), scores)
+            missed_gains = log_ranks / (log_ranks + _HALF_GAIN_LOG_RANK)
+            return _GAIN_WEIGHT * missed_gains @ (labels / relevant.sqrt()[owners]) / len(rows) + pointwise
         positives = scores.new_zeros(len(rows)).index_add(0, owners, labels)
-        shares = labels / positives.clamp(min=1)[owners]
-        listwise = functional.softplus((rivals + 1e-20).log()[owners] - scores) @ shares
-        return (listwise + _POINTWISE_WEIGHT * pointwise * len(rows) / labels.sum().clamp(min=1)) / len(rows)
+        return log_ranks @ (labels / positives.clamp(min=1)[owners]) / len(rows) + _POINTWISE_WEIGHT * pointwise

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from hoplight.ensemble.examples import RankerBatch
 from hoplight.ensemble.ranker import MLPRanker
 
 _MEASURED_ROWS = 100_000
+_MANY_ANSWERS = 10
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,12 @@ class RankerDataset:
             dataset.standardised[end - len(inputs) : end] = untrained.standardised(inputs)
             end -= len(inputs)
         return dataset
+
+    @cached_property
+    def has_many_answers(self) -> bool:
+        """Whether a question usually has many relevant items, as a shop's have."""
+        is_impression = self.relevant_counts == self.groups.lengths
+        return not is_impression.all() and bool(np.median(self.relevant_counts[~self.is_for_training]) >= _MANY_ANSWERS)
 
     def real_groups_in(self, fold: int) -> Ints:
         return np.flatnonzero((self.folds == fold) & ~self.is_for_training)

@@ -61,6 +61,16 @@ def liked_together(statistics: Statistics) -> csr_array:
     return nearest_columns(like_matrix(statistics.data.events), _NEIGHBOURS, _SHRINK)
 
 
+def closely_liked_together(statistics: Statistics) -> csr_array:
+    """Cubed, so that one close tie outweighs many loose ones."""
+    return csr_array(statistics.get(liked_together).power(3))
+
+
+def near_at_all(statistics: Statistics) -> csr_array:
+    """Whether each item is among the other's nearest, seen from the candidate's side."""
+    return csr_array(_thinned(statistics.get(liked_together), _FEW_NEIGHBOURS).sign().T.tocsr())
+
+
 def _recent_like_matrix(events: Events) -> csr_array:
     """Owners by items, with each like weighted by how lately it came. Old ones are left out."""
     weights = np.exp2(-events.elapsed[events.likes.values]) * events.strongest_interest
@@ -178,6 +188,10 @@ def _spectral_similarity(window: Window) -> Feature:
     return Feature(f"same audience as {window}", compute, applies)
 
 
+def _is_feed(data: Dataset, task: TaskSpec) -> bool:
+    return task.ranks_items and task.starts_from_user
+
+
 def _asks_for_complements(data: Dataset, task: TaskSpec) -> bool:
     return task.starts_from_basket
 
@@ -197,6 +211,8 @@ def _has_pairs(data: Dataset, task: TaskSpec) -> bool:
 
 MATRICES: dict[str, tuple[Callable[[Statistics], csr_array], Condition]] = {
     "liked together with": (liked_together, always),
+    "closely liked together with": (closely_liked_together, _is_feed),
+    "near to": (near_at_all, _is_feed),
     "lately liked by those who liked": (lately_liked_by_likers, has_dates),
     "bought together with": (bought_together, _asks_for_complements),
     "lately bought together with": (lately_bought_together, _asks_for_complements),
