@@ -141,3 +141,10 @@ def test_evaluate_reports_repeats_discoveries_and_strangers_apart():
     assert figures["ndcg@10 of strangers"] > 0
     assert report.counts["queries with an unknown user or item"] == 10
     assert report.counts["relevant items that are unknown"] == 1
+
+
+def test_a_staple_outlasts_an_update_from_years_later():
+    later = dataset([row("u0", "i1", 900)])
+    model = hoplight.update(grocer(), later, quiet=True)
+    assert model.data.events.elapsed.max() == pytest.approx(grocer().data.events.elapsed.max() + 2)
+    assert [listed(model, user=f"u{user}")[0] for user in range(1, 8)] == [f"staple{user}" for user in range(1, 8)]

@@ -12,7 +12,7 @@ import polars as pl
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.kinds import Kind, given_kinds, is_low, quantities_of, settle, shows_interest
-from hoplight.data.policy import DAY, HOUR, NO_TIME, SECOND, Policy, Timing
+from hoplight.data.policy import DAY, HOUR, LONGEST_SILENCE, NO_TIME, SECOND, Policy, Timing
 from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.tables import Tables
@@ -143,12 +143,30 @@ class Events:
         np.maximum.at(ends, self.ints("owner"), self.times)
         return ends
 
+    def horizons_since(self, times: Ints, log_end: Ints | int, now: Ints | int) -> Floats:
+        """`Policy.ages`, with the log's own long silences cut short too."""
+        ages = self.policy.ages(times, log_end, now)
+        ends, excesses = self._silences
+        if not len(ends):
+            return ages
+        after = np.append(excesses[::-1].cumsum()[::-1], 0)
+        skipped = after[ends.searchsorted(times, "right")] - after[ends.searchsorted(now, "right")]
+        return np.asarray(ages - np.where(times == NO_TIME, 0, skipped.clip(0)))
+
+    @cached_property
+    def _silences(self) -> tuple[Ints, Floats]:
+        """When each ended, and by how many horizons it was too long."""
+        times = self.times[self.times != NO_TIME] if self.policy.timing.is_shared else np.zeros(0, np.int64)
+        latest = np.maximum.accumulate(times)
+        excesses = np.diff(latest) / self.policy.horizon - LONGEST_SILENCE
+        return latest[1:][excesses > 0], excesses[excesses > 0]
+
     @cached_property
     def elapsed(self) -> Floats:
         """The horizons since each row. Times that are only an order count from their owner's latest."""
         end = self.owner_ends[self.ints("owner")] if self.policy.timing is Timing.ORDER else self.end
         if self.policy.timing is not Timing.NONE:
-            return self.policy.ages(self.times, end, end)
+            return self.horizons_since(self.times, end, end)
         # With no times, sessions are in the order of the file, and users' rows in none.
         first = self.policy.span / self.policy.horizon if self.ordered else 0.0
         return np.linspace(first, 0, len(self))

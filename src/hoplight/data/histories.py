@@ -56,14 +56,14 @@ def event_ages(events: Events, queries: QueryBatch, lists: EventLists) -> Floats
     if policy.timing is not Timing.CLOCK:
         # A live event's date means nothing beside such times. It is the latest.
         end = events.owner_ends[queries.users][rows] if policy.timing is Timing.ORDER else events.end
-        return policy.ages(lists.times, end, end)
+        return events.horizons_since(lists.times, end, end)
     if queries.moment.at is not None:
-        return policy.ages(lists.times, events.end, queries.moment.at)
+        return events.horizons_since(lists.times, events.end, queries.moment.at)
     live = queries.moment.live
     now = np.full(len(queries), max(events.end, NO_TIME if live is None else live.end))
     is_dated = lists.times != AFTER_ALL
     np.maximum.at(now, rows[is_dated], lists.times[is_dated])
-    return policy.ages(lists.times, events.end, now[rows])
+    return events.horizons_since(lists.times, events.end, now[rows])
 
 
 def completed(queries: QueryBatch, events: Events, include_seen: bool | None, only_seen: bool = False) -> QueryBatch:

@@ -19,8 +19,8 @@ EARLIEST_CLOCK = 100_000_000 * SECOND
 """In 1973. Smaller times are counts."""
 AFTER_ALL = 2**62
 """The time of an event that came with the request, and so follows all others."""
-_LONGEST_SILENCE = 2
-"""In horizons. A longer gap after a log's end is more likely a gap in the data than in people's lives."""
+LONGEST_SILENCE = 2
+"""In horizons. A longer gap with no events is more likely a gap in the data than in people's lives."""
 
 
 class Timing(StrEnum):
@@ -82,7 +82,7 @@ class Policy:
 
     def ages(self, times: Ints, log_end: Ints | int, now: Ints | int) -> Floats:
         """In horizons, as of `now`, for events from before the log's end and after it."""
-        silence = np.clip(now - log_end, 0, _LONGEST_SILENCE * self.horizon)
+        silence = np.clip(now - log_end, 0, LONGEST_SILENCE * self.horizon)
         of_stored = np.minimum(log_end, now) - times + silence
         of_later = np.clip(now - times, 0, silence)
         known = np.where(times <= log_end, of_stored, of_later)

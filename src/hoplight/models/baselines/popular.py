@@ -19,9 +19,17 @@ _LEAST_LIKES = 40
 _NOTABLE_LIFT = 0.4
 
 
+def _ages_of_likes(events: Events) -> Floats:
+    """As shares of the log's span. What was popular before a long silence is not popular now, so silences count."""
+    if not events.policy.timing.is_shared:
+        return events.ages[events.likes.values]
+    horizons = events.policy.ages(events.times[events.likes.values], events.end, events.end)
+    return np.asarray(np.minimum(horizons * (events.policy.horizon / events.policy.span), 1.0))
+
+
 def decayed_likers(events: Events, half_life: float) -> Floats:
     """For each item, and last for an unknown one, the people who like it, weighted by how lately and how much."""
-    weights = np.exp2(events.ages[events.likes.values] / -half_life)
+    weights = np.exp2(_ages_of_likes(events) / -half_life)
     likers = np.bincount(events.histories.values, weights * events.strongest_interest, events.item_count + 1)
     return np.asarray(likers, np.float64)
 
@@ -31,7 +39,7 @@ def _half_lives(events: Events) -> Grid:
 
     In news, whatever follows the cut is about items that do not exist before it, so validation may have nothing to say.
     """
-    ages, items = events.ages[events.likes.values], events.histories.values
+    ages, items = _ages_of_likes(events), events.histories.values
     shortest = np.sort(ages)[:_LEAST_LIKES].max(initial=0)
     half_lives = tuple(one for one in _HALF_LIVES if one >= shortest)
     debuts = np.zeros(events.item_count)
