@@ -12,7 +12,7 @@ Paths = Annotated[list[Path] | None, Parameter(json_list=False)]
 
 
 def evaluate(
-    data: Path,
+    data: str,
     /,
     *,
     model: Repeated = None,
@@ -45,7 +45,7 @@ def evaluate(
     """Compare models with each other and the baselines, on data that they have not seen.
 
     Args:
-        data: An interactions file, or a folder of files named after the tables.
+        data: An interactions file, a pattern, a folder, a zip or a database.
         model: A model's name. Repeat it for each. By default, the one that `fit` would use.
         settings: A TOML file of settings, as one more model. Repeat it for each.
         preset: `paper` for the published recipe of each --model.

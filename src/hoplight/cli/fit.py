@@ -29,7 +29,7 @@ def inspect(
 
 
 def fit(
-    data: Path,
+    data: str,
     /,
     *,
     out: Path,
@@ -53,7 +53,7 @@ def fit(
     """Fit a model, and compare it with the baselines.
 
     Args:
-        data: An interactions file, or a folder of files named after the tables.
+        data: An interactions file, a pattern, a folder, a zip or a database.
         out: The model folder to write.
         model: A model's name; `hoplight inspect` lists those that suit the data.
         task: The question to fit for. By default, what the data points to.

@@ -12,7 +12,7 @@ _SHOWN_TRIALS = 5
 
 
 def tune(
-    data: Path,
+    data: str,
     /,
     *,
     model: str,
@@ -35,7 +35,7 @@ def tune(
     """Search a model's settings, and write the best for `hoplight fit --settings`. Run it again to carry on.
 
     Args:
-        data: An interactions file, or a folder of files named after the tables.
+        data: An interactions file, a pattern, a folder, a zip or a database.
         model: A model's name.
         time_budget: How long to search for, such as 10m.
         trials: The most trials to add.
@@ -53,6 +53,7 @@ def tune(
     """
     from hoplight.console import Reporter
     from hoplight.evaluation.files import check_destination
+    from hoplight.tables.sources.databases import without_password
     from hoplight.workflows import tune as workflow
 
     chosen, reporter = settings_of(model, preset, changes), Reporter(quiet)
@@ -70,4 +71,5 @@ def tune(
         f"The best of {len(result.trials)} trials has {result.metric} {result.score:.4f} on validation{untuned}. "
         "Some of any gain is luck: confirm it with `hoplight evaluate --test`."
     )
-    reporter.say(f"Wrote {out}. Use it with: hoplight fit {data} --settings {out} --task {result.task} --out MODEL")
+    command = f"hoplight fit {without_password(data)} --settings {out} --task {result.task} --out MODEL"
+    reporter.say(f"Wrote {out}. Use it with: {command}")

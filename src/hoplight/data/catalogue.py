@@ -78,7 +78,7 @@ class Catalogue:
             known_type = self.table.schema.get(column.name, column.dtype)
             if column.dtype == known_type or not column.count():
                 continue
-            if (known_type, column.dtype) == (pl.Float64, pl.Datetime):  # The first items gave only the year.
+            if known_type == pl.Float64 and column.dtype == pl.Datetime:  # The first items gave only the year.
                 items = items.with_columns(column.dt.year().cast(pl.Float64))
                 continue
             if known_type != pl.List(pl.String) or column.name not in spellings.columns:

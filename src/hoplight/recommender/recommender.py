@@ -42,6 +42,7 @@ from hoplight.recommender.rules import Rulebook
 from hoplight.recommender.storage import ModelMetadata, write_model
 from hoplight.recommender.wording import Wording
 from hoplight.tables import ReadOptions, Source, as_id, read_items, read_pairs_to_predict, read_table
+from hoplight.tables.schema import for_new_items
 from hoplight.training.run import Run
 
 MOST_RESULTS = 500_000_000
@@ -258,7 +259,7 @@ class Recommender:
         """
         for name in tables.keys() - set(GRAPH_TABLES):
             raise unknown_name("table", name, GRAPH_TABLES)
-        rows, source, _ = read_items(items)
+        rows, source, _ = read_items(items, for_new_items(self.metadata.schema))
         graph_tables = {name: read_table(name, table)[0] for name, table in tables.items()}
         catalogue = with_file_items(self.data.catalogue, rows, source, graph_tables, self.metadata.text_encoder)
         self.reindex(self.data.with_catalogue(catalogue))
@@ -355,7 +356,7 @@ class Recommender:
             self._permitted[conditions] = permitted
         if candidates is None:
             return permitted
-        if isinstance(candidates, str | os.PathLike) or hasattr(candidates, "columns"):
+        if isinstance(candidates, str) or not isinstance(candidates, Iterable) or hasattr(candidates, "columns"):
             named = catalogue.items.encode(read_table("candidates", candidates)[0]["item"])
         else:
             named = catalogue.items.look_up([as_id(one) for one in candidates])

@@ -173,6 +173,7 @@ class _ColumnReader:
         if "user" not in self._columns:
             return np.full(self._size, -1)
         ids = self._columns["user"]
+        ids = [user if user is None or not user.endswith(".0") else _as_read(user, data.users, live) for user in ids]
         users = known_users(data.events, data.users.look_up(ids))
         unknown = list(ids)
         for row, user in enumerate(ids if live.deleted or live.histories else ()):
@@ -261,6 +262,12 @@ class _ColumnReader:
             if (unknown := ids[place]) is not None:
                 self.skipped.setdefault(place if rows is None else int(rows[place]), []).append(unknown)
         return codes
+
+
+def _as_read(user: str, known: Vocabulary, live: LiveUsers) -> str:
+    """A file's `17850.0` was read as `17850`."""
+    as_given, shortened = known.look_up([user, user.removesuffix(".0")])
+    return user.removesuffix(".0") if as_given < 0 <= shortened and user not in live.histories else user
 
 
 def frame_columns(frame: pl.DataFrame) -> Columns:

@@ -127,7 +127,7 @@ def with_change(model: Recommender, change: Change) -> Recommender:
     """A copy with the rows of `change`."""
     if not change["tables"]:
         return model.copy(shares_weights=True)
-    catalogue = changed(model.data.catalogue, [change], model.metadata.text_encoder)
+    catalogue = changed(model.data.catalogue, [change], model.metadata)
     copy = model.copy()
     copy.reindex(model.data.with_catalogue(catalogue))
     return copy

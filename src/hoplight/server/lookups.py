@@ -8,7 +8,7 @@ import polars as pl
 from typing_extensions import TypedDict
 
 from hoplight.data.arrays import Ints
-from hoplight.data.attributes import attribute_names
+from hoplight.data.attributes import attribute_names, value_text
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.people import People
 from hoplight.features.contexts import holders
@@ -148,7 +148,8 @@ def contexts(model: Recommender, item: str) -> Contexts:
         edge = graph.edges.steps([code, node])[0][0] if node in graph.edges.neighbours[code] else None
         relation = "" if edge is None else graph.relations.ids[edge // 2]
         # A filter compares numbers, so a band of them is no value to ask for.
-        is_value = edge is not None and edge % 2 == 0 and model.data.catalogue.table.schema.get(relation) != pl.Float64
+        is_banded = model.data.catalogue.table.schema.get(relation) in (pl.Float64, pl.Datetime)
+        is_value = edge is not None and edge % 2 == 0 and not is_banded
         found.append(
             {
                 "context": node_id,
@@ -168,7 +169,7 @@ def _cards(catalogue: Catalogue, items: Ints) -> list[Card]:
     found: list[Card] = []
     for code, row in zip(items.tolist(), attributes.iter_rows(named=True), strict=True):
         facts = {
-            name: value if isinstance(value, list) else [f"{value:.15g}" if isinstance(value, float) else str(value)]
+            name: value if isinstance(value, list) else [value if isinstance(value, str) else value_text(value)]
             for name, value in row.items()
             if name != "item" and value is not None
         }

@@ -30,6 +30,7 @@ from hoplight.server.reading import LiveEvents, Wanted, read_live_events
 from hoplight.store import Change, Event, Store, open_list_log
 from hoplight.store.contract import StoreError
 from hoplight.store.list_log import ListLog
+from hoplight.tables.schema import guest_ids
 
 T = TypeVar("T")
 
@@ -149,6 +150,14 @@ class Service:
                 # One stray rating would stretch the scale at the next update, and turn likes into dislikes.
                 if event.rating is not None and not scale[0] <= event.rating <= scale[1]:
                     raise FieldError(f"events[{place}].rating", f"the scale runs from {scale[0]:g} to {scale[1]:g}")
+        guests = guest_ids(self.live.model.metadata.schema)
+        for place, event in enumerate(events.events if guests else ()):
+            if event.user in guests:
+                if event.session is None:
+                    raise FieldError(
+                        f"events[{place}].user", "stands for a guest in this model's log. Give a `session`"
+                    )
+                event.user = None
         data = self.live.model.data
         stored = events.stored(data.events.policy.meanings)
         accepted = await self._writer.submit(stored if self._bookkeeper is None else priced(stored, data.catalogue))

@@ -11,8 +11,10 @@ from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
 from hoplight.errors import HoplightError, cause_of
 from hoplight.features.text import with_text_vectors
 from hoplight.recommender.recommender import Recommender
+from hoplight.recommender.storage import ModelMetadata
 from hoplight.store.contract import Change, Deletions, Store
 from hoplight.tables import read_items, read_table
+from hoplight.tables.schema import for_new_items
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Backlog:
 
     def apply_to(self, model: Recommender) -> list[str]:
         """Changes `model`, and says why any change had to be left out."""
-        catalogue, problems = with_changes(model.data.catalogue, self.changes, model.metadata.text_encoder)
+        catalogue, problems = with_changes(model.data.catalogue, self.changes, model.metadata)
         if catalogue is not model.data.catalogue:
             model.reindex(model.data.with_catalogue(catalogue))
         self.note_in(model)
@@ -77,7 +79,9 @@ def changes_between(store: Store, after: int, until: int) -> list[Change]:
     return [{"time": position, **change} for position, change in store.changes(after) if position <= until]
 
 
-def with_changes(catalogue: Catalogue, changes: Sequence[Change], encoder: str | None) -> tuple[Catalogue, list[str]]:
+def with_changes(
+    catalogue: Catalogue, changes: Sequence[Change], metadata: ModelMetadata
+) -> tuple[Catalogue, list[str]]:
     """The same catalogue as applying them in turn gives, in few steps. Also says why any had to be left out."""
     changes = [change for change in changes if change.get("tables")]
     known = {"title", "text", *catalogue.table.columns}
@@ -87,17 +91,17 @@ def with_changes(catalogue: Catalogue, changes: Sequence[Change], encoder: str |
         return catalogue, []
     if are_alike:
         try:
-            return changed(catalogue, changes, encoder), []
+            return changed(catalogue, changes, metadata), []
         except HoplightError as error:
             if len(changes) == 1:
                 return catalogue, [f"Left out a stored change to the catalogue. {error}"]
     middle = len(changes) // 2
-    catalogue, early_problems = with_changes(catalogue, changes[:middle], encoder)
-    catalogue, late_problems = with_changes(catalogue, changes[middle:], encoder)
+    catalogue, early_problems = with_changes(catalogue, changes[:middle], metadata)
+    catalogue, late_problems = with_changes(catalogue, changes[middle:], metadata)
     return catalogue, early_problems + late_problems
 
 
-def changed(catalogue: Catalogue, changes: Sequence[Change], encoder: str | None) -> Catalogue:
+def changed(catalogue: Catalogue, changes: Sequence[Change], metadata: ModelMetadata) -> Catalogue:
     """Applies the changes in one step, or refuses them all. A value that is older than the catalogue's is left out."""
     try:
         graph_tables = {}
@@ -107,9 +111,9 @@ def changed(catalogue: Catalogue, changes: Sequence[Change], encoder: str | None
                 # The reader keeps an entity's first name, and here the latest counts.
                 graph_tables[name] = read_table(name, _as_text(rows[::-1] if name == "entities" else rows))[0]
         values, times = _latest_values(changes)
-        items, source, _ = read_items(values)
+        items, source, _ = read_items(values, for_new_items(metadata.schema))
         items = catalogue.without_older(catalogue.in_own_types(items, source.spellings), times)
-        items = with_text_vectors(items, encoder, catalogue.table)
+        items = with_text_vectors(items, metadata.text_encoder, catalogue.table)
         taken = [name for name in times.columns[1:] if name in items.columns and items[name].count()]
         times = times.select("item", *(pl.when(items[name].is_not_null()).then(name) for name in taken))
         return catalogue.extended(items, times, graph_tables)

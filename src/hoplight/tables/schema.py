@@ -106,6 +106,21 @@ def schema_of(options: ReadOptions, raws: Iterable[RawTable]) -> dict[str, Any]:
     return {key: value for key, value in schema.items() if value}
 
 
+def for_new_items(schema: Mapping[str, Any]) -> ReadOptions:
+    """How a model reads items that come by Python or HTTP: under the roles' own names, and split as the first were.
+
+    Numbers and dates are not declared, so that a word in their place is refused and not dropped.
+    """
+    declared = schema.get("items", {}).get("attributes", {})
+    attributes = {name: kind for name, kind in declared.items() if kind not in ("number", "date")}
+    return with_schema(ReadOptions(date_order=schema.get("date_order")), {"items": {"attributes": attributes}})
+
+
+def guest_ids(schema: Mapping[str, Any]) -> list[str]:
+    """The user ids that stand for nobody in the log."""
+    return list(schema.get("interactions", {}).get("missing", {}).get("user", ()))
+
+
 def role_marker(marker: str) -> tuple[str, str] | None:
     """The role and the value of a missing marker such as `user=0`."""
     role, equals, value = marker.partition("=")

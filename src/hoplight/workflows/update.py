@@ -87,22 +87,22 @@ def _newest_catalogue(
     model: Recommender, data: Dataset | NewItems | None, store: Store | None, reporter: Reporter
 ) -> Catalogue:
     """With the store's changes and the new items. Notes the store's deletions and hidden items in `model`."""
-    catalogue, encoder = model.data.catalogue, model.metadata.text_encoder
+    catalogue = model.data.catalogue
     if store is not None:
         backlog = Backlog.read(store, model)
         backlog.note_in(model)
-        catalogue, problems = with_changes(catalogue, backlog.changes, encoder)
+        catalogue, problems = with_changes(catalogue, backlog.changes, model.metadata)
         for problem in problems:
             reporter.say(problem)
     if data is None:
         return catalogue
     if isinstance(data, Dataset):
         data = NewItems(data.catalogue.table, data.item_source, data.catalogue.sources)
-    catalogue = with_file_items(catalogue, data.rows, data.source, data.graph_tables, encoder)
+    catalogue = with_file_items(catalogue, data.rows, data.source, data.graph_tables, model.metadata.text_encoder)
     if store is not None and data.source is not None:
         # The file has replaced every value that it names, also those that were changed after it was written.
         later = changes_between(store, data.source.time, backlog.end)
-        catalogue, _ = with_changes(catalogue, item_values_of(later), encoder)
+        catalogue, _ = with_changes(catalogue, item_values_of(later), model.metadata)
     return catalogue
 
 
