@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 
 from pydantic_core import from_json, to_json
 
@@ -44,7 +44,7 @@ class Passes:
         return to_json([self.time, sunk]).decode() if sunk else None
 
 
-@cache
+@lru_cache(256)
 def _attention(offset: int, length: int) -> list[int]:
     """An item far down the list may not have been looked at."""
     return [round(_WHOLE_PASS / math.log2(place + 2)) for place in range(offset, offset + length)]
@@ -55,13 +55,18 @@ def _faded(counts: dict[str, int], age: int) -> dict[str, int]:
     return {item: faded for item, count in counts.items() if (faded := int(count * share))}
 
 
+@lru_cache(4096)
+def _factor(count: int) -> float:
+    return round(max(_LEAST_FACTOR, 0.5 ** (1 + (count - _SINKS_AT) / _WHOLE_PASS)), 3)
+
+
 def read_sunk(log: ListLog, visitors: Iterable[str], now: int) -> dict[str, dict[str, float]]:
     """For those who have any, each sunk item's factor. It is a half at first, and halves with each further pass."""
     found = {}
     for visitor, text in log.read(SUNK, visitors).items():
         time, counts = from_json(text)
         found[visitor] = {
-            item: round(max(_LEAST_FACTOR, 0.5 ** (1 + (count - _SINKS_AT) / _WHOLE_PASS)), 3)
+            item: _factor(count)
             for item, count in (_faded(counts, now - time) if now > time + DAY else counts).items()
             if count >= _SINKS_AT
         }

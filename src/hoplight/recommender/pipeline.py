@@ -17,8 +17,9 @@ from hoplight.models.base.model import Model
 from hoplight.models.base.settings import Settings
 from hoplight.recommender.appeal import Appeal
 from hoplight.recommender.reasons import Reason, ReasonWriter
-from hoplight.recommender.reranking import Page, Placed, Reranker
+from hoplight.recommender.reranking import Page, Reranker
 from hoplight.recommender.result import Lists
+from hoplight.recommender.rule_kernels import Placed
 
 
 @dataclass(frozen=True)

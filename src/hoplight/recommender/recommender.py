@@ -145,7 +145,7 @@ class Recommender:
             raise HoplightError(
                 f"That asks for more than {MOST_RESULTS:,} results. Lower k, or send fewer queries at once."
             )
-        reranker = Reranker.of(self.rulebook, options, self._log_odds, feedback)
+        reranker = Reranker.of(self.rulebook, size, options, self._log_odds, feedback)
         lists = self.pipeline.lists(queries, permitted, k, reranker)
         reasons = self.pipeline.explain(queries, lists, self._reason_writer) if options["explain"] else None
         return Result(

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import partial
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
 
-from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.arrays import Floats, Ints
 from hoplight.data.kernels import as_ints
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
@@ -17,21 +17,24 @@ from hoplight.ensemble.ensemble import Ensemble
 from hoplight.ensemble.scoring import SCORES_AT_ONCE
 from hoplight.query import ListOptions
 from hoplight.recommender.appeal import Trials
-from hoplight.recommender.rule_kernels import BY_DIVERSITY, CapArrays, SparseRows, fill_places, give_trials, sink
+from hoplight.recommender.rule_kernels import (
+    BY_DIVERSITY,
+    CapArrays,
+    PageArrays,
+    Parts,
+    Placed,
+    SparseRows,
+    fill_places,
+    give_trials,
+)
 from hoplight.recommender.rules import Rulebook, Rules
 
-_LEAST_DEPTH = 100
+_LEAST_DEPTH = 64
 _DEEPENING = 8
 _NO_VECTORS = np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros(0, np.float32)
+_NO_APPEAL = np.zeros(0)
+_LOWEST_SCORE = np.finfo(np.float32).min
 _NOTABLE_FACTOR = 1.05
-
-
-class Placed(IntEnum):
-    """How an item came to its place."""
-
-    BY_RANK = 0
-    BY_PIN = 1
-    ON_TRIAL = 2
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,10 @@ class Page:
         shape = size, k
         zeros = np.zeros(shape, np.int64)
         return cls(np.full(shape, -1), np.zeros(shape, np.float32), zeros, zeros.copy(), np.ones(shape))
+
+    @property
+    def arrays(self) -> PageArrays:
+        return self.items, self.scores, self.placed, self.causes, self.chances
 
     def put(self, rows: Ints, other: "Page", start: int) -> None:
         """Takes these rows from `other`, from its place `start` on."""
@@ -127,24 +134,25 @@ class Reranker:
 
     rules: Rules
     log_odds: Callable[[Ensemble, Floats], Floats]
-    sunk: _Sunk | None = None
-    exploration: _Exploration | None = None
+    sunk: _Sunk
+    exploration: _Exploration | None
 
     @classmethod
     def of(
         cls,
         rulebook: Rulebook,
+        size: int,
         options: ListOptions,
         log_odds: Callable[[Ensemble, Floats], Floats],
         feedback: Feedback | None,
     ) -> Self | None:
-        """None if the ranking is to stand as it is."""
+        """For `size` queries. None if the ranking is to stand as it is."""
         rules = rulebook.read(options, always=feedback is not None and bool(feedback.explore or any(feedback.sunk)))
         if rules is None:
             return None
         if feedback is None:
-            return cls(rules, log_odds)
-        sunk = _Sunk.of(feedback.sunk, rulebook.data.catalogue.items) if any(feedback.sunk) else None
+            return cls(rules, log_odds, _Sunk(Ragged.empty(size), np.zeros(0)), None)
+        sunk = _Sunk.of(feedback.sunk, rulebook.data.catalogue.items)
         exploration = _Exploration(feedback.explore, rulebook.trials, feedback.rng) if feedback.explore else None
         return cls(rules, log_odds, sunk, exploration)
 
@@ -168,8 +176,6 @@ class Reranker:
         whole = _closed_up(whole)
         if self.exploration is not None and queries.allowed is None:
             self._explore(whole, queries, permitted, self.exploration)
-        if self.rules.pins:
-            _lend_scores(whole)
         page.put(rows, whole, offset)
 
     def _pin(self, page: Page, queries: QueryBatch, permitted: Ints) -> None:
@@ -188,7 +194,7 @@ class Reranker:
     def _searches(self, permitted: Ints, k: int) -> Iterator[_Search]:
         """Ever wider, and the same for every offset, so that the pages of a list follow one another."""
         rules = self.rules
-        depth = max(_LEAST_DEPTH, 4 * k)
+        depth = max(_LEAST_DEPTH, 2 * k)
         parts = [(permitted, rules.boosts.largest_log)]
         yield _Search(parts, k, depth)
         if rules.boosts.each:
@@ -204,45 +210,30 @@ class Reranker:
         self, page: Page, rows: Ints, request_rows: Ints, ranking: _Ranking, queries: QueryBatch, search: _Search
     ) -> Ints:
         """Fills further places of these rows. Gives those that a wider search could fill further still."""
-        rules = self.rules
-        candidates, scores, log_odds, ceilings = _found(ranking, queries.subset(rows), search)
-        if rules.boosts.each:
-            log_odds += rules.boosts.logs[candidates]
-            # An item that the search has not reached might be boosted past these.
-            candidates[log_odds < ceilings[:, None]] = -1
-        if rules.appeal is not None:
-            log_odds += rules.appeal[candidates]
-        if self.sunk is not None:
-            sink(candidates, log_odds, request_rows, self.sunk.items.offsets, self.sunk.items.values, self.sunk.factors)
-        lists, listed_scores, causes = page.items[rows], page.scores[rows], page.causes[rows]
-        found = as_ints(candidates), log_odds, scores
-        fill_places(*found, self._caps, rules.diversity, self._vectors, lists, listed_scores, causes)
-        page.items[rows] = lists
-        page.scores[rows] = listed_scores
-        page.causes[rows] = causes
-        return rows[(lists < 0).any(axis=1) & (ceilings > -np.inf)]
+        rules, sunk = self.rules, self.sunk
+        found, parts = _found(ranking, queries.subset(rows), search)
+        appeal = _NO_APPEAL if rules.appeal is None else rules.appeal
+        adjustments = rules.boosts.logs, appeal, sunk.items.offsets, sunk.items.values, sunk.factors
+        return fill_places(
+            found, parts, request_rows, adjustments, self._caps, rules.diversity, self._vectors, rows, page.arrays
+        )
 
     def _explore(self, page: Page, queries: QueryBatch, permitted: Ints, exploration: _Exploration) -> None:
-        ranked = page.items.copy()
-        is_open = (ranked >= 0) & (page.placed == Placed.BY_RANK)
-        is_open[:, : self.rules.offset] = False
         give_trials(
             exploration.trials.among(permitted),
             exploration.trials.claims,
             exploration.share,
-            exploration.rng.random(ranked.shape),
-            is_open,
+            exploration.rng.random(page.items.shape),
+            self.rules.offset,
             (as_ints(queries.excluded.offsets), as_ints(queries.excluded.values)),
             self._caps,
-            page.items,
-            page.chances,
+            page.arrays,
         )
-        page.placed[page.items != ranked] = Placed.ON_TRIAL
 
     @property
     def _caps(self) -> CapArrays:
         caps = self.rules.caps
-        return as_ints(caps.groups.offsets), as_ints(caps.groups.values), caps.limits, caps.origins
+        return caps.groups.offsets, caps.groups.values, caps.limits, caps.origins
 
     @property
     def _vectors(self) -> SparseRows:
@@ -269,7 +260,7 @@ class Reranker:
         if rules.appeal is not None and abs(rules.appeal[item]) > np.log(_NOTABLE_FACTOR):
             how = "clicked" if rules.appeal[item] > 0 else "passed over"
             yield f"×{np.exp(rules.appeal[item]):.2g}, since it is often {how} in lists"
-        for factor in () if self.sunk is None else self.sunk.factors_of(row, item):
+        for factor in self.sunk.factors_of(row, item):
             yield f"×{factor:.2g}, since this user keeps passing it over"
         causes = int(page.causes[row, place])
         yield from (f"moved up by the cap {text}" for bit, text in enumerate(rules.caps.texts) if causes >> bit & 1)
@@ -282,26 +273,24 @@ def _is_among(sorted_items: Ints, item: int) -> bool:
     return place < len(sorted_items) and sorted_items[place] == item
 
 
-def _found(ranking: _Ranking, queries: QueryBatch, search: _Search) -> tuple[Ints, Floats, Floats, Floats]:
-    """Candidates, their scores and log odds, and for each query the most boosted log odds that any other could have."""
-    found = []
-    ceilings = np.full(len(queries), -np.inf)
-    for permitted, largest_boost in search.parts:
+def _found(ranking: _Ranking, queries: QueryBatch, search: _Search) -> tuple[tuple[Ints, Floats, Floats], Parts]:
+    """Candidates with their scores and log odds, part after part."""
+    ranked = []
+    counts_of_more = []
+    for permitted, _ in search.parts:
         shortlist = ranking.ensemble.retrieve(
             queries, permitted, min(search.shortlist, permitted.size), ranking.approximate
         )
-        items, scores = ranking.ensemble.rank(queries, shortlist, min(search.depth, shortlist.shape[1]))
-        scores = np.maximum(scores, np.finfo(np.float32).min, dtype=np.float32)
-        log_odds = ranking.log_odds(scores)
-        counts = (items >= 0).sum(axis=1)
-        has_more: Bools = counts > 0
-        if shortlist is permitted or search.shortlist == search.depth:
-            has_more = (counts == search.depth) & (search.depth < permitted.size)
-        floors = log_odds[np.arange(len(items)), counts - 1]
-        ceilings = np.where(has_more, np.maximum(ceilings, floors + largest_boost), ceilings)
-        found.append((items, scores, log_odds))
-    items, scores, log_odds = found[0] if len(found) == 1 else map(np.hstack, zip(*found, strict=True))
-    return items, scores, log_odds, ceilings
+        ranked.append(ranking.ensemble.rank(queries, shortlist, min(search.depth, shortlist.shape[1])))
+        if shortlist is not permitted and search.shortlist < search.depth:
+            counts_of_more.append(1)
+        else:
+            counts_of_more.append(search.depth if search.depth < permitted.size else search.depth + 1)
+    items, scores = ranked[0] if len(ranked) == 1 else map(np.hstack, zip(*ranked, strict=True))
+    scores = np.maximum(scores, _LOWEST_SCORE, dtype=np.float32)
+    ends = np.array(list(accumulate(some.shape[1] for some, _ in ranked)))
+    largest_boosts = np.array([largest for _, largest in search.parts])
+    return (as_ints(items), scores, ranking.log_odds(scores)), (ends, np.array(counts_of_more), largest_boosts)
 
 
 def _closed_up(page: Page) -> Page:
@@ -311,12 +300,3 @@ def _closed_up(page: Page) -> Page:
         return page
     order = np.argsort(is_empty, axis=1, kind="stable")
     return Page(**{name: np.take_along_axis(array, order, axis=1) for name, array in vars(page).items()})
-
-
-def _lend_scores(page: Page) -> None:
-    """A pinned item takes the score of the one below it, or at the end above it. Its own would need another pass."""
-    is_scored = (page.items >= 0) & (page.placed != Placed.BY_PIN)
-    places = np.arange(is_scored.shape[1])
-    last = np.where(is_scored, places, 0).max(axis=1, keepdims=True)
-    below = np.minimum.accumulate(np.where(is_scored, places, last)[:, ::-1], axis=1)[:, ::-1]
-    page.scores[:] = page.scores[np.arange(len(below))[:, None], below]

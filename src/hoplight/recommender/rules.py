@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
+from hoplight.data.kernels import as_ints
 from hoplight.data.ragged import Ragged
 from hoplight.errors import HoplightError
 from hoplight.query import RULE_FIELDS, ListOptions
@@ -104,6 +105,7 @@ class Caps:
             groups = groups.followed_by(Ragged(values.offsets, codes + len(limits)))
             limits += [int(min(float(count), len(catalogue)))] * len(distinct)
             origins += [place] * len(distinct)
+        groups = Ragged(as_ints(groups.offsets), as_ints(groups.values))
         return cls(texts, groups, np.array(limits, np.int64), np.array(origins, np.int64))
 
 
@@ -141,16 +143,20 @@ class Rulebook:
         given: dict[str, Any] = {name: value for name in RULE_FIELDS if (value := options.get(name)) is not None}
         if not (given or always or self.appeal):
             return None
-        k = int(options["k"])
+        # An iterator would be used up, and known by its address.
+        given = {name: list(value) if isinstance(value, Iterator) else value for name, value in given.items()}
+        return self._remembered(self._read, given, int(options["k"]))
+
+    def _read(self, given: Mapping[str, Any], k: int) -> Rules:
         catalogue = self.data.catalogue
         with _in_field("offset"):
             offset = _offset(given.get("offset", 0))
         with _in_field("boost"):
-            boosts = self._remembered(Boosts.read, _each(given.get("boost"), MOST_BOOSTS, "boosts"))
+            boosts = self._remembered(self._boosts, _each(given.get("boost"), MOST_BOOSTS, "boosts"))
         with _in_field("pin"):
             pinned = _pinned_places(_each(given.get("pin"), math.inf, "pins"), offset + k)
         with _in_field("at_most"):
-            caps = self._remembered(Caps.read, _each(given.get("at_most"), MOST_CAPS, "caps"))
+            caps = self._remembered(self._caps, _each(given.get("at_most"), MOST_CAPS, "caps"))
         with _in_field("diversity"):
             diversity = _diversity(given.get("diversity", 0), min(offset + k, len(catalogue)))
         codes = dict(zip(pinned, catalogue.items.look_up(list(pinned)).tolist(), strict=True))
@@ -165,13 +171,20 @@ class Rulebook:
             self.log_appeal,
         )
 
-    def _remembered(self, read: Callable[[Catalogue, list[Any]], T], given: list[Any]) -> T:
-        key = f"{read.__qualname__} {given}"
+    def _boosts(self, given: list[Any]) -> Boosts:
+        return Boosts.read(self.data.catalogue, given)
+
+    def _caps(self, given: list[Any]) -> Caps:
+        return Caps.read(self.data.catalogue, given)
+
+    def _remembered(self, read: Callable[..., T], *given: Any) -> T:
+        """Boosts and caps are dear, and are kept by themselves too, for requests that differ in a pin or a page."""
+        key = f"{read.__name__} {given}"
         found: T | None = self._known.get(key)
         if found is None:
             if len(self._known) >= np.clip(_CACHED_NUMBERS // len(self.data.catalogue), *_CACHED_RULES):
                 self._known.clear()
-            found = self._known[key] = read(self.data.catalogue, given)
+            found = self._known[key] = read(*given)
         return found
 
     @cached_property
