@@ -160,7 +160,7 @@ class GFCF(HistorySettings):
         return self.model_copy(update={"rank": self.rank or 64})
 
     def memory(self, data: "Dataset") -> tuple[float, str]:
-        return 8.0 * (data.events.owner_count + len(data.catalogue)) * (self.rank or 256), "`rank`"
+        return 8.0 * (data.events.owner_count + len(data.catalogue)) * (self.rank or 512), "`rank`"
 
 
 class Content(HistorySettings):

@@ -12,7 +12,7 @@ from hoplight.models.baselines.history import HistoryModel
 from hoplight.nn.matrices import GramMatrix, dense_profile_dots
 from hoplight.training.run import Run
 
-_RANKS = (8, 16, 32, 64, 128, 256)
+_RANKS = (8, 16, 32, 64, 128, 256, 512)
 
 
 class GFCFModel(HistoryModel[GFCF]):
