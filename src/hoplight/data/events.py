@@ -132,6 +132,10 @@ class Events:
         return self.rows["time"].cast(pl.Int64).forward_fill().fill_null(NO_TIME).to_numpy()
 
     @cached_property
+    def sessions(self) -> Ints:
+        return self.rows["session"].to_numpy()
+
+    @cached_property
     def end(self) -> int:
         """The time of the latest row."""
         return int(self.times.max(initial=NO_TIME))

@@ -32,7 +32,7 @@ def user_events(events: Events, queries: QueryBatch) -> EventLists:
         kind=(events.kinds if is_settled else events.given_kinds)[places],
         name=events.name_codes[places],
         quantity=(events.quantities if is_settled else events.given_quantities)[places],
-        session=events.rows["session"].to_numpy()[places],
+        session=events.sessions[places],
     )
     if is_settled:
         return stored

@@ -120,11 +120,13 @@ class Feature:
         name: What a saved ranker knows it by.
         compute: Its values, in any shape that broadcasts to the candidates' `B × C`. NaN is a missing value.
         applies: Whether a new ranker for this data and task should have it.
+        needs_cut: Whether it can be learned only from questions that all follow one moment.
     """
 
     name: str
     compute: Callable[[FeatureBatch], Floats]
     applies: Condition = always
+    needs_cut: bool = False
 
 
 def feature(name: str, applies: Condition = always) -> Callable[[Callable[[FeatureBatch], Floats]], Feature]:

@@ -174,7 +174,10 @@ def _summed(name: str, matrix: Callable[[Statistics], csr_array], window: Window
     def compute(batch: FeatureBatch) -> Floats:
         return sums_at(batch.shared(history_weights, window), batch.statistics.get(matrix), batch.candidates)
 
-    return Feature(f"{name} {window}", compute, lambda data, task: applies(data, task) and WINDOWS[window](data, task))
+    def applies_in_window(data: Dataset, task: TaskSpec) -> bool:
+        return applies(data, task) and WINDOWS[window](data, task)
+
+    return Feature(f"{name} {window}", compute, applies_in_window, needs_cut=applies is has_dates)
 
 
 def _spectral_similarity(window: Window) -> Feature:

@@ -27,10 +27,14 @@ def _plugins() -> dict[str, Feature]:
     return features
 
 
-def features_for(data: Dataset, task: TaskSpec) -> list[str]:
-    """The names of those that a new ranker gets."""
+def features_for(data: Dataset, task: TaskSpec, is_cut: bool = True) -> list[str]:
+    """The names of those that a new ranker gets. `is_cut` tells whether its questions all follow one moment."""
     affordable = _COUNTED if data.is_large else BUILT_IN
-    return [name for name, one in (affordable | _plugins()).items() if one.applies(data, task)]
+    return [
+        name
+        for name, one in (affordable | _plugins()).items()
+        if one.applies(data, task) and (is_cut or not one.needs_cut)
+    ]
 
 
 def feature_named(name: str) -> Feature:

@@ -1,5 +1,7 @@
 """Features of how an item sells: its trend, how often it is bought again or returned, and how its views convert."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hoplight.data.arrays import Bools, Floats
@@ -118,7 +120,7 @@ def _has_returns(data: Dataset, task: TaskSpec) -> bool:
     return bool(np.isin(data.events.given_kinds, (Kind.UNDO, Kind.REFUSAL)).any())
 
 
-FEATURES = [
+_DATED = [
     *(
         item_feature(f"share of {kinds}, half-life {half_life:g}", recent_share, kinds, half_life, applies=applies)
         for kinds, applies in (("purchases", has_dates), ("interest", _has_dated_funnel))
@@ -127,6 +129,9 @@ FEATURES = [
     item_feature("trend", trend, 0.33, 1.0, applies=has_dates),
     item_feature("long trend", trend, 1.0, 4.0, applies=has_dates),
     item_feature("time since anyone's purchase", time_since_purchase, applies=has_dates),
+]
+FEATURES = [
+    *(replace(one, needs_cut=True) for one in _DATED),
     item_feature("repeat rate", repeat_rate, applies=_has_repeats),
     item_feature("purchases per buyer", purchases_per_buyer, applies=_has_repeats),
     item_feature("buyers", buyers, applies=_has_funnel),
