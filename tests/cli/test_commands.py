@@ -15,7 +15,7 @@ def shop(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data").mkdir()
     for name, table in planted.tables().items():
-        table.rename({"user": "Who"}, strict=False).write_csv(tmp_path / "data" / f"{name}.csv")
+        table.write_csv(tmp_path / "data" / f"{name}.csv")
     return tmp_path
 
 
@@ -25,9 +25,9 @@ def run(capfd, line):
 
 
 def test_from_files_to_explained_lists_and_predictions(shop, capfd):
-    status, out, err = run(capfd, "fit data --column user=Who --model content --set decay=1 --out model")
+    status, out, err = run(capfd, "fit data --column user=USER --model content --set decay=1 --out model")
     assert (status, out) == (0, "")
-    assert all(words in err for words in ("read 1,650 rows", "On held-out data", "popular", "itemknn", "Saved"))
+    assert all(words in err for words in ("read 1,650 rows", "The best baseline is", "popular", "itemknn", "Saved"))
     status, out, err = run(
         capfd, "recommend model --history i1 i2 ghost -k 3 --exclude i4 i5 --where year>1995 --explain"
     )
@@ -39,14 +39,16 @@ def test_from_files_to_explained_lists_and_predictions(shop, capfd):
     )
     assert "ghost" in err
     (shop / "pairs.csv").write_text("user,item\nu0,i3\nu0,i40\n")
-    assert run(capfd, "predict model pairs.csv --out rows.jsonl")[0] == 0
-    own, foreign = pl.read_ndjson("rows.jsonl")["prediction"]
-    assert own > 0.5 > foreign
+    status, _, err = run(capfd, "predict model pairs.csv --out rows.jsonl")
+    assert status == 0
+    assert "Each prediction is a" in err
+    of_topic, foreign = pl.read_ndjson("rows.jsonl")["prediction"]
+    assert of_topic > 3 * foreign
     assert "maker" not in run(capfd, "contexts model --item i1 -k 2")[2]
 
 
 def test_inspect_names_coverage_tasks_and_models(shop, capfd):
-    out = run(capfd, "inspect data --column user=Who")[1]
+    out = run(capfd, "inspect data")[1]
     assert all(words in out for words in ("covers 96 items (100%)", "6 are new", "click    needs", "glocalk"))
 
 
@@ -60,7 +62,7 @@ def test_inspect_names_coverage_tasks_and_models(shop, capfd):
         ("fit data --out m --model ripplenet --set hops=99", "less than or equal to 8"),
         ("fit data --out m --model ripplenet --set hop=2", "Did you mean 'hops'"),
         ("fit data --out m --model srgnn --task rating", "does not answer `rating`"),
-        ("fit data --out m --model glocalk", "needs a `rating` column, and users"),
+        ("fit data --out m --model glocalk --column rating=", "needs a `rating` column, and users"),
         ("fit data --out m --model ease --set max_items=10", "use itemknn"),
         ("fit data --out m --model srgnn --device tpu", "--device cpu"),
         ("fit data --out m --time-budget soon", "like 90s"),

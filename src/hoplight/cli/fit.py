@@ -74,11 +74,11 @@ def fit(
     from hoplight.workflows import fit as workflow
 
     chosen = settings_of(model, preset, changes, settings)
-    with distributed.process_group(device) as own_device:
+    with distributed.process_group(device) as local_device:
         if distributed.is_first():
             check_destination(out)
         dataset = read_data(data, tables, reading, quiet or not distributed.is_first())
         workflow.fit(
-            dataset, chosen, task=task, target=target, repeats=repeats, seed=seed, device=own_device,
+            dataset, chosen, task=task, target=target, repeats=repeats, seed=seed, device=local_device,
             time_budget=time_budget, text_encoder=text_encoder, quiet=quiet, out=out, resume=resume, store=store,
         )  # fmt: skip

@@ -75,8 +75,8 @@ def _shared_out(
         digest = hashlib.sha256(queries.write_json().encode()).hexdigest()
         distributed.check_same("model or queries", f"{current_version(model)} {digest}")
         start, end = (len(queries) * at // distributed.size() for at in (distributed.rank(), distributed.rank() + 1))
-        own = ask(own_device, queries[start:end]).with_columns(pl.col("query") + start)
-        parts = distributed.from_each(own.write_ipc(None).getvalue())
+        lists = ask(own_device, queries[start:end]).with_columns(pl.col("query") + start)
+        parts = distributed.from_each(lists.write_ipc(None).getvalue())
         return pl.concat(map(pl.read_ipc, parts)) if distributed.is_first() else None
 
 

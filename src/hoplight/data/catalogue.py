@@ -165,8 +165,8 @@ class Catalogue:
     def entity_nodes(self, entities: pl.Series) -> Ints:
         """The node of each entity, or -1. An entity that is one item's alone shares that item's node."""
         ids = self.graph.nodes["id"][len(self) :]
-        own = np.append(ids.arg_unique().to_numpy().astype(np.int64) + len(self), -1)
-        nodes = own[Vocabulary(ids.unique(maintain_order=True)).encode(entities)]
+        first_nodes = np.append(ids.arg_unique().to_numpy().astype(np.int64) + len(self), -1)
+        nodes = first_nodes[Vocabulary(ids.unique(maintain_order=True)).encode(entities)]
         if "links" in self.sources:
             links = self.sources["links"].filter(self.items.encode(self.sources["links"]["item"]) >= 0).unique("entity")
             entities = entities.to_frame("entity").join(links, on="entity", how="left", maintain_order="left")["item"]

@@ -53,8 +53,8 @@ class Edges:
         """The walk through these nodes as (relation, node) steps, each by the rarest relation that makes it."""
         steps = []
         for head, tail in pairwise(nodes):
-            own = slice(self.offsets[head], self.offsets[head + 1])
-            relations = self.relations[own][self.tails[own] == tail]
+            edges = slice(self.offsets[head], self.offsets[head + 1])
+            relations = self.relations[edges][self.tails[edges] == tail]
             steps.append((int(relations[self._relation_sizes[relations].argmin()]), int(tail)))
         return tuple(steps)
 

@@ -49,14 +49,14 @@ def own_items(batch: FeatureBatch) -> OwnItems:
     return OwnItems(batch.data.events, batch.queries)
 
 
-def _places(batch: FeatureBatch) -> Ints:
+def own_item_places(batch: FeatureBatch) -> Ints:
     return batch.shared(own_items).places(batch.candidates)
 
 
 def _pair_feature(name: str, compute: Callable[[OwnItems], Floats], applies: Condition, absent: float = 0.0) -> Feature:
     """`compute` gives a value for each pair. An item that the user never met gets `absent`."""
     return Feature(
-        name, lambda batch: np.append(compute(batch.shared(own_items)), absent)[batch.shared(_places)], applies
+        name, lambda batch: np.append(compute(batch.shared(own_items)), absent)[batch.shared(own_item_places)], applies
     )
 
 

@@ -206,8 +206,8 @@ def fill_places(
     for at, row in enumerate(rows):
         ceiling = _ceiling(candidates[at], log_odds[at], parts)
         _adjust(candidates[at], log_odds[at], ceiling, queries[at], adjustments)
-        own = candidates[at], scores[at], log_odds[at]
-        _fill(own, caps, counts, is_listed, diversity, vectors, (items[row], listed_scores[row], causes[row]))
+        pool = candidates[at], scores[at], log_odds[at]
+        _fill(pool, caps, counts, is_listed, diversity, vectors, (items[row], listed_scores[row], causes[row]))
         _lend_scores(items[row], listed_scores[row], placed[row])
         is_unfilled[at] = ceiling > -np.inf and items[row].min() < 0
     return rows[is_unfilled]

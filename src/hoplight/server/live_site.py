@@ -39,24 +39,24 @@ class Served:
 class LiveSite:
     """`served` is replaced whole, by the thread that makes models."""
 
-    def __init__(self, options: Options, store: Store, health: Health, own: LiveModel) -> None:
+    def __init__(self, options: Options, store: Store, health: Health, main_model: LiveModel) -> None:
         self._options = options
         self._own_folder = options.model.resolve()
         self._store = store
         self._health = health
-        self._own = own
+        self._main_model = main_model
         self._others: dict[Path, tuple[LiveModel, Health]] = {}
         self._text = self._latest_text = ""
         self._refused: tuple[str, float] | None = None
         self._warmed: list[object] = []
-        self.served = Served(Site({}, 0), {None: own})
+        self.served = Served(Site({}, 0), {None: main_model})
         if options.config is not None:
             self._take_up(options.config, _read(options.config))
 
     @property
     def models(self) -> dict[Path, LiveModel]:
         """By their folders, the server's own among them."""
-        return {self._own_folder: self._own} | {one: live for one, (live, _) in self._others.items()}
+        return {self._own_folder: self._main_model} | {one: live for one, (live, _) in self._others.items()}
 
     def catch_up(self) -> None:
         """Gives the variants' models the store's latest changes to the catalogue."""
@@ -93,7 +93,7 @@ class LiveSite:
             log.info("Now serving the placements %s.", ", ".join(self.served.site.placements))
 
     def _take_up(self, file: Path, text: str) -> None:
-        models: dict[str | None, LiveModel] = {None: self._own}
+        models: dict[str | None, LiveModel] = {None: self._main_model}
         others: dict[Path, tuple[LiveModel, Health]] = {}
         try:
             site = parse_site(text)
@@ -112,7 +112,7 @@ class LiveSite:
     def _model_in(self, folder: Path, others: dict[Path, tuple[LiveModel, Health]]) -> LiveModel:
         place = folder.resolve()
         if place == self._options.model.resolve():
-            return self._own
+            return self._main_model
         if place not in others:
             health = Health()
             loaded = self._others.get(place)
@@ -151,7 +151,7 @@ def _blaming_setting(placement: Placement, variant: Variant, likely_field: str) 
         raise
     except HoplightError as error:
         field = error.field if isinstance(error, FieldError | RuleError) else likely_field
-        own_key, own = placement.tables[list(placement.variants).index(variant.name)]
+        own_key, of_variant = placement.tables[list(placement.variants).index(variant.name)]
         shared_key, shared = placement.tables[-1]
-        key = shared_key if field in shared and field not in own else own_key
+        key = shared_key if field in shared and field not in of_variant else own_key
         raise SettingError((*key, field), str(error)) from None

@@ -91,14 +91,14 @@ def _find_user(roles: Assignment) -> None:
         or (_ANONYMOUS_WORDS.intersection(one.words) and (one.is_named_as_id or one in named))
     ]
     anonymous = [one for one in anonymous if not roles.fit("session", one) and not roles.fit("item", one)]
-    own = [one for one in named if roles.fit("user", one) == Fit.OWN]
+    named_user = [one for one in named if roles.fit("user", one) == Fit.OWN]
     emails = [one for one in free if not roles.fit("item", one) and not roles.fit("session", one) and one.is_email]
     emails = sorted((one for one in emails if one not in named), key=lambda one: -one.filled)[:1]
     candidates = [one for one in named if one not in anonymous] or named or emails or anonymous
     if roles.is_open("user") and candidates:
         user = roles.best("user", candidates)
         # A shop gives all its guests the id 0, and still knows each by their address.
-        if emails and not own and user is not emails[0] and _has_guests(user, emails[0]):
+        if emails and not named_user and user is not emails[0] and _has_guests(user, emails[0]):
             user = emails[0]
         roles.take("user", user)
     if (user_column := roles.found.get("user")) and roles.is_open("anonymous"):

@@ -23,8 +23,8 @@ _LENGTHS = ("duration", "length", "dwell", "watch", "spent", "elapsed", "runtime
 
 
 def find_time(roles: Assignment) -> None:
-    if roles.is_open("time") and (own := roles.named("time", Fit.OWN)) and not own[0].is_clock:
-        roles.take_best("time", own)
+    if roles.is_open("time") and (named_time := roles.named("time", Fit.OWN)) and not named_time[0].is_clock:
+        roles.take_best("time", named_time)
     time = roles.found.get("time")
     if (time and not time.is_clock) or "time" in roles.declined:
         return

@@ -132,14 +132,14 @@ def _find_weight(roles: Assignment) -> None:
     counted = [one for one in roles.free if one.subject in ("count", "cnt") and _verb_of(one.words[:-1]) in _INTEREST]
     weights = [one for one in roles.named("weight") if not says_cancelled(one.words) and "stock" not in one.words]
     weights = [one for one in weights + counted if _could_be_figures(roles, "weight", one)]
-    own = next((one for one in weights if roles.fit("weight", one) == Fit.OWN), None)
-    if own and roles.is_open("weight"):
-        others = [one for one in weights if one is not own]
-        is_in_kilograms = own.has_fractions or own.follows(roles.found["item"])
-        if _is_about_the_item(roles, "weight", own) or (others and is_in_kilograms):
+    named_weight = next((one for one in weights if roles.fit("weight", one) == Fit.OWN), None)
+    if named_weight and roles.is_open("weight"):
+        others = [one for one in weights if one is not named_weight]
+        is_in_kilograms = named_weight.has_fractions or named_weight.follows(roles.found["item"])
+        if _is_about_the_item(roles, "weight", named_weight) or (others and is_in_kilograms):
             weights = others
-        elif others and not own.says_the_same_as(others[0]):
-            raise roles.tie("weight", [others[0], own])
+        elif others and not named_weight.says_the_same_as(others[0]):
+            raise roles.tie("weight", [others[0], named_weight])
     roles.take_best("weight", weights)
 
 

@@ -14,13 +14,13 @@ def fill_from_stand_ins(raw: RawTable, roles: dict[str, str]) -> None:
             _fill(raw, role, roles[role], roles[other])
 
 
-def _fill(raw: RawTable, role: str, own: str, other: str) -> None:
-    rows = pl.DataFrame({"own": to_ids(raw, raw.frame[own]), "other": to_ids(raw, raw.frame[other])})
+def _fill(raw: RawTable, role: str, column: str, other: str) -> None:
+    rows = pl.DataFrame({"given": to_ids(raw, raw.frame[column]), "other": to_ids(raw, raw.frame[other])})
     # A browser that one user signed in on was theirs before that too.
-    known = rows.drop_nulls().unique().filter(pl.col("other").is_unique()).rename({"own": "known"})
+    known = rows.drop_nulls().unique().filter(pl.col("other").is_unique()).rename({"given": "known"})
     rows = rows.join(known, on="other", how="left", maintain_order="left")
     # The prefix keeps visitor 7 apart from user 7.
     stand_in = pl.col("other").str.replace(r"^\d+$", "anonymous:${0}") if role == "user" else pl.col("other")
-    ids = rows.select(pl.coalesce("own", "known", stand_in).alias(own)).to_series()
-    raw.count(ids.count() - rows["own"].count(), f"Took the {role} of {{}} with no {own!r} from column {other!r}.")
+    ids = rows.select(pl.coalesce("given", "known", stand_in).alias(column)).to_series()
+    raw.count(ids.count() - rows["given"].count(), f"Took the {role} of {{}} with no {column!r} from column {other!r}.")
     raw.frame = raw.frame.with_columns(ids)

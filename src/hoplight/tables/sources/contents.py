@@ -106,8 +106,10 @@ class Contents:
             key = session if session in self.columns(orders) else self._unique_key("session", orders)
             if key and self._best_named("user", orders) and self._is_unique(orders, key):
                 left, right = (quoted(stem_of(group.paths[0], group.label)) for group in (lines, orders))
-                own = [name for name in self.columns(orders) if name != key and name not in self.columns(lines)]
-                chosen = ", ".join(f"o.{quoted(name)}" for name in own)
+                order_columns = [
+                    name for name in self.columns(orders) if name != key and name not in self.columns(lines)
+                ]
+                chosen = ", ".join(f"o.{quoted(name)}" for name in order_columns)
                 same = f"cast(l.{quoted(session)} as text) = cast(o.{quoted(key)} as text)"
                 sql = f"select l.*, {chosen} from {left} l left join {right} o on {same}"
                 tables = {stem_of(group.paths[0], group.label): group for group in (lines, orders)}
