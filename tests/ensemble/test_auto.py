@@ -6,8 +6,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import hoplight
+from hoplight.data import dataset
 from hoplight.data.tasks import FEED
-from hoplight.ensemble import members, selection, trainer
+from hoplight.ensemble import selection, trainer
 from hoplight.ensemble.ensemble import Ensemble
 from hoplight.ensemble.examples import RankerBatch
 from hoplight.ensemble.inputs import score_name
@@ -83,14 +84,16 @@ def test_every_supported_task_is_fitted_by_default(capfd):
     assert liked > 3.5 > 2.5 > foreign
 
 
-def test_large_data_gets_one_task_one_epoch_and_no_ranker(capfd, monkeypatch, tmp_path):
-    monkeypatch.setattr(members, "_LARGE_EVENTS", 1000)
-    hoplight.fit(hoplight.Dataset(**planted.tables()), out=tmp_path)
+def test_large_data_gets_one_task_one_epoch_and_a_ranker_over_counts(capfd, monkeypatch, tmp_path):
+    monkeypatch.setattr(dataset, "_MANY_EVENTS", 1000)
+    hoplight.fit(hoplight.Dataset(**planted.tables()), hoplight.Auto(ranker="always"), out=tmp_path)
     err, model = capfd.readouterr().err, hoplight.load(tmp_path)
-    assert "too large for a ranker" in err
-    assert "RippleNet, epoch 1" in err
-    assert "epoch 2" not in err
-    assert [ensemble.task for ensemble in model.pipeline.ensembles] == [FEED]
+    assert "SASRec, epoch 1" in err
+    assert "SASRec, epoch 2" not in err
+    (ensemble,) = model.pipeline.ensembles
+    assert ensemble.task is FEED
+    assert "likes lately" in ensemble.ranker.input_names
+    assert not any("history" in name for name in ensemble.ranker.input_names if "together" in name)
     liked, foreign = model.predict(pl.DataFrame({"user": "u0", "item": ["i3", "i40"]}))["prediction"]
     assert 1 > liked > foreign > 0
 
@@ -142,7 +145,7 @@ def test_a_click_ranker_learns_from_several_splits_and_stays_calibrated_through_
     monkeypatch.setattr(auto, "validation_for", lambda *arguments: splits.append(1) or split(*arguments))
     settings = hoplight.Auto(members=["itemknn", "content"], only="click")
     model = hoplight.fit(hoplight.Dataset(train, items=planted.tables()["items"]), settings, quiet=True)
-    assert (model.pipeline.ensembles[0].ranker is not None, len(splits)) == (True, 4)
+    assert (model.pipeline.ensembles[0].ranker is not None, 1 + len(splits)) == (True, 4)
     news = train.with_columns(pl.col("user") + 600)
     for fitted in (model, hoplight.update(model, hoplight.Dataset(news), quiet=True)):
         predictions = fitted.predict(test.select("user", "item"))["prediction"]

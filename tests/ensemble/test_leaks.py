@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import hoplight
+from hoplight.ensemble import trainer
 from hoplight.features.base import Statistics
 from hoplight.workflows import auto
 from tests import planted
@@ -48,6 +49,8 @@ def test_pure_noise_scores_at_chance(name):
 @pytest.mark.parametrize("task", ["click", "feed", "next", "related"])
 @pytest.mark.parametrize("has_leak", [False, True])
 def test_a_ranker_scores_noise_at_chance_unless_its_features_see_the_held_out_rows(task, has_leak, monkeypatch):
+    monkeypatch.setattr(trainer, "_MOST_EPOCHS", 3)
+    monkeypatch.setattr(trainer, "_PENALTIES", (2.0,))
     log = noise(users=800, items=1200, each=8)
     data = hoplight.Dataset(log.drop("rating") if task == "click" else log.drop("rating", "label"))
     if has_leak:

@@ -52,7 +52,11 @@ def ranker_evidence(
         effects = _effects(score, query, some, {one.source for found in suggested for one in found} - {NO_ITEM})
         for place, (item, found) in enumerate(zip(some.tolist(), suggested, strict=True)):
             tried = [replace(one, weight=float(effects[one.source][place])) for one in found if one.source != NO_ITEM]
-            ties = sorted((one for one in tried if one.weight > 0), key=lambda one: -one.weight)[:MOST_REASONS]
+            tried.sort(key=lambda one: -one.weight)
+            # Where many of the query's items say the same, none is missed alone. One then speaks for all.
+            ties = [one for one in tried[:MOST_REASONS] if one.weight > 0] or [
+                replace(one, weight=0.0) for one in tried[:1]
+            ]
             own_past = [] if past is None else past.evidence(int(past.places(np.array([[item]]))[0, 0]))
             general = [one for one in found if one.source == NO_ITEM] if is_popular[start + place] else []
             is_slight = not ties or ties[0].weight < _SLIGHT_EFFECT
