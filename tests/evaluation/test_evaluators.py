@@ -29,7 +29,7 @@ def model():
 @pytest.fixture(scope="module")
 def indifferent():
     """Gives each of 200 new items the same score."""
-    return popular([("x", "old")], items=pl.DataFrame({"item": [f"n{number}" for number in range(200)]}))
+    return popular([("x", "old")], items=pl.DataFrame({"item": ["old", *(f"n{number}" for number in range(200))]}))
 
 
 def test_unknown_users_and_items_are_counted_and_scored(model):

@@ -14,7 +14,7 @@ from hoplight.testing import ModelContract
 from tests import planted
 from tests.planted import MODELS
 
-IMPERSONAL = {"popular", "bias", "spop"}
+IMPERSONAL = {"popular", "bias", "spop", "repeat"}
 RATING_MODELS = [name for name, model in MODELS.items() if model.tasks[0] == "rating"]
 NETWORKS = [name for name, model in MODELS.items() if issubclass(model, NetworkSettings)]
 FROM_FEATURES = {"ripplenet", "dkn", "multisage", "content"}

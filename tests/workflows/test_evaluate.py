@@ -46,7 +46,8 @@ def test_groups_add_up_to_the_whole(report):
     assert np.average(items["value"], weights=items["size"]) == pytest.approx(whole["recall@10"].item())
 
 
-def test_popularity_shows_in_variety_and_calibration(report):
+def test_popularity_shows_in_variety_and_calibration():
+    report = evaluate(shop.dataset(), [hoplight.Popular(half_life=10), "content"], split="latest", baselines=False)
     popular, content = (
         report.summary.row(by_predicate=pl.col("model") == one, named=True) for one in ("popular", "content")
     )

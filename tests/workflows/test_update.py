@@ -68,8 +68,9 @@ def test_items_alone_or_forgetting_alone_make_an_update(folder):
 
 def test_a_stored_change_that_no_longer_fits_is_left_out_alone(folder, capsys):
     with open_store(default_place(folder), create=True) as store:
-        for item, fields in (("a", {"title": "A"}), ("b", {"aisle": [0.5, 0.25]}), ("c", {"title": "C"})):
-            store.change({"tables": {"items": [{"item": item, **fields}]}})
+        unreadable = {"mentions": [{"item": "b", "entity": "e", "start": "first", "end": 2}]}
+        for item, tables in (("a", {}), ("b", unreadable), ("c", {})):
+            store.change({"tables": {"items": [{"item": item, "title": item.upper()}], **tables}})
     assert main(["update", "model", str(default_place(folder))]) == 0
     assert "Left out a stored change" in capsys.readouterr().err
     assert hoplight.load(folder).data.catalogue.items.ids[26:].to_list() == ["a", "c"]

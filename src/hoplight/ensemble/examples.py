@@ -14,7 +14,6 @@ from hoplight.ensemble.ensemble import Ensemble, new_item_generator
 from hoplight.ensemble.inputs import ranks_new_items_by_content
 from hoplight.ensemble.scoring import blocks_of
 from hoplight.features.base import Statistics
-from hoplight.models.registry import copy_of
 from hoplight.training.run import Run
 
 FOLDS = 5
@@ -148,12 +147,7 @@ class LabelledLists:
         """Some items lose all their events. They are then ranked among the others, and among themselves."""
         data = ensemble.data
         statistics = Statistics(data.with_events(~is_hidden[data.events.ints("item")]), ensemble.task)
-        members = dict(ensemble.members)
-        for label, member in members.items():
-            if member.settings.ranks_new_items:
-                members[label] = copy_of(member)
-                members[label].reindex(statistics.data)
-        ensemble = replace(ensemble, members=members, statistics=statistics)
+        ensemble = replace(ensemble, statistics=statistics)
         histories = self.queries.items
         without_hidden = replace(self.queries, items=histories.filter(~is_hidden[histories.values]))
         half = replace(self, queries=without_hidden).take(np.arange(0, len(histories), 2))

@@ -24,13 +24,8 @@ def yardstick_name(label: str) -> str:
     return f"{label}'s score for the latest item"
 
 
-def new_item_score_name(label: str) -> str:
-    """An input of its own, since a member's scores for items with no events lie on another scale."""
-    return f"{label}'s score for a new item"
-
-
-def member_inputs(label: str) -> tuple[str, ...]:
-    return score_name(label), yardstick_name(label), new_item_score_name(label)
+def member_inputs(label: str) -> tuple[str, str]:
+    return score_name(label), yardstick_name(label)
 
 
 def member_scores(member: Model[Any], queries: QueryBatch, candidates: Ints) -> Floats:
@@ -45,7 +40,7 @@ def member_scores(member: Model[Any], queries: QueryBatch, candidates: Ints) -> 
 
 
 def ranks_new_items_by_content(statistics: Statistics) -> bool:
-    """Most members cannot show how they do on new items unless refitted, so a feed's ranker goes by features."""
+    """The members cannot show how they do on new items unless refitted, so a feed's ranker goes by features alone."""
     task, data = statistics.task, statistics.data
     return task.ranks_items and task.starts_from_user and data.catalogue.has_features and not data.is_large
 
@@ -63,7 +58,6 @@ def ranker_inputs(
     for label, member in members.items():
         scores = member_scores(member, queries, with_latest)
         from_members[score_name(label)] = np.where(is_hidden, np.nan, scores[:, :-1])
-        from_members[new_item_score_name(label)] = np.where(is_hidden, scores[:, :-1], np.nan)
         from_members[yardstick_name(label)] = scores[:, -1:]
     batch = FeatureBatch(statistics, queries, candidates)
     inputs = np.empty((len(names), *candidates.shape), np.float32)

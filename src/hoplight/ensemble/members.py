@@ -65,7 +65,7 @@ def networks_after_race(settings: Auto, data: Dataset, task: TaskSpec, figures: 
     if Rules.name in contenders:
         networks.append(SASRec())
     if catalogue.in_graph.any() and not contenders.isdisjoint({EASE.name, GFCF.name}):
-        # Only RippleNet can tell from the graph what a new item is like.
+        # If it has to answer alone, only RippleNet can tell from the graph what a new item is like.
         has_new_items = (events.is_new & catalogue.in_graph).mean() > _NOTABLE_NEW_ITEMS
         networks.insert(0 if has_new_items else len(networks), RippleNet())
     chosen = networks if len(events) <= _EVENTS_FOR_TWO_NETWORKS else networks[:1]

@@ -11,7 +11,7 @@ from scipy.optimize import nnls
 from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import FEED, RELATED, TaskSpec
 from hoplight.ensemble.ensemble import Ensemble
-from hoplight.ensemble.inputs import Members, new_item_score_name, score_name, yardstick_name
+from hoplight.ensemble.inputs import Members, score_name, yardstick_name
 from hoplight.ensemble.members import members_for, networks_after_race
 from hoplight.ensemble.selection import with_ranker
 from hoplight.ensemble.settings import Auto
@@ -119,7 +119,6 @@ class EnsembleFit:
     def _ranked(self, members: list[_Member], evaluator: Evaluator, further_splits: int, run: Run) -> Fitted:
         labels = [member.label for member in members]
         names = [*map(score_name, labels), *map(yardstick_name, labels)]
-        names += [new_item_score_name(one.label) for one in members if one.model.settings.ranks_new_items]
         names += features_for(self.data, self.task, self.validation.is_cut or self.task.starts_from_basket)
         ensemble = self._untrained({member.label: member.model for member in members}, evaluator.train)
         examples = evaluator.examples(run.rng)

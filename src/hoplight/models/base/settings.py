@@ -45,8 +45,6 @@ class Settings(BaseModel):
     is_baseline: ClassVar[bool] = False
     is_personal: ClassVar[bool] = True
     """Whether its scores depend on the query."""
-    ranks_new_items: ClassVar[bool] = False
-    """Whether `reindex` on data without an item's events makes it score the item as a new one, by what it is."""
     relative_cost: ClassVar[float] = 1.0
     """About how long a fit takes, by which models share a time budget."""
     citation: ClassVar[str | None] = None

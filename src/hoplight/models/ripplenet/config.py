@@ -16,7 +16,6 @@ class RippleNet(NetworkSettings):
     """Preferences that spread from a history along the edges of a knowledge graph."""
 
     name = "ripplenet"
-    ranks_new_items = True
     tasks = ("click", "feed", "next", "related")
     citation = "Wang et al., RippleNet: Propagating User Preferences on the Knowledge Graph, CIKM 2018"
     presets = {
