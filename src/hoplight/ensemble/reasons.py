@@ -51,16 +51,14 @@ def ranker_evidence(
         suggested = _suggestions(members, statistics, query, some)
         effects = _effects(score, query, some, {one.source for found in suggested for one in found} - {NO_ITEM})
         for place, (item, found) in enumerate(zip(some.tolist(), suggested, strict=True)):
-            tried = [replace(one, weight=float(effects[one.source][place])) for one in found if one.source != NO_ITEM]
-            tried.sort(key=lambda one: -one.weight)
-            # Where many of the query's items say the same, none is missed alone. One then speaks for all.
-            ties = [one for one in tried[:MOST_REASONS] if one.weight > 0] or [
-                replace(one, weight=0.0) for one in tried[:1]
-            ]
+            ties = [one for one in found if one.source != NO_ITEM]
+            tried = [replace(one, weight=float(effects[one.source][place])) for one in ties]
+            telling = sorted((one for one in tried if one.weight > 0), key=lambda one: -one.weight)[:MOST_REASONS]
             own_past = [] if past is None else past.evidence(int(past.places(np.array([[item]]))[0, 0]))
-            general = [one for one in found if one.source == NO_ITEM] if is_popular[start + place] else []
-            is_slight = not ties or ties[0].weight < _SLIGHT_EFFECT
-            explained.append(own_past + (general[:1] if is_slight else []) + ties)
+            is_slight = not telling or telling[0].weight < _SLIGHT_EFFECT
+            general = [one for one in found if one.source == NO_ITEM] if is_popular[start + place] and is_slight else []
+            # Where many of the query's items say the same, none is missed alone. One then speaks for all.
+            explained.append(own_past + general[:1] + (telling or ties[:1]))
     return explained
 
 
