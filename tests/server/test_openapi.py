@@ -11,4 +11,4 @@ def test_schemathesis_finds_no_fault(site, tmp_path):
         [*command, *options, "--suppress-health-check", "all"], cwd=tmp_path, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "Tested: 15" in result.stdout
+    assert "Tested: 16" in result.stdout
