@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Floats, Ints
-from hoplight.data.kinds import Kind, given_kinds, is_low, quantities_of, settle, shows_interest
-from hoplight.data.policy import DAY, HOUR, LONGEST_SILENCE, NO_TIME, SECOND, Policy, Timing
+from hoplight.data.kinds import Kind, given_kinds, is_barred, is_low, quantities_of, settle, shows_interest
+from hoplight.data.policy import DAY, LONGEST_SILENCE, NO_TIME, SECOND, Policy, Timing
 from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.tables import Tables
@@ -25,7 +25,6 @@ _FACTS = {"time": pl.Datetime("us"), "rating": pl.Float64(), "label": pl.Boolean
 _RARE_COLUMNS = ("event_id", "event", "meaning")
 _LEAST_WEIGHT = 0.05
 _UNLEARNED_WEIGHT = 0.3
-_ROWS_TO_MEASURE = 1_000_000
 
 
 class Origin(IntEnum):
@@ -375,6 +374,11 @@ class Events:
         return self.items_of(self._by_owner(self.kinds != Kind.SHOWN))
 
     @cached_property
+    def barred(self) -> Ragged:
+        """For each owner, the items that a default feed leaves out."""
+        return self.items_of(self._by_owner(is_barred(self.kinds, not self.policy.allows_repeats)))
+
+    @cached_property
     def like_counts(self) -> Ints:
         """For each item, the number of owners who liked it."""
         return np.bincount(self.histories.values, minlength=self.item_count)
@@ -387,20 +391,6 @@ class Events:
     def is_new(self) -> Bools:
         """Which items have no rows at all."""
         return np.asarray(np.bincount(self.ints("item"), minlength=self.item_count) == 0)
-
-    @cached_property
-    def repeat_share(self) -> float:
-        """The share of the later half of users' targets that return to an item of an earlier occasion."""
-        users = self.ints("user")
-        is_sampled = users % (1 + len(self) // _ROWS_TO_MEASURE) == 0
-        targets = self.rows.filter(self.is_target & is_sampled & (users >= 0) & (self.ints("impression") < 0))
-        # A second click within the hour is no return.
-        step = HOUR if self.policy.timing is Timing.CLOCK else 1
-        moment = pl.coalesce(pl.col("time").to_physical() // step, pl.int_range(pl.len()))
-        occasion = pl.when(pl.col("session") >= 0).then(-1 - pl.col("session")).otherwise(moment)
-        visits = targets.select("user", "item", occasion=occasion).unique(maintain_order=True)
-        is_repeat = visits.select(~pl.struct("user", "item").is_first_distinct()).to_series().to_numpy()
-        return float(is_repeat[len(is_repeat) // 2 :].mean()) if len(is_repeat) else 0.0
 
 
 def _numbered(rows: pl.DataFrame, name: str) -> tuple[pl.Expr, pl.Series]:

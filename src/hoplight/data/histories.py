@@ -6,7 +6,7 @@ import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.events import Events
-from hoplight.data.kinds import Kind, settle, shows_interest
+from hoplight.data.kinds import Kind, is_barred, settle, shows_interest
 from hoplight.data.policy import AFTER_ALL, NO_TIME, Timing
 from hoplight.data.queries import EventLists, QueryBatch
 from hoplight.data.ragged import Ragged
@@ -73,6 +73,11 @@ def completed(queries: QueryBatch, events: Events, include_seen: bool | None, on
     unless people do that again. `queries.items` holds only sessions, baskets and items so far.
     """
     is_feed = _STARTS_FROM_USER[queries.tasks]
+    is_as_stored = not len(queries.request_events.records) and queries.moment.at is None
+    if is_as_stored and is_feed.all() and include_seen is None and not only_seen:
+        # The commonest request needs only two lookups.
+        excluded = queries.excluded.followed_by(events.barred.take(queries.users))
+        return replace(queries, items=events.histories.take(queries.users), excluded=excluded)
     if include_seen is None:
         excludes_start = ~_ALLOWS_REPEATS[queries.tasks]
     else:
@@ -85,11 +90,11 @@ def completed(queries: QueryBatch, events: Events, include_seen: bool | None, on
         is_conversion = past.kinds == Kind.CONVERSION
         if include_seen is None:
             bars_conversions = is_feed[past.items.rows] & (not events.policy.allows_repeats and not only_seen)
-            is_barred = (past.kinds == Kind.REFUSAL) | (is_conversion & bars_conversions)
+            is_left_out = is_barred(past.kinds, bars_conversions)
         else:
-            is_barred = (past.kinds != Kind.SHOWN) & (not include_seen)
+            is_left_out = (past.kinds != Kind.SHOWN) & (not include_seen)
         starts = starts.followed_by(_only(_likes(past), is_feed))
-        excluded = excluded.followed_by(past.items.filter(is_barred))
+        excluded = excluded.followed_by(past.items.filter(is_left_out))
         allowed = None if allowed is None else allowed.followed_by(past.items.filter(is_conversion))
     return replace(queries, items=starts, excluded=excluded, allowed=None if allowed is None else allowed.distinct())
 

@@ -32,6 +32,11 @@ def shows_interest(kinds: Ints) -> Bools:
     return np.asarray((kinds >= _VIEW) & (kinds <= _CONVERSION))
 
 
+def is_barred(kinds: Ints, bars_conversions: Bools | bool) -> Bools:
+    """Which settled events keep their item out of a default list."""
+    return np.asarray((kinds == _REFUSAL) | ((kinds == _CONVERSION) & bars_conversions))
+
+
 def given_kinds(meanings: Ints, names: Ints, is_declined: Bools, weights: Floats, policy: Policy) -> Ints:
     """Each row's kind by itself. `names` are codes, and a missing weight is NaN."""
     kinds = np.where(policy.flags(policy.target)[names], _CONVERSION, meanings).astype(np.int8)

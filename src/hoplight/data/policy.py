@@ -46,6 +46,7 @@ class Policy:
         meanings: The `Meaning` of each name in the `event` column.
         target: The names of the events to predict. With none, every conversion is.
         allows_repeats: Whether people convert on the same item again, so that a feed may hold it.
+        repeat_share: The share of later targets that were repeats.
         takes_back: Whether returns and refusals cancel earlier interest. In a model of format 1 they do not.
         span: The length of the log when it was read, in microseconds.
         horizon: How far ahead validation looks, in microseconds. It is the unit of ages in features.
@@ -56,6 +57,7 @@ class Policy:
     meanings: Mapping[str, int] = field(default_factory=dict)
     target: tuple[str, ...] = ()
     allows_repeats: bool = False
+    repeat_share: float = 0.0
     takes_back: bool = True
     timing: Timing = Timing.NONE
     span: int = SECOND

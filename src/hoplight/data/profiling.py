@@ -7,7 +7,7 @@ import polars as pl
 
 from hoplight.data.events import Events
 from hoplight.data.kinds import Kind
-from hoplight.data.policy import DAY, EARLIEST_CLOCK, NO_TIME, SECOND, WEEK, Policy, Timing
+from hoplight.data.policy import DAY, EARLIEST_CLOCK, HOUR, NO_TIME, SECOND, WEEK, Policy, Timing
 from hoplight.errors import HoplightError, unknown_name
 from hoplight.tables.meanings import event_name
 
@@ -27,9 +27,16 @@ def with_policy(events: Events, target: str | None = None, repeats: bool | None 
     events = replace(events, policy=policy)
     span, horizon = _span_and_horizon(events)
     has_baskets, is_orders = _basket_habits(events)
-    allows_repeats = events.repeat_share >= _NOTABLE_REPEATS if repeats is None else repeats
+    repeat_share = _repeat_share(events)
+    allows_repeats = repeat_share >= _NOTABLE_REPEATS if repeats is None else repeats
     found = replace(
-        policy, allows_repeats=allows_repeats, span=span, horizon=horizon, has_baskets=has_baskets, is_orders=is_orders
+        policy,
+        allows_repeats=allows_repeats,
+        repeat_share=repeat_share,
+        span=span,
+        horizon=horizon,
+        has_baskets=has_baskets,
+        is_orders=is_orders,
     )
     return replace(events, policy=found)
 
@@ -91,6 +98,20 @@ def _span_and_horizon(events: Events) -> tuple[int, int]:
         if 0 < (targets > events.end - rounded).mean() <= 3 * HELD_OUT_SHARE:
             horizon = rounded
     return span, horizon
+
+
+def _repeat_share(events: Events) -> float:
+    """The share of the later half of users' targets that return to an item of an earlier occasion."""
+    users = events.ints("user")
+    is_sampled = users % (1 + len(events) // _ROWS_TO_MEASURE) == 0
+    targets = events.rows.filter(events.is_target & is_sampled & (users >= 0) & (events.ints("impression") < 0))
+    # A second click within the hour is no return.
+    step = HOUR if events.policy.timing is Timing.CLOCK else 1
+    moment = pl.coalesce(pl.col("time").to_physical() // step, pl.int_range(pl.len()))
+    occasion = pl.when(pl.col("session") >= 0).then(-1 - pl.col("session")).otherwise(moment)
+    visits = targets.select("user", "item", occasion=occasion).unique(maintain_order=True)
+    is_repeat = visits.select(~pl.struct("user", "item").is_first_distinct()).to_series().to_numpy()
+    return float(is_repeat[len(is_repeat) // 2 :].mean()) if len(is_repeat) else 0.0
 
 
 def _basket_habits(events: Events) -> tuple[bool, bool]:

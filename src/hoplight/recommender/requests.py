@@ -1,7 +1,7 @@
 """Queries in raw ids, turned into the integers that models know."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -123,16 +123,15 @@ def encode(
     sessions, _ = reader.lists("session", items)
     baskets, _ = reader.lists("basket", items)
     excluded, _ = reader.lists("exclude", items)
-    given, is_known = reader.lists("history", items)
-    ratings = reader.ratings()[is_known]
-    events = EventLists.of(given, rating=ratings, kind=np.where(is_low(ratings, data.events.scale), *_REFUSAL_OR_LIKE))
+    events = reader.history(data)
     if live.histories and "user" in columns:
         found = [live.histories.get(user or "") for user in columns["user"]]
         events = EventLists.stacked([_NO_RECORDS if one is None else one.records for one in found]).merged_with(events)
 
     tasks = np.full(size, _FEED)
     for name, task in (("session", _NEXT), ("basket", _BASKET), ("item", _RELATED)):
-        tasks[reader.is_given(name)] = task
+        if name in columns:
+            tasks[reader.is_given(name)] = task
     starts = anchors
     for lists, task, kind in ((sessions, _NEXT, Kind.VIEW), (baskets, _BASKET, Kind.INTENT)):
         if len(lists.values):
@@ -141,8 +140,8 @@ def encode(
             events = events.merged_with(EventLists.of(lists.filter(~is_subject), kind=kind))
     moment = Moment(time_of(options.get("at")), live.likes)
     traits = reader.traits(data, users, live)
-    queries = QueryBatch(tasks, users, starts, reader.contexts(data), events, excluded.followed_by(baskets), traits)
-    queries = replace(queries, moment=moment)
+    excluded = excluded.followed_by(baskets)
+    queries = QueryBatch(tasks, users, starts, reader.contexts(data), events, excluded, traits, moment=moment)
     return completed(queries, data.events, options.get("include_seen"), bool(options.get("only_seen"))), reader.skipped
 
 
@@ -164,8 +163,6 @@ class _ColumnReader:
         self.skipped: dict[int, list[str]] = {}
 
     def is_given(self, name: str) -> Bools:
-        if name not in self._columns:
-            return np.zeros(self._size, np.bool_)
         return np.array([bool(value) for value in self._columns[name]], np.bool_)
 
     def users(self, data: Dataset, live: LiveUsers) -> Ints:
@@ -206,6 +203,15 @@ class _ColumnReader:
         given = Ragged.from_lengths(np.array([len(row) for row in rows], np.int64), codes)
         self._noted(codes, texts, given.rows)
         return people.overridden(known, given.filter(codes >= 0)).distinct().latest(_MOST_TRAITS)
+
+    def history(self, data: Dataset) -> EventLists:
+        if "history" not in self._columns and "ratings" not in self._columns:
+            return EventLists.empty(self._size)
+        given, is_known = self.lists("history", data.catalogue.items)
+        ratings = self.ratings()[is_known]
+        return EventLists.of(
+            given, rating=ratings, kind=np.where(is_low(ratings, data.events.scale), *_REFUSAL_OR_LIKE)
+        )
 
     def anchors(self, items: Vocabulary) -> Ragged:
         if "item" not in self._columns:

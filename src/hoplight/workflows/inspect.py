@@ -34,7 +34,7 @@ def policy_lines(events: Events) -> Iterator[str]:
         )
     if policy.allows_repeats:
         yield (
-            f"{events.repeat_share:.0%} of later conversions are repeats, so feeds may hold what a user had before. "
+            f"{policy.repeat_share:.0%} of later conversions are repeats, so feeds may hold what a user had before. "
             "--exclude-seen lists only what is new to them."
         )
     if policy.is_orders:
