@@ -25,6 +25,7 @@ from hoplight.tables.schema import with_schema
 from hoplight.tables.sources.folders import with_folder_schema
 
 _MANY_EVENTS = 5_000_000
+_MANY_NEW_ITEMS = 0.1
 
 
 class DatasetOptions(TypedDict, total=False):
@@ -145,6 +146,12 @@ class Dataset:
     def is_large(self) -> bool:
         """Whether an epoch takes so long, and a model so much memory, that each one fitted has to earn its place."""
         return len(self.events) > _MANY_EVENTS or self.catalogue.is_large
+
+    @property
+    def has_many_new_items(self) -> bool:
+        """Whether a notable part of the catalogue is known only by what it is."""
+        is_new = self.events.is_new if self.listed is None else self.events.is_new & self.listed
+        return self.catalogue.has_features and bool(is_new.mean() > _MANY_NEW_ITEMS)
 
     @property
     def pair_codes(self) -> Ints:

@@ -20,7 +20,6 @@ FOLDS = 5
 _QUERIES_AT_ONCE = 512
 _MOST_ROWS = 3_500_000
 _MOST_COLD_QUERIES = 5000
-_NOTABLE_NEW_ITEMS = 0.1
 
 
 @dataclass(frozen=True)
@@ -114,8 +113,7 @@ class LabelledLists:
             return
         # Each fold hides its own items, or the ranker would learn those items by heart and still seem right.
         lots = run.rng.integers(2 * FOLDS, size=everything.size)
-        has_new_items = ensemble.data.events.is_new[self.offered].mean() > _NOTABLE_NEW_ITEMS
-        for fold in range(FOLDS) if has_new_items else [FOLDS - 1]:
+        for fold in range(FOLDS) if ensemble.data.has_many_new_items else [FOLDS - 1]:
             is_hidden = (lots == fold) & ~ensemble.data.events.is_new
             if is_hidden.any() and (shuffled.folds == fold).any() and not run.out_of_time:
                 in_fold = shuffled.take(np.flatnonzero(shuffled.folds == fold))

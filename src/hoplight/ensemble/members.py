@@ -22,7 +22,6 @@ _GLOCALK_SIDES = 100_000
 _EVENTS_FOR_TWO_NETWORKS = 150_000
 _FEW_EVENTS = 50_000
 _CONTENDING = 0.8
-_NOTABLE_NEW_ITEMS = 0.1
 
 
 def obstacle_to(settings: Settings, data: Dataset) -> str | None:
@@ -55,9 +54,11 @@ def networks_after_race(settings: Auto, data: Dataset, task: TaskSpec, figures: 
     """The networks that a feed should go on to, given the held-out `figures` of its first members.
 
     A network takes minutes, so a quick model of the same signal races in its place: `rules` for the order of a user's
-    items, and a linear model for who likes what. Where `repeat` leaves both behind, neither network would be heard.
+    items, and a linear model for who likes what. Neither network can repeat, so none follows where `repeat` leads.
     """
     if settings.members is not None or task is not FEED or _is_news(data):
+        return []
+    if figures.get(Repeat.name) == max(figures.values()):
         return []
     contenders = {name for name, figure in figures.items() if figure >= _CONTENDING * max(figures.values())}
     catalogue, events = data.catalogue, data.events
@@ -66,8 +67,7 @@ def networks_after_race(settings: Auto, data: Dataset, task: TaskSpec, figures: 
         networks.append(SASRec())
     if catalogue.in_graph.any() and not contenders.isdisjoint({EASE.name, GFCF.name}):
         # If it has to answer alone, only RippleNet can tell from the graph what a new item is like.
-        has_new_items = (events.is_new & catalogue.in_graph).mean() > _NOTABLE_NEW_ITEMS
-        networks.insert(0 if has_new_items else len(networks), RippleNet())
+        networks.insert(0 if data.has_many_new_items else len(networks), RippleNet())
     chosen = networks if len(events) <= _EVENTS_FOR_TWO_NETWORKS else networks[:1]
     return [one for one in _affordable(chosen, data) if not obstacle_to(one, data)]
 
