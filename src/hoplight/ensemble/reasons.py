@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from hoplight.data.arrays import Floats, Ints
+from hoplight.data.events import Events
+from hoplight.data.histories import user_events
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.ensemble.inputs import Members, ranks_new_items_by_content
@@ -17,6 +19,7 @@ from hoplight.models.base.model import Scorer
 from hoplight.nn.matrices import averages, profile_dots
 
 _ITEMS_AT_ONCE = 10
+_LONGEST_HISTORY = 200
 _POPULAR_SHARE = 0.05
 _SLIGHT_EFFECT = 0.03
 """In the ranker's log odds."""
@@ -45,6 +48,7 @@ def ranker_evidence(
     past = OwnItems(data.events, query) if lists_own_items(data, statistics.task) else None
     likes = data.events.like_counts
     is_popular = (likes[items, None] < likes[None, :: 1 + len(likes) // 2000]).mean(axis=1) < _POPULAR_SHARE
+    query = _shortened(data.events, query)
     explained = []
     for start in range(0, len(items), _ITEMS_AT_ONCE):
         some = items[start : start + _ITEMS_AT_ONCE]
@@ -60,6 +64,15 @@ def ranker_evidence(
             # Where many of the query's items say the same, none is missed alone. One then speaks for all.
             explained.append(own_past + general[:1] + (telling or ties[:1]))
     return explained
+
+
+def _shortened(events: Events, query: QueryBatch) -> QueryBatch:
+    """With only the end of a long history, since the query is scored again for every tie."""
+    query = replace(query, items=query.items.latest(_LONGEST_HISTORY), excluded=Ragged.empty(1))
+    past = user_events(events, query)
+    if len(past.records) <= _LONGEST_HISTORY:
+        return query
+    return replace(query, users=np.full(1, -1), request_events=past.filter(past.items.ages < _LONGEST_HISTORY))
 
 
 def _suggestions(members: Members, statistics: Statistics, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
