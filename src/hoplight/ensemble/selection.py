@@ -84,7 +84,7 @@ def _pruned(
     trainer: RankerTrainer, ensemble: Ensemble, dataset: RankerDataset, fold: int, run: Run
 ) -> tuple[MLPRanker, list[str]]:
     """A ranker without the members that add nothing, and the labels of the others."""
-    ranker, loss = trainer.fit_best(run, ensemble.task.starts_from_user and ensemble.data.has_many_new_items)
+    ranker, loss = trainer.fit_best(run)
     kept = list(ensemble.members)
     needed = needed_for_candidates(ensemble, dataset, fold)
     for label in [label for label in kept[:0:-1] if label not in needed]:

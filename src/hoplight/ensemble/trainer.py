@@ -46,12 +46,9 @@ class RankerTrainer:
         self._training_groups = np.flatnonzero(~held)
         self._held_groups = np.flatnonzero(held)
 
-    def fit_best(self, run: Run, has_new_items: bool) -> tuple[MLPRanker, float]:
-        """The best of a few strengths of penalty, which later fits keep. With ample data it hardly matters.
-
-        What it learns about new items rests on a few hundred items, however many the questions are.
-        """
-        is_ample = len(self._training_groups) > _AMPLE_GROUPS and not self._dataset.is_pointwise and not has_new_items
+    def fit_best(self, run: Run) -> tuple[MLPRanker, float]:
+        """The best of a few strengths of penalty, which later fits keep. With ample data it hardly matters."""
+        is_ample = len(self._training_groups) > _AMPLE_GROUPS and not self._dataset.is_pointwise
         fits = []
         for penalty in _PENALTIES[:1] if is_ample else _PENALTIES:
             self._penalty = penalty
