@@ -116,7 +116,7 @@ def _lend_scores(items: Ints, scores: Floats, placed: Ints) -> None:
 
 
 @kernel
-def _holds_better(queue: list[tuple[float, int]], log_odds: Floats, level: float) -> bool:
+def _holds_better(queue: list[tuple[float, np.intp]], log_odds: Floats, level: float) -> bool:
     for _, column in queue:  # noqa: SIM110  numba has no generator expressions.
         if log_odds[column] > level:
             return True
