@@ -22,19 +22,14 @@ _ROWS_TO_MEASURE = 500_000
 
 def with_policy(events: Events, target: str | None = None, repeats: bool | None = None) -> Events:
     """`target` and `repeats` are the user's choices, if any."""
-    timing = _timing(events)
-    policy = Policy(events.policy.meanings, _target(events, target), timing=timing)
-    events = replace(events, policy=policy)
-    span, horizon = _span_and_horizon(events)
+    events = with_timing(replace(events, policy=Policy(events.policy.meanings, _target(events, target))))
     has_baskets, is_orders = _basket_habits(events)
     repeat_share = _repeat_share(events)
     allows_repeats = repeat_share >= _NOTABLE_REPEATS if repeats is None else repeats
     found = replace(
-        policy,
+        events.policy,
         allows_repeats=allows_repeats,
         repeat_share=repeat_share,
-        span=span,
-        horizon=horizon,
         has_baskets=has_baskets,
         is_orders=is_orders,
     )
@@ -42,7 +37,7 @@ def with_policy(events: Events, target: str | None = None, repeats: bool | None 
 
 
 def with_timing(events: Events) -> Events:
-    """For a log whose policy is settled in all but its times."""
+    """With what its times are, their span and the horizon. The rest of the policy stays."""
     events = replace(events, policy=replace(events.policy, timing=_timing(events)))
     span, horizon = _span_and_horizon(events)
     return replace(events, policy=replace(events.policy, span=span, horizon=horizon))

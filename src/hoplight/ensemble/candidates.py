@@ -38,7 +38,7 @@ class OwnItemGenerator:
         past = OwnItems(data.events, queries)
         order = np.lexsort((past.promise(_OWN_HALF_LIFE), past.pair_rows))
         items = Ragged.from_rows(past.pair_rows[order], past.pair_items[order], len(queries))
-        items = items.filter(_is_among(permitted, items.values) & ~items.among(queries.excluded))
+        items = items.filter(is_permitted(permitted, items.values) & ~items.among(queries.excluded))
         return items.latest(max(k, self.depth)).padded()
 
     def rescored(self, change: Callable[[Scorer], Scorer]) -> Self:
@@ -99,7 +99,7 @@ def from_index(model: Model[Any], queries: QueryBatch, permitted: Ints, k: int) 
     if not model.has_index or permitted.size < max(_LEAST_INDEXED, item_count // 2, 20 * depth):
         return permitted
     near = model.nearby(queries, depth)
-    near[~_is_among(permitted, near)] = -1
+    near[~is_permitted(permitted, near)] = -1
     near[queries.excluded.holds(near)] = -1
     if len(short := np.flatnonzero((near >= 0).sum(axis=1) < max(k, depth // 2))):
         near[short] = -1
@@ -109,11 +109,12 @@ def from_index(model: Model[Any], queries: QueryBatch, permitted: Ints, k: int) 
 
 def among(allowed: Ragged, permitted: Ints) -> Ints:
     """Each query's allowed items that are permitted too, filled up with -1."""
-    rectangle = allowed.filter(_is_among(permitted, allowed.values)).padded()
+    rectangle = allowed.filter(is_permitted(permitted, allowed.values)).padded()
     return np.pad(rectangle, ((0, 0), (0, 1)), constant_values=-1)
 
 
-def _is_among(permitted: Ints, items: Ints) -> Bools:
+def is_permitted(permitted: Ints, items: Ints) -> Bools:
+    """`permitted` is `1 × C`, sorted and not empty."""
     return np.asarray(permitted[0, np.searchsorted(permitted[0], items).clip(max=permitted.size - 1)] == items)
 
 

@@ -13,6 +13,7 @@ from hoplight.data.kernels import as_ints
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
+from hoplight.ensemble.candidates import is_permitted
 from hoplight.ensemble.ensemble import Ensemble
 from hoplight.ensemble.scoring import SCORES_AT_ONCE
 from hoplight.query import ListOptions
@@ -181,7 +182,7 @@ class Reranker:
     def _pin(self, page: Page, queries: QueryBatch, permitted: Ints) -> None:
         length = page.items.shape[1]
         pins = sorted(self.rules.pins.items())
-        pins = [(place, item) for place, item in pins if _is_among(permitted[0], item)]
+        pins = [(place, item) for place, item in pins if is_permitted(permitted, np.array(item))]
         for number, (place, item) in enumerate(pins):
             # Where fewer items are permitted than were asked for, the pins move up to the end of the list.
             place = min(place, length - len(pins) + number)
@@ -266,11 +267,6 @@ class Reranker:
         yield from (f"moved up by the cap {text}" for bit, text in enumerate(rules.caps.texts) if causes >> bit & 1)
         if causes & BY_DIVERSITY:
             yield f"moved up by diversity {rules.diversity:g}"
-
-
-def _is_among(sorted_items: Ints, item: int) -> bool:
-    place = int(sorted_items.searchsorted(item))
-    return place < len(sorted_items) and sorted_items[place] == item
 
 
 def _found(ranking: _Ranking, queries: QueryBatch, search: _Search) -> tuple[tuple[Ints, Floats, Floats], Parts]:
