@@ -5,6 +5,7 @@ from scipy.sparse import random_array
 
 import hoplight
 from hoplight.data.ragged import Ragged
+from hoplight.nn import products
 from hoplight.nn.layers import dropout, look_up
 from hoplight.nn.products import linear
 from hoplight.nn.sparse import dots, mix, pooled
@@ -31,7 +32,9 @@ def weights(*shapes):
 
 
 @pytest.mark.parametrize("shape", [(3, 5, 4), (300, 64, 200), (300, 200, 64), (1100, 40, 50)])
-def test_every_route_of_a_matrix_product_agrees(shape):
+@pytest.mark.parametrize("is_onednn", [False, products.has_onednn()])
+def test_every_route_of_a_matrix_product_agrees(shape, is_onednn, monkeypatch):
+    monkeypatch.setattr(products, "_prefers_onednn", lambda: is_onednn)
     inputs, matrix, bias = parts = weights(shape[:2], (shape[2], shape[1]), shape[2:])
     assert_same_function(linear(inputs, matrix, bias), inputs @ matrix.T + bias, parts)
 

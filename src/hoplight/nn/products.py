@@ -1,6 +1,7 @@
 """Matrix products. This module alone chooses their kernel and their precision.
 
-PyTorch sends float32 products to MKL, which runs at less than half of oneDNN's speed on AMD processors.
+PyTorch sends float32 products to MKL, which runs at less than half of oneDNN's speed on AMD processors. On Intel's
+own it is the faster, since oneDNN compiles a kernel for each new shape.
 """
 
 from functools import cache, cached_property
@@ -39,14 +40,14 @@ def linear(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tenso
         weights = weights.to(inputs.dtype)
         bias = None if bias is None else bias.to(inputs.dtype)
     is_bfloat16 = inputs.dtype == torch.bfloat16
-    if not inputs.is_cpu or (inputs.numel() * weights.shape[0] < _LARGE and not is_bfloat16):
+    if not inputs.is_cpu or not (is_bfloat16 or (_prefers_onednn() and inputs.numel() * weights.shape[0] >= _LARGE)):
         return functional.linear(inputs, weights, bias)
     if len(weights) == 1:
         sums = (inputs * weights[0]).sum(-1, keepdim=True)
         return sums if bias is None else sums + bias
     if inputs.dim() == 2 and (spare := spare_rows(len(inputs))):
         return linear(torch.cat([inputs, inputs.new_zeros(spare, inputs.shape[1])]), weights, bias)[:-spare]
-    if inputs.dtype != torch.float32 or not has_onednn():
+    if inputs.dtype != torch.float32:
         return functional.linear(inputs, weights, bias)
     if not torch.is_grad_enabled():
         return _onednn(inputs, weights, bias)
@@ -59,12 +60,20 @@ def spare_rows(rows: int) -> int:
 
     oneDNN compiles and keeps a kernel for each shape, and packed batches would bring a new one at every step.
     """
+    if not _prefers_onednn() and not has_bfloat16(torch.device("cpu")):
+        return 0
     return -rows % max(_ROW_STEP, 1 << (rows.bit_length() - 5)) if rows > 4 * _ROW_STEP else 0
 
 
 @cache
 def has_onednn() -> bool:
     return hasattr(torch.ops.mkldnn, "_linear_pointwise") and bool(torch.cpu.get_capabilities().get("avx2"))
+
+
+@cache
+def _prefers_onednn() -> bool:
+    is_intel = "Intel" in str(torch.cpu.get_capabilities().get("cpu_name"))
+    return has_onednn() and not (is_intel and torch.backends.mkl.is_available())
 
 
 def _onednn(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
