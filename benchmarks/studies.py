@@ -42,23 +42,6 @@ def ablate(split: Path, model: str, task: str, *variants: str):
 
 
 @app.command
-def faithfulness(model: Path, users: int = 300):
-    """How often removing a first reason's item lowers the score more than removing another item of the history does."""
-    fitted, rng, wins = hoplight.load(model), np.random.default_rng(0), []
-    data = fitted.data
-    for user in rng.choice(np.flatnonzero(data.events.histories.lengths[: len(data.users)] > 1), users, replace=False):
-        history = data.catalogue.items.decode(data.events.histories[user]).to_list()
-        for item, paths in fitted.recommend(history=history, k=5, explain=True).select("item", "paths").rows():
-            if paths:
-                named = paths[0]["item"]
-                other = rng.choice([one for one in history if one != named])
-                without = [{"history": [one for one in history if one != gone]} for gone in (named, other)]
-                scores = fitted.recommend(without, candidates=[item])["score"]
-            wins.append(bool(paths) and scores[0] < scores[1])
-    show(cases=len(wins), faithful=float(np.mean(wins)))
-
-
-@app.command
 def latency(model: Path, split: Path, count: int = 2000):
     """One session at a time, in Python."""
     fitted, sessions = hoplight.load(model), pl.read_parquet(split / "test.parquet")["session"].sample(count, seed=0)

@@ -106,6 +106,20 @@ def test_a_fact_about_the_listed_item_has_a_sentence_and_no_path(evidence, sente
     assert writer.reason(1, [evidence]) == {"reason": sentence, "paths": []}
 
 
+@pytest.mark.parametrize(
+    ("second_key", "sentence"),
+    [
+        ("goes_with", "Customers who bought Title0 and Title1 also bought this"),
+        ("similar", "Based on your interest in Title0 and Title1"),
+    ],
+)
+def test_two_ties_share_a_sentence_only_if_it_is_true_of_both(second_key, sentence):
+    writer = ReasonWriter(dataset(price=float), {}, Wording.read())
+    found = writer.reason(2, [Evidence(0, 1.0, key="goes_with", names="two"), Evidence(1, 1.0, key=second_key)])
+    assert found["reason"] == sentence
+    assert found["paths"][0]["sentence"] == "Customers who bought Title0 also bought this"
+
+
 def test_a_site_translates_the_reasons(tmp_path):
     fitted(director=lambda pair: f"{{Name}} {pair}").save(tmp_path / "model")
     (tmp_path / "de.toml").write_text(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Evidence:
         path: (relation, node) steps from `source` to the listed item, if the graph ties them.
         key: Its sentence in `recommender/wording.toml`, for when there is no path that a customer could read.
         values: That sentence's fields, apart from `item`, which is the source's title.
+        names: What the reason names if this piece is first: `one` source, `two` with the next piece's, or the path's
+            value as one that `several` of the query's items share.
     """
 
     source: int
@@ -32,6 +34,7 @@ class Evidence:
     path: tuple[tuple[int, int], ...] = ()
     key: str = "similar"
     values: Mapping[str, str | float] = field(default_factory=dict)
+    names: Literal["one", "two", "several"] = "one"
 
     @classmethod
     def of_item(cls, key: str, weight: float = 1.0, **values: str | float) -> Self:

@@ -78,7 +78,16 @@ class ReasonWriter:
             if piece.source not in (NO_ITEM, item):
                 path = self._path(piece)
                 paths.setdefault(f"{path['item']} {path['text']}", path)
-        return {"reason": self._sentence(pieces[0]), "paths": list(paths.values())}
+        return {"reason": self._leading_sentence(pieces), "paths": list(paths.values())}
+
+    def _leading_sentence(self, pieces: Sequence[Evidence]) -> str:
+        first = pieces[0]
+        if first.names == "two":
+            return self._joint_sentence(first, pieces[1])
+        if first.names == "several":
+            sentence = self._path_sentence(first.path, self._filled("several", {})) if first.path else None
+            return sentence or self._filled("based_on_several", {})
+        return self._sentence(first)
 
     def _without_private(self, evidence: Evidence, item: int) -> Evidence:
         if evidence.source == item:
@@ -86,7 +95,9 @@ class ReasonWriter:
             key = evidence.key if evidence.key.startswith(("converted", "in_cart", "saved")) else "viewed"
             return replace(evidence, source=NO_ITEM, path=(), key=key)
         if any(self._is_private[code // 2] for code, _ in evidence.path):
-            return replace(evidence, path=self._public_path(evidence.source, item))
+            # Several items that share a private value need not share a public one.
+            path = () if evidence.names == "several" else self._public_path(evidence.source, item)
+            return replace(evidence, path=path)
         return evidence
 
     def _public_path(self, source: int, item: int) -> tuple[tuple[int, int], ...]:
@@ -119,10 +130,19 @@ class ReasonWriter:
             "steps": steps,
         }
 
-    def _sentence(self, evidence: Evidence) -> str:
+    def _joint_sentence(self, first: Evidence, second: Evidence) -> str:
+        """What two ties both say, with both their items. If they say different things, only the items."""
+        names = self._graph.nodes["name"]
+        if NO_ITEM in (first.source, second.source) or names[first.source] == names[second.source]:
+            return self._sentence(first)
+        both = self._filled("both", {"first": names[first.source], "second": names[second.source]})
+        sentence = self._sentence(first, both)
+        return sentence if sentence == self._sentence(second, both) else self._filled("based_on", {"item": both})
+
+    def _sentence(self, evidence: Evidence, source_name: str | None = None) -> str:
         fields: dict[str, Any] = dict(evidence.values)
         if evidence.source != NO_ITEM:
-            fields["item"] = self._graph.nodes["name"][evidence.source]
+            fields["item"] = source_name or self._graph.nodes["name"][evidence.source]
         if "gap" in fields:
             fields["gap"] = self._wording.gap(fields["gap"])
         if evidence.path and (sentence := self._path_sentence(evidence.path, fields["item"])):
