@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hoplight.data.metrics import list_metrics
-from hoplight.evaluation.evaluators import EvalResult, Evaluator
+from hoplight.evaluation.evaluators import EvalResult, Evaluator, ListEvaluator, PairEvaluator
 from hoplight.recommender.recommender import Recommender
 
 LISTED_USERS = 300
@@ -25,7 +25,9 @@ class Diagnostics:
         rng = np.random.default_rng(seed)
         self._evaluator = evaluator
         self._train = evaluator.train
-        self._lists = evaluator.as_lists(LISTED_USERS, rng)
+        lists = evaluator.as_lists(LISTED_USERS, rng) if isinstance(evaluator, PairEvaluator) else evaluator
+        assert isinstance(lists, ListEvaluator)
+        self._lists = lists
         order = rng.permutation(len(self._lists))
         # A query that starts from nothing shows the fallback, whatever the model.
         self._rows = order[np.argsort(self._lists.queries.items.lengths[order] == 0, kind="stable")]
