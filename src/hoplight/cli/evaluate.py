@@ -1,25 +1,36 @@
 """The command that compares models."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from hoplight.cli.options import READING, TABLE_FILES, Reading, Repeated, TableFiles, read_data, settings_of
-from hoplight.query import TaskName
+from hoplight.cli.options import (
+    FITTING,
+    READING,
+    TABLE_FILES,
+    Changes,
+    Data,
+    Fitting,
+    Reading,
+    Repeated,
+    TableFiles,
+    read_data,
+    settings_of,
+)
 
 Paths = Annotated[list[Path] | None, Parameter(json_list=False)]
 
 
 def evaluate(
-    data: str,
+    data: Data,
     /,
     *,
     model: Repeated = None,
     settings: Paths = None,
     preset: str | None = None,
-    changes: Annotated[Repeated, Parameter(name="--set")] = None,
-    task: TaskName | None = None,
+    changes: Changes = None,
     test: Path | None = None,
     split: Literal["time", "latest", "random"] | None = None,
     test_share: float | None = None,
@@ -32,25 +43,19 @@ def evaluate(
     shuffles: int = 1,
     report: Paths = None,
     json: bool = False,
-    text_encoder: str | None = None,
-    target: str | None = None,
-    repeats: Annotated[bool | None, Parameter(negative="--no-repeats")] = None,
-    seed: int = 0,
-    device: str = "cpu",
     time_budget: str | None = None,
     quiet: bool = False,
+    fitting: Fitting = FITTING,
     tables: TableFiles = TABLE_FILES,
     reading: Reading = READING,
 ) -> None:
     """Compare models with each other and the baselines, on data that they have not seen.
 
     Args:
-        data: An interactions file, a pattern, a folder, a zip or a database.
         model: A model's name. Repeat it for each. By default, the one that `fit` would use.
         settings: A TOML file of settings, as one more model. Repeat it for each.
         preset: `paper` for the published recipe of each --model.
         changes: A setting of each --model, as in dim=128. Repeat it for each.
-        task: The question to test. By default, what the test file or the data points to.
         test: A file to test on. All of DATA is then for training.
         split: What to hold out: all from one moment on, each user's latest, or rows at random.
         test_share: How much to hold out; 0.2 by default.
@@ -63,11 +68,6 @@ def evaluate(
         shuffles: How often to do that. With several, the interval also covers the luck of a shuffle.
         report: A .html or .json file to write. Repeat it for both.
         json: Print JSON instead of tables.
-        text_encoder: The name or folder of a sentence-transformers model.
-        target: The event to predict. By default the strongest kind that has enough rows.
-        repeats: Whether a feed may hold what its user has converted on. By default it may if people do that again.
-        seed: The same seed gives the same split and the same models.
-        device: A PyTorch device, such as cuda.
         time_budget: The most time to train each model for, such as 90s or 5m.
         quiet: Print the result alone.
     """
@@ -84,10 +84,9 @@ def evaluate(
         models[str(path) if path.name in models else path.name] = settings_of(None, None, None, path)
     result = workflow.evaluate(
         read_data(data, tables, reading, quiet), models,
-        task=task, test=test, split=split, test_share=test_share, k=k, candidates=candidates, new_items=new_items,
+        test=test, split=split, test_share=test_share, k=k, candidates=candidates, new_items=new_items,
         include_seen=include_seen, baselines=baselines, check_graph=check_graph, shuffles=shuffles,
-        target=target, repeats=repeats,
-        seed=seed, device=device, time_budget=time_budget, text_encoder=text_encoder, quiet=quiet,
+        time_budget=time_budget, quiet=quiet, **asdict(fitting),
     )  # fmt: skip
     for path in report or ():
         result.save(path)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from hoplight.errors import HoplightError, cause_of
+from hoplight.query import TaskName
 
 if TYPE_CHECKING:
     import polars as pl
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 Ids = Annotated[list[str] | None, Parameter(consume_multiple=True, json_list=False)]
 Repeated = Annotated[list[str] | None, Parameter(json_list=False)]
+Changes = Annotated[Repeated, Parameter(name="--set")]
+Data = Annotated[str, Parameter(help="An interactions file, a pattern, a folder, a zip or a database.")]
 StorePlace = Annotated[
     str | None,
     Parameter(
@@ -86,7 +89,26 @@ class TableFiles:
     """Known related items: item, related."""
 
 
-READING, TABLE_FILES = Reading(), TableFiles()
+@Parameter(name="*", group="Fitting")
+@dataclass(frozen=True, kw_only=True)
+class Fitting:
+    task: TaskName | None = None
+    """The question to answer. By default, what the data points to."""
+    target: str | None = None
+    """The event to predict. By default the strongest kind that has enough rows."""
+    repeats: Annotated[bool | None, Parameter(negative="--no-repeats")] = None
+    """Whether a feed may hold what its user has converted on. By default it may if people do that again."""
+    text_encoder: str | None = None
+    """The name or folder of a sentence-transformers model."""
+    seed: int = 0
+    """The same seed gives the same split and the same models."""
+    device: str = "cpu"
+    """A PyTorch device, such as cuda."""
+
+
+READING = Reading()
+TABLE_FILES = TableFiles()
+FITTING = Fitting()
 
 
 def _queries_of(texts: list[str] | None) -> dict[str, str]:
