@@ -22,7 +22,9 @@ def members():
     rows = [(user, item) for user in range(120) for item in [*((user + step) % HIT for step in range(6)), HIT]]
     log = pl.DataFrame(rows, ["user", "item"], orient="row")
     log = log.filter((pl.col("item") > 4) | (pl.col("user") > HIT))
-    items = pl.DataFrame({"item": range(SIZE), "author": ["Ann" if item in (*HISTORY, 20) else None for item in range(SIZE)]})
+    items = pl.DataFrame(
+        {"item": range(SIZE), "author": ["Ann" if item in (*HISTORY, 20) else None for item in range(SIZE)]}
+    )
     ids = "i" + pl.col("item").cast(pl.String).str.zfill(2)
     data = hoplight.Dataset(log.with_columns(item=ids), items=items.with_columns(item=ids))
     return {name: hoplight.fit(data, name, quiet=True).pipeline.best_member for name in ("itemknn", "popular")}

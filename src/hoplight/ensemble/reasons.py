@@ -50,7 +50,7 @@ def ranker_evidence(
     """The members and the items' content suggest ties to the query's items, and the ranker tries each.
 
     The user's own past with the item goes first. Otherwise a reason names the least without which the item would lose a
-    place: one of the query's items, two, or a value that several share. If there is none, it names nothing of the query.
+    place: one of the query's items, two, or a value that several share. Failing those, it names none.
     """
     data = statistics.data
     past = OwnItems(data.events, query) if lists_own_items(data, statistics.task) else None

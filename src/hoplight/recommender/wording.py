@@ -12,6 +12,9 @@ from string import Formatter
 from typing import Any, Self, TypeAlias
 
 from hoplight.errors import HoplightError, cause_of, unknown_name
+from hoplight.tables.meanings import event_name
+
+as_key = event_name
 
 Templates: TypeAlias = Mapping[str, Mapping[str, str]]
 WordingSource: TypeAlias = str | os.PathLike[str] | Templates
@@ -67,11 +70,6 @@ class Wording:
         template = self.template(("gaps", unit if count == 1 else f"{unit}s"))
         assert template is not None
         return template.format(count=count)
-
-
-def as_key(name: str) -> str:
-    """One spelling for `Directed By`, `directedBy` and `directed_by`."""
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").casefold()
 
 
 def without_direction_controls(text: str) -> str:
