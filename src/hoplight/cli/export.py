@@ -43,10 +43,12 @@ def export(
         quiet: Say nothing.
     """
     from hoplight.workflows import export as workflow
+    from hoplight.workflows import sharing
     from hoplight.workflows.load import load
 
-    loaded = load(model, device, approximate, store=store, wording=wording)
-    workflow.export(loaded, out, related=related, quiet=quiet, **asdict(options))
+    with sharing.joined(device) as own_device:
+        loaded = load(model, own_device, approximate, store=store, wording=wording)
+        workflow.export(loaded, out, related=related, quiet=quiet, **asdict(options))
 
 
 def audience(
@@ -72,8 +74,12 @@ def audience(
     """
     from hoplight.tables import check_output
     from hoplight.workflows import audience as workflow
+    from hoplight.workflows import sharing
     from hoplight.workflows.load import load
 
-    if out is not None:
-        check_output(out)
-    emit(workflow.audience(load(model, device, store=store), item, k, include_seen=include_seen), out)
+    with sharing.joined(device) as own_device:
+        if out is not None and sharing.is_first():
+            check_output(out)
+        users = workflow.audience(load(model, own_device, store=store), item, k, include_seen=include_seen)
+        if sharing.is_first():
+            emit(users, out)

@@ -1,8 +1,5 @@
 """The commands that put questions to a model."""
 
-import hashlib
-import os
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,6 +13,8 @@ from hoplight.query import PredictionKind
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from hoplight.recommender.recommender import Recommender
 
 Count = Annotated[int, Parameter(name="-k")]
 
@@ -44,40 +43,30 @@ def recommend(
         wording: A TOML file that rewords or translates the reasons.
     """
     from hoplight.tables import check_output
+    from hoplight.workflows import sharing
     from hoplight.workflows.load import load
 
-    if out is not None:
-        check_output(out)
     asked = _read("queries", queries, reading)
     fields: Any = asdict(request) | {"candidates": _read("candidates", request.candidates, reading)}
 
-    def ask(local_device: str, some_queries: "pl.DataFrame | None") -> "pl.DataFrame":
-        return load(model, local_device, approximate, store=store, wording=wording).recommend(some_queries, **fields)
+    with sharing.joined(device) as own_device:
+        if out is not None and sharing.is_first():
+            check_output(out)
+        loaded = load(model, own_device, approximate, store=store, wording=wording)
+        lists = _shared_out(loaded, asked, fields) if sharing.is_shared() else loaded.recommend(asked, **fields)
+        if sharing.is_first():
+            show_lists(lists, out)
 
-    is_distributed = int(os.environ.get("WORLD_SIZE", "1")) > 1
-    lists = _shared_out(ask, model, device, asked) if is_distributed else ask(device, asked)
-    if lists is not None:
-        show_lists(lists, out)
 
-
-def _shared_out(
-    ask: "Callable[[str, pl.DataFrame], pl.DataFrame]", model: Path, device: str, queries: "pl.DataFrame | None"
-) -> "pl.DataFrame | None":
-    """Under `torchrun`, each process answers a slice of the queries, and the first gets all the answers."""
+def _shared_out(model: "Recommender", queries: "pl.DataFrame | None", fields: Any) -> "pl.DataFrame":
     import polars as pl
 
-    from hoplight.recommender.folder import current_version
-    from hoplight.training import distributed
+    from hoplight.workflows.sharing import answered_in_parts
 
     if queries is None:
         raise HoplightError("Several processes can only share out --queries. Start one for a single query.")
-    with distributed.process_group(device) as own_device:
-        digest = hashlib.sha256(queries.write_json().encode()).hexdigest()
-        distributed.check_same("model or queries", f"{current_version(model)} {digest}")
-        start, end = (len(queries) * at // distributed.size() for at in (distributed.rank(), distributed.rank() + 1))
-        lists = ask(own_device, queries[start:end]).with_columns(pl.col("query") + start)
-        parts = distributed.from_each(lists.write_ipc(None).getvalue())
-        return pl.concat(map(pl.read_ipc, parts)) if distributed.is_first() else None
+    parts = answered_in_parts(model, queries, lambda part: model.recommend(queries[part], **fields))
+    return pl.concat(lists.with_columns(pl.col("query") + part.start) for part, lists in parts)
 
 
 def contexts(

@@ -11,8 +11,8 @@ from hoplight.query import Id
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.requests import encode
 from hoplight.tables import as_id
+from hoplight.workflows.sharing import answered_in_parts, is_first
 
-_USERS_AT_ONCE = 20_000
 _SCHEMA = pl.Schema({"rank": pl.Int64(), "user": pl.String(), "score": pl.Float64()})
 
 
@@ -32,7 +32,8 @@ def audience(
     """
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
         raise HoplightError(f"k must be a whole number of 1 or more, not {k!r}.")
-    users, reporter = model.known_users(), Reporter(quiet)
+    users = model.known_users()
+    reporter = Reporter(quiet or not is_first())
     if not len(users):
         raise HoplightError("The model knows no users. Fit it on a log with a user column.")
     (code,) = model.data.catalogue.items.look_up([as_id(item)])
@@ -40,11 +41,13 @@ def audience(
         reporter.say(f"The item {as_id(item)!r} is {'unknown' if code < 0 else 'hidden'}, so it has no audience.")
         return pl.DataFrame(schema=_SCHEMA)
     parts = []
+    queries = users.to_frame("user").with_columns(item=code)
     with reporter.progress("users", len(users)) as advance:
-        for start in range(0, len(users), _USERS_AT_ONCE):
-            some = users.slice(start, _USERS_AT_ONCE)
-            parts.append(_scored(model, some, code, include_seen))
-            advance(len(some))
+        for part, scored in answered_in_parts(
+            model, queries, lambda part: _scored(model, users[part], code, include_seen)
+        ):
+            parts.append(scored)
+            advance(part.stop - part.start)
     best = pl.concat(parts).sort("score", descending=True, maintain_order=True).head(min(k, len(users)))
     return best.with_row_index("rank", offset=1).cast(_SCHEMA)
 

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -14,6 +15,7 @@ from hoplight.nn.matrices import averages
 from hoplight.query import ListOptions
 from hoplight.recommender.recommender import Recommender
 from hoplight.tables import read_table
+from hoplight.workflows.sharing import answered_in_parts, is_first
 
 _RESULTS_AT_ONCE = 200_000
 
@@ -35,7 +37,9 @@ def export(
         quiet: Say nothing.
         options: As for `recommend`: `k`, filters, rules, and `explain` for a reason beside each item.
     """
-    out, reporter, data = Path(folder), Reporter(quiet), model.data
+    out = Path(folder)
+    reporter = Reporter(quiet)
+    data = model.data
     if isinstance(candidates := options.get("candidates"), str | os.PathLike):
         options["candidates"] = read_table("candidates", candidates)[0]
     # Asking nothing checks the options before any file is touched.
@@ -46,6 +50,13 @@ def export(
         "top_k": users.alias("user"),
         "related": data.catalogue.items.ids.alias("item").head(len(data.catalogue) if wants_related else 0),
     }
+    lists = {name: askers for name, askers in lists.items() if len(askers)}
+    if not is_first():
+        # This process answers its share, and the first one writes.
+        for askers in lists.values():
+            for _ in _lists_in_parts(model, askers, options):
+                pass
+        return []
     try:
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out, prefix=".export-") as scratch:
@@ -55,8 +66,7 @@ def export(
             else:
                 _write_vectors(model, users, drafts)
             for name, askers in lists.items():
-                if len(askers):
-                    _write_lists(model, askers, options, drafts / f"{name}.parquet", reporter)
+                _write_lists(model, askers, options, drafts / f"{name}.parquet", reporter)
             written = [draft.replace(out / draft.name) for draft in sorted(drafts.glob("*.parquet"))]
     except OSError as error:
         raise HoplightError(f"Cannot write to {out}: {cause_of(error)}. Choose another folder.") from None
@@ -82,18 +92,25 @@ def _write_vectors(model: Recommender, users: pl.Series, folder: Path) -> None:
         vectors.with_columns(source).write_parquet(folder / "user_vectors.parquet", metadata=_origin(model))
 
 
-def _write_lists(model: Recommender, askers: pl.Series, options: Any, file: Path, reporter: Reporter) -> None:
+def _lists_in_parts(model: Recommender, askers: pl.Series, options: Any) -> Iterator[tuple[slice, pl.DataFrame]]:
     """In parts, so that memory does not grow with the number of users."""
-    step = max(1, _RESULTS_AT_ONCE // ((options.get("k") or 10) + (options.get("offset") or 0)))
-    parts = []
+
+    def answer(part: slice) -> pl.DataFrame:
+        ids = askers[part]
+        lists = model.recommend([{askers.name: one} for one in ids], **options)
+        answers = lists.rename({"item": "related"}) if askers.name == "item" else lists
+        # The title comes after the columns that readers may know by their places.
+        return answers.select(ids.gather(lists["query"]), pl.exclude("query", "title", "paths", "skipped"), "title")
+
+    most_rows = max(1, _RESULTS_AT_ONCE // ((options.get("k") or 10) + (options.get("offset") or 0)))
+    return answered_in_parts(model, askers.to_frame(), answer, most_rows)
+
+
+def _write_lists(model: Recommender, askers: pl.Series, options: Any, file: Path, reporter: Reporter) -> None:
+    drafts = []
     with reporter.progress(file.name, len(askers)) as advance:
-        for start in range(0, len(askers), step):
-            ids = askers.slice(start, step)
-            lists = model.recommend([{askers.name: one} for one in ids], **options)
-            answers = lists.rename({"item": "related"}) if askers.name == "item" else lists
-            # The title comes after the columns that readers may know by their places.
-            columns = pl.exclude("query", "title", "paths", "skipped"), "title"
-            parts.append(file.with_suffix(f".{start}"))
-            answers.select(ids.gather(lists["query"]), *columns).write_parquet(parts[-1])
-            advance(len(ids))
-    pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file, metadata=_origin(model))
+        for part, lists in _lists_in_parts(model, askers, options):
+            drafts.append(file.with_suffix(f".{part.start}"))
+            lists.write_parquet(drafts[-1])
+            advance(part.stop - part.start)
+    pl.scan_parquet(drafts, glob=False, hive_partitioning=False).sink_parquet(file, metadata=_origin(model))
