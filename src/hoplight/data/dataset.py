@@ -18,9 +18,19 @@ from hoplight.data.events import Events
 from hoplight.data.people import People
 from hoplight.data.profiling import with_policy
 from hoplight.data.ragged import Ragged
-from hoplight.data.vocabulary import Vocabulary
+from hoplight.data.vocabulary import Vocabulary, as_enum
 from hoplight.errors import unknown_name
-from hoplight.tables import TABLES, ItemSource, ReadOptions, Source, TableReport, Tables, find_sources, read_tables
+from hoplight.tables import (
+    TABLES,
+    ItemSource,
+    ReadOptions,
+    Source,
+    TableReport,
+    Tables,
+    find_sources,
+    read_compact_tables,
+)
+from hoplight.tables.rows import with_text_ids
 from hoplight.tables.schema import with_schema
 from hoplight.tables.sources.folders import with_folder_schema
 
@@ -92,15 +102,19 @@ class Dataset:
     read_options: ReadOptions
     item_source: ItemSource | None
     schema: Mapping[str, Any]
+    cancelled: pl.DataFrame | None
+    """The rows of cancelled orders, with raw ids. They are no events, and an update takes back those that it holds."""
 
     def __init__(self, interactions: Source, **options: Unpack[DatasetOptions]) -> None:
         given = {"interactions": interactions} | {name: value for name, value in options.items() if value is not None}
         reading = with_schema(_read_options(given))
-        tables = read_tables({name: given[name] for name in TABLES if name in given}, reading)
+        tables = read_compact_tables({name: given[name] for name in TABLES if name in given}, reading)
+        tables = _with_enums(tables)
         self.read_options = replace(reading, sql=None)  # For test files, which the queries do not name.
         self.report = tables.report
         self.item_source = tables.item_source
         self.schema = tables.schema
+        self.cancelled = tables.cancelled
         self.catalogue = Catalogue.build(tables)
         logs = [log for log in (tables.interactions, tables.impressions) if log is not None and "user" in log.columns]
         self.users = Vocabulary.of(*(log["user"] for log in logs))
@@ -132,7 +146,10 @@ class Dataset:
     ) -> Self:
         """A data set from parts that are numbered already: a split, or what a model folder holds."""
         data = cls.__new__(cls)
-        data.catalogue, data.users, data.events, data.pairs = catalogue, users, events, pairs
+        data.catalogue = catalogue
+        data.users = users
+        data.events = events
+        data.pairs = pairs
         data.people = people
         data.listed = None
         data._users_table = None
@@ -140,6 +157,7 @@ class Dataset:
         data.read_options = ReadOptions()
         data.item_source = None
         data.schema = {}
+        data.cancelled = None
         return data
 
     @property
@@ -213,6 +231,14 @@ class Dataset:
             f"<Dataset of {len(self.events):,} events, {len(self.users):,} users, {len(self.catalogue):,} items "
             f"and {len(self.catalogue.graph.triples):,} triples>"
         )
+
+
+def _with_enums(tables: Tables) -> Tables:
+    log = tables.interactions
+    if tables.impressions is not None:
+        return replace(tables, interactions=with_text_ids(log))
+    ids = [as_enum(log.drop_in_place(name)) for name in ("user", "item") if name in log.columns]
+    return replace(tables, interactions=with_text_ids(log).with_columns(ids) if log.width else pl.DataFrame(ids))
 
 
 def _listed(tables: Tables, catalogue: Catalogue) -> Bools:

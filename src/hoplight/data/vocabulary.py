@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,8 @@ class Vocabulary:
     @classmethod
     def of(cls, *columns: pl.Series) -> Self:
         """Sorted, so that the order of rows in a file cannot change the numbering."""
-        return cls(pl.concat([pl.Series(dtype=pl.String), *columns]).drop_nulls().unique().sort())
+        distinct = (column.dtype.categories if isinstance(column.dtype, pl.Enum) else column for column in columns)
+        return cls(pl.concat([pl.Series(dtype=pl.String), *distinct]).drop_nulls().unique().sort())
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -30,6 +31,9 @@ class Vocabulary:
         return type(self)(pl.concat([self.ids, ids.filter(self.encode(ids) < 0)]))
 
     def encode(self, ids: pl.Series) -> Ints:
+        if isinstance(ids.dtype, pl.Enum):
+            codes = pl.Series(self.encode(ids.dtype.categories)).gather(ids.to_physical())
+            return codes.fill_null(-1).to_numpy(writable=True)
         known = self.ids.to_frame("id").with_row_index("code")
         codes = ids.cast(pl.String).to_frame("id").join(known, on="id", how="left", maintain_order="left")["code"]
         return codes.cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
@@ -44,6 +48,40 @@ class Vocabulary:
     @cached_property
     def _codes(self) -> dict[str | None, int]:
         return dict(zip(self.ids.to_list(), range(len(self)), strict=True))
+
+
+def as_enum(ids: pl.Series) -> pl.Series:
+    """The same ids as text, in at most 4 bytes a row. A vocabulary then looks up each distinct id only once."""
+    distinct, places = _factorised_by_table(ids) if _is_dense(ids) else _factorised_by_hashing(ids)
+    dtype = pl.Enum(distinct)
+    physical = pl.Series(dtype=dtype).to_physical().dtype
+    return places.cast(physical).cat.to(dtype).alias(ids.name)
+
+
+def _is_dense(ids: pl.Series) -> bool:
+    return (
+        ids.dtype.is_integer()
+        and ids.count() > 0
+        and cast(int, ids.max()) - cast(int, ids.min()) < min(len(ids), 2**31)
+    )
+
+
+def _factorised_by_table(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct ids as text, and each row's place among them."""
+    lowest = cast(int, ids.min())
+    offsets = (ids.cast(pl.Int64) if ids.dtype in (pl.Int8, pl.Int16) else ids) - lowest
+    is_used = np.zeros(cast(int, offsets.max()) + 1, np.bool_)
+    for chunk in offsets.drop_nulls().get_chunks():
+        is_used[chunk.to_numpy()] = True
+    distinct = pl.Series(np.flatnonzero(is_used)).cast(offsets.dtype) + lowest
+    return distinct.cast(pl.String), pl.Series(is_used.cumsum(dtype=np.uint32) - 1).gather(offsets)
+
+
+def _factorised_by_hashing(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
+    categories = pl.Categories.random()
+    as_categories = pl.all().cast(pl.String).cast(pl.Categorical(categories))
+    coded = ids.to_frame().lazy().select(as_categories).collect(engine="streaming").to_series()
+    return categories.to_series(), coded.to_physical()
 
 
 def digest(raw_id: str) -> str:

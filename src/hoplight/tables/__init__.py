@@ -1,7 +1,7 @@
 """Files and frames in, clean typed tables out, with a report of every guess and every dropped row."""
 
 from hoplight.tables.cells import as_id
-from hoplight.tables.reading import read_items, read_pairs_to_predict, read_table, read_tables
+from hoplight.tables.reading import read_compact_tables, read_items, read_pairs_to_predict, read_table, read_tables
 from hoplight.tables.records import TABLES, ItemSource, ReadOptions, Source, TableReport, Tables
 from hoplight.tables.sources.folders import find_sources, with_folder_schema
 from hoplight.tables.writing import check_output, write_table
@@ -16,6 +16,7 @@ __all__ = [
     "as_id",
     "check_output",
     "find_sources",
+    "read_compact_tables",
     "read_items",
     "read_pairs_to_predict",
     "read_table",

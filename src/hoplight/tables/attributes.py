@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hoplight.tables.cells import parse_numbers, to_lists, to_text
+from hoplight.tables.cells import parse_numbers, to_lists, to_plain_text, to_text
 from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import subject_of, words_of
 from hoplight.tables.times import EITHER_ORDER, as_dates, is_named_as_date
@@ -15,6 +15,7 @@ _LIST_WORDS = {"genre", "genres", "tag", "tags", "categories", "keywords", "topi
 _STRAY_SHARE = 0.1
 _STRAY_SHARE_OF_PRICES = 0.35
 _SLIP_SHARE = 0.02
+_SAMPLE_CELLS = 200
 _LONGEST_LISTED_VALUE = 40
 
 
@@ -58,9 +59,7 @@ def null_if_empty(lists: pl.Series) -> pl.Series:
 
 
 def _cell_text(raw: RawTable, cells: pl.Series) -> pl.Series:
-    text = to_text(raw, cells).str.normalize("NFC")  # A Mac's é and a PC's é are one value.
-    if cells.dtype.is_float():
-        text = text.str.strip_suffix(".0")
+    text = to_plain_text(raw, cells).str.normalize("NFC")  # A Mac's é and a PC's é are one value.
     return text.str.replace("(?i)^true$", "true").str.replace("(?i)^false$", "false")
 
 
@@ -85,6 +84,9 @@ def _has_few_strays(text: pl.Series, parsed: pl.Series, share: float) -> bool:
 
 
 def _numbers(raw: RawTable, text: pl.Series, figures: pl.Series, is_declared: bool) -> pl.Series | None:
+    sample = figures.drop_nulls().gather_every(figures.count() // _SAMPLE_CELLS + 1)
+    if not is_declared and len(sample) < figures.count() and not parse_numbers(raw, sample)[0].count():
+        return None
     numbers, note = parse_numbers(raw, figures)
     is_price = subject_of(text.name) in ("price", "cost")
     share = 1 if is_declared else _STRAY_SHARE_OF_PRICES if is_price else _STRAY_SHARE

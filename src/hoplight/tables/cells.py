@@ -31,7 +31,7 @@ def to_text(raw: RawTable, cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.String and cells.name in raw.trimmed:
         return cells
     if cells.dtype.is_integer() and not raw.options.missing:
-        return _digits_of(cells)
+        return cells.cast(pl.String)
     if cells.dtype.is_nested():
         cells = json_text(cells)
     elif cells.dtype.is_decimal():
@@ -43,25 +43,29 @@ def to_text(raw: RawTable, cells: pl.Series) -> pl.Series:
     return _without_missing(raw, cells.cast(pl.String).str.strip_chars())
 
 
-def _digits_of(integers: pl.Series) -> pl.Series:
-    """Ids recur, and looking a number's text up is several times as quick as writing it."""
-    lowest, highest = integers.to_frame("n").select(low=pl.min("n"), high=pl.max("n")).row(0)
-    if lowest is None or lowest < 0 or highest > len(integers) / 4:
-        return integers.cast(pl.String)
-    return pl.int_range(highest + 1, eager=True).cast(pl.String).gather(integers).alias(integers.name)
+def to_plain_text(raw: RawTable, cells: pl.Series) -> pl.Series:
+    """`to_text`, with the float 7.0 as `7`."""
+    text = to_text(raw, cells)
+    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
 
 def trim(raw: RawTable, names: Iterable[str]) -> None:
-    """`to_text` on these columns where they are text, once and side by side."""
-    texts = [name for name in dict.fromkeys(names) if raw.frame.schema[name] == pl.String and name not in raw.trimmed]
-    stripped = pl.select(pl.lit(raw.frame[name]).str.strip_chars() for name in texts)
-    raw.frame = raw.frame.with_columns(_without_missing(raw, text) for text in stripped)
-    raw.trimmed.update(texts)
+    """`to_text` on these columns where they are text, so that later calls cost nothing."""
+    for name in names:
+        if raw.frame.schema[name] in (pl.String, pl.Categorical):
+            raw.frame = raw.frame.with_columns(to_text(raw, raw.frame[name]))
+            raw.trimmed.add(name)
 
 
 def _without_missing(raw: RawTable, text: pl.Series) -> pl.Series:
     blank = text.is_in(["", *raw.options.missing]) if raw.options.missing else text == ""
     return text.set(blank, None) if blank.any() else text
+
+
+def is_blank(raw: RawTable, cells: pl.Series) -> pl.Series:
+    if raw.options.missing or not (cells.dtype.is_numeric() or cells.dtype.is_temporal()):
+        return to_text(raw, cells).is_null()
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_null()
 
 
 def without_no_values(raw: RawTable, text: pl.Series) -> pl.Series:
@@ -80,7 +84,7 @@ def to_ids(raw: RawTable, cells: pl.Series) -> pl.Series:
         exact_below = 2.0 ** (53 if cells.dtype == pl.Float64 else 24 if cells.dtype == pl.Float32 else 11)
         too_big = cells.fill_nan(None).abs() >= exact_below
         raw.refuse(cells, too_big, "is a float too large to be an exact id. Store ids as text or integers.")
-        return _without_missing(raw, to_text(raw, cells).str.strip_suffix(".0"))
+        return _without_missing(raw, to_plain_text(raw, cells))
     if cells.dtype.is_integer():
         return to_text(raw, cells)
     ids = _within_id_limit(raw, to_text(raw, cells))
@@ -93,6 +97,13 @@ def to_ids(raw: RawTable, cells: pl.Series) -> pl.Series:
         raw.notes.append(f"Removed the .0 that ends the ids in column {cells.name!r}.")
         return _without_missing(raw, ids.str.strip_suffix(".0"))
     return ids
+
+
+def to_compact_ids(raw: RawTable, cells: pl.Series) -> pl.Series:
+    """`to_ids`, but integers stay integers."""
+    if not cells.dtype.is_integer():
+        return to_ids(raw, cells)
+    return cells.set(is_blank(raw, cells), None) if raw.options.missing else cells
 
 
 def _within_id_limit(raw: RawTable, ids: pl.Series) -> pl.Series:

@@ -38,7 +38,7 @@ class Column:
         if self.cells.dtype in (pl.Binary, pl.Duration):
             return pl.Series(self.name, dtype=pl.String).extend_constant(None, len(self.cells))
         text = to_text(self.raw, self.cells)
-        return text.set(text.str.contains(NO_VALUE), None)
+        return text if self.cells.dtype.is_numeric() else text.set(text.str.contains(NO_VALUE), None)
 
     @cached_property
     def values(self) -> pl.Series:
@@ -54,6 +54,8 @@ class Column:
 
     @cached_property
     def numbers(self) -> pl.Series | None:
+        if self.cells.dtype.is_integer() and not self.raw.options.missing:
+            return self._if_nearly_all(self.cells.cast(pl.Float64))
         return self._if_nearly_all(parse_numbers(self.raw, self.text)[0]) if self.matches(r"\d") else None
 
     @cached_property
@@ -71,7 +73,7 @@ class Column:
 
     @property
     def is_email(self) -> bool:
-        return self.matches(r"^[^@\s]+@[^@\s]+\.\w+$")
+        return not self.cells.dtype.is_numeric() and self.matches(r"^[^@\s]+@[^@\s]+\.\w+$")
 
     @property
     def has_fractions(self) -> bool:

@@ -27,7 +27,7 @@ class LogIds:
         role = ROLES[table][0]
         if table not in ("items", "users") or role not in interactions:
             return None
-        return cls(interactions[role].drop_nulls().unique(), log.learned["columns"][role])
+        return cls(interactions[role].drop_nulls().unique().cast(pl.String), log.learned["columns"][role])
 
 
 def find_key(roles: Assignment, key: str, log: LogIds | None) -> None:

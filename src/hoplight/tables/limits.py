@@ -2,6 +2,7 @@
 
 import math
 import os
+from functools import cache
 
 from hoplight.errors import HoplightError
 from hoplight.machine import cgroup_limits, free_address_space
@@ -10,9 +11,9 @@ from hoplight.tables.raw import RawTable
 MAX_ID_BYTES = 4096
 MAX_LIST_VALUES = 100_000
 MAX_COLUMNS = 10_000
-BYTES_A_CELL = 8
 MEMORY_VARIABLE = "HOPLIGHT_MEMORY_GB"
-_WORKING_COPIES = 5  # The text, its columns, and the typed and sorted table are in memory together.
+_BYTES_A_CELL = 8
+_WORKING_COPIES = 3  # The columns as read, the typed table and the numbered events overlap in memory.
 
 
 def memory_bytes() -> float:
@@ -22,13 +23,26 @@ def memory_bytes() -> float:
             return float(given) * 1e9
         except ValueError:
             raise HoplightError(f"{MEMORY_VARIABLE} is {given!r}. Set it to a number of gigabytes.") from None
-    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
-    return min(machine, *cgroup_limits(), free_address_space())
+    return min(_machine_bytes(), free_address_space())
+
+
+@cache
+def _machine_bytes() -> float:
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+    return min([installed, *cgroup_limits()])
 
 
 def most_bytes() -> float:
     """The largest table that is read, unpacked."""
     return memory_bytes() / _WORKING_COPIES
+
+
+def most_cells() -> float:
+    return most_bytes() / _BYTES_A_CELL
+
+
+def check_cells(raw: RawTable, cell_count: int) -> None:
+    check_size(raw, cell_count * _BYTES_A_CELL)
 
 
 def check_size(raw: RawTable, unpacked_bytes: float) -> None:

@@ -107,8 +107,8 @@ def with_meanings(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
         )
     raw.learned["events"] = {name: meaning.word for name, meaning in meanings.items()}
     raw.notes.append(f"Read the events as: {', '.join(f'{name} = {one.word}' for name, one in meanings.items())}.")
-    numbers = {value: int(meanings[name]) for value, name in names.items()}
+    places = interactions["event"].cast(pl.Enum(values)).to_physical()
     return interactions.with_columns(
-        event=pl.col("event").replace_strict(names, default=None, return_dtype=pl.String),
-        meaning=pl.col("event").replace_strict(numbers, default=None, return_dtype=pl.Int8),
+        event=pl.Series(list(names.values()), dtype=pl.Categorical).gather(places),
+        meaning=pl.Series([int(meanings[name]) for name in names.values()], dtype=pl.Int8).gather(places),
     )

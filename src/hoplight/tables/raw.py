@@ -13,6 +13,11 @@ from hoplight.tables.records import ReadOptions
 POSITION = "\0position"
 
 
+def take_rows(frame: pl.DataFrame, take: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    """A new frame of what `take` gives for each column. It empties `frame` as it goes, to save a large copy."""
+    return pl.DataFrame({name: take(frame.drop_in_place(name)) for name in frame.columns})
+
+
 @dataclass
 class RawTable:
     table: str
@@ -42,6 +47,8 @@ class RawTable:
     """In microseconds since 1970."""
     spellings: pl.DataFrame = field(default_factory=pl.DataFrame)
     """See `ItemSource`."""
+    cancelled: pl.DataFrame | None = None
+    """See `Tables`."""
 
     @property
     def declared(self) -> Mapping[str, Any]:
@@ -80,7 +87,8 @@ class RawTable:
     def drop(self, unwanted: pl.Series, sentence: str) -> None:
         if unwanted.any():
             self.count(unwanted.sum(), sentence)
-            self.frame, self.positions = self.frame.filter(~unwanted), self.positions.filter(~unwanted)
+            self.positions = self.positions.filter(~unwanted)
+            self.frame = take_rows(self.frame, lambda cells: cells.filter(~unwanted))
 
     def error(self, problem: str) -> HoplightError:
         return HoplightError(f"{self.source}: {problem}")

@@ -8,6 +8,7 @@ import polars as pl
 
 from hoplight.errors import HoplightError, cause_of, unknown_name
 from hoplight.tables.assignment import ROW_NUMBERS, Assignment, assign_by_name
+from hoplight.tables.cells import is_blank
 from hoplight.tables.items import with_attributes
 from hoplight.tables.keys import LogIds, check_ids_match, find_key
 from hoplight.tables.log import clean_log
@@ -16,7 +17,7 @@ from hoplight.tables.log.exports import EXPORTED_ROLES
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import TABLES, ItemSource, ReadOptions, Source, TableReport, Tables
 from hoplight.tables.roles import ROLES, TO_PREDICT, check_role_names, matching
-from hoplight.tables.rows import drop_repeated_headers, drop_total, drop_unusable, is_blank, listed, typed
+from hoplight.tables.rows import drop_repeated_headers, drop_total, drop_unusable, listed, typed, with_text_ids
 from hoplight.tables.schema import schema_of, with_schema
 from hoplight.tables.shapes import as_event_rows, flatten, pivot_features, unnest
 from hoplight.tables.sources import open_source
@@ -26,6 +27,12 @@ _DEFAULTS = ReadOptions()
 
 def read_tables(sources: Mapping[str, Source], options: ReadOptions = _DEFAULTS) -> Tables:
     """Read a data set, given as table name -> source."""
+    tables = read_compact_tables(sources, options)
+    return replace(tables, interactions=with_text_ids(tables.interactions))
+
+
+def read_compact_tables(sources: Mapping[str, Source], options: ReadOptions = _DEFAULTS) -> Tables:
+    """The same, but the interactions' ids are integers where they came as such, and `event` is categorical."""
     for table in sources:
         if table not in TABLES:
             raise unknown_name("table", table, TABLES)
@@ -53,7 +60,7 @@ def read_tables(sources: Mapping[str, Source], options: ReadOptions = _DEFAULTS)
     reports = tuple(report for _, report in results.values())
     item_source = _item_source(raws["items"], is_derived=may_hold_items) if "items" in raws else None
     schema = schema_of(options, [raws[table] for table in results if table in given or table == "items"])
-    return Tables(**frames, report=reports, item_source=item_source, schema=schema)
+    return Tables(**frames, report=reports, item_source=item_source, schema=schema, cancelled=log.cancelled)
 
 
 def read_items(source: Source, options: ReadOptions = _DEFAULTS) -> tuple[pl.DataFrame, ItemSource, TableReport]:
@@ -96,7 +103,8 @@ def read_table(table: str, source: Source, options: ReadOptions = _DEFAULTS) -> 
     if table not in (known := (*TABLES, "queries", "candidates")):
         raise unknown_name("table", table, known)
     check_role_names(options.columns)
-    return _clean(open_source(table, source, options))
+    frame, report = _clean(open_source(table, source, options))
+    return with_text_ids(frame), report
 
 
 def read_pairs_to_predict(

@@ -118,3 +118,5 @@ class Tables:
     item_source: ItemSource | None = None
     schema: Mapping[str, Any] = field(default_factory=dict)
     """How the tables were read, as plain data. A model keeps it."""
+    cancelled: pl.DataFrame | None = None
+    """The rows of orders that were cancelled, refunded or failed, which are not among the interactions."""

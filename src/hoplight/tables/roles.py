@@ -11,6 +11,7 @@ from hoplight.tables.raw import RawTable
 from hoplight.tables.records import TABLES, ReadOptions
 
 TO_PREDICT = "pairs to predict"
+LOG_IDS = ("user", "session", "item")
 HELPER_ROLES = ("anonymous", "item_name", "date", "status", "cancelled", "refused", "shown")
 """Columns of a log that complete or drop its rows, and are not in the clean table."""
 ROLES = {

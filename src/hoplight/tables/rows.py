@@ -3,11 +3,22 @@
 from collections.abc import Callable
 
 import polars as pl
+import polars.selectors as cs
 
 from hoplight.query import QUERY_FIELDS, FieldKind
-from hoplight.tables.cells import to_ids, to_labels, to_lists, to_number_lists, to_numbers, to_offsets, to_text
+from hoplight.tables.cells import (
+    is_blank,
+    to_compact_ids,
+    to_ids,
+    to_labels,
+    to_lists,
+    to_number_lists,
+    to_numbers,
+    to_offsets,
+    to_text,
+)
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import NEEDS, name_key
+from hoplight.tables.roles import LOG_IDS, NEEDS, name_key
 from hoplight.tables.times import to_times
 
 # Every other role holds ids.
@@ -22,6 +33,7 @@ _CONVERTERS: dict[str, Callable[[RawTable, pl.Series], pl.Series]] = {
         for name, field in QUERY_FIELDS.items()
         if field.kind in (FieldKind.IDS, FieldKind.ATTRIBUTES)
     },
+    **{f"interactions.{role}": to_compact_ids for role in LOG_IDS},
     "history": to_lists,
     "ratings": to_number_lists,
 }
@@ -34,6 +46,12 @@ def typed(raw: RawTable, roles: dict[str, str]) -> pl.DataFrame:
             for role, name in roles.items()
         }
     )
+
+
+def with_text_ids(rows: pl.DataFrame) -> pl.DataFrame:
+    """A log keeps integer ids and the names of events compact. Here they are text, as in every other table."""
+    compact = cs.categorical() | (cs.integer() & cs.by_name(*LOG_IDS, require_all=False))
+    return rows.with_columns(compact.cast(pl.String))
 
 
 def listed(columns: list[str]) -> str:
@@ -61,7 +79,7 @@ def drop_unusable(raw: RawTable, roles: dict[str, str]) -> None:
         unusable = blank.select(pl.all_horizontal(group)).to_series()
         lacking = "values" if len(group) == len(roles) > 1 else " or ".join(group)
         raw.drop(unusable, f"Dropped {{}} with no {lacking}.")
-        blank = blank.filter(~unusable)
+        blank = blank.filter(~unusable) if unusable.any() else blank
     if raw.table == "interactions":
         if blank.is_empty():
             reasons = "".join(f" {note}" for note in raw.notes if note.startswith("Dropped"))
@@ -77,11 +95,3 @@ def drop_total(raw: RawTable, roles: dict[str, str]) -> None:
         key = next(iter(last.values()))
         if name_key(key) in ("total", "totals", "grandtotal") and not last.get("title"):
             raw.drop(raw.positions == raw.positions[-1], "Dropped {} of totals.")
-
-
-def is_blank(raw: RawTable, cells: pl.Series) -> pl.Series:
-    if (cells.dtype.is_integer() or cells.dtype.is_temporal()) and not raw.options.missing:
-        return cells.is_null()
-    if cells.dtype.is_float() and not raw.options.missing:
-        return cells.fill_nan(None).is_null()
-    return to_text(raw, cells).is_null()

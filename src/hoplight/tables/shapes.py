@@ -6,7 +6,7 @@ from hoplight.tables.assignment import ROW_NUMBERS
 from hoplight.tables.cells import to_ids, to_lists, to_text
 from hoplight.tables.columns import Column, sample_of
 from hoplight.tables.headers import unique_names
-from hoplight.tables.limits import BYTES_A_CELL, check_size, check_width
+from hoplight.tables.limits import check_cells, check_width
 from hoplight.tables.raw import POSITION, RawTable
 from hoplight.tables.roles import ROLES, Fit, chosen_column, matching, name_fit, name_key, suggests
 from hoplight.tables.times import as_dates
@@ -77,7 +77,7 @@ def pivot_features(raw: RawTable, key: str) -> None:
     cells = rows.filter(pl.col("feature").is_in(features.implode()))
     cells = cells.group_by("key", "feature", maintain_order=True).agg(pl.col("value").str.join("|"))
     wide = rows.unique("key", keep="first", maintain_order=True).select("key", "position")
-    check_size(raw, wide.height * len(features) * BYTES_A_CELL)
+    check_cells(raw, wide.height * len(features))
     columns = [wide["key"]]
     for one in features:
         values = cells.filter(pl.col("feature") == one)
@@ -119,7 +119,7 @@ def _never_together(lists: pl.Series, items: pl.Series) -> bool:
 
 
 def _explode(raw: RawTable, names: list[str]) -> None:
-    check_size(raw, int(raw.frame[names[0]].list.len().sum()) * raw.frame.width * BYTES_A_CELL)
+    check_cells(raw, int(raw.frame[names[0]].list.len().sum()) * raw.frame.width)
     raw.reshape(lambda frame: frame.explode(names, empty_as_null=True))
 
 
@@ -153,7 +153,7 @@ def _explode_item_lists(raw: RawTable, item: str) -> None:
 def _unpivot_baskets(raw: RawTable) -> None:
     """Lines of different lengths, whose values may stand in any place."""
     sample = sample_of(raw.frame)
-    if sample.width < 2 or any(dtype != pl.String for dtype in sample.dtypes):
+    if sample.width < 2:
         return
     lengths = sample.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
     first, second, *rest = (to_text(raw, cells).drop_nulls() for cells in sample)

@@ -25,7 +25,7 @@ def read_films(raw: RawTable, text: bytes) -> None:
 
 
 def read_csv_films(raw: RawTable, text: bytes) -> None:
-    fill_from_text(raw, text)
+    fill_from_text(raw, [text])
     raw.frame = raw.frame.rename({"movieId": "item"})
     _keep_films(raw, pl.col("genres"))
 

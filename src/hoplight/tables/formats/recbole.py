@@ -11,7 +11,7 @@ from hoplight.tables.roles import chosen_column, name_key, suggests
 
 
 def read_atomic(raw: RawTable, text: bytes) -> None:
-    fill_from_text(raw, text)
+    fill_from_text(raw, [text])
     raw.is_grid = False
     names = unique_names(re.sub(r":(token|float)(_seq)?$", "", header) for header in raw.frame.columns)
     raw.frame = pl.DataFrame({name: _typed(raw, cells) for name, cells in zip(names, raw.frame, strict=True)})
@@ -20,6 +20,7 @@ def read_atomic(raw: RawTable, text: bytes) -> None:
 def _typed(raw: RawTable, cells: pl.Series) -> pl.Series:
     if not cells.name.endswith("_seq") or _is_prose(raw, cells.name):
         return cells
+    cells = cells.cast(pl.String)
     if cells.name.endswith(":float_seq"):
         return cells.str.extract_all(r"[^\s,]+").cast(pl.List(pl.Float32))
     # The format parts values by spaces. Some data sets have values of several words, and commas throughout.

@@ -8,7 +8,7 @@ from hoplight.tables.raw import RawTable
 
 
 def read_plays(raw: RawTable, text: bytes) -> None:
-    fill_from_text(raw, text)
+    fill_from_text(raw, [text])
     raw.frame = raw.frame.rename({"userID": "user", "artistID": "item"})
 
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from hoplight.tables.assignment import ROW_NUMBERS, Assignment, as_option
 from hoplight.tables.cells import to_labels, to_lists, trim
-from hoplight.tables.log.events import settle_interactions
+from hoplight.tables.log.events import in_time_order, with_latest_ratings, with_weights, without_retries
 from hoplight.tables.log.exports import item_columns, items_of
 from hoplight.tables.log.identities import find_item, find_named_owners, find_unnamed_owners
 from hoplight.tables.log.moments import find_time, join_date_and_clock
@@ -12,15 +12,32 @@ from hoplight.tables.log.orders import void_rows
 from hoplight.tables.log.placeholders import blank_placeholders, settle_ratings
 from hoplight.tables.log.signals import find_events, find_strengths
 from hoplight.tables.log.stand_ins import fill_from_stand_ins
-from hoplight.tables.meanings import RATING_EVENTS, event_name
+from hoplight.tables.meanings import RATING_EVENTS, event_name, with_meanings
 from hoplight.tables.people import as_attributes, person_columns
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import HELPER_ROLES, subject_of
-from hoplight.tables.rows import drop_repeated_headers, drop_unusable, listed, typed
+from hoplight.tables.roles import HELPER_ROLES, LOG_IDS, subject_of
+from hoplight.tables.rows import drop_repeated_headers, drop_unusable, listed, typed, with_text_ids
 
 
 def clean_log(raw: RawTable, may_hold_items: bool) -> pl.DataFrame:
     """Leaves the items of a flat export, and any impressions, in `raw.companions`."""
+    rows = _typed_rows(raw, may_hold_items)
+    raw.frame = pl.DataFrame()  # From here on only `rows` holds the cells, and each step frees what it replaces.
+    if "weight" in rows:
+        rows = with_weights(raw, rows)
+    if "event_id" in rows:
+        rows = without_retries(raw, rows)
+    if "event" in rows:
+        rows = with_meanings(raw, rows)
+    rows = in_time_order(raw, rows)
+    if "rating" in rows and "user" in rows:
+        rows = with_latest_ratings(raw, rows)
+    if "shown" in rows:
+        _add_impressions(raw, rows)
+    return rows.drop("shown", "position", strict=False)
+
+
+def _typed_rows(raw: RawTable, may_hold_items: bool) -> pl.DataFrame:
     drop_repeated_headers(raw)
     assignment = _assign_roles(raw)
     roles = assignment.finish()
@@ -46,10 +63,7 @@ def clean_log(raw: RawTable, may_hold_items: bool) -> pl.DataFrame:
         rows = rows.with_columns(shown=to_lists(raw, raw.frame[roles["shown"]]), position=raw.positions)
     if roles.keys() & {"status", "cancelled"}:
         rows = _without_void_orders(raw, rows, roles)
-    rows = settle_interactions(raw, rows)
-    if "shown" in rows:
-        _add_impressions(raw, rows)
-    return rows.drop("shown", "position", strict=False)
+    return rows
 
 
 def _assign_roles(raw: RawTable) -> Assignment:
@@ -111,6 +125,7 @@ def _add_impressions(raw: RawTable, rows: pl.DataFrame) -> None:
     """From the items that were on screen with each row's own, which keeps its kind of event."""
     moment = pl.col("time").dt.epoch("us").fill_null(pl.col("position")) if "time" in rows else pl.col("position")
     lists = rows.filter(pl.col("shown").list.len() > 0, pl.col("user").is_not_null())
+    lists = with_text_ids(lists)
     cells = lists.with_columns(impression=pl.concat_str("user", "item", moment, separator="@")).explode("shown")
     is_own = pl.col("shown") == pl.col("item")
     impressions = cells.select(
@@ -132,4 +147,6 @@ def _without_void_orders(raw: RawTable, rows: pl.DataFrame, roles: dict[str, str
         options = " ".join(as_option(role, "") for role in ("status", "cancelled") if role in roles)
         raise raw.error(f"all its orders were cancelled, refunded or failed. Pass {options} to keep them.")
     raw.count(void.sum(), "Dropped {} of orders that were cancelled, refunded or failed.")
+    identifying = [name for name in (*LOG_IDS, "time", "event_id") if name in rows]
+    raw.cancelled = with_text_ids(rows.select(identifying).filter(void))
     return rows.filter(~void)

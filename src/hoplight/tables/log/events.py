@@ -1,49 +1,53 @@
 """Interactions and impressions: their order, and which rating counts."""
 
+from typing import cast
+
 import numpy as np
 import polars as pl
 
-from hoplight.tables.meanings import with_meanings
-from hoplight.tables.raw import RawTable
+from hoplight.tables.raw import RawTable, take_rows
 
 _LEAST_DISTINCT_IDS = 0.5
-_SECOND = 1_000_000
+_DAY = 86_400_000_000
 
 
 def in_time_order(raw: RawTable, events: pl.DataFrame) -> pl.DataFrame:
+    """Ties keep their order. The frame that is passed may be emptied."""
     if "time" not in events:
         return events
     raw.count(events["time"].null_count(), "Put {} with no time first.")
     if events["time"].is_sorted():
         return events
-    # A whole second and a row number fit in one integer, and NumPy sorts those several times as fast.
-    micros = events["time"].to_physical().to_numpy()
-    if events["time"].null_count() or (micros % _SECOND).any() or np.ptp(micros) >= _SECOND << 32:
-        return events.sort("time", maintain_order=True)
-    keys = ((micros - micros.min()) // _SECOND).astype(np.uint64) << np.uint64(32) | np.arange(
-        len(micros), dtype=np.uint64
-    )
+    order = _rough_order(events["time"])
+    events = take_rows(events, lambda cells: cells.rechunk().gather(order))
+    return events if events["time"].is_sorted() else events.sort("time", maintain_order=True)
+
+
+def _rough_order(times: pl.Series) -> pl.Series:
+    """A stable order by as many of the times' leading bits as fit in an integer beside the row's number.
+
+    NumPy sorts plain integers many times faster than anything sorts rows. Times in whole seconds lose nothing.
+    """
+    micros = times.to_physical()
+    before_all = cast(int, micros.min()) - _DAY
+    keys = (micros.fill_null(before_all).to_numpy() - before_all).view(np.uint64)
+    row_bits = len(keys).bit_length()
+    keys >>= max(int(keys.max()).bit_length() + row_bits - 64, 0)
+    keys <<= row_bits
+    keys |= np.arange(len(keys), dtype=np.uint32)
     keys.sort()
-    return events.rechunk().select(pl.all().gather(keys.astype(np.uint32)))
+    return pl.Series(keys.astype(np.uint32) & ((1 << row_bits) - 1))
 
 
-def settle_interactions(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
-    if "weight" in interactions:
-        raw.count(interactions["weight"].null_count(), "Gave a weight of 1 to {} with none.")
-        raw.count((interactions["weight"] == 0).sum(), "Found {} with a weight of 0, which is no interest.")
-        raw.count((interactions["weight"] < 0).sum(), "Took {} with a negative weight as returns.")
-        interactions = interactions.with_columns(pl.col("weight").fill_null(1.0))
-    if "event_id" in interactions:
-        interactions = _once_each(raw, interactions)
-    if "event" in interactions:
-        interactions = with_meanings(raw, interactions)
-    interactions = in_time_order(raw, interactions)
-    if "rating" in interactions and "user" in interactions:
-        return _keep_latest_ratings(raw, interactions)
-    return interactions
+def with_weights(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
+    weights = interactions["weight"]
+    raw.count(weights.null_count(), "Gave a weight of 1 to {} with none.")
+    raw.count((weights == 0).sum(), "Found {} with a weight of 0, which is no interest.")
+    raw.count((weights < 0).sum(), "Took {} with a negative weight as returns.")
+    return interactions.with_columns(weights.fill_null(1.0))
 
 
-def _once_each(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
+def without_retries(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
     """Drops the rows that a retry wrote again. Ids that recur for different users or times name something else."""
     identified = interactions.drop_nulls("event_id")
     owners = [name for name in ("user", "session") if name in interactions]
@@ -58,11 +62,12 @@ def _once_each(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
     return distinct
 
 
-def _keep_latest_ratings(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
+def with_latest_ratings(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
     pair = pl.struct("user", "item")
     # Hashes narrow the search cheaply; the ids themselves then decide.
     hashes = interactions.select(pl.col("user").hash(1) ^ pl.col("item").hash(2)).to_series()
-    ordered = np.sort(hashes.to_numpy())
+    ordered = hashes.to_numpy(writable=True)
+    ordered.sort()
     repeats = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
     if repeats.is_empty():
         return interactions
@@ -74,4 +79,5 @@ def _keep_latest_ratings(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFr
         raw.count(earlier.height, "Gave {} the rating that the same user later gave the same item.")
         return interactions.with_columns(interactions["rating"].clone().scatter(earlier["row"], earlier["rating"]))
     raw.count(earlier.height, "Dropped {} whose user rated the same item again; the latest rating counts.")
-    return interactions.filter(pl.repeat(True, interactions.height, eager=True).scatter(earlier["row"], False))
+    stays = pl.repeat(True, interactions.height, eager=True).scatter(earlier["row"], False)
+    return take_rows(interactions, lambda cells: cells.filter(stays))

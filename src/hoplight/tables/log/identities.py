@@ -109,7 +109,7 @@ def _find_user(roles: Assignment) -> None:
 
 def _has_guests(ids: Column, emails: Column) -> bool:
     is_guest = ids.text.is_in(["0", "0.0", "-1"])
-    return bool(crowded_ids("user", ids.text)) or emails.text.filter(is_guest).drop_nulls().n_unique() > 1
+    return bool(crowded_ids(ids.raw, "user", ids.text)) or emails.text.filter(is_guest).drop_nulls().n_unique() > 1
 
 
 def _unnamed_items(roles: Assignment, owner: Column) -> list[Column]:

@@ -39,9 +39,10 @@ def blank_placeholders(raw: RawTable, roles: dict[str, str]) -> None:
             raw.frame = raw.frame.with_columns(raw.frame[name].set(is_marker.fill_null(False), None))
 
 
-def crowded_ids(role: str, ids: pl.Series) -> list[str]:
+def crowded_ids(raw: RawTable, role: str, cells: pl.Series) -> list[str]:
     """The usual placeholders that have far more rows than an id has. With few rows, `null` is an id like any other."""
-    counts = ids.drop_nulls().alias("id").value_counts(name="rows")
+    counts = cells.alias("id").value_counts(name="rows")
+    counts = counts.with_columns(to_text(raw, counts["id"])).drop_nulls()
     is_suspect = counts["id"].str.contains(_WORDS if role == "item" else f"{_WORDS}|{_NUMBERS}")
     others = counts.filter(~is_suspect)
     if not is_suspect.any() or others.is_empty():
@@ -68,12 +69,14 @@ def _least_rows(value: str, is_alone: bool, others: pl.DataFrame) -> float:
 
 def _find(raw: RawTable, roles: dict[str, str], role: str) -> list[str]:
     cells = raw.frame.select(roles[role])
-    if not crowded_ids(role, to_text(raw, sample_of(cells).to_series())):
+    if cells.dtypes[0].is_integer() and (role == "item" or (cells.to_series() > 0).all()):
         return []
-    ids = to_text(raw, cells.to_series())
-    markers = crowded_ids(role, ids)
+    if not crowded_ids(raw, role, sample_of(cells).to_series()):
+        return []
+    markers = crowded_ids(raw, role, cells.to_series())
     has_another_owner = len(roles.keys() & {"user", "anonymous", "session"}) > 1
     if "0" in markers and not has_another_owner:
+        ids = to_text(raw, cells.to_series())
         raise raw.error(
             f"the {role} 0 has {ids.is_in(['0', '0.0']).sum():,} of {len(ids):,} rows, and may stand for all guests. "
             f"Pass --missing {role}=0 to leave those rows out, or --missing {role}= if it is one {role}."

@@ -13,9 +13,9 @@ from urllib.parse import unquote
 import polars as pl
 
 from hoplight.errors import HoplightError, cause_of, missing_extra
-from hoplight.tables.cells import to_text
+from hoplight.tables.cells import to_plain_text
 from hoplight.tables.headers import unique_names
-from hoplight.tables.limits import BYTES_A_CELL, check_size, check_width
+from hoplight.tables.limits import check_cells, check_size, check_width
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import ReadOptions
 from hoplight.tables.sources.frames import from_objects
@@ -61,21 +61,21 @@ def fill_from_database(raw: RawTable, place: str, sql: str) -> None:
         check_width(raw, len(names))
         batches = [pl.DataFrame(schema=dict.fromkeys(names, pl.String))]
         size = 0.0
+        cell_count = 0
         while rows := cursor.fetchmany(_BATCH_ROWS):
             # As text, since a column's type may differ from one batch to the next.
             columns = zip(names, zip(*rows, strict=True), strict=True)
             batches.append(pl.DataFrame({name: _as_text(raw, values) for name, values in columns}))
-            size += max(batches[-1].estimated_size(), len(rows) * len(names) * BYTES_A_CELL)
+            size += batches[-1].estimated_size()
+            cell_count += len(rows) * len(names)
             check_size(raw, size)
+            check_cells(raw, cell_count)
     raw.fill(pl.concat(batches), 1)
 
 
 def _as_text(raw: RawTable, values: tuple[Any, ...]) -> pl.Series:
     cells = from_objects([json.dumps(value) if isinstance(value, dict) else value for value in values])
-    if cells.dtype == pl.Binary:
-        return cells.bin.encode("hex")
-    text = to_text(raw, cells)
-    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+    return cells.bin.encode("hex") if cells.dtype == pl.Binary else to_plain_text(raw, cells)
 
 
 @contextmanager

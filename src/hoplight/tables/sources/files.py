@@ -1,6 +1,7 @@
 """Files of each format, alone or as the parts of one table."""
 
 import io
+import itertools
 import re
 import zipfile
 import zlib
@@ -13,19 +14,18 @@ from urllib.parse import unquote
 import polars as pl
 
 from hoplight.errors import cause_of
-from hoplight.tables.cells import to_text
+from hoplight.tables.cells import to_plain_text
 from hoplight.tables.delimited import fill_from_text
 from hoplight.tables.formats import recognise
-from hoplight.tables.limits import BYTES_A_CELL, check_size
+from hoplight.tables.limits import check_cells, check_size
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import File
 from hoplight.tables.sources.json import fill_from_json
 from hoplight.tables.sources.workbooks import fill_from_workbook
-from hoplight.tables.text import as_utf8, not_in, plain_name, read_bytes, stored_size
+from hoplight.tables.text import not_in, plain_name, read_blocks, read_bytes, stored_size
 
 _JSON = (".json", ".jsonl", ".ndjson")
 _PARTITION = re.compile(r"(?<![^/\\])([^/\\=]+)=([^/\\]*)(?=[/\\])")
-_START_BYTES = 200_000
 _START_ROWS = 1000
 _UUID_BYTES = 16
 _WRONGLY_DECODED = re.compile(b"\\A\xc3\xaf\xc2\xbb\xc2\xbf|\0.?\0.?\0")
@@ -40,7 +40,7 @@ def fill_from_files(raw: RawTable, paths: Sequence[File]) -> None:
     parts: list[RawTable] = []
     cell_count = 0
     for path in paths:
-        part = replace(raw, source=str(path), notes=[], parts=[])
+        part = replace(raw, source=str(path), notes=[], parts=[], trimmed=set())
         fill_from_file(part, path)
         # Folders such as day=2024-05-24 hold a column that the files leave out.
         keys = dict(_PARTITION.findall(str(path).removeprefix(raw.source)))
@@ -50,7 +50,7 @@ def fill_from_files(raw: RawTable, paths: Sequence[File]) -> None:
         )
         parts.append(part)
         cell_count += part.frame.height * part.frame.width
-        check_size(raw, cell_count * BYTES_A_CELL)
+        check_cells(raw, cell_count)
     _stack(raw, parts)
 
 
@@ -63,16 +63,8 @@ def _stack(raw: RawTable, parts: list[RawTable]) -> None:
                 f"{part.source} has the columns {', '.join(part.frame.columns)}, and {first.source} has "
                 f"{', '.join(first.frame.columns)}. Give only the parts of one table, or combine them with --sql."
             )
-    # Parts that disagree on a column's type meet as text, so that the id 7 does not become 7.0.
-    names = {name for part in parts for name in part.frame.columns}
-    for name in names:
-        holders = [part for part in parts if name in part.frame.columns]
-        types = {part.frame.schema[name] for part in holders}
-        if len(types) > 1 and not any(one.is_nested() for one in types):
-            for part in holders:
-                text = to_text(part, part.frame[name])
-                is_float = part.frame.schema[name].is_float()
-                part.frame = part.frame.with_columns(text.str.strip_suffix(".0") if is_float else text)
+    for name in {name for part in parts for name in part.frame.columns}:
+        _agree_on_type(name, [part for part in parts if name in part.frame.columns])
     with _file_errors(raw):
         raw.frame = pl.concat([part.frame for part in parts], how="diagonal_relaxed")
     last = 0
@@ -85,10 +77,20 @@ def _stack(raw: RawTable, parts: list[RawTable]) -> None:
     raw.separator = first.separator
     raw.is_grid = first.is_grid
     raw.has_header = first.has_header
+    raw.trimmed = set.intersection(*(part.trimmed for part in parts))
     raw.written_at = max(part.written_at for part in parts)
     raw.notes += dict.fromkeys(note for part in parts for note in part.notes)
     if len(parts) > 1:
         raw.notes.append(f"Read {len(parts):,} files as one table.")
+
+
+def _agree_on_type(name: str, parts: list[RawTable]) -> None:
+    """Parts that disagree on a column's type meet as text, so that the id 7 does not become 7.0."""
+    types = {part.frame.schema[name] for part in parts}
+    if len(types) == 1 or any(dtype.is_nested() for dtype in types) or types == {pl.Int32, pl.Int64}:
+        return
+    for part in parts:
+        part.frame = part.frame.with_columns(to_plain_text(part, part.frame[name]))
 
 
 def fill_from_file(raw: RawTable, path: File, only_start: bool = False) -> None:
@@ -103,8 +105,9 @@ def fill_from_file(raw: RawTable, path: File, only_start: bool = False) -> None:
         elif name.endswith((".xls", ".ods", ".zip")):
             raise raw.error(f"{path.suffix} files are not read here. Save the table as .csv, .parquet or .xlsx.")
         else:
-            first = _START_BYTES if only_start and not name.endswith(".json") and not raw.options.encoding else None
-            _fill_from_text_file(raw, name, as_utf8(raw, path, read_bytes(raw, path, first)))
+            blocks = read_blocks(raw, path)
+            is_cut_short = only_start and not name.endswith(".json")
+            _fill_from_text_file(raw, name, itertools.islice(blocks, 1) if is_cut_short else blocks)
 
 
 @contextmanager
@@ -118,16 +121,18 @@ def _file_errors(raw: RawTable) -> Iterator[None]:
         ) from None
 
 
-def _fill_from_text_file(raw: RawTable, name: str, text: bytes) -> None:
-    if _WRONGLY_DECODED.search(text[:100]):
+def _fill_from_text_file(raw: RawTable, name: str, blocks: Iterator[bytes]) -> None:
+    start = next(blocks)
+    if _WRONGLY_DECODED.search(start[:100]):
         raise not_in(raw, raw.options.encoding or "the expected")
-    if known := recognise(name, text):
+    blocks = itertools.chain([start], blocks)
+    if known := recognise(name, start):
         raw.notes.append(f"Read the file as {known.title}.")
-        known.read(raw, text)
+        known.read(raw, b"".join(blocks))
     elif name.endswith(_JSON):
-        fill_from_json(raw, text, may_be_document=name.endswith(".json"))
+        fill_from_json(raw, b"".join(blocks), may_be_document=name.endswith(".json"))
     else:
-        fill_from_text(raw, text)
+        fill_from_text(raw, blocks)
 
 
 def _fill_from_parquet(raw: RawTable, path: File, only_start: bool) -> None:
@@ -135,7 +140,7 @@ def _fill_from_parquet(raw: RawTable, path: File, only_start: bool) -> None:
     with path.open("rb") if isinstance(path, Path) else io.BytesIO(read_bytes(raw, path)) as file:
         width = len(pl.read_parquet_schema(file))
         if not only_start:
-            check_size(raw, pl.scan_parquet(file).select(pl.len()).collect().item() * width * BYTES_A_CELL)
+            check_cells(raw, pl.scan_parquet(file).select(pl.len()).collect().item() * width)
         frame = pl.read_parquet(file, n_rows=_START_ROWS if only_start else None)
     raw.fill(frame.with_columns(_uuids(cells) for cells in frame if _holds_uuids(cells)), 1)
 

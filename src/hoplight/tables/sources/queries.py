@@ -6,7 +6,7 @@ from collections.abc import Callable
 import polars as pl
 
 from hoplight.errors import cause_of, unknown_name
-from hoplight.tables.limits import BYTES_A_CELL, check_size, most_bytes
+from hoplight.tables.limits import check_cells, most_cells
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import Query, Source
 
@@ -34,17 +34,17 @@ def fill_from_query(raw: RawTable, query: Query, open_table: Callable[[Source], 
         if name.lower() not in known:
             raise raw.error(f"cannot run the query. {unknown_name('table', name, query.tables)} {_CURE}")
     tables = {name: open_table(known[name.lower()]) for name in mentioned if name.lower() in known}
-    check_size(raw, sum(table.frame.height * table.frame.width for table in tables.values()) * BYTES_A_CELL)
+    check_cells(raw, sum(table.frame.height * table.frame.width for table in tables.values()))
     # A schema file comes with its folder, so its query must reach no other file.
     context = pl.SQLContext(
         {name: _with_numbers(table) for name, table in tables.items()}, allow_file_reads=False, allow_file_writes=False
     )
     try:
         rows = context.execute(query.sql)
-        row_bytes = max(len(rows.collect_schema()), 1) * BYTES_A_CELL
+        width = max(len(rows.collect_schema()), 1)
         # Counted as a stream, so that a join that multiplies its rows is stopped before it fills the memory.
-        most_rows = int(min(most_bytes() / row_bytes + 1, _MOST_ROWS))
-        check_size(raw, rows.head(most_rows).select(pl.len()).collect(engine="streaming").item() * row_bytes)
+        most_rows = int(min(most_cells() / width + 1, _MOST_ROWS))
+        check_cells(raw, rows.head(most_rows).select(pl.len()).collect(engine="streaming").item() * width)
         raw.fill(rows.collect(engine="in-memory"), 1)
     except pl.exceptions.PolarsError as error:
         raise raw.error(f"cannot run the query ({cause_of(error)}). {_CURE}") from None
@@ -54,12 +54,14 @@ def fill_from_query(raw: RawTable, query: Query, open_table: Callable[[Source], 
 
 def _with_numbers(table: RawTable) -> pl.DataFrame:
     """Text columns as numbers where that changes no cell's meaning, so that `quantity > 0` works and 007 stays."""
-    columns = []
-    for cells in table.frame:
-        if table.is_grid and cells.dtype == pl.String and cells.count():
-            if cells.str.contains(r"^(0|-?[1-9]\d{0,17})$").all():
-                cells = cells.cast(pl.Int64)
-            elif cells.str.contains(r"^-?(0|[1-9]\d{0,8})(\.\d\d?)?$").all():
-                cells = cells.cast(pl.Float64)
-        columns.append(cells)
-    return pl.DataFrame(columns)
+    if not table.is_grid:
+        return table.frame
+    return pl.DataFrame([_as_numbers(cells) for cells in table.frame])
+
+
+def _as_numbers(cells: pl.Series) -> pl.Series:
+    if not cells.count():
+        return cells.cast(pl.String)
+    if cells.dtype.is_integer() or cells.str.contains(r"^(0|-?[1-9]\d{0,17})$").all():
+        return cells.cast(pl.Int64)
+    return cells.cast(pl.Float64) if cells.str.contains(r"^-?(0|[1-9]\d{0,8})(\.\d\d?)?$").all() else cells

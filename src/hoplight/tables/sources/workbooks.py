@@ -9,7 +9,7 @@ import polars as pl
 from hoplight.tables.delimited import fill_from_grid
 from hoplight.tables.headers import HEADER_SEARCH_ROWS, find_header
 from hoplight.tables.limits import check_size
-from hoplight.tables.raw import RawTable
+from hoplight.tables.raw import POSITION, RawTable
 from hoplight.tables.roles import names_enough
 
 _AS_TEXT: dict[str, Any] = {"header_row": None, "skip_rows": 0, "dtypes": "string"}
@@ -33,7 +33,9 @@ def fill_from_workbook(raw: RawTable, data: bytes) -> None:
     if len(book.sheet_names) > 1:
         raw.notes.append(f"Read only the sheet {sheet!r}, of {len(book.sheet_names)}.")
     first = find_header(raw, _top_rows(grid))
-    fill_from_grid(raw, grid.slice(first), first + 1)
+    header = grid.row(first) if raw.has_header else ()
+    body = grid.with_row_index(POSITION, offset=1).slice(first + 1 if header else first)
+    fill_from_grid(raw, header, body, first)
 
 
 def _top_rows(grid: pl.DataFrame) -> list[tuple[str, ...]]:
