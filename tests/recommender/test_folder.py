@@ -1,3 +1,4 @@
+import dataclasses
 import errno
 import json
 import multiprocessing
@@ -13,7 +14,7 @@ import polars as pl
 import pytest
 
 import hoplight
-from hoplight.recommender import folder
+from hoplight.recommender import folder, storage
 from tests import planted
 from tests.planted import MODELS
 from tests.store.shop import liked
@@ -174,16 +175,54 @@ def test_every_file_follows_the_umask(tmp_path, umask):
     assert {file.stat().st_mode & 0o777 for file in files} == {0o666 & ~umask}
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "events.parquet"])
+@pytest.mark.parametrize("name", ["manifest.json", "events.arrow"])
 @pytest.mark.parametrize("code", [errno.EACCES, errno.EMFILE])
 def test_a_file_that_cannot_be_opened_is_not_called_damaged_or_missing(saved, monkeypatch, name, code):
-    read_bytes = Path.read_bytes
+    open_file = Path.open
 
-    def failing(path):
+    def failing(path, *arguments, **options):
         if path.name == name:
             raise OSError(code, os.strerror(code), str(path))
-        return read_bytes(path)
+        return open_file(path, *arguments, **options)
 
-    monkeypatch.setattr(Path, "read_bytes", failing)
+    monkeypatch.setattr(Path, "open", failing)
     with pytest.raises(hoplight.HoplightError, match=f"^Cannot open the model at .*{os.strerror(code)}"):
         hoplight.load(saved)
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(folder, "_LEAST_MAPPED_BYTES", 1)
+    monkeypatch.setattr(storage, "LEAST_INDEXED", 1)
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("name", ["itemknn", "repeat", "auto"])
+def test_a_mapped_model_answers_without_going_through_its_log_or_its_files_names(tmp_path, name):
+    fitted = planted.fit(name)
+    fitted.save(tmp_path / "model")
+    model = hoplight.load(tmp_path / "model")
+    shutil.rmtree(tmp_path / "model")
+    queries = [{"user": "u1"}, {"user": "u2", "history": ["i5"]}, {"session": ["i1"]}, {"item": "i2"}, {"user": "no"}]
+    assert model.recommend(queries, where="genre!=g0").equals(fitted.recommend(queries, where="genre!=g0"))
+    computed = vars(model.data.events).keys() - {one.name for one in dataclasses.fields(model.data.events)}
+    # The sessions are a column of the log as it lies.
+    assert computed - {"sessions"} == folder.read_manifest(saved_again(model, tmp_path))["derived"]["events"].keys()
+    assert not model.data.events.histories.values.flags.owndata
+    assert "_codes" not in vars(model.data.users) | vars(model.data.catalogue.items)
+
+
+def saved_again(model, place):
+    model.save(place / "again")
+    return place / "again"
+
+
+def test_no_byte_of_a_dropped_row_is_saved(tmp_path):
+    tables = planted.tables()
+    tables["interactions"] = tables["interactions"].with_columns(
+        event_id=pl.format("event-of-{}-number-{}", "user", pl.int_range(pl.len()))
+    )
+    hoplight.update(planted.fit("popular", tables), forget="u7", quiet=True).save(tmp_path)
+    content = b"".join(file.read_bytes() for file in tmp_path.rglob("*.arrow"))
+    assert b"event-of-u8-" in content
+    assert b"event-of-u7-" not in content

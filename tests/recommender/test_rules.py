@@ -38,7 +38,7 @@ def by_hand(model, user, length, where, boosts, pins, caps):
     """The rules as the manual words them, on the whole ranking."""
     ranking = model.recommend(user=user, k=1000, where=where)
     ensemble = model.pipeline.fallback if user == "stranger" else model.pipeline.ensembles[0]
-    worth = dict(zip(ranking["item"], model._log_odds(ensemble, ranking["score"].to_numpy()), strict=True))
+    worth = dict(zip(ranking["item"], model.predictor.log_odds(ensemble, ranking["score"].to_numpy()), strict=True))
     for item in worth:
         worth[item] += sum(math.log(factor) for text, factor in boosts if CONDITIONS[text](FACTS[item]))
     pins = {rank: item for rank, item in pins.items() if item in worth}

@@ -132,12 +132,12 @@ def test_a_broken_model_is_passed_over(site, folder, tmp_path, caplog):
     before = site.call("recommend", user="tea-fan-0")
     newer = fit_shop("itemknn")
     newer.save(tmp_path / "newer")
-    (tmp_path / "newer" / newer.metadata.version / "events.parquet").write_bytes(b"cut short")
+    (tmp_path / "newer" / newer.metadata.version / "events.arrow").write_bytes(b"cut short")
     for name in (newer.metadata.version, "manifest.json"):
         (tmp_path / "newer" / name).replace(folder / name)
     wait_for(lambda: site.health()["problems"] == ["model"])
     assert site.call("recommend", user="tea-fan-0") == before
-    assert "events.parquet was cut short" in caplog.text
+    assert "events.arrow was cut short" in caplog.text
     newer.save(folder)
     wait_for(lambda: site.health() == {"status": "ok", "version": newer.metadata.version, "problems": []})
     assert site.call("recommend", user="tea-fan-0")["source"] == "itemknn"

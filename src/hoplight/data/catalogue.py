@@ -1,9 +1,9 @@
 """Everything that is known about the items, apart from what people did with them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,13 @@ from hoplight.tables import Tables
 GRAPH_TABLES = ("graph", "links", "entities", "mentions")
 _MANY_ITEMS = 250_000
 
+Revisable: TypeAlias = Callable[["Catalogue", str], bool]
+"""Whether a column's values may change while the graph stays as it is."""
+
+
+def nothing_revisable(catalogue: "Catalogue", column: str) -> bool:
+    return False
+
 
 @dataclass(frozen=True)
 class Catalogue:
@@ -25,6 +32,7 @@ class Catalogue:
 
     `sources` holds those of `GRAPH_TABLES` that were given. The first `founders` items were there from the start.
     `times` has the rows of `table`, and says for each value when it was written, in microseconds since 1970.
+    `revisions` counts, for some columns, the changes to `table` that the edges of `graph` do not reflect.
     """
 
     table: pl.DataFrame
@@ -32,6 +40,7 @@ class Catalogue:
     founders: int
     graph: KnowledgeGraph
     times: pl.DataFrame
+    revisions: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def build(cls, tables: Tables) -> Self:
@@ -51,13 +60,24 @@ class Catalogue:
             table, sources, len(table), KnowledgeGraph.build(table, sources, len(table)), times_of(table, written_at)
         )
 
-    def extended(self, items: pl.DataFrame, times: pl.DataFrame, sources: Mapping[str, pl.DataFrame]) -> Self:
+    def extended(
+        self,
+        items: pl.DataFrame,
+        times: pl.DataFrame,
+        sources: Mapping[str, pl.DataFrame],
+        is_revisable: Revisable = nothing_revisable,
+    ) -> Self:
         """With new items after the old, which keep their numbers. A value given for an old item replaces its own.
 
-        `items` must have the catalogue's types, as `in_own_types` gives them.
+        `items` must have the catalogue's types, as `in_own_types` gives them. If they differ from the catalogue's only
+        in columns that are revisable, the graph is not built again.
         """
         items = items.select(column for column in items if column.count() or column.name == "item")
-        is_new = self.items.encode(items["item"]) < 0
+        codes = self.items.encode(items["item"])
+        is_new = codes < 0
+        differing = None if is_new.any() or sources else self._differing(items, codes)
+        if differing is not None and all(is_revisable(self, name) for name in differing):
+            return self._with_values(items.select(differing), times.drop("item"), codes)
         table = _updated(self.table, items, is_new)
         times = _updated(self.times, times, is_new)
         merged = dict(self.sources)
@@ -70,7 +90,51 @@ class Catalogue:
         has_same_graph = all(name in self.sources and merged[name].equals(self.sources[name]) for name in sources)
         if has_same_graph and table.equals(self.table):
             return self if times.equals(self.times) else replace(self, times=times)
-        return type(self)(table, merged, self.founders, KnowledgeGraph.build(table, merged, self.founders), times)
+        graph = KnowledgeGraph.build(table, merged, self.founders)
+        return type(self)(table, merged, self.founders, graph, times).knowing(items=self.items.extended(items["item"]))
+
+    def _differing(self, items: pl.DataFrame, codes: Ints) -> list[str] | None:
+        """The columns in which these known items get other values. None if one gets a new column or its first title."""
+        if not set(items.columns) <= set(self.table.columns):
+            return None
+        known = self.table.select(items.columns)[codes]
+        if "title" in items.columns and (known["title"].is_null() & items["title"].is_not_null()).any():
+            return None
+        return [new.name for new in items if (new.is_not_null() & new.ne_missing(known[new.name])).any()]
+
+    def _with_values(self, values: pl.DataFrame, times: pl.DataFrame, codes: Ints) -> Self:
+        times = times.select(column for column in times if column.count())
+        if not values.width and not times.width:
+            return self
+        latest = max([self.latest_time, *(int(column.fill_null(0).to_numpy().max(initial=0)) for column in times)])
+        all_times = self.times.with_columns(_replaced(self.times, times, codes))
+        return self.revised(_replaced(self.table, values, codes), all_times).knowing(latest_time=latest)
+
+    def revised(self, columns: pl.DataFrame, times: pl.DataFrame) -> Self:
+        """With these whole columns in place of its own, and the same edges."""
+        graph = self.graph
+        if "title" in columns.columns:
+            names = pl.concat([columns["title"].fill_null(self.names), graph.nodes["name"][len(self) :]])
+            graph = replace(graph, nodes=graph.nodes.with_columns(name=names.rechunk()))
+            vars(graph)["edges"] = self.graph.edges
+        revisions = {**self.revisions, **{name: self.revisions.get(name, 0) + 1 for name in columns.columns}}
+        revised = replace(self, table=self.table.with_columns(columns), graph=graph, times=times, revisions=revisions)
+        return revised.knowing(items=self.items, everything=self.everything, has_features=self.has_features)
+
+    def is_revision_of(self, earlier: "Catalogue") -> bool:
+        return self.graph.triples is earlier.graph.triples
+
+    def settled(self) -> Self:
+        """With a graph that reflects every revision."""
+        if not self.revisions:
+            return self
+        graph = KnowledgeGraph.build(self.table, self.sources, self.founders)
+        return replace(self, graph=graph, revisions={}).knowing(items=self.items)
+
+    def knowing(self, **properties: object) -> Self:
+        """Itself, with the values of some cached properties."""
+        vars(self).update(properties)
+        return self
 
     def in_own_types(self, items: pl.DataFrame, spellings: pl.DataFrame) -> pl.DataFrame:
         """A few new rows can look like numbers where the whole column holds words. The column's first type stands."""
@@ -93,15 +157,19 @@ class Catalogue:
 
     def without_older(self, items: pl.DataFrame, times: pl.DataFrame) -> pl.DataFrame:
         """`items`, with a null for each value that was written before the catalogue's own."""
-        known = _aligned(self.times, items)
+        known = self._rows_of(self.times, items)
         shared = [name for name in times.columns[1:] if name in known.columns and name in items.columns]
         return items.with_columns(pl.when((times[name] >= known[name]).fill_null(True)).then(name) for name in shared)
 
     def without_known(self, items: pl.DataFrame) -> pl.DataFrame:
         """`items`, with a null wherever the catalogue has a value already."""
-        known = _aligned(self.table, items)
+        known = self._rows_of(self.table, items)
         shared = [name for name in items.columns if name in known.columns and name != "item"]
         return items.with_columns(pl.when(known[name].is_null()).then(name) for name in shared)
+
+    def _rows_of(self, table: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
+        """Nulls for an unknown item."""
+        return table.select(pl.all().gather(pl.Series(self.items.encode(items["item"])).replace(-1, None)))
 
     @cached_property
     def latest_time(self) -> int:
@@ -157,7 +225,7 @@ class Catalogue:
         """Which items have an edge."""
         return self.graph.edges.degrees[: len(self)] > 0
 
-    @property
+    @cached_property
     def has_features(self) -> bool:
         """Whether anything is known about what the items are."""
         return bool(self.in_graph.any() or (self.texts != "").any() or vector_names(self.table))
@@ -194,7 +262,21 @@ def _updated(table: pl.DataFrame, rows: pl.DataFrame, is_new: Bools) -> pl.DataF
     if rows.width == 1:
         return pl.concat([table, rows.filter(is_new)], how="diagonal")
     added = (pl.lit(None, kind).alias(name) for name, kind in rows.schema.items() if name not in table.columns)
-    return pl.concat([table.with_columns(added).update(rows, on="item"), rows.filter(is_new)], how="diagonal")
+    table = table.with_columns(added)
+    if not is_new.all():
+        table = table.update(rows, on="item")
+    return pl.concat([table, rows.filter(is_new)], how="diagonal").rechunk()
+
+
+def _replaced(table: pl.DataFrame, values: pl.DataFrame, codes: Ints) -> pl.DataFrame:
+    """The whole columns that `values` names, with each value that it gives at its row's code."""
+    columns = []
+    for given in values:
+        known = table.get_column(given.name, default=given.clear(len(table)))
+        places = np.arange(len(table), dtype=np.uint32)
+        places[codes[given.is_not_null().to_numpy()]] = len(table) + np.arange(given.count())
+        columns.append(pl.concat([known, given.drop_nulls()]).gather(places))
+    return pl.DataFrame(columns)
 
 
 def _check_vector_lengths(table: pl.DataFrame, items: pl.DataFrame) -> None:

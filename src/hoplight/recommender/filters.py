@@ -34,11 +34,12 @@ def meets(catalogue: Catalogue, condition: str) -> Bools:
     elif column is not None and column.dtype == pl.Datetime:
         found = _among_dates(condition, column, sign, wanted)
     else:
-        values = values_of(catalogue, name)
+        values, nodes = values_of(catalogue, name)
         if sign in _ORDERINGS:
             raise HoplightError(f"In {condition!r}, {name} does not hold numbers. Use = or != with it.")
-        nodes = catalogue.graph.nodes
-        spellings = _spellings(condition, name, nodes["name"].gather(np.unique(values.values)), wanted)
+        spellings = _spellings(
+            condition, name, nodes["name"].gather(np.flatnonzero(np.bincount(values.values))), wanted
+        )
         is_wanted = nodes.select(pl.col("name").str.to_lowercase().is_in(spellings) | pl.col("id").is_in(wanted))
         found = values.filter(is_wanted.to_series().to_numpy()[values.values]).lengths > 0
     return ~found if sign == "!=" else found
@@ -88,11 +89,22 @@ def _spellings(condition: str, name: str, values: pl.Series, wanted: list[str]) 
     return [words[0] if part in _TRUE else words[1] for part in lowered]
 
 
-def values_of(catalogue: Catalogue, name: str) -> Ragged:
-    """The nodes that an attribute or a relation gives each item."""
+def values_of(catalogue: Catalogue, name: str) -> tuple[Ragged, pl.DataFrame]:
+    """The values that an attribute or a relation gives each item, as rows of a frame with their `id` and `name`."""
+    if name.lower() in catalogue.revisions and catalogue.table[name.lower()].dtype == pl.List(pl.String):
+        return _values_in(catalogue.table[name.lower()])
     graph = catalogue.graph
     relation = int(graph.relations.look_up([name, name.lower()]).max())
     if relation < 0 and name.lower() not in attribute_names(catalogue.table):
         raise unknown_name("attribute or relation", name, graph.relations.ids)
-    edges = graph.edges.filter(graph.edges.relations == 2 * relation)
-    return Ragged(edges.offsets[: len(catalogue) + 1], edges.tails[: edges.offsets[len(catalogue)]])
+    edges = graph.edges
+    offsets = edges.offsets[: len(catalogue) + 1]
+    return Ragged(offsets, edges.tails).filter(edges.relations[: offsets[-1]] == 2 * relation), graph.nodes
+
+
+def _values_in(column: pl.Series) -> tuple[Ragged, pl.DataFrame]:
+    given = column.to_frame("name").with_row_index("item").explode("name").drop_nulls()
+    names = given["name"].unique()
+    codes = given["name"].cast(pl.Enum(names)).to_physical().to_numpy()
+    lengths = np.bincount(given["item"].to_numpy(), minlength=len(column))
+    return Ragged.from_lengths(lengths, codes), pl.DataFrame({"id": f"{column.name}=" + names, "name": names})

@@ -6,21 +6,25 @@ so replacing that one file switches to a new model.
 
 import hashlib
 import json
+import mmap
 import os
 import re
 import shutil
 import time
 import uuid
+import zlib
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
 from polars.exceptions import PolarsError
 from safetensors import SafetensorError
 
 from hoplight.errors import HoplightError, cause_of
+from hoplight.recommender.mapped import Content
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -28,6 +32,10 @@ _PRODUCT = "hoplight-model"
 _VERSION = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
 _CLAIM = ".hoplight-lock"
 _LOCK = ".hoplight-lock-held"
+_CRC = "crc32:"
+_BLOCK_BYTES = 1 << 20
+# A mapping holds one of the process's file handles, which a small file is not worth.
+_LEAST_MAPPED_BYTES = 1 << 20
 
 
 def check_destination(folder: Path) -> None:
@@ -117,23 +125,35 @@ def current_version(folder: Path) -> str | None:
         return None
 
 
-def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The manifest, and the checked content of each file."""
+def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, Content]]:
+    """The manifest, and the checked content of each file, which outlasts the file's removal."""
     while True:
         manifest = read_manifest(folder)
+        paths = [folder / manifest["version"] / name for name in manifest["files"]]
         try:
-            files = {name: (folder / manifest["version"] / name).read_bytes() for name in manifest["files"]}
-            break
+            with ThreadPoolExecutor() as pool:
+                contents = pool.map(
+                    lambda path, checksum: _checked(folder, path, checksum), paths, manifest["files"].values()
+                )
+                return manifest, dict(zip(manifest["files"], contents, strict=True))
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
             # A save that finishes meanwhile takes the old files away.
             if read_manifest(folder)["version"] == manifest["version"]:
                 raise _damaged(folder, f"{Path(error.filename).name} cannot be read ({error.strerror})") from None
         except OSError as error:
             raise _unreadable(folder, error) from None
-    for name, content in files.items():
-        if hashlib.sha256(content).hexdigest() != manifest["files"][name]:
-            raise _damaged(folder, f"{name} was cut short or altered")
-    return manifest, files
+
+
+def _checked(folder: Path, path: Path, checksum: str) -> Content:
+    with path.open("rb") as file:
+        # Format 1 has SHA-256, which takes several times as long.
+        found = _crc_of(file) if checksum.startswith(_CRC) else hashlib.file_digest(file, "sha256").hexdigest()
+        if found != checksum:
+            raise _damaged(folder, f"{path.name} was cut short or altered")
+        if file.tell() >= _LEAST_MAPPED_BYTES:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        file.seek(0)
+        return bytearray(file.read())
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -190,7 +210,14 @@ def _checksum_of(manifest: Mapping[str, Any]) -> str:
 def _synced_checksum(path: Path) -> str:
     with path.open("r+b") as file:
         os.fsync(file.fileno())
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return _crc_of(file)
+
+
+def _crc_of(file: BinaryIO) -> str:
+    crc = 0
+    while block := file.read(_BLOCK_BYTES):
+        crc = zlib.crc32(block, crc)
+    return f"{_CRC}{crc:08x}:{file.tell()}"
 
 
 def _sync_folders(*folders: Path) -> None:

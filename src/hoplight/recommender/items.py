@@ -1,12 +1,30 @@
-"""Taking a file's items into the catalogue of a fitted model."""
+"""Taking items, and changes to them, into the catalogue of a fitted model."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
-from hoplight.data.catalogue import Catalogue, times_of
+from hoplight.data.attributes import attribute_names
+from hoplight.data.catalogue import Catalogue, Revisable, nothing_revisable, times_of
 from hoplight.features.text import with_text_vectors
+from hoplight.recommender.privacy import is_private
 from hoplight.tables import ItemSource
+
+
+def revisable_columns(schema: Mapping[str, Any]) -> Revisable:
+    """Tells the columns whose new values can wait for an update to move scores.
+
+    They are the title, and those that no reason shows, such as a price or a stock flag.
+    """
+
+    def is_revisable(catalogue: Catalogue, name: str) -> bool:
+        if name not in attribute_names(catalogue.table):
+            return name == "title"
+        is_also_relation = "graph" in catalogue.sources and (catalogue.sources["graph"]["relation"] == name).any()
+        return is_private(catalogue, schema, name) and not is_also_relation
+
+    return is_revisable
 
 
 def with_file_items(
@@ -15,6 +33,7 @@ def with_file_items(
     source: ItemSource | None,
     graph_tables: Mapping[str, pl.DataFrame],
     text_encoder: str | None,
+    is_revisable: Revisable = nothing_revisable,
 ) -> Catalogue:
     """An items table replaces the values that it names. A flat export only fills blanks.
 
@@ -25,4 +44,4 @@ def with_file_items(
     if source is not None:
         items = catalogue.in_own_types(items, source.spellings)
     items = with_text_vectors(items, text_encoder, catalogue.table)
-    return catalogue.extended(items, times_of(items, 0 if source is None else source.time), graph_tables)
+    return catalogue.extended(items, times_of(items, 0 if source is None else source.time), graph_tables, is_revisable)

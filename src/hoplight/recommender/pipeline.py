@@ -32,6 +32,7 @@ class Pipeline:
         auto: The settings, unless it is a lone model.
         approximate: Whether candidates come from a model's index, where it has one.
         appeal: How the items have done in a site's own lists.
+        revised: The models' data with later values in its catalogue, which filters, rules and results go by.
     """
 
     ensembles: tuple[Ensemble, ...]
@@ -39,6 +40,7 @@ class Pipeline:
     auto: Auto | None = None
     approximate: bool = False
     appeal: Appeal | None = None
+    revised: Dataset | None = None
 
     @property
     def best_member(self) -> Model[Any]:

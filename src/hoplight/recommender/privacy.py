@@ -28,13 +28,16 @@ _FIGURE = r"^[\p{Sc}\s<>~+-]*\d[\d\s.,:/%+\p{Sc}TZ-]*$"
 
 def private_relations(catalogue: Catalogue, schema: Mapping[str, Any]) -> Bools:
     """For each relation of the graph, whether reasons must leave it out. An item column is a relation too."""
+    return np.array([is_private(catalogue, schema, name) for name in catalogue.graph.relations.ids], np.bool_)
+
+
+def is_private(catalogue: Catalogue, schema: Mapping[str, Any], name: str) -> bool:
     public, private = (_names(schema.get(list_name, ())) for list_name in ("public", "private"))
-    by_values = _holds_figures_or_flags(catalogue)
-    flags = [
-        as_key(name) in private or (as_key(name) not in public and (name in by_values or is_business_name(name)))
-        for name in catalogue.graph.relations.ids
-    ]
-    return np.array(flags, np.bool_)
+    if as_key(name) in private | public:
+        return as_key(name) in private
+    return is_business_name(name) or (
+        name in catalogue.table.columns and _holds_figures_or_flags(catalogue.table[name])
+    )
 
 
 def is_business_name(name: str) -> bool:
@@ -47,14 +50,9 @@ def _names(names: Collection[str]) -> set[str]:
     return {as_key(name) for name in names}
 
 
-def _holds_figures_or_flags(catalogue: Catalogue) -> set[str]:
-    """The item columns whose values are mostly numbers, dates or Booleans."""
-    found = set()
-    for column in catalogue.table:
-        if column.dtype == pl.List(pl.String):
-            values = column.explode().drop_nulls()
-            if 2 * (values.str.contains(_FLAG) | values.str.contains(_FIGURE)).sum() > len(values):
-                found.add(column.name)
-        elif column.dtype != pl.String:
-            found.add(column.name)
-    return found
+def _holds_figures_or_flags(column: pl.Series) -> bool:
+    """Whether its values are mostly numbers, dates or Booleans."""
+    if column.dtype != pl.List(pl.String):
+        return column.dtype != pl.String
+    values = column.explode().drop_nulls()
+    return bool(2 * (values.str.contains(_FLAG) | values.str.contains(_FIGURE)).sum() > len(values))

@@ -11,31 +11,21 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Floats, Ints
-from hoplight.data.catalogue import GRAPH_TABLES
+from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
 from hoplight.data.dataset import Dataset
-from hoplight.data.policy import Timing
+from hoplight.data.derived import over_catalogue
 from hoplight.data.queries import LiveLikes, Pairs
-from hoplight.data.tasks import CLICK, RATING, TaskSpec
+from hoplight.data.tasks import CLICK
 from hoplight.ensemble.drift import update_measuring_drift
-from hoplight.ensemble.ensemble import Ensemble
 from hoplight.errors import HoplightError, unknown_name
-from hoplight.features.own_items import activities
 from hoplight.models.base.settings import Settings
-from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, SUBJECTS, Id, ListOptions, PredictionKind, Request, TaskName
+from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, Id, ListOptions, PredictionKind, Request, TaskName
 from hoplight.recommender.calibration import Calibration
-from hoplight.recommender.filters import meets
-from hoplight.recommender.items import with_file_items
+from hoplight.recommender.items import revisable_columns, with_file_items
 from hoplight.recommender.pipeline import Pipeline
+from hoplight.recommender.predictions import Predictor
 from hoplight.recommender.reasons import ReasonWriter
-from hoplight.recommender.requests import (
-    Columns,
-    LiveHistory,
-    LiveUsers,
-    columns_of,
-    encode,
-    encode_pairs,
-    frame_columns,
-)
+from hoplight.recommender.requests import Columns, LiveHistory, LiveUsers, encode, encode_pairs, query_columns
 from hoplight.recommender.reranking import Feedback, Reranker
 from hoplight.recommender.result import Result, source_column
 from hoplight.recommender.rules import Rulebook
@@ -75,11 +65,12 @@ class Recommender:
     """Everyone's latest events, which a server keeps up to date."""
     _permitted: dict[tuple[str, ...], Ints] = field(default_factory=dict, init=False)
     _rulebook: Rulebook | None = None
+    _shares_weights: bool = False
 
     @property
     def data(self) -> Dataset:
         """The catalogue and the events that the model holds."""
-        return self.pipeline.data
+        return self.pipeline.revised or self.pipeline.data
 
     @property
     def settings(self) -> Settings:
@@ -115,7 +106,7 @@ class Recommender:
         given: dict[str, Any] = {name: value for name, value in request.items() if value is not None}
         for name in request.keys() - QUERY_FIELDS.keys() - OPTION_FIELDS.keys():
             raise unknown_name("query field or option", name, [*QUERY_FIELDS, *OPTION_FIELDS])
-        columns, size = _columns(queries, {name: value for name, value in given.items() if name in QUERY_FIELDS})
+        columns, size = query_columns(queries, {name: value for name, value in given.items() if name in QUERY_FIELDS})
         options: Any = {name: value for name, value in given.items() if name in OPTION_FIELDS}
         return self.answer(columns, size, options).to_frame()
 
@@ -145,7 +136,7 @@ class Recommender:
             raise HoplightError(
                 f"That asks for more than {MOST_RESULTS:,} results. Lower k, or send fewer queries at once."
             )
-        reranker = Reranker.of(self.rulebook, size, options, self._log_odds, feedback)
+        reranker = Reranker.of(self.rulebook, size, options, self.predictor.log_odds, feedback)
         lists = self.pipeline.lists(queries, permitted, k, reranker)
         reasons = self.pipeline.explain(queries, lists, self._reason_writer) if options["explain"] else None
         return Result(
@@ -155,18 +146,16 @@ class Recommender:
     @property
     def rulebook(self) -> Rulebook:
         """Reads rules against the model's data."""
-        rulebook = self._rulebook
-        if rulebook is None or rulebook.data is not self.data or rulebook.appeal is not self.pipeline.appeal:
-            rulebook = self._rulebook = Rulebook(self.data, self.pipeline.appeal)
+        rulebook, pipeline = self._rulebook, self.pipeline
+        if rulebook is None or rulebook.indexed is not pipeline.data or rulebook.appeal is not pipeline.appeal:
+            rulebook = Rulebook(pipeline.data, pipeline.appeal)
+        self._rulebook = rulebook = rulebook if rulebook.data is self.data else rulebook.following(self.data)
         return rulebook
 
-    def _log_odds(self, ensemble: Ensemble, scores: Floats) -> Floats:
-        """A score with no calibration, such as a ranker's logit or a number of stars, stands for itself."""
-        calibrated = (self.pipeline.ensemble_for(CLICK), self.pipeline.fallback)
-        pairs = zip(calibrated, self.metadata.calibrations, strict=True)
-        return Calibration(**next((values for one, values in pairs if one.members is ensemble.members), {})).log_odds(
-            scores
-        )
+    @property
+    def predictor(self) -> Predictor:
+        """Turns the model's scores into predictions."""
+        return Predictor(self.pipeline, self.metadata)
 
     def predict(
         self, pairs: Source, options: ReadOptions | None = None, kind: PredictionKind | None = None
@@ -180,7 +169,7 @@ class Recommender:
             options: How to read it.
             kind: One of `prediction_kinds`. By default the first.
         """
-        task = self.task_behind(kind)
+        task = self.predictor.task_behind(kind)
         given, clean, _ = read_pairs_to_predict(pairs, options or ReadOptions())
         encoded = encode_pairs(clean, self.data, task, self.live_users())
         predictions, fell_back = self.predictions(encoded)
@@ -190,48 +179,11 @@ class Recommender:
     @property
     def prediction_kinds(self) -> dict[PredictionKind, str]:
         """The kinds of figure that `predict` can give, the default first, and what each means."""
-        policy = self.data.events.policy
-        within = (
-            "at their next visit"
-            if policy.timing is Timing.ORDER
-            else f"within {policy.period_in_words(policy.horizon)}"
-        )
-        meanings: dict[PredictionKind, str] = {
-            "rating": "the rating that the user would give",
-            "click": "the probability of a click, if the item is shown",
-            "probability": f"the probability that the user converts on the item {within}",
-            "score": "a figure from 0 to 1 that orders items, and is no probability",
-        }
-        kinds: list[PredictionKind] = (
-            [] if self.pipeline.task.predicts_ratings else [self.metadata.calibrated_as, "score"]
-        )
-        if self.pipeline.ensemble_for(RATING).task.predicts_ratings:
-            kinds.insert(0 if self.pipeline.prediction_task.predicts_ratings else 1, "rating")
-        return {kind: meanings[kind] for kind in kinds}
-
-    def task_behind(self, kind: PredictionKind | None) -> TaskSpec:
-        """The task whose model gives this kind of figure."""
-        if kind is None:
-            return self.pipeline.prediction_task
-        if kind not in self.prediction_kinds:
-            raise HoplightError(
-                f"This model cannot give a {kind!r}. It gives: {', '.join(self.prediction_kinds)}. A rating needs "
-                "ratings, a click needs refusals or impressions, and a probability needs users' events over time."
-            )
-        return RATING if kind == "rating" else CLICK
+        return self.predictor.kinds
 
     def predictions(self, pairs: Pairs) -> tuple[Floats, Bools]:
         """`predict` for numbered `pairs`. Also says which of them the fallback answered."""
-        scores, fell_back = self.pipeline.score_pairs(pairs)
-        if pairs.queries.task.predicts_ratings:
-            return np.clip(scores.astype(np.float64), *self.data.events.scale or (None, None)), fell_back
-        calibrate_model, calibrate_fallback = (Calibration(**values) for values in self.metadata.calibrations)
-        activity = activities(self.data.events, pairs.queries)[pairs.rows] if calibrate_model.activity else 0.0
-        probabilities = np.where(fell_back, calibrate_fallback(scores), calibrate_model(scores, activity))
-        if (log_appeal := self.rulebook.log_appeal) is not None:
-            raised = probabilities * np.where(pairs.items >= 0, np.exp(log_appeal[pairs.items]), 1)
-            probabilities = raised / (raised + 1 - probabilities)
-        return probabilities, fell_back
+        return self.predictor.predictions(pairs, self.rulebook.log_appeal)
 
     def contexts(self, item: Id, most: int = 5, k: int = 5, explain: bool = False) -> pl.DataFrame:
         """An item's main contexts, and the related items under each.
@@ -254,25 +206,47 @@ class Recommender:
         """Makes items recommendable at once, from what they are.
 
         Args:
-            items: An items table. A value given for a known item replaces its own.
+            items: An items table. A value given for a known item replaces its own. A new title, price, stock flag or
+                other private value holds in filters, rules and results at once, and in scores from the next update.
             tables: Further rows of `graph`, `links`, `entities` and `mentions`.
         """
         for name in tables.keys() - set(GRAPH_TABLES):
             raise unknown_name("table", name, GRAPH_TABLES)
         rows, source, _ = read_items(items, for_new_items(self.metadata.schema))
         graph_tables = {name: read_table(name, table)[0] for name, table in tables.items()}
-        catalogue = with_file_items(self.data.catalogue, rows, source, graph_tables, self.metadata.text_encoder)
-        self.reindex(self.data.with_catalogue(catalogue))
+        encoder, is_revisable = self.metadata.text_encoder, revisable_columns(self.metadata.schema)
+        self.take_catalogue(with_file_items(self.data.catalogue, rows, source, graph_tables, encoder, is_revisable))
         self.provenance = replace(self.provenance, is_changed=True)
+
+    def take_catalogue(self, catalogue: Catalogue) -> None:
+        """Moves on to a catalogue that extends the model's own. A mere revision leaves the pipeline untouched."""
+        if catalogue is self.data.catalogue:
+            return
+        data = over_catalogue(self.data, catalogue)
+        if catalogue.is_revision_of(self.data.catalogue):
+            self.pipeline = replace(self.pipeline, revised=data)
+            self._forget()
+        else:
+            self.reindex(data)
 
     def reindex(self, data: Dataset) -> None:
         """Moves on to `data`, which extends the model's own, without training."""
-        self.pipeline.reindex(data)
+        self._prepare_to_change()
+        self.pipeline.reindex(_settled(data))
+
+    def _prepare_to_change(self) -> None:
+        self.pipeline = replace(self.pipeline.copy() if self._shares_weights else self.pipeline, revised=None)
+        self._shares_weights = False
+        self._forget()
+
+    def _forget(self) -> None:
         self.__dict__.pop("_reason_writer", None)
         self._permitted.clear()
 
     def learn(self, data: Dataset, fresh: Bools, run: Run) -> None:
         """Moves on to `data`, and trains on its `fresh` events. Each calibration moves along with its scores."""
+        self._prepare_to_change()
+        data = _settled(data)
         pipeline = self.pipeline
         calibrations = list(self.metadata.calibrations)
         calibrated = (pipeline.ensemble_for(CLICK), pipeline.fallback)
@@ -301,9 +275,8 @@ class Recommender:
     def amend(self, **metadata: Any) -> None:
         """Replaces fields of the model's `metadata`."""
         self.metadata = replace(self.metadata, **metadata)
-        self._permitted.clear()
         self.__dict__.pop("_masked_users", None)
-        self.__dict__.pop("_reason_writer", None)
+        self._forget()
 
     def item_vectors(self) -> pl.DataFrame:
         """A frame with each `item` and its `vector`."""
@@ -316,9 +289,10 @@ class Recommender:
         """A model that can be changed while this one goes on answering.
 
         Args:
-            shares_weights: Spares the copying, if no items are to be added.
+            shares_weights: Puts off the copying until the copy needs it. This model must then stay as it is.
         """
-        return replace(self, pipeline=self.pipeline if shares_weights else self.pipeline.copy())
+        pipeline = self.pipeline if shares_weights else self.pipeline.copy()
+        return replace(self, pipeline=pipeline, _shares_weights=shares_weights)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes a model folder.
@@ -349,7 +323,7 @@ class Recommender:
         if (permitted := self._permitted.get(conditions)) is None:
             allowed = np.ones(len(catalogue) + 1, np.bool_)
             allowed[catalogue.items.look_up(self.metadata.hidden) if self.metadata.hidden else []] = False
-            allowed = np.logical_and.reduce([allowed[:-1], *(meets(catalogue, one) for one in conditions)])
+            allowed = np.logical_and.reduce([allowed[:-1], *map(self.rulebook.meeting, conditions)])
             if len(self._permitted) >= _CACHED_CONDITIONS:
                 self._permitted.clear()
             permitted = catalogue.everything if allowed.all() else np.flatnonzero(allowed)[None]
@@ -374,21 +348,6 @@ class Recommender:
         return f"<Recommender {self.settings.name} for {self.task}, of {len(self.data.catalogue):,} items>"
 
 
-def _columns(queries: Any, query: dict[str, Any]) -> tuple[Columns, int]:
-    """From the fields of one `query`, or from many `queries`, which share that one's `exclude`."""
-    if queries is None:
-        if query.keys().isdisjoint(SUBJECTS):
-            raise HoplightError(
-                "Say what to recommend for: a user, a history, a session, a basket, an item, or queries."
-            )
-        return columns_of([query]), 1
-    for name in query.keys() - {"exclude"}:
-        raise HoplightError(f"Give either queries or a {name}. Make `{name}` a column of the queries.")
-    if isinstance(queries, list | tuple):
-        columns, size = columns_of(queries), len(queries)
-    else:
-        frame = read_table("queries", queries)[0]
-        columns, size = frame_columns(frame), len(frame)
-    for shared in columns_of([query]).get("exclude", ()):
-        columns = {**columns, "exclude": [[*(ids or ()), *shared] for ids in columns.get("exclude", [None] * size)]}
-    return columns, size
+def _settled(data: Dataset) -> Dataset:
+    """With every revision in its graph, as models need it."""
+    return over_catalogue(data, data.catalogue.settled()) if data.catalogue.revisions else data

@@ -17,8 +17,8 @@ from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import BASKET, FEED, NEXT, RELATED, TASKS, TaskSpec
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.errors import HoplightError, unknown_name
-from hoplight.query import QUERY_FIELDS, FieldKind, ListOptions
-from hoplight.tables import ReadOptions, as_id
+from hoplight.query import QUERY_FIELDS, SUBJECTS, FieldKind, ListOptions
+from hoplight.tables import ReadOptions, as_id, read_table
 from hoplight.tables.raw import RawTable
 from hoplight.tables.times import to_times
 
@@ -60,6 +60,26 @@ class LiveUsers:
 
 
 _NO_NEWS = LiveUsers()
+
+
+def query_columns(queries: Any, query: dict[str, Any]) -> tuple[Columns, int]:
+    """From the fields of one `query`, or from many `queries`, which share that one's `exclude`. Also counts them."""
+    if queries is None:
+        if query.keys().isdisjoint(SUBJECTS):
+            raise HoplightError(
+                "Say what to recommend for: a user, a history, a session, a basket, an item, or queries."
+            )
+        return {name: [_field(name, value)] for name, value in query.items()}, 1
+    for name in query.keys() - {"exclude"}:
+        raise HoplightError(f"Give either queries or a {name}. Make `{name}` a column of the queries.")
+    if isinstance(queries, list | tuple):
+        columns, size = columns_of(queries), len(queries)
+    else:
+        frame = read_table("queries", queries)[0]
+        columns, size = frame_columns(frame), len(frame)
+    for shared in columns_of([query]).get("exclude", ()):
+        columns = {**columns, "exclude": [[*(ids or ()), *shared] for ids in columns.get("exclude", [None] * size)]}
+    return columns, size
 
 
 def columns_of(queries: Sequence[Mapping[str, Any]]) -> Columns:

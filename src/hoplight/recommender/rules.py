@@ -1,6 +1,8 @@
 """A request's rules, checked and turned into numbers: boosts, pins, caps, diversity and the page."""
 
+import copy
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -100,7 +102,7 @@ class Caps:
                 raise HoplightError(
                     f"Cannot read the cap {text!r}. Write it like director=2, for at most two by one director."
                 )
-            values = values_of(catalogue, name.strip())
+            values, _ = values_of(catalogue, name.strip())
             distinct, codes = np.unique(values.values, return_inverse=True)
             groups = groups.followed_by(Ragged(values.offsets, codes + len(limits)))
             limits += [int(min(float(count), len(catalogue)))] * len(distinct)
@@ -131,12 +133,29 @@ class Rules:
 
 
 class Rulebook:
-    """Reads rules against one data set, and keeps what is dear to work out."""
+    """Reads rules against `data`, and keeps what is dear to work out. `indexed` is that data before any revision."""
 
     def __init__(self, data: Dataset, appeal: Appeal | None) -> None:
         self.data = data
         self.appeal = appeal
+        self.indexed = data
         self._known: dict[str, Any] = {}
+
+    def following(self, data: Dataset) -> Self:
+        """For a revision of the catalogue. It keeps what does not depend on the columns that changed."""
+        before = self.data.catalogue.revisions
+        changed = [name for name, count in data.catalogue.revisions.items() if count != before.get(name)]
+        rulebook = copy.copy(self)
+        rulebook.data = data
+        rulebook._known = {key: known for key, known in self._known.copy().items() if not _mentions(key, changed)}
+        return rulebook
+
+    def meeting(self, condition: str) -> Bools:
+        """Which items meet the condition."""
+        return self._remembered(self._meeting, condition)
+
+    def _meeting(self, condition: str) -> Bools:
+        return meets(self.data.catalogue, condition)
 
     def read(self, options: ListOptions, always: bool = False) -> Rules | None:
         """None if nothing would shape the lists, unless `always`."""
@@ -197,7 +216,12 @@ class Rulebook:
 
     @cached_property
     def _likeness(self) -> csr_array:
-        return likeness_vectors(self.data)
+        return likeness_vectors(self.indexed)
+
+
+def _mentions(key: str, columns: list[str]) -> bool:
+    """A key spells its rules out. It may escape the other characters of a column's name, but not its words."""
+    return any(all(word in key.lower() for word in re.findall(r"\w+", name)) for name in columns)
 
 
 @contextmanager

@@ -1,4 +1,7 @@
-"""What a model folder holds: the numbered data as Parquet, the weights as safetensors, and the rest as JSON."""
+"""What a model folder holds: tables as Arrow, weights and indexes as safetensors, and the rest as JSON.
+
+Loading maps the files and computes nothing from the log, which only an update reads through.
+"""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -6,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from safetensors import numpy as safetensors
 
-from hoplight.data.arrays import Arrays
+from hoplight.data.arrays import Arrays, Ints
 from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
 from hoplight.data.dataset import Dataset
+from hoplight.data.derived import derived_state, over_catalogue, restore_derived
 from hoplight.data.events import GROUPS, Events
 from hoplight.data.graph import KnowledgeGraph
+from hoplight.data.id_index import LEAST_INDEXED, IndexedVocabulary
 from hoplight.data.people import People
 from hoplight.data.policy import Policy
 from hoplight.data.profiling import with_timing
@@ -24,12 +28,14 @@ from hoplight.errors import HoplightError
 from hoplight.query import PredictionKind
 from hoplight.recommender.appeal import Appeal
 from hoplight.recommender.folder import read_folder, read_manifest, write_folder
+from hoplight.recommender.mapped import Content, arrays_in, table_in, write_arrays, write_table
 from hoplight.recommender.migration import metadata_from_format_1, pipeline_from_format_1, tables_from_format_1
 from hoplight.recommender.pipeline import Pipeline
 
 _FALLBACKS = ("fallback", "rating fallback")
 _APPEAL = "appeal"
 _WEIGHTS = "weights.safetensors"
+_INDEXES = "indexes.safetensors"
 
 
 @dataclass(frozen=True)
@@ -64,11 +70,8 @@ def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, repla
     catalogue, events = pipeline.data.catalogue, pipeline.data.events
     ensembles: dict[str, Ensemble] = {ensemble.task.name: ensemble for ensemble in pipeline.ensembles}
     ensembles |= dict(zip(_FALLBACKS, pipeline.fallbacks, strict=False))
-    # The safetensors writer takes an array's memory as it lies, whatever its strides.
     weights = {
-        f"{role}/{name}": np.ascontiguousarray(array).reshape(array.shape)
-        for role, ensemble in ensembles.items()
-        for name, array in state_of(ensemble).items()
+        f"{role}/{name}": array for role, ensemble in ensembles.items() for name, array in state_of(ensemble).items()
     }
     if pipeline.appeal is not None:
         weights |= {f"{_APPEAL}/{name}": array for name, array in asdict(pipeline.appeal).items()}
@@ -77,25 +80,31 @@ def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, repla
             raise HoplightError(
                 f"The model's {name} are not all finite, so it was not saved. Set a lower `learning_rate`."
             )
+    derived, indexes = derived_state(pipeline.data)
+    for name, vocabulary in (("items", catalogue.items), ("users", pipeline.data.users)):
+        if len(vocabulary) >= LEAST_INDEXED:
+            indexes[f"ids/{name}"] = IndexedVocabulary.over(vocabulary).index
     description = {
         "task": pipeline.task.name,
         "model": {"name": pipeline.settings.name, "settings": pipeline.settings.model_dump(mode="json")},
         "ensembles": {role: described(ensemble) for role, ensemble in ensembles.items()},
         "data": {
             "founders": catalogue.founders,
+            "revisions": catalogue.revisions,
             "owners": events.owner_count,
             "ordered": events.ordered,
             "scale": events.scale,
             "policy": asdict(events.policy),
         },
+        "derived": derived,
         "metadata": {name: value for name, value in asdict(metadata).items() if name != "version"},
     }
 
     def fill(place: Path) -> None:
-        for name, table in _tables_of(pipeline.data).items():
-            table.write_parquet(place / f"{name}.parquet")
-        # `save_file` would ignore the umask.
-        (place / _WEIGHTS).write_bytes(safetensors.save(weights))
+        for name, table in (_tables_of(pipeline.data) | _tables_of_revisions(pipeline)).items():
+            write_table(table, place / f"{name}.arrow")
+        write_arrays(weights, place / _WEIGHTS)
+        write_arrays(indexes, place / _INDEXES)
 
     return write_folder(folder, description, fill, replaces)
 
@@ -118,13 +127,17 @@ def _tables_of(data: Dataset) -> dict[str, pl.DataFrame]:
     }
 
 
+def _tables_of_revisions(pipeline: Pipeline) -> dict[str, pl.DataFrame]:
+    if pipeline.revised is None:
+        return {}
+    latest = pipeline.revised.catalogue
+    return {"revised_items": latest.table.select("item", *latest.revisions), "revised_times": latest.times}
+
+
 def read_model(folder: Path, device: str) -> tuple[Pipeline, ModelMetadata]:
     description, files = read_folder(folder)
-    # A column that lies in several chunks would be copied whole for every request that reads it.
-    tables = {
-        Path(name).stem: pl.read_parquet(files.pop(name)).rechunk() for name in list(files) if name.endswith(".parquet")
-    }
-    arrays = {name: safetensors.load(files.pop(name)) for name in list(files)}
+    arrays = {name: arrays_in(content) for name, content in files.items() if name.endswith(".safetensors")}
+    tables = {Path(name).stem: _table(name, content) for name, content in files.items() if name not in arrays}
     weights: Arrays
     if description["format"] == 1:
         description["data"]["policy"] = asdict(Policy(takes_back=False))
@@ -132,7 +145,10 @@ def read_model(folder: Path, device: str) -> tuple[Pipeline, ModelMetadata]:
         described_ensembles, weights = pipeline_from_format_1(description, arrays, len(tables["items"]))
     else:
         described_ensembles, weights = description["ensembles"], arrays[_WEIGHTS]
-    data = _dataset_from(tables, description["data"])
+    indexes = arrays.get(_INDEXES, {})
+    data = _dataset_from(tables, under("ids", indexes), description["data"])
+    if indexes:
+        restore_derived(data, description["derived"], indexes)
     if description["format"] == 1:
         data.events = with_timing(data.events)
     ensembles = {
@@ -142,14 +158,31 @@ def read_model(folder: Path, device: str) -> tuple[Pipeline, ModelMetadata]:
     fallbacks = tuple(ensembles.pop(role) for role in _FALLBACKS if role in ensembles)
     auto = Auto(**description["model"]["settings"]) if description["model"]["name"] == Auto.name else None
     appeal = Appeal(**counts) if (counts := under(_APPEAL, weights)) else None
-    return Pipeline(tuple(ensembles.values()), fallbacks, auto, appeal=appeal), _metadata(description)
+    revised = None
+    if "revised_items" in tables:
+        latest = data.catalogue.revised(tables["revised_items"].drop("item"), tables["revised_times"])
+        revised = over_catalogue(data, latest)
+    pipeline = Pipeline(tuple(ensembles.values()), fallbacks, auto, appeal=appeal, revised=revised)
+    return pipeline, _metadata(description)
 
 
-def _dataset_from(tables: dict[str, pl.DataFrame], about: dict[str, Any]) -> Dataset:
-    users = Vocabulary(tables["users"]["user"])
+def _table(name: str, content: Content) -> pl.DataFrame:
+    """Format 1 has Parquet."""
+    return pl.read_parquet(bytes(content)).rechunk() if name.endswith(".parquet") else table_in(content)
+
+
+def _vocabulary(ids: pl.Series, index: Ints | None) -> Vocabulary:
+    return Vocabulary(ids) if index is None else IndexedVocabulary(ids, index)
+
+
+def _dataset_from(tables: dict[str, pl.DataFrame], id_indexes: Arrays, about: dict[str, Any]) -> Dataset:
+    users = _vocabulary(tables["users"]["user"], id_indexes.get("users"))
+    items = _vocabulary(tables["items"]["item"], id_indexes.get("items"))
     graph = KnowledgeGraph(tables["nodes"], Vocabulary(tables["relations"]["relation"]), tables["triples"])
     sources = {name: tables[name] for name in GRAPH_TABLES if name in tables}
-    catalogue = Catalogue(tables["items"], sources, about["founders"], graph, tables["item_times"])
+    revisions = about.get("revisions", {})
+    catalogue = Catalogue(tables["items"], sources, about["founders"], graph, tables["item_times"], revisions)
+    catalogue.knowing(items=items)
     scale = about["scale"] and tuple(about["scale"])
     group_ids = {name: tables[f"{name}_ids"][name] for name in GROUPS}
     sizes = len(catalogue), len(users), about["owners"]

@@ -132,7 +132,7 @@ def predict(live: LiveEvents, pairs: Sequence[Pair], kind: PredictionKind | None
     _check_histories(live, pairs)
     rows = pl.DataFrame([dict(pair) for pair in pairs], _PAIR_SCHEMA)
     with blaming("kind"):
-        task = model.task_behind(kind)
+        task = model.predictor.task_behind(kind)
     values, fell_back = model.predictions(encode_pairs(rows, model.data, task, model.live_users(live.histories)))
     found = zip(pairs, values.tolist(), source_column(model.pipeline.sources_for(task), fell_back), strict=True)
     return {

@@ -4,6 +4,7 @@ import time
 
 from hoplight.errors import HoplightError
 from hoplight.recommender.folder import current_version
+from hoplight.recommender.items import revisable_columns
 from hoplight.recommender.recommender import Recommender
 from hoplight.server.health import Health
 from hoplight.server.options import Options
@@ -66,9 +67,10 @@ class LiveModel:
         change = as_newest(change, before)
         with blaming(next(iter(change["tables"]), "body")):
             model = with_change(before, change)
-        if change["tables"]:
+        is_revision = model.pipeline.data is before.pipeline.data
+        if not is_revision:
             _warm_up(model)
-        self._store.change(change)
+        self._store.change({**change, "is_revision": is_revision})
         # Another host may have made a change meanwhile, and every host must apply them in one order.
         backlog = Backlog.read(self._store, before)
         if len(backlog.changes) == 1:
@@ -111,11 +113,11 @@ class LiveModel:
         backlog = Backlog.read(self._store, model)
         if backlog.is_empty:
             return model
-        model = model.copy(shares_weights=not backlog.reindexes)
-        _apply(backlog, model)
-        if backlog.reindexes:
-            _warm_up(model)
-        return model
+        successor = model.copy(shares_weights=True)
+        _apply(backlog, successor)
+        if successor.pipeline.data is not model.pipeline.data:
+            _warm_up(successor)
+        return successor
 
 
 def as_newest(change: Change, model: Recommender) -> Change:
@@ -125,11 +127,10 @@ def as_newest(change: Change, model: Recommender) -> Change:
 
 def with_change(model: Recommender, change: Change) -> Recommender:
     """A copy with the rows of `change`."""
-    if not change["tables"]:
-        return model.copy(shares_weights=True)
-    catalogue = changed(model.data.catalogue, [change], model.metadata)
-    copy = model.copy()
-    copy.reindex(model.data.with_catalogue(catalogue))
+    copy = model.copy(shares_weights=True)
+    if change["tables"]:
+        is_revisable = revisable_columns(model.metadata.schema)
+        copy.take_catalogue(changed(model.data.catalogue, [change], model.metadata, is_revisable))
     return copy
 
 

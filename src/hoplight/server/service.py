@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from itertools import islice
 from typing import Any, TypeVar
 
+from hoplight.data.dataset import Dataset
 from hoplight.data.merging import sessions_of
 from hoplight.experiments.counting import count_all
 from hoplight.experiments.crediting import priced
@@ -56,6 +57,7 @@ class Service:
         self._eraser: Batcher[Callable[[], int], int] = Batcher(call_each, 1, capacity=64, patience=300)
         self._builder: Batcher[Callable[[], Any], Any] = Batcher(call_each, 1, capacity=16, patience=60)
         self._has_garbage = False
+        self._indexed: list[Dataset] = []
         self.metrics.waiting.set_function(lambda: len(self._reader) + len(self._scorer))
         self.metrics.swaps.set_function(lambda: self.live.swaps)
         self.metrics.degraded.set_function(lambda: bool(self.health.problems))
@@ -129,7 +131,8 @@ class Service:
             self.site.catch_up()
             return model
 
-        return await self.build(apply)
+        model: Recommender = await self._builder.submit(apply)
+        return model
 
     async def compute(self, work: Callable[[], T]) -> T:
         """Quick work with the model, between batches."""
@@ -204,11 +207,11 @@ class Service:
         if self._has_garbage:
             self._has_garbage = False
             gc.collect()
-        before = [live.model.pipeline for live in self.site.models.values()]
         self.live.refresh()
         self.site.refresh()
-        served = {id(live.model.pipeline) for live in self.site.models.values()}
-        self._has_garbage |= any(id(pipeline) not in served for pipeline in before)
+        indexed = [live.model.pipeline.data for live in self.site.models.values()]
+        self._has_garbage |= indexed != self._indexed
+        self._indexed = indexed
 
     async def _watch(self) -> None:
         while True:

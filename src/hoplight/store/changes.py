@@ -7,9 +7,10 @@ from typing import Any, Self
 
 import polars as pl
 
-from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
+from hoplight.data.catalogue import GRAPH_TABLES, Catalogue, Revisable, nothing_revisable
 from hoplight.errors import HoplightError, cause_of
 from hoplight.features.text import with_text_vectors
+from hoplight.recommender.items import revisable_columns
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.storage import ModelMetadata
 from hoplight.store.contract import Change, Deletions, Store
@@ -37,20 +38,22 @@ class Backlog:
     def is_empty(self) -> bool:
         return not (self.changes or self.deletions.users)
 
-    @property
-    def reindexes(self) -> bool:
-        return any(change.get("tables") for change in self.changes)
-
     def apply_to(self, model: Recommender) -> list[str]:
-        """Changes `model`, and says why any change had to be left out."""
-        catalogue, problems = with_changes(model.data.catalogue, self.changes, model.metadata)
-        if catalogue is not model.data.catalogue:
-            model.reindex(model.data.with_catalogue(catalogue))
+        """Changes `model` as if it had taken each change when it was made, and says why any had to be left out."""
+        changes = [change for change in self.changes if change.get("tables")]
+        indexed_count = max((place + 1 for place, one in enumerate(changes) if not one.get("is_revision")), default=0)
+        metadata = model.metadata
+        catalogue, problems = with_changes(model.data.catalogue, changes[:indexed_count], metadata)
+        if indexed_count:
+            model.take_catalogue(catalogue.settled())
+        is_revisable = revisable_columns(metadata.schema)
+        catalogue, later_problems = with_changes(model.data.catalogue, changes[indexed_count:], metadata, is_revisable)
+        model.take_catalogue(catalogue)
         self.note_in(model)
-        return problems
+        return problems + later_problems
 
     def note_in(self, model: Recommender) -> None:
-        """All that `apply_to` does but for changing the catalogue."""
+        """The hidden items, the deletions, and how far the model has come."""
         metadata = model.metadata
         hidden = set(metadata.hidden)
         for change in self.changes:
@@ -80,7 +83,10 @@ def changes_between(store: Store, after: int, until: int) -> list[Change]:
 
 
 def with_changes(
-    catalogue: Catalogue, changes: Sequence[Change], metadata: ModelMetadata
+    catalogue: Catalogue,
+    changes: Sequence[Change],
+    metadata: ModelMetadata,
+    is_revisable: Revisable = nothing_revisable,
 ) -> tuple[Catalogue, list[str]]:
     """The same catalogue as applying them in turn gives, in few steps. Also says why any had to be left out."""
     changes = [change for change in changes if change.get("tables")]
@@ -91,17 +97,19 @@ def with_changes(
         return catalogue, []
     if are_alike:
         try:
-            return changed(catalogue, changes, metadata), []
+            return changed(catalogue, changes, metadata, is_revisable), []
         except HoplightError as error:
             if len(changes) == 1:
                 return catalogue, [f"Left out a stored change to the catalogue. {error}"]
     middle = len(changes) // 2
-    catalogue, early_problems = with_changes(catalogue, changes[:middle], metadata)
-    catalogue, late_problems = with_changes(catalogue, changes[middle:], metadata)
+    catalogue, early_problems = with_changes(catalogue, changes[:middle], metadata, is_revisable)
+    catalogue, late_problems = with_changes(catalogue, changes[middle:], metadata, is_revisable)
     return catalogue, early_problems + late_problems
 
 
-def changed(catalogue: Catalogue, changes: Sequence[Change], metadata: ModelMetadata) -> Catalogue:
+def changed(
+    catalogue: Catalogue, changes: Sequence[Change], metadata: ModelMetadata, is_revisable: Revisable
+) -> Catalogue:
     """Applies the changes in one step, or refuses them all. A value that is older than the catalogue's is left out."""
     try:
         graph_tables = {}
@@ -116,7 +124,7 @@ def changed(catalogue: Catalogue, changes: Sequence[Change], metadata: ModelMeta
         items = with_text_vectors(items, metadata.text_encoder, catalogue.table)
         taken = [name for name in times.columns[1:] if name in items.columns and items[name].count()]
         times = times.select("item", *(pl.when(items[name].is_not_null()).then(name) for name in taken))
-        return catalogue.extended(items, times, graph_tables)
+        return catalogue.extended(items, times, graph_tables, is_revisable)
     except pl.exceptions.PolarsError as error:
         raise HoplightError(f"These items do not fit the catalogue ({cause_of(error)}). Check their fields.") from None
 

@@ -1,0 +1,104 @@
+"""What requests need that is worked out from the whole log or graph. It is saved with a model, never rebuilt by one.
+
+Each is a cached property. One that a folder lacks, as in format 1, is computed when it is first used.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from hoplight.data.arrays import Arrays
+from hoplight.data.catalogue import Catalogue
+from hoplight.data.dataset import Dataset
+from hoplight.data.graph import Edges
+from hoplight.data.ragged import Ragged
+
+_OF_THE_LOG = (
+    "times",
+    "end",
+    "owner_ends",
+    "_silences",
+    "file_time_step",
+    "user_row_counts",
+    "by_owner",
+    "name_codes",
+    "given_kinds",
+    "given_quantities",
+    "_settled",
+    "has_weaker_kinds",
+    "weaker_interest",
+    "histories",
+    "barred",
+)
+_OF_NAMED_EVENTS = ("conversion_rates",)
+_OF_EACH_ITEM = {"like_counts": 0, "log_like_counts": 0, "is_new": True}
+"""With the value of an item that has no events."""
+_OF_PEOPLE = ("owner_traits",)
+_CONTAINERS: dict[str, Any] = {"Ragged": Ragged, "Edges": Edges}
+
+
+def _holders(data: Dataset) -> Iterator[tuple[str, object, tuple[str, ...]]]:
+    """Each object's label, the object, and its properties. One that is itself a property follows its holder."""
+    events = data.events
+    yield "events", events, (*_OF_THE_LOG, *_OF_EACH_ITEM, *(_OF_NAMED_EVENTS if events.policy.meanings else ()))
+    yield "data", data, _OF_PEOPLE if len(data.people) else ()
+    yield "catalogue", data.catalogue, ("has_features", "latest_time")
+    yield "graph", data.catalogue.graph, ("edges",)
+    yield "edges", data.catalogue.graph.edges, ("neighbours", "degrees", "_relation_sizes")
+
+
+def derived_state(data: Dataset) -> tuple[dict[str, Any], Arrays]:
+    """A description for the manifest, and the arrays that it names."""
+    arrays: dict[int, tuple[str, np.ndarray]] = {}
+
+    def described(value: Any, name: str) -> Any:
+        if isinstance(value, np.ndarray):
+            # Where nothing was taken back, the settled kinds and quantities are the given arrays themselves.
+            return arrays.setdefault(id(value), (name, value))[0]
+        if isinstance(value, tuple):
+            return [described(part, f"{name}/{place}") for place, part in enumerate(value)]
+        if type(value).__name__ in _CONTAINERS:
+            parts = {one.name: described(getattr(value, one.name), f"{name}/{one.name}") for one in fields(value)}
+            return {"type": type(value).__name__, "parts": parts}
+        return value.item() if isinstance(value, np.generic) else value
+
+    description = {
+        label: {name: described(getattr(holder, name), f"{label}/{name}") for name in names}
+        for label, holder, names in _holders(data)
+    }
+    return description, dict(arrays.values())
+
+
+def restore_derived(data: Dataset, description: Mapping[str, Any], arrays: Arrays) -> None:
+    def restored(about: Any) -> Any:
+        match about:
+            case str():
+                return arrays[about]
+            case list():
+                return tuple(map(restored, about))
+            case dict():
+                return _CONTAINERS[about["type"]](**{name: restored(part) for name, part in about["parts"].items()})
+        return about
+
+    for label, holder, names in _holders(data):
+        vars(holder).update({name: restored(description[label][name]) for name in names if name in description[label]})
+
+
+def over_catalogue(data: Dataset, catalogue: Catalogue) -> Dataset:
+    """`Dataset.with_catalogue`, keeping what has been worked out from the log."""
+    moved = data.with_catalogue(catalogue)
+    _carry(data, moved, _OF_PEOPLE)
+    if moved.events is not data.events:
+        _carry(data.events, moved.events, _OF_THE_LOG + _OF_NAMED_EVENTS)
+        added = len(catalogue) - len(data.catalogue)
+        for name in _OF_EACH_ITEM.keys() & vars(data.events).keys():
+            vars(moved.events)[name] = np.pad(
+                getattr(data.events, name), (0, added), constant_values=_OF_EACH_ITEM[name]
+            )
+    return moved
+
+
+def _carry(source: object, target: object, names: tuple[str, ...]) -> None:
+    vars(target).update({name: vars(source)[name] for name in names if name in vars(source)})
