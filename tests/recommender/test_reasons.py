@@ -57,6 +57,11 @@ def test_codes_in_a_graph_are_not_read_out(edges, sentence):
     assert explained(fitted(graph=edges))["reason"] == sentence
 
 
+def test_a_value_that_most_items_have_makes_no_two_alike():
+    model = fitted(language=lambda pair: "English" if pair < 25 else "Welsh")
+    assert explained(model)["reason"] == "Based on your interest in Title0"
+
+
 PRIVATE = {
     "supplier": lambda pair: f"Secret {pair} Ltd",
     "VendorName": lambda pair: f"Secret {pair} Ltd",

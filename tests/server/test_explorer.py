@@ -71,6 +71,7 @@ def test_each_question_can_be_asked(page, site):
     enter(page, "User id", "tea-fan-0")
     expect(page.locator(".chip")).to_have_text(["Tea 0", "Tea 1", "Tea 2", "Tea 3"])
     expect_list(page, site, user="tea-fan-0")
+    expect(page.locator(".board .source")).not_to_contain_text("not fitted")
 
     press(page, "A new visitor")
     expect(page.locator(".caution")).to_contain_text("the fallback lists what is popular")
@@ -85,6 +86,7 @@ def test_each_question_can_be_asked(page, site):
     open_tab(page, "Next click")
     pick(page, "Oil 2")
     expect_list(page, site, session=["oil-2"])
+    expect(page.locator(".board .source")).to_contain_text("not fitted for this question")
     press(page, "Click: Tea 2")
     expect_list(page, site, session=["oil-2", "tea-2"])
     expect(page.locator(".move.new").first).to_be_visible()

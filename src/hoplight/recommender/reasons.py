@@ -147,6 +147,8 @@ class ReasonWriter:
             fields["gap"] = self._wording.gap(fields["gap"])
         if evidence.path and (sentence := self._path_sentence(evidence.path, fields["item"])):
             return sentence
+        if evidence.key == "similar" and self._leads_through_hub(evidence.path):
+            return self._filled("based_on", fields)
         special = [("attributes", as_key(fields["attribute"]))] if "attribute" in fields else []
         return self._filled(evidence.key, fields, special)
 
@@ -156,8 +158,8 @@ class ReasonWriter:
         between = [node for _, node in path[:-1]]
         if not between:
             return self._filled("related", fields)
-        if self._graph.edges.degrees[between].max() > max(_SMALL_CATALOGUE, self._item_count / 2):
-            return None  # What most items share sets none of them apart.
+        if self._leads_through_hub(path):
+            return None
         names = [name for node in between if (name := self._readable_name(node))]
         relation = self._relation_key(path[0][0])
         noun = self._noun(relation)
@@ -170,6 +172,11 @@ class ReasonWriter:
         fields |= {"relation": noun, "value": names[0]}
         special = [("relations", relation), ("relations", _singular(relation))]
         return self._filled("shares_value" if noun else "linked", fields, special)
+
+    def _leads_through_hub(self, path: Sequence[tuple[int, int]]) -> bool:
+        """What most items share sets none of them apart, and makes no two alike."""
+        limit = max(_SMALL_CATALOGUE, self._item_count / 2)
+        return any(self._graph.edges.degrees[node] > limit for _, node in path[:-1])
 
     def _filled(self, key: str, fields: Mapping[str, Any], special: Sequence[tuple[str, str]] = ()) -> str:
         template = self._wording.template(*special, *((table, key) for table in self._tables))

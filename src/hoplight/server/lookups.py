@@ -30,6 +30,7 @@ class About(TypedDict):
 
     name: str
     task: str
+    tasks: list[str]
     version: str | None
     items: int
     users: int
@@ -91,6 +92,7 @@ def about(live: LiveEvents, users: Sequence[str], notice: str | None) -> About:
     return {
         "name": model.settings.name,
         "task": model.task,
+        "tasks": [ensemble.task.name for ensemble in model.pipeline.ensembles],
         "version": model.metadata.version,
         "items": len(model.data.catalogue),
         "users": len(model.data.users),

@@ -13,7 +13,7 @@ const classes = (flags) =>
  * `before` is another list's ids, to show what moved. `pick` has a `label`, and what to `apply` to an item's id.
  * `context` names what the items were asked to fit.
  */
-export function Board({ answer, heading, from, before, pick, context }) {
+export function Board({ answer, source = answer.source, heading, from, before, pick, context }) {
   const [pointedRow, setPointedRow] = useState(0);
   const { items } = answer;
   const litRow = Math.min(pointedRow, items.length - 1);
@@ -68,7 +68,7 @@ export function Board({ answer, heading, from, before, pick, context }) {
     }
     <div class=${classes({ board: true, drawn: hasPaths })}>
       ${hasPaths && html`<h2 class="from">${from}</h2>`}
-      <h2>${heading}<span class="source">${answer.source}</span></h2>
+      <h2>${heading}<span class="source">${source}</span></h2>
       ${hasPaths && html`<${Drawing} items=${items} litRow=${litRow} onPoint=${setPointedRow} />`}
       <ol class="ranked">
         ${rows}

@@ -17,7 +17,8 @@ const idsOf = (answer) => answer.items.map((entry) => entry.item);
 
 export function FeedTab({ model, address }) {
   const asker = feedAskerIn(address, model);
-  const board = { from: "From what they liked", heading: "Their feed", pick: { label: "Like", apply: like } };
+  const pick = { label: "Like", apply: like };
+  const board = { task: "feed", from: "From what they liked", heading: "Their feed", pick };
   return html`
     <${ListTab} model=${model} address=${address} query=${asker} board=${board}>
       <${Who} attributes=${model.user_attributes} examples=${model.example_users} asker=${asker} />
@@ -28,13 +29,13 @@ export function FeedTab({ model, address }) {
 
 export function SessionTab(props) {
   const pick = { label: "Click", apply: (item) => append("session", item, { mayRepeat: true }) };
-  const board = { from: "From this session", heading: "The next click", pick };
+  const board = { task: "next", from: "From this session", heading: "The next click", pick };
   return html`<${ItemsTab} ...${props} field="session" name="Clicks" board=${board} />`;
 }
 
 export function BasketTab(props) {
   const pick = { label: "Add to the basket", apply: (item) => append("basket", item) };
-  const board = { from: "From this basket", heading: "Goes with the basket", pick };
+  const board = { task: "basket", from: "From this basket", heading: "Goes with the basket", pick };
   return html`<${ItemsTab} ...${props} field="basket" name="Basket" board=${board} />`;
 }
 
@@ -68,6 +69,7 @@ export function RelatedTab({ model, address }) {
   const startFrom = (next) => go({ item: next, [parameter]: null });
   const query = { ...asker, item, ...(value && (model.takes_context ? { context: value } : { where: [value] })) };
   const board = {
+    task: "related",
     from: "From this item",
     heading: "Related items",
     pick: { label: "Start from", apply: startFrom },
@@ -114,6 +116,11 @@ function ListTab({ model, address, query, board, children }) {
     return { answer, plain };
   }
 
+  function sourceOf({ source }) {
+    const standsIn = source === model.name && !model.tasks.includes(board.task);
+    return standsIn ? `${source}, not fitted for this question` : source;
+  }
+
   const remote = useRemote(request, load, { refreshes: true });
   const previous = usePreviousList(remote.data && idsOf(remote.data.answer));
   const rulesPanel = html`<${Rules} model=${model} address=${address} request=${request} />`;
@@ -126,7 +133,7 @@ function ListTab({ model, address, query, board, children }) {
             html`<p class="caution">${model.name} has nothing to go on here, so the fallback lists what is popular.</p>`
           }
           ${plain && html`<p class="caution">${effectOfRules(idsOf(answer), plain)}</p>`}
-          <${Board} ...${board} answer=${answer} before=${plain ?? previous} />
+          <${Board} ...${board} answer=${answer} source=${sourceOf(answer)} before=${plain ?? previous} />
         `}
       <//>
     <//>

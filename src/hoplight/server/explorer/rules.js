@@ -46,7 +46,9 @@ export function rulesIn(address) {
 
 export function Rules({ model, address, request }) {
   const facts = Object.entries(model.mostPopular?.facts ?? {});
-  const [attribute, [value]] = facts.find(([, values]) => !isNumber(values[0])) ?? facts[0] ?? ["genre", ["Comedy"]];
+  const label = facts.find(([, values]) => !isNumber(values[0]));
+  const [attribute, [value]] = label ?? facts[0] ?? ["genre", ["Comedy"]];
+  const condition = `${attribute}${isNumber(value) ? "<=" : "="}${value}`;
   const typed = (parameter, name, placeholder, pattern) => html`
     <${TypedRule}
       address=${address}
@@ -57,9 +59,9 @@ export function Rules({ model, address, request }) {
     />
   `;
   return html`
-    ${typed("where", "Filter", `${attribute}=${value}`, ".+[=<>].+")}
-    ${typed("boost", "Boost", `${attribute}=${value}:1.5`, ".+[=<>].+:\\s*[0-9.]+")}
-    ${typed("at_most", "At most", `${attribute}=2`, ".+=\\s*[0-9]+")}
+    ${typed("where", "Filter", condition, ".+[=<>].+")}
+    ${typed("boost", "Boost", `${condition}:1.5`, ".+[=<>].+:\\s*[0-9.]+")}
+    ${typed("at_most", "At most", `${label ? attribute : "category"}=2`, ".+=\\s*[0-9]+")}
     <${Pins} pins=${address.getAll("pin").map(asPin)} />
     <${Line} name="Variety">
       <input
