@@ -10,7 +10,7 @@ test: .venv/ready
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 bench: .venv/ready
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks $(BENCH)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
