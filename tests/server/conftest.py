@@ -1,14 +1,11 @@
-import re
 import shutil
-import subprocess
-import sys
 from contextlib import ExitStack
 
 import pytest
 
 from hoplight.server.options import Options
-from tests.server.site import Site, in_thread
-from tests.store.shop import fit_shop, wait_for
+from tests.server.site import in_process, in_thread
+from tests.store.shop import fit_shop
 
 
 @pytest.fixture(scope="session")
@@ -37,16 +34,5 @@ def site(serve):
 
 @pytest.fixture
 def process(folder, tmp_path):
-    """The real command, with a `site` to call and a `log` to read."""
-    log = tmp_path / "log"
-    with log.open("w") as file:
-        command = [sys.executable, "-m", "hoplight", "serve", folder, "--port", "0"]
-        server = subprocess.Popen(command, stdout=file, stderr=file)
-    try:
-        wait_for(lambda: "http://" in log.read_text() or server.poll() is not None)
-        with Site(re.search(r"http://127\.0\.0\.1:(\d+)/", log.read_text())[1]) as server.site:
-            server.log = log
-            yield server
-    finally:
-        server.kill()
-        server.wait()
+    with in_process(folder, tmp_path / "log") as server:
+        yield server

@@ -1,5 +1,8 @@
-"""A real server on a thread, and a client for it."""
+"""A real server on a thread or in a process, and a client for it."""
 
+import re
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 
@@ -42,3 +45,19 @@ def in_thread(options):
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def in_process(folder, log, *options):
+    """The real command, with a `site` to call and a `log` to read."""
+    with log.open("w") as file:
+        command = [sys.executable, "-m", "hoplight", "serve", folder, "--port", "0", *options]
+        server = subprocess.Popen(command, stdout=file, stderr=file)
+    try:
+        wait_for(lambda: "http://" in log.read_text() or server.poll() is not None)
+        with Site(re.search(r"http://127\.0\.0\.1:(\d+)/", log.read_text())[1]) as server.site:
+            server.log = log
+            yield server
+    finally:
+        server.kill()
+        server.wait()

@@ -27,6 +27,7 @@ def serve(
     allow_volatile_store: Annotated[bool, Parameter(env_var="HOPLIGHT_ALLOW_VOLATILE_STORE")] = False,
     queue: Annotated[int, Positive] = 256,
     max_body: Annotated[int, Positive] = 1_000_000,
+    workers: Annotated[int, Positive] = 1,
     threads: Annotated[int | None, Positive] = None,
     device: str = "cpu",
     approximate: bool = False,
@@ -44,9 +45,10 @@ def serve(
         event_token: One that allows only sending events.
         store: Where events go: an SQLite file or a Redis URL. By default MODEL.events.sqlite.
         allow_volatile_store: Write to a Redis that may lose acknowledged events in a crash.
-        queue: How many requests may wait. Any more get a 503.
+        queue: How many requests may wait for each worker. Any more get a 503.
         max_body: The largest request, in bytes.
-        threads: The threads that PyTorch scores with. By default one core is left for HTTP.
+        workers: Processes that answer, on Linux. They share the model's memory.
+        threads: Those that PyTorch scores with in each worker. By default its share of the cores, less one for HTTP.
         device: A PyTorch device, such as cuda.
         approximate: Search a very large catalogue by an index. It needs the `ann` extra.
         wording: A TOML file that rewords or translates the reasons.
@@ -67,6 +69,7 @@ def serve(
         store=store,
         queue=queue,
         max_body=max_body,
+        workers=workers,
         threads=threads,
         device=device,
         approximate=approximate,

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,6 @@ from hoplight.store.contract import in_time_order
 MOST_EXPLAINED = 100
 MOST_HISTORY_ITEMS = 100_000
 """In all the histories behind one request for predictions."""
-_RANDOM = np.random.default_rng()
 _PAIR_SCHEMA = pl.Schema(
     {"item": pl.String(), "user": pl.String(), "history": pl.List(pl.String), "ratings": pl.List(pl.Float64)}
 )
@@ -91,7 +91,7 @@ def answer_alike(requests: Sequence[ListRequest]) -> list[Answer]:
     by_age = sorted((request.live for request in requests), key=lambda live: live.read_at)
     histories = {user: history for live in by_age for user, history in live.histories.items()}
     showings = [request.showing for request in requests if request.showing is not None]
-    feedback = Feedback([one.sunk for one in showings], showings[0].explore, _RANDOM) if showings else None
+    feedback = Feedback([one.sunk for one in showings], showings[0].explore, _random()) if showings else None
     result = model.answer(columns, len(requests), requests[0].options, histories, feedback)
     for showing, chances in zip(showings, result.chances() if showings else (), strict=True):
         showing.chances = chances
@@ -100,6 +100,12 @@ def answer_alike(requests: Sequence[ListRequest]) -> list[Answer]:
         if "session_id" in request.fields and not request.live.session:
             answer["skipped"].insert(0, request.fields["session_id"])
     return answers
+
+
+@cache
+def _random() -> np.random.Generator:
+    """Made at first use, since workers that were forked with one would all draw alike."""
+    return np.random.default_rng()
 
 
 def try_out(model: Recommender, fields: dict[str, Any], explore: float) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import fastapi
 from fastapi import FastAPI
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic_core import to_json
 from starlette.responses import PlainTextResponse, Response
 
@@ -14,6 +14,7 @@ from hoplight.experiments.results import Results
 from hoplight.server import answers, inputs, outputs
 from hoplight.server.explorer_routes import add_explorer
 from hoplight.server.guard import Guard, is_public
+from hoplight.server.health import is_ready
 from hoplight.server.problems import REFUSED, refusal
 from hoplight.server.service import Service
 
@@ -105,21 +106,21 @@ def _add_monitoring(app: FastAPI, service: Service) -> None:
     @app.get("/health")
     async def health() -> outputs.Health:
         """Whether the server has the newest model, scores requests, and can write its store. Always a 200."""
-        problems = service.health.problems
+        problems = service.coordinator.problems
         version = service.live.model.metadata.version
         return {"status": "degraded" if problems else "ok", "version": version, "problems": problems}
 
     @app.get("/ready")
     async def ready() -> outputs.Health:
         """For a load balancer: a 503 while the server cannot score requests or write its store."""
-        if not service.health.is_ready:
-            raise fastapi.HTTPException(503, f"Not ready: {', '.join(service.health.problems)}. The log says why.")
+        if not is_ready(problems := service.coordinator.problems):
+            raise fastapi.HTTPException(503, f"Not ready: {', '.join(problems)}. The log says why.")
         return await health()
 
     @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
         """In Prometheus' text format."""
-        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(await service.coordinator.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _describe_token(description: dict[str, Any]) -> None:

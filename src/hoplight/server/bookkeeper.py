@@ -33,7 +33,9 @@ _PAGES_LOOKED_THROUGH = 20
 
 
 class Bookkeeper:
-    def __init__(self, store: Store, log: ListLog, site: LiveSite, health: Health, metrics: Metrics) -> None:
+    def __init__(
+        self, store: Store, log: ListLog, site: LiveSite, health: Health, metrics: Metrics, worker: int
+    ) -> None:
         self._store = store
         self._log = log
         self._site = site
@@ -44,7 +46,7 @@ class Bookkeeper:
         self._worker: Batcher[Callable[[], Any], Any] = Batcher(call_each, 1, capacity=64, patience=60)
         self._counted_at = self._tidied_at = -float("inf")
         # A server that restarts on a store of its own takes over its note, and so need not wait for that to expire.
-        self._name = uuid.uuid4().hex if log.is_shared else "only"
+        self._name = uuid.uuid4().hex if log.is_shared else f"worker {worker}"
         # The first round notes where in the store this log begins.
         if "store" not in health.problems:
             self.write()
@@ -102,6 +104,10 @@ class Bookkeeper:
 
         results: Results = await self._worker.submit(read)
         return results
+
+    def await_all_lists(self) -> None:
+        """Until every worker and host has written what it had answered. Any thread but the event loop may call it."""
+        await_lists(self._log, self.write())
 
     async def _tick(self) -> None:
         while True:

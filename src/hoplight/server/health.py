@@ -7,6 +7,11 @@ from hoplight.server.problems import log
 Part: TypeAlias = Literal["model", "store", "scorer", "lost events", "placements", "variant model", "list log"]
 
 
+def is_ready(problems: list[str]) -> bool:
+    """With an older model, or after losing events, a server can still do all that is asked of it."""
+    return "store" not in problems and "scorer" not in problems
+
+
 class Health:
     """Any thread may report on a part. A cause is logged when it first appears, and so is its end."""
 
@@ -16,11 +21,6 @@ class Health:
     @property
     def problems(self) -> list[str]:
         return sorted(self._causes)
-
-    @property
-    def is_ready(self) -> bool:
-        """With an older model, or after losing events, a server can still do all that is asked of it."""
-        return "store" not in self._causes and "scorer" not in self._causes
 
     def report(self, part: Part, cause: str | None) -> None:
         if cause is None:

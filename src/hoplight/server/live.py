@@ -8,6 +8,7 @@ from hoplight.recommender.items import revisable_columns
 from hoplight.recommender.recommender import Recommender
 from hoplight.server.health import Health
 from hoplight.server.options import Options
+from hoplight.server.peers import Peers
 from hoplight.server.problems import blaming, log, log_failure
 from hoplight.store import NO_STORE, Change, Store
 from hoplight.store.changes import Backlog, changed
@@ -27,30 +28,48 @@ _LOST_EVENTS = (
 class LiveModel:
     """`model` is never changed once it is in use, but for its `live_likes`, which are replaced whole.
 
-    One thread makes each successor on the side, so requests neither wait for it nor see it half made.
+    One thread makes each successor on the side, so requests neither wait for it nor see it half made. A new version is
+    held beside the old until every worker has it, so that no client is answered by the old one after the new.
     """
 
-    def __init__(self, options: Options, store: Store, health: Health) -> None:
+    def __init__(self, options: Options, store: Store, health: Health, peers: Peers) -> None:
+        self.name = str(options.model)
+        self.peers = peers
         self._options = options
         self._store = store
         self._health = health
         self._failed: tuple[str | None, float] | None = None
         self._trending = Trending(store)
         self.swaps = 0
-        self.model = self._load()
+        self._held = [self._load()]
         self._check_store()
+
+    @property
+    def model(self) -> Recommender:
+        held = self._held
+        return held[0] if len(held) == 1 or not self.peers.all_have(self.name, held[1].metadata.version) else held[1]
+
+    @property
+    def versions(self) -> list[str | None]:
+        return [model.metadata.version for model in self._held]
+
+    @property
+    def applied(self) -> int:
+        """The position up to which it has the store's changes."""
+        return min(model.metadata.change_offsets.get(self._store.identity, 0) for model in self._held)
 
     def refresh(self) -> None:
         self._check_store()
         try:
             self._follow_folder()
             self.catch_up()
-            self.model.live_likes = self._trending.likes(self.model)
+            model = self.model
+            model.live_likes = self._trending.likes(model)
         except StoreError as error:
             self._health.report("store", str(error))
 
     def catch_up(self) -> None:
-        self.model = self._caught_up(self.model)
+        self._held = [self._caught_up(model) for model in self._held]
 
     def _check_store(self) -> None:
         try:
@@ -61,34 +80,35 @@ class LiveModel:
         if self._store.has_lost_events:
             self._health.report("lost events", _LOST_EVENTS)
 
-    def change(self, change: Change) -> Recommender:
-        """Only a change that the model takes is stored, and only a stored one is served."""
-        before = self.model = self._caught_up(self.model)
+    def change(self, change: Change) -> int:
+        """Only a change that the model takes is stored, and only a stored one is served. Gives its position."""
+        self.catch_up()
+        before = self.model
         change = as_newest(change, before)
         with blaming(next(iter(change["tables"]), "body")):
             model = with_change(before, change)
         is_revision = model.pipeline.data is before.pipeline.data
         if not is_revision:
             _warm_up(model)
-        self._store.change({**change, "is_revision": is_revision})
+        position = self._store.change({**change, "is_revision": is_revision})
         # Another host may have made a change meanwhile, and every host must apply them in one order.
         backlog = Backlog.read(self._store, before)
         if len(backlog.changes) == 1:
             backlog.note_in(model)
-            self.model = model
-        else:
-            self.model = self._caught_up(before)
-        return self.model
+            self._held = [model if one is before else one for one in self._held]
+        self.catch_up()
+        return position
 
     def _follow_folder(self) -> None:
+        self._drop_replaced()
         version = current_version(self._options.model)
-        if version == self.model.metadata.version:
+        if version == self.versions[-1]:
             self._health.report("model", None)
             return
         if self._failed and self._failed[0] == version and time.monotonic() < self._failed[1]:
             return
         try:
-            self.model = self._load()
+            successor = self._load()
         except StoreError:
             raise
         except Exception as error:
@@ -98,9 +118,16 @@ class LiveModel:
             cause = error if isinstance(error, HoplightError) else "The new one does not run."
             self._health.report("model", f"Still serving version {self.model.metadata.version}. {cause}")
             return
-        self.swaps += 1
+        self._drop_replaced()
+        self._held = [self._held[0], successor]
+        self._drop_replaced()
         self._health.report("model", None)
-        log.info("Now serving version %s.", self.model.metadata.version)
+
+    def _drop_replaced(self) -> None:
+        if (model := self.model) is not self._held[0]:
+            self._held = [model]
+            self.swaps += 1
+            log.info("Now serving version %s.", model.metadata.version)
 
     def _load(self) -> Recommender:
         options = self._options

@@ -116,7 +116,8 @@ class LiveSite:
         if place not in others:
             health = Health()
             loaded = self._others.get(place)
-            others[place] = loaded or (LiveModel(replace(self._options, model=folder), self._store, health), health)
+            options = replace(self._options, model=folder)
+            others[place] = loaded or (LiveModel(options, self._store, health, self._main_model.peers), health)
         return others[place][0]
 
     def _warm_up(self) -> None:

@@ -1,5 +1,6 @@
 """How a server is set up."""
 
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from hoplight.errors import HoplightError
 from hoplight.store import default_place
 
 _SHORTEST_TOKEN = 16
+_MOST_WORKERS = 128
 TOKEN_CURE = "Make one with `python -c 'import secrets; print(secrets.token_urlsafe())'`, and set HOPLIGHT_TOKEN to it."
 
 
@@ -30,8 +32,13 @@ class Options:
     wording: Path | None = None
     ask_token: str | None = field(default=None, repr=False)
     event_token: str | None = field(default=None, repr=False)
+    workers: int = 1
 
     def __post_init__(self) -> None:
+        if self.workers > 1 and sys.platform != "linux":
+            raise HoplightError("Several workers need Linux. Leave --workers out, or start several servers on Redis.")
+        if self.workers > _MOST_WORKERS:
+            raise HoplightError(f"A server has at most {_MOST_WORKERS} workers. Give about one for each core.")
         tokens = [token for token in (self.token, self.ask_token, self.event_token) if token is not None]
         if any(len(token) < _SHORTEST_TOKEN or not all("!" <= c <= "~" for c in token) for token in tokens):
             raise HoplightError(

@@ -1,6 +1,6 @@
 """One request to a placement: its variant, its fields, and the record of what answered it."""
 
-import random
+import secrets
 import time
 
 from hoplight.experiments.counting import request_id
@@ -10,8 +10,6 @@ from hoplight.server.inputs import Query
 from hoplight.server.placements import Placement
 from hoplight.store.list_log import Listing, visitor_of
 
-_RANDOM = random.Random()
-
 
 class PlacedRequest:
     """`sinks_for` is the visitor whose passed-over items are to sink, if any."""
@@ -20,7 +18,7 @@ class PlacedRequest:
         self._placement = placement
         self._query = query
         self._time = time.time_ns() // 1000
-        self.id = request_id(self._time, _RANDOM.getrandbits(48))
+        self.id = request_id(self._time, secrets.randbits(48))
         visitor = visitor_of(query.user, query.session_id)
         self.variant = placement.variant(query.variant or placement.assignment.variant_of(visitor or self.id))
         given = {name: value for name in query.model_fields_set if (value := getattr(query, name)) is not None}

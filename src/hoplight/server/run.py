@@ -5,21 +5,28 @@ import logging
 import signal
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 import uvicorn
 
+from hoplight.data.ragged import Ragged
 from hoplight.errors import HoplightError
+from hoplight.models.registry import BUILT_IN, model_class
+from hoplight.nn.top_k import select
 from hoplight.recommender.folder import current_version, read_folder
 from hoplight.server.app import create_app
 from hoplight.server.connections import TimedProtocol
 from hoplight.server.guard import is_loopback
 from hoplight.server.options import TOKEN_CURE, Options
+from hoplight.server.peers import Peers
 from hoplight.server.problems import log
 from hoplight.server.service import Service
+from hoplight.server.workers import supervise
 from hoplight.store import NO_STORE, Store, open_list_log, open_store
 from hoplight.store.list_log import ListLog
 
@@ -29,24 +36,65 @@ _BACKLOG = 2048
 def run(options: Options) -> None:
     """Serves until the process is told to stop."""
     _tune_process(options)
+    if options.workers > 1:
+        _run_workers(options)
+        return
     with prepared(options) as (server, listener):
-        host, port = listener.getsockname()[:2]
-        address = f"[{host}]" if ":" in host else host
-        log.info("Serving %s. The explorer is at http://%s:%d/", options.model, address, port)
+        _announce(options, listener)
         server.run([listener])
+
+
+def _run_workers(options: Options) -> None:
+    """Each has a socket of its own on the one port, and the system deals the connections out among them."""
+    # Sharing a port would hide that another server has it.
+    with _listener(options) as probe:
+        options = replace(options, port=probe.getsockname()[1])
+        family = probe.family
+
+    def work(peers: Peers, say_ready: Callable[[], None]) -> None:
+        with _server(options, peers) as server, _listener(options, is_shared=True) as listener:
+            say_ready()
+            server.run([listener])
+
+    with socket.socket(family) as reservation:
+        for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):
+            reservation.setsockopt(socket.SOL_SOCKET, option, 1)
+        reservation.bind((options.host, options.port))
+        _load_shared_code()
+        supervise(options.workers, work, lambda: _announce(options, reservation))
+
+
+def _load_shared_code() -> None:
+    """What each worker would otherwise hold a copy of: the models' modules, and numba's compiler."""
+    for settings in BUILT_IN.values():
+        model_class(settings())
+    select(np.zeros((1, 1), np.float32), np.zeros((1, 1), np.int64), Ragged.empty(1), 1, 1)
+    _freeze_objects()
+
+
+def _announce(options: Options, bound: socket.socket) -> None:
+    host, port = bound.getsockname()[:2]
+    address = f"[{host}]" if ":" in host else host
+    log.info("Serving %s. The explorer is at http://%s:%d/", options.model, address, port)
 
 
 @contextmanager
 def prepared(options: Options) -> Iterator[tuple[uvicorn.Server, socket.socket]]:
-    """A server with its model loaded, and the socket to run it on."""
-    with _listener(options) as listener, _store(options) as store, _list_log(options) as lists:
-        app = create_app(Service(options, store, lists))
+    """A lone worker with its model loaded, and the socket to run it on."""
+    with _listener(options) as listener, _server(options, Peers()) as server:
+        yield server, listener
+
+
+@contextmanager
+def _server(options: Options, peers: Peers) -> Iterator[uvicorn.Server]:
+    with _store(options) as store, _list_log(options) as lists:
+        app = create_app(Service(options, store, lists, peers))
         # An access log would hold users' ids.
         config = uvicorn.Config(
             app, access_log=False, log_config=None, log_level="warning", server_header=False, proxy_headers=False,
             http=TimedProtocol, ws="none", backlog=_BACKLOG, timeout_graceful_shutdown=10,
         )  # fmt: skip
-        yield uvicorn.Server(config), listener
+        yield uvicorn.Server(config)
 
 
 def _tune_process(options: Options) -> None:
@@ -54,18 +102,24 @@ def _tune_process(options: Options) -> None:
     log.setLevel(logging.INFO)
     # Once it has stopped, uvicorn raises the signal again. By default that would end the process with the store open.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    torch.set_num_threads(options.threads or max(1, torch.get_num_threads() - 1))
-    # Collections then pass over the libraries' own objects, which would stall requests for a tenth of a second.
+    torch.set_num_threads(options.threads or max(1, torch.get_num_threads() // options.workers - 1))
+    _freeze_objects()
+
+
+def _freeze_objects() -> None:
+    """Collections then pass over the libraries' own objects, which would stall requests and unshare their pages."""
     gc.collect()
     gc.freeze()
 
 
-def _listener(options: Options) -> socket.socket:
+def _listener(options: Options, is_shared: bool = False) -> socket.socket:
     if options.token is None and not is_loopback(options.host):
         raise HoplightError(f"Other machines could reach {options.host!r}, so it needs a token. {TOKEN_CURE}")
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     try:
-        listener = socket.create_server((options.host, options.port), family=family, backlog=_BACKLOG)
+        listener = socket.create_server(
+            (options.host, options.port), family=family, backlog=_BACKLOG, reuse_port=is_shared
+        )
     except OSError as error:
         cause = str(error.strerror or error).partition(" (while")[0]
         raise HoplightError(

@@ -18,6 +18,7 @@ from hoplight.server import answers
 from hoplight.server.answers import ListRequest, Showing
 from hoplight.server.batching import Batcher, Job, call_each
 from hoplight.server.bookkeeper import Bookkeeper
+from hoplight.server.coordinator import Coordinator
 from hoplight.server.health import Health
 from hoplight.server.inputs import Events, Query
 from hoplight.server.live import LiveModel
@@ -25,6 +26,7 @@ from hoplight.server.live_site import LiveSite
 from hoplight.server.metrics import Metrics
 from hoplight.server.options import Options
 from hoplight.server.outputs import PlacedAnswer, Receipt
+from hoplight.server.peers import Peers
 from hoplight.server.placing import PlacedRequest
 from hoplight.server.problems import FieldError, OverloadedError, log_failure
 from hoplight.server.reading import LiveEvents, Wanted, read_live_events
@@ -42,14 +44,17 @@ _POLL_SECONDS = 0.25
 
 
 class Service:
-    def __init__(self, options: Options, store: Store, lists: ListLog | None = None) -> None:
+    def __init__(self, options: Options, store: Store, lists: ListLog | None, peers: Peers) -> None:
         self.options = options
         self.store = store
         self.metrics = Metrics()
         self._health = Health()
-        self.live = LiveModel(options, store, self._health)
+        self.live = LiveModel(options, store, self._health, peers)
         self.site = LiveSite(options, store, self._health, self.live)
-        self._bookkeeper = None if lists is None else Bookkeeper(store, lists, self.site, self._health, self.metrics)
+        self.coordinator = Coordinator(peers, self.site, self.metrics, self._problems)
+        self._bookkeeper = None
+        if lists is not None:
+            self._bookkeeper = Bookkeeper(store, lists, self.site, self._health, self.metrics, peers.place)
         limits = _LARGEST_BATCH, options.queue, _PATIENCE_SECONDS
         self._reader: Batcher[Wanted, LiveEvents] = Batcher(self._read, *limits)
         self._scorer: Batcher[ListRequest | Callable[[], Any], Any] = Batcher(self._score, *limits)
@@ -60,27 +65,28 @@ class Service:
         self._indexed: list[Dataset] = []
         self.metrics.waiting.set_function(lambda: len(self._reader) + len(self._scorer))
         self.metrics.swaps.set_function(lambda: self.live.swaps)
-        self.metrics.degraded.set_function(lambda: bool(self.health.problems))
+        self.metrics.degraded.set_function(lambda: bool(self.coordinator.problems))
+        self.coordinator.publish()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         bookkeeping = nullcontext() if self._bookkeeper is None else self._bookkeeper.running()
         async with bookkeeping, self._reader, self._scorer, self._writer, self._eraser, self._builder:
-            watcher = asyncio.create_task(self._watch())
+            tasks = [asyncio.create_task(work) for work in (self._watch(), self.coordinator.keep_in_touch())]
             try:
                 yield
             finally:
-                watcher.cancel()
+                for task in tasks:
+                    task.cancel()
 
-    @property
-    def health(self) -> Health:
-        """As of now. Only the event loop may ask."""
+    def _problems(self) -> list[str]:
+        """This worker's, as of now. Only the event loop may ask."""
         is_stuck = self._scorer.longest_wait > _STUCK_SECONDS
         cause = f"The model has left a request unanswered for {_STUCK_SECONDS:g} seconds."
         self._health.report("scorer", cause if is_stuck else None)
         if max(self._reader.longest_wait, self._writer.longest_wait) > _PATIENCE_SECONDS:
             self._health.report("store", f"The store has not answered for {_PATIENCE_SECONDS:g} seconds.")
-        return self._health
+        return self._health.problems
 
     async def live_events(self, users: Sequence[str | None]) -> LiveEvents:
         """The model to answer with, and these users' events."""
@@ -126,13 +132,13 @@ class Service:
         return await self._bookkeeper.results(design, test, with_series)
 
     async def change(self, change: Change) -> Recommender:
-        def apply() -> Recommender:
-            model = self.live.change(change)
+        def apply() -> int:
+            position = self.live.change(change)
             self.site.catch_up()
-            return model
+            return position
 
-        model: Recommender = await self._builder.submit(apply)
-        return model
+        await self.coordinator.spread(await self._builder.submit(apply))
+        return self.live.model
 
     async def compute(self, work: Callable[[], T]) -> T:
         """Quick work with the model, between batches."""
@@ -174,7 +180,7 @@ class Service:
         sessions = [one for live in self.site.models.values() for one in sessions_of(live.model.data, [user])]
         count = self.store.delete(user, sessions)
         if self._bookkeeper is not None:
-            self._bookkeeper.write()
+            self._bookkeeper.await_all_lists()
         # Even a server with no placements may share its store with one that has, or had, some.
         if (lists := open_list_log(self.options.store_place)) is not None:
             with lists:
@@ -215,10 +221,13 @@ class Service:
 
     async def _watch(self) -> None:
         while True:
-            await asyncio.sleep(_POLL_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.coordinator.has_news.wait(), _POLL_SECONDS)
+            self.coordinator.has_news.clear()
             try:
                 with suppress(OverloadedError):
                     await self._builder.submit(self._keep_up)
+                self.coordinator.publish()
             except Exception as error:
                 log_failure("looking for changes", error)
                 self._health.report("model", "The served model may lack a change to the catalogue.")
