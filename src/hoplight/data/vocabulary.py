@@ -52,23 +52,19 @@ class Vocabulary:
 
 def as_enum(ids: pl.Series) -> pl.Series:
     """The same ids as text, in at most 4 bytes a row. A vocabulary then looks up each distinct id only once."""
-    distinct, places = _factorised_by_table(ids) if _is_dense(ids) else _factorised_by_hashing(ids)
+    distinct, places = _factorised_integers(ids) if ids.dtype.is_integer() and ids.count() else _factorised_text(ids)
     dtype = pl.Enum(distinct)
     physical = pl.Series(dtype=dtype).to_physical().dtype
     return places.cast(physical).cat.to(dtype).alias(ids.name)
 
 
-def _is_dense(ids: pl.Series) -> bool:
-    return (
-        ids.dtype.is_integer()
-        and ids.count() > 0
-        and cast(int, ids.max()) - cast(int, ids.min()) < min(len(ids), 2**31)
-    )
-
-
-def _factorised_by_table(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _factorised_integers(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The distinct ids as text, and each row's place among them."""
     lowest = cast(int, ids.min())
+    if cast(int, ids.max()) - lowest >= min(len(ids), 2**31):
+        distinct = ids.unique().drop_nulls()
+        return distinct.cast(pl.String), ids.replace_strict(distinct, np.arange(len(distinct), dtype=np.uint32))
+    # A table of the whole range is several times as quick as hashing.
     offsets = (ids.cast(pl.Int64) if ids.dtype in (pl.Int8, pl.Int16) else ids) - lowest
     is_used = np.zeros(cast(int, offsets.max()) + 1, np.bool_)
     for chunk in offsets.drop_nulls().get_chunks():
@@ -77,10 +73,9 @@ def _factorised_by_table(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
     return distinct.cast(pl.String), pl.Series(is_used.cumsum(dtype=np.uint32) - 1).gather(offsets)
 
 
-def _factorised_by_hashing(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _factorised_text(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
     categories = pl.Categories.random()
-    as_categories = pl.all().cast(pl.String).cast(pl.Categorical(categories))
-    coded = ids.to_frame().lazy().select(as_categories).collect(engine="streaming").to_series()
+    coded = ids.cast(pl.String).cast(pl.Categorical(categories))
     return categories.to_series(), coded.to_physical()
 
 

@@ -216,6 +216,9 @@ def to_lists(raw: RawTable, cells: pl.Series, separator: str = "|") -> pl.Series
         lists = _split_lists(to_text(raw, cells), separator)
     too_many = f"has more than {MAX_LIST_VALUES:,} values, the limit for a list. Keep the latest or the main ones."
     raw.refuse(cells, lists.list.len() > MAX_LIST_VALUES, too_many)
+    if lists.dtype == pl.List(pl.String):
+        value = pl.element().str.strip_chars()
+        return lists.list.eval(value.filter(~value.is_in(["", *raw.options.missing]))).alias(cells.name)
     # Clean all the values as one column, then fold them back into their rows.
     flat = pl.DataFrame({"cell": lists, "position": raw.positions}).with_row_index("row")
     flat = flat.filter(lists.list.len() > 0).explode("cell")

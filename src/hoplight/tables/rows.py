@@ -16,6 +16,7 @@ from hoplight.tables.cells import (
     to_numbers,
     to_offsets,
     to_text,
+    trim,
 )
 from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import LOG_IDS, NEEDS, name_key
@@ -71,6 +72,7 @@ def drop_repeated_headers(raw: RawTable) -> None:
 
 def drop_unusable(raw: RawTable, roles: dict[str, str]) -> None:
     """Before typing the cells, so that a footer is counted and is not an error. Takes empty columns out of `roles`."""
+    trim(raw, roles.values())
     blank = pl.DataFrame({role: is_blank(raw, raw.frame[name]) for role, name in roles.items()})
     needs = [[role for role in group if role in roles] for group in NEEDS[raw.table]]
     if raw.table == "interactions":
