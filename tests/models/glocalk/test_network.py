@@ -7,6 +7,7 @@ import torch
 from scipy.sparse import csr_array
 
 import hoplight
+from hoplight.models.base.ratings import rating_matrix
 from hoplight.models.glocalk.sides import Side
 from tests import planted
 
@@ -65,6 +66,70 @@ def test_values_and_gradients_match_the_equations(options):
     gradients = [torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True) for loss in (fast, slow)]
     torch.testing.assert_close(*gradients)
     assert bool(gradients[0][0].any()) == (options is not None)
+
+
+def literal_convolution(rated, residuals, codes, locality):
+    """For one user's `residuals`, by item. `rated` is the whole matrix, of 0 and 1."""
+    codes = codes - codes.mean(0)
+    codes /= np.linalg.norm(codes, axis=1, keepdims=True)
+    items, convolved = range(rated.shape[1]), []
+    for item in items:
+        cosines = {
+            other: shared / np.sqrt(rated[:, item].sum() * rated[:, other].sum())
+            for other in items
+            if other != item and (shared := rated[:, item] @ rated[:, other])
+        }
+        taps = {
+            other: cosines[other] ** 3 * np.exp(-locality * np.square(codes[item] - codes[other]).sum())
+            for other in cosines
+        }
+        shares = {other: tap / sum(taps.values()) for other, tap in taps.items() if other in residuals}
+        convolved.append(
+            sum(share * residuals[other] for other, share in shares.items()) / (sum(shares.values()) + 0.2)
+        )
+    return np.array(convolved)
+
+
+@pytest.mark.parametrize("locality", [0.0, 3.0])
+def test_the_kernel_over_residuals_matches_its_equations(locality):
+    """Stored ratings and those of a request go through it alike, and 0 is a rating."""
+    given = planted.tables(users=40)
+    given["interactions"] = given["interactions"].with_columns(pl.col("rating") - 1)
+    model = planted.fit("glocalk", given, twin=False, residual_weight=0.5, locality=locality)
+    without = model.copy()
+    member = without.pipeline.best_member
+    member.settings = member.settings.model_copy(update={"residual_weight": 0.0})
+    ids = model.data.catalogue.items.ids.to_list()
+    matrix = rating_matrix(model.data.events)
+    rated = csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), matrix.shape).toarray()
+    stored = dict(given["interactions"].filter(user="u3").select("item", "rating").rows())
+    brought = {"i1": 4, "i40": 0, next(iter(stored)): 2}
+    request = {"history": list(brought), "ratings": list(brought.values())}
+    for query, ratings in [({"user": "u3"}, stored), (request, brought), ({"user": "u3"} | request, stored | brought)]:
+        full, reconstruction = (
+            dict(each.recommend(**query, k=len(ids), include_seen=True).select("item", "score").rows())
+            for each in (model, without)
+        )
+        residuals = {ids.index(item): rating - reconstruction[item] for item, rating in ratings.items()}
+        expected = 0.5 * literal_convolution(rated, residuals, member.item_vectors().astype(float), locality)
+        assert np.abs(expected).max() > 0.01
+        np.testing.assert_allclose([full[item] - reconstruction[item] for item in ids], expected, atol=1e-4)
+
+
+def test_validation_takes_the_kernel_where_a_taste_is_too_narrow_for_the_network():
+    """Each of 60 series has 4 parts, which a user rates alike. Codes of 8 numbers cannot hold that."""
+    rng = np.random.default_rng(0)
+    rows = [
+        (user, 4 * series + part, rating)
+        for user in range(150)
+        for series, rating in zip(rng.choice(60, 6, replace=False), rng.integers(1, 6, 6), strict=True)
+        for part in range(4)
+    ]
+    given = {"interactions": pl.DataFrame(rows, schema=["user", "item", "rating"], orient="row")}
+    chosen, without = (
+        planted.fit("glocalk", given, dim=8, epochs=2, twin=False, residual_weight=weight) for weight in (None, 0.0)
+    )
+    assert chosen.validation["rmse"][0] < 0.6 * without.validation["rmse"][0]
 
 
 @pytest.mark.parametrize("options", [{"preset": "paper", "l2": 1.0, "dim": 24, "epochs": 10, "learning_rate": 1.0}, {}])

@@ -32,6 +32,7 @@ class GLocalK(NetworkSettings):
             "centred": False,
             "order": "id",
             "twin": False,
+            "residual_weight": 0.0,
         }
     }
     search_space = {
@@ -60,10 +61,14 @@ class GLocalK(NetworkSettings):
     """Multiplies each weight by a learned kernel of finite support."""
     sparsity: float | None = Field(default=None, ge=0)
     """λ_s, the penalty on the local kernels. By default in the authors' ratio to `l2`."""
+    residual_weight: float | None = Field(default=None, ge=0, le=10)
+    """The weight of the global kernel over a user's residuals on related items. Chosen on validation by default."""
+    locality: float | None = Field(default=None, ge=0, le=50)
+    """How fast that kernel falls with the distance between two items' codes. Chosen on validation by default."""
     fine_tuning_epochs: int = Field(default=0, ge=0)
-    """The most epochs with the global kernel, which is kept only if validation prefers it."""
+    """The most epochs with the authors' global kernel, which is kept only if validation prefers it."""
     kernel_size: int = Field(default=3, ge=1, le=7)
-    """The width of the global kernel. It is odd."""
+    """The width of the authors' global kernel. It is odd."""
     kernel_layers: int = Field(default=1, ge=1, le=3)
     """How many convolutions follow one another."""
     aggregation: Literal["weighted", "plain"] = "weighted"

@@ -10,13 +10,14 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.features.evidence import Evidence
 from hoplight.models.base.neural import NeuralModel
 from hoplight.models.base.ratings import Factors, has_ratings, rating_matrix, ratings_of, rows_with_request_ratings
 from hoplight.models.glocalk.config import GLocalK
+from hoplight.models.glocalk.residuals import ResidualKernel, co_rating
 from hoplight.models.glocalk.sides import Side
 from hoplight.training.loop import Stage, in_batches, on_change, train
 from hoplight.training.optimisers import LBFGS, Adam, Optimiser
@@ -27,6 +28,11 @@ _STEPS_PER_PASS = 8
 _NOTICEABLE_GAIN = 0.0003
 _AVERAGING = 2.0
 _NOISE_SHARE = 0.6
+_RESIDUAL_WEIGHTS = (0.0, 0.5, 0.75, 1.0, 1.25)
+_USUAL_RESIDUAL_WEIGHT = 0.75
+_LOCALITIES = (0.0, 1.5, 3.0, 4.5)
+_USUAL_LOCALITY = 1.5
+_SPARSE_PARTS = ("data", "indices", "indptr")
 _ITEM_SIDE, _USER_SIDE = range(2)
 _WEIGHTS_BY_ROW = ("row_kernels", "pooled")
 _WEIGHTS_BY_COLUMN = (
@@ -59,7 +65,26 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
             self.sides.append(Side(self.settings, by_user))
         for side in self.sides:
             on_change(side.network, self.forget)
+        self._co_rating: csr_array | None = None
         return Twins(self.sides)
+
+    @property
+    def co_rating(self) -> csr_array:
+        if self._co_rating is None:
+            # In the matrix's order, so that the spelling of ids breaks no tie.
+            cosines = co_rating(self.sides[_ITEM_SIDE].matrix.T.tocsr())
+            self._co_rating = cosines[self._item_places][:, self._item_places]
+        return self._co_rating
+
+    def state(self) -> Arrays:
+        parts = _SPARSE_PARTS if self.settings.residual_weight else ()
+        return super().state() | {f"co_rating.{part}": getattr(self.co_rating, part) for part in parts}
+
+    def restore(self, state: Arrays) -> None:
+        super().restore(state)
+        if self.settings.residual_weight:
+            parts = tuple(state[f"co_rating.{part}"] for part in _SPARSE_PARTS)
+            self._co_rating = csr_array(parts, shape=(len(self._items), len(self._items)))
 
     def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
         earlier_users, earlier_items = _orders(earlier, self.settings.order)
@@ -92,6 +117,19 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
         self.epochs_kept = round(np.mean(epochs))
         if settings.twin:
             run.choose([tenths / 10 for tenths in range(11)], self._blend, 0.5)
+        self._choose_residual_kernel(run)
+
+    def _choose_residual_kernel(self, run: Run) -> None:
+        given = self.settings
+        if given.residual_weight is None:
+            self._set("residual_weight", _USUAL_RESIDUAL_WEIGHT)
+        if given.locality is None and self.settings.residual_weight:
+            run.choose(_LOCALITIES, partial(self._set, "locality"), _USUAL_LOCALITY)
+        if given.residual_weight is None:
+            run.choose(_RESIDUAL_WEIGHTS, partial(self._set, "residual_weight"), _USUAL_RESIDUAL_WEIGHT)
+
+    def _set(self, setting: str, value: float) -> None:
+        self.settings = self.settings.model_copy(update={setting: value})
 
     def _blend(self, twin_share: float) -> None:
         self.network.twin_share.fill_(twin_share)
@@ -148,10 +186,16 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
         return weights, _factors(users[self._user_places], items[self._item_places], self._matrix)
 
     @property
+    def _leading_side(self) -> int:
+        """The first network, unless the twin answers alone."""
+        return _USER_SIDE if self.network.twin_share == 1 else _ITEM_SIDE
+
+    @property
     def _leading_factors(self) -> Factors:
-        """The first network's, unless the twin answers alone."""
-        _, factors = self.cached(self._weights_and_factors, _USER_SIDE if self.network.twin_share == 1 else _ITEM_SIDE)
-        return factors
+        return self.cached(self._weights_and_factors, self._leading_side)[1]
+
+    def _residual_kernel(self, number: int) -> ResidualKernel:
+        return ResidualKernel(self.co_rating, self._matrix, self.cached(self._weights_and_factors, number)[1])
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         share = float(self.network.twin_share)
@@ -161,7 +205,22 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
             total += (1 - share) * scores
         if share > 0:
             total += share * self._twin_scores(queries, candidates)
+        if self.settings.residual_weight:
+            total += self.settings.residual_weight * self._convolved_residuals(queries, candidates)
         return torch.from_numpy(total)
+
+    def _convolved_residuals(self, queries: QueryBatch, candidates: Ints) -> Floats:
+        kernel = self.cached(self._residual_kernel, self._leading_side)
+        locality = self.settings.locality or 0.0
+        events = self.data.events
+        convolved = kernel.convolve(kernel.residuals_of(queries.users), candidates, locality)
+        for row, wanted in rows_with_request_ratings(queries, candidates):
+            items, ratings = ratings_of(self._matrix, events, queries, row)
+            query = queries.take(np.array([row]))
+            missed = ratings - self._leading_factors.score_queries(self._matrix, events, query, items[None])[0]
+            residuals = csr_array((missed, items, [0, len(items)]), shape=(1, len(self._items)))
+            convolved[row] = kernel.convolve(residuals, wanted[None], locality)[0]
+        return convolved
 
     def _twin_scores(self, queries: QueryBatch, candidates: Ints) -> Floats:
         """The twin takes a user's ratings as its input, so new ones need only a forward pass."""
