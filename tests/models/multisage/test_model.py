@@ -1,15 +1,18 @@
 import functools
+import itertools
 from collections import Counter
 
 import numpy as np
 import polars as pl
 import pytest
 import torch
+from scipy.sparse import csr_array
 
 import hoplight
 from hoplight.data.ragged import Ragged
 from hoplight.models.multisage.contexts import ContextType
-from hoplight.models.multisage.network import ContextNetwork, Triples
+from hoplight.models.multisage.network import ContextNetwork, Triples, contrasted
+from hoplight.models.multisage.visits import Visits
 from hoplight.models.multisage.walks import walk
 from tests import planted
 
@@ -111,6 +114,49 @@ def test_values_and_gradients_match_the_equations(variant):
     )
 
 
+@pytest.mark.parametrize("count", [3, 40])
+def test_a_contrast_matches_its_equation(count):
+    rng = np.random.default_rng(0)
+    members, queries = rng.standard_normal((count, 6)) * np.arange(1, 7) + 2, rng.standard_normal((4, 6))
+    covariance = np.cov(members, rowvar=False)
+    mask = np.linalg.inv(np.eye(6) + covariance * 6 / covariance.trace())
+    for query, found in zip(queries, contrasted(torch.tensor(queries), torch.tensor(members)), strict=True):
+        distinctive = mask @ (query - members.mean(0))
+        expected = query + 0.3 * distinctive / np.linalg.norm(distinctive)
+        np.testing.assert_allclose(found, expected / np.linalg.norm(expected), atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [0, 1, 5])
+def test_a_context_whose_items_do_not_differ_gives_a_query_all_the_same(count):
+    query = torch.tensor([[0.6, 0.8]])
+    torch.testing.assert_close(contrasted(query, query.repeat(count, 1)), query)
+
+
+def test_visits_along_pairs_count_every_path_of_three_steps():
+    pairs = np.random.default_rng(0).integers(9, size=(14, 2))
+    links = {*map(tuple, pairs), *map(tuple, pairs[:, ::-1])}
+    counts = Counter(first for first, _ in links)
+    expected = np.zeros((10, 10))
+    for path in itertools.product(range(10), repeat=4):
+        steps = list(itertools.pairwise(path))
+        if links.issuperset(steps):
+            expected[path[0], path[-1]] += np.prod([(counts[start] * counts[end]) ** -0.25 for start, end in steps])
+    found = Visits.along_pairs(pairs, 10).of(csr_array(np.eye(10)))
+    np.testing.assert_allclose(found.toarray(), np.log1p(5 * expected), rtol=1e-5)
+
+
+def test_validation_takes_the_walks_where_vectors_cannot_tell_groups_apart():
+    """In each of 80 groups, 4 tools are paired with 4 parts. Nothing else tells the groups apart."""
+    rng = np.random.default_rng(0)
+    rows = [(8 * group + tool, 8 * group + part) for group in range(80) for tool in range(4) for part in range(4, 8)]
+    given = {
+        "interactions": pl.DataFrame({"user": rng.integers(200, size=2000), "item": rng.integers(640, size=2000)}),
+        "pairs": pl.DataFrame(rows, schema=["item", "related"], orient="row"),
+    }
+    chosen, without = (planted.fit("multisage", given, walk_weight=weight) for weight in (None, 0.0))
+    assert chosen.validation["recall@10"][0] > 0.9 > 2 * without.validation["recall@10"][0]
+
+
 @functools.cache
 def two_facets():
     """Every item has one of 8 colours and one of 8 shapes. Each user keeps to one colour or to one shape."""
@@ -143,13 +189,15 @@ def facet_precision(model, shift, has_context):
     return min(hits) if has_context else max(hits)
 
 
-@pytest.mark.parametrize("context_bonus", [0.0, 0.3])
-def test_a_context_steers_to_its_facet(context_bonus):
-    model = planted.fit("multisage", two_facets(), dim=32, epochs=2, context_bonus=context_bonus)
+@pytest.mark.parametrize("options", [{}, {"context_query": "mask", "context_bonus": 0.0}])
+def test_a_context_steers_to_its_facet(options):
+    model = planted.fit("multisage", two_facets(), dim=32, epochs=2, **options)
     assert facet_precision(model, 0, has_context=True) >= 0.8
     foreign = facet_precision(model, 3, has_context=True)
     # The network is never trained on a context that the item lacks. It must still beat chance and the plain query.
-    assert foreign >= (0.8 if context_bonus else max(2 / 8, 3 * facet_precision(model, 3, has_context=False)))
+    assert foreign >= (
+        0.8 if model.settings.context_bonus else max(2 / 8, 3 * facet_precision(model, 3, has_context=False))
+    )
 
 
 def test_an_items_contexts_are_listed_with_reasons_that_name_them():

@@ -26,6 +26,8 @@ class MultiSage(NetworkSettings):
             "loss": "margin",
             "residual": False,
             "popularity": 0.0,
+            "walk_weight": 0.0,
+            "context_query": "mask",
             "context_bonus": 0.0,
             "dropout": 0.0,
             "epochs": 10,
@@ -81,8 +83,15 @@ class MultiSage(NetworkSettings):
     """Starts the tower at the identity, the masks at one and the attention at the walks' counts; weighs each type."""
     popularity: float | None = Field(default=None, ge=0)
     """The weight of an item's log count of pairs in its score. Chosen on validation by default."""
-    context_bonus: float = Field(default=0.3, ge=0)
-    """Under a context, what an item that has it gains in cosine."""
+    walk_weight: float | None = Field(default=None, ge=0)
+    """The weight in an item's score of how often walks from the query reach it. Chosen on validation by default."""
+    context_query: Literal["contrast", "mask"] = "contrast"
+    """How a context changes a query.
+
+    `contrast` stresses what sets it apart from the context's items. `mask` trains a mask, and a pull towards them.
+    """
+    context_bonus: float = Field(default=2.0, ge=0)
+    """Under a context, what an item that has it gains in cosine. By default such items come first."""
 
     def dim_for(self, data: "Dataset") -> int:
         return self.dim or (128 if data.catalogue.is_large else 256)

@@ -8,6 +8,7 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
 from hoplight.errors import unknown_name
 
+OWNER_TYPES = ("user", "session")
 _MOST_TYPES = 4
 _LEAST_COVERAGE = 0.1
 
@@ -48,7 +49,7 @@ def context_type(data: Dataset, name: str) -> ContextType:
 
 def default_types(data: Dataset) -> tuple[str, ...]:
     """Users, sessions and pairs first. Then the relations that put the most items into the smallest groups."""
-    names = [name for name in ("user", "session") if data.events.has(name)]
+    names = [name for name in OWNER_TYPES if data.events.has(name)]
     if len(data.pairs):
         names.append("pairs")
     return tuple(dict.fromkeys([*names, *_best_relations(data)]))[:_MOST_TYPES]

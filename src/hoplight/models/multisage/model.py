@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array, eye_array
 from torch import Tensor
 from torch.nn import functional
 
@@ -17,14 +18,15 @@ from hoplight.features.contexts import holders, with_context_bonus
 from hoplight.features.evidence import Evidence
 from hoplight.models.base.neural import EncodingModel
 from hoplight.models.multisage.config import MultiSage
-from hoplight.models.multisage.contexts import context_type, default_types
+from hoplight.models.multisage.contexts import OWNER_TYPES, context_type, default_types
 from hoplight.models.multisage.examples import draw_pairs, shared_contexts
 from hoplight.models.multisage.features import ContentMatrix, item_features, principal_axes
-from hoplight.models.multisage.network import ContextNetwork, Triples
+from hoplight.models.multisage.network import ContextNetwork, Triples, contrasted
 from hoplight.models.multisage.reasons import SharedContexts
+from hoplight.models.multisage.visits import Visits
 from hoplight.models.multisage.walks import Neighbours, walk
 from hoplight.nn.layers import distinct, pick, tensor, unit
-from hoplight.nn.matrices import averages
+from hoplight.nn.matrices import averages, keep_largest, sums_at
 from hoplight.nn.products import spare_rows, to_bfloat16
 from hoplight.nn.sparse import mix
 from hoplight.training.loop import Stage, in_batches, train
@@ -32,9 +34,12 @@ from hoplight.training.optimisers import Adam
 from hoplight.training.run import Run
 
 _MEMBERS_READ = 32
+_MEMBERS_CONTRASTED = 512
 _LEAST_STEPS_PER_EPOCH = 20
 _SCALAR_LR_SCALE = 30.0
 _POPULARITIES = (0.0, 0.01, 0.02, 0.03, 0.04, 0.05, 0.065, 0.08)
+_USUAL_POPULARITY = 0.03
+_WALK_WEIGHTS = (0.0, 0.015, 0.03, 0.06, 0.12, 0.25, 0.5)
 _FEED_DECAY = 0.9
 
 
@@ -49,6 +54,7 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         self._content = ContentMatrix(self.data)
         self._types = [context_type(self.data, name) for name in self.settings.contexts or ()]
         self._neighbours: list[Neighbours] | None = None
+        self._visits: Visits | None = None
         self._features: Tensor | None = None
         pairs = self.data.pair_codes.ravel()
         self._counts = (
@@ -71,6 +77,18 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
                 for name, kind in zip(settings.contexts or (), self._types, strict=True)
             ]
         return self._neighbours
+
+    @property
+    def visits(self) -> Visits:
+        """Along what the model learns from: the known pairs, or else what people liked together."""
+        if self._visits is None:
+            count = len(self.data.catalogue)
+            walks = dict(zip(self.settings.contexts or (), self.neighbours, strict=True))
+            if "pairs" in walks:
+                self._visits = Visits.along_pairs(self.data.pair_codes, count)
+            else:
+                self._visits = Visits.among_neighbours([walks[name] for name in OWNER_TYPES if name in walks], count)
+        return self._visits
 
     def state(self) -> Arrays:
         state = super().state()
@@ -114,6 +132,11 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         stage = Stage("MultiSage", batches, loss, optimiser, settings.epochs, settings.patience)
         self.epochs_kept = train(network, stage, run)
         if settings.popularity is None:
+            # Walks favour popular items, and would be chosen for that alone if nothing else did.
+            self.reweigh("popularity", _USUAL_POPULARITY)
+        if settings.walk_weight is None:
+            run.choose(_WALK_WEIGHTS, partial(self.reweigh, "walk_weight"), 0.0)
+        if settings.popularity is None:
             run.choose(_POPULARITIES, partial(self.reweigh, "popularity"), 0.0)
 
     def _loss(self, rng: np.random.Generator, pairs: Ints) -> Tensor:
@@ -126,12 +149,13 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
             egos = np.append(egos, self._hard_negatives(pairs[:, 0], rng))
             partners = np.append(partners, np.full(size, -1))
         queries, answers, hard = self.encode(egos, partners).tensor_split([size, 2 * size])
-        # A pair that shares a context is asked a second time, under it.
-        contexts = shared_contexts(self.data.catalogue.graph.edges, pairs, rng)
-        with_context = np.flatnonzero(contexts >= 0)
-        rows = np.append(np.arange(size), with_context)
-        if len(with_context):
-            queries = torch.cat([queries, self._in_context(pick(queries, with_context), contexts[with_context])])
+        rows = np.arange(size)
+        if settings.context_query == "mask":
+            # A pair that shares a context is asked a second time, under it.
+            contexts = shared_contexts(self.data.catalogue.graph.edges, pairs, rng)
+            if len(with_context := np.flatnonzero(contexts >= 0)):
+                rows = np.append(rows, with_context)
+                queries = torch.cat([queries, self._masked(pick(queries, with_context), contexts[with_context])])
         cosines = queries @ answers.T
         is_negative = tensor((pairs[rows, :, None] != egos[size : 2 * size]).all(1), cosines)
         positives = cosines[np.arange(len(rows)), rows]
@@ -171,7 +195,7 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
             near = neighbours.items[egos]
             kept = near >= 0
             # Sharing a tag does not give a pair away. Being that pair, or being drawn from those likes, does.
-            leaks = name == "pairs" or (name in ("user", "session") and not len(self.data.pairs))
+            leaks = name == "pairs" or (name in OWNER_TYPES and not len(self.data.pairs))
             if leaks and partners is not None:
                 kept &= near != partners[:, None]
             masks.append(kept)
@@ -190,10 +214,19 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         vectors: Tensor = network(features, ego_places, triples)
         return vectors
 
-    def _in_context(self, vectors: Tensor, nodes: Ints) -> Tensor:
+    def _masked(self, vectors: Tensor, nodes: Ints) -> Tensor:
         contexts, (places,) = distinct(nodes)
         features = self._mean_features(holders(self.data, contexts).latest(_MEMBERS_READ * 8))
         return self.network.in_context(vectors, pick(features, places))
+
+    def _contrasted(self, vectors: Tensor, nodes: Ints) -> Tensor:
+        contexts, (places,) = distinct(nodes)
+        members = holders(self.data, contexts).latest(_MEMBERS_CONTRASTED)
+        result = torch.empty_like(vectors)
+        for place in range(len(contexts)):
+            rows = np.flatnonzero(places == place)
+            result[rows] = contrasted(pick(vectors, rows), pick(self.table.vectors, members[place]))
+        return result
 
     def _mean_features(self, groups: Ragged) -> Tensor:
         return unit(mix(averages(groups, len(self.features)), self.features)) if len(groups) else self.features[:0]
@@ -204,18 +237,26 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     def _weights(self, items: Ragged) -> Floats:
         return np.asarray((_FEED_DECAY if self.data.events.ordered else 1.0) ** items.ages)
 
+    def _starts(self, queries: QueryBatch) -> csr_array:
+        """Queries by items: each item's share of its query."""
+        return averages(queries.items, len(self.data.catalogue), self._weights(queries.items))
+
     def _query_vectors(self, queries: QueryBatch) -> Tensor:
-        table = self.table.vectors
-        vectors = unit(mix(averages(queries.items, len(table), self._weights(queries.items)), table))
+        vectors = unit(mix(self._starts(queries), self.table.vectors))
         with_context = np.flatnonzero(queries.contexts >= 0)
         if len(with_context):
-            vectors[with_context] = self._in_context(vectors[with_context], queries.contexts[with_context])
+            in_context = self._masked if self.settings.context_query == "mask" else self._contrasted
+            vectors[with_context] = in_context(vectors[with_context], queries.contexts[with_context])
         return vectors
 
     @torch.inference_mode()
     def nearby(self, queries: QueryBatch, count: int) -> Ints:
-        """None under a context, whose bonus the index knows nothing of."""
+        """With the items that the walks visit most. None under a context, whose bonus the index knows nothing of."""
         near = self.table.index.nearest(self._query_vectors(queries).cpu().numpy(), count)
+        if self.settings.walk_weight:
+            visited = self.visits.of(self._starts(queries))
+            keep_largest(visited, count)
+            near = np.hstack([near, Ragged(visited.indptr, visited.indices).padded()])
         return np.where(queries.contexts[:, None] < 0, near, -1)
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
@@ -223,6 +264,9 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         scores = super().score(queries, candidates)
+        if weight := self.settings.walk_weight:
+            weights = weight * eye_array(len(queries), format="csr")
+            scores += sums_at(weights, self.visits.of(self._starts(queries)), candidates)
         return with_context_bonus(scores, self.data, queries.contexts, candidates, self.settings.context_bonus)
 
     def can_answer(self, queries: QueryBatch) -> Bools:

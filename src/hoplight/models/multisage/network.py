@@ -16,6 +16,7 @@ from hoplight.nn.sparse import pooled
 
 _ATTENTION_DIM = 16
 _SLOPE = 0.2
+_CONTRAST = 0.3
 
 
 @dataclass(frozen=True)
@@ -167,3 +168,18 @@ class ContextNetwork(nn.Module):
         """`h(v | o) = unit(unit(φ(h(v), o)) + γ · unit(f_t(x_o)))`: masked by the context, and drawn towards it."""
         masked = unit(self.query_view.combine(vectors, self.query_view.contexts(context_features)))
         return unit(masked + self.steering * unit(self.targets(context_features)))
+
+
+def contrasted(vectors: Tensor, members: Tensor) -> Tensor:
+    """`h(v | o) = unit(h(v) + 0.3 · unit((I + Σ_o)⁻¹ (h(v) - μ_o)))`, for `B × d` queries under one context.
+
+    `μ_o` is the mean of `members`, the vectors of the context's items. `Σ_o` is their covariance, scaled to a mean
+    variance of 1. The inverse is a mask along the context's own axes: it damps those that many of its items share.
+    """
+    centre = members.sum(0) / max(1, len(members))
+    deviations = members - centre
+    covariance = deviations.T @ deviations
+    covariance /= covariance.diagonal().mean().clamp(min=1e-12)
+    covariance.diagonal().add_(1)
+    distinctive = torch.cholesky_solve((vectors - centre).T, torch.linalg.cholesky(covariance)).T
+    return unit(vectors + _CONTRAST * unit(distinctive))
