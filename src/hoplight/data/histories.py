@@ -18,7 +18,7 @@ _ALLOWS_REPEATS = np.array([task.allows_repeats for task in TASKS])
 
 def known_users(events: Events, users: Ints) -> Ints:
     """A user is known by their events. Any other becomes -1."""
-    return np.where(events.user_row_counts[np.minimum(users, events.user_count)] > 0, users, -1)
+    return np.where(events.user_row_counts[np.minimum(users, events.user_count)], users, -1)
 
 
 def user_events(events: Events, queries: QueryBatch) -> EventLists:
@@ -74,7 +74,7 @@ def completed(queries: QueryBatch, events: Events, include_seen: bool | None, on
     """
     is_feed = _STARTS_FROM_USER[queries.tasks]
     is_as_stored = not len(queries.request_events.records) and queries.moment.at is None
-    if is_as_stored and is_feed.all() and include_seen is None and not only_seen:
+    if is_as_stored and include_seen is None and not only_seen and np.count_nonzero(is_feed) == len(is_feed):
         # The commonest request needs only two lookups.
         excluded = queries.excluded.followed_by(events.barred.take(queries.users))
         return replace(queries, items=events.histories.take(queries.users), excluded=excluded)

@@ -37,8 +37,11 @@ class OwnItemGenerator:
     def generate(self, data: Dataset, queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
         past = OwnItems(data.events, queries)
         order = np.lexsort((past.promise(_OWN_HALF_LIFE), past.pair_rows))
-        items = Ragged.from_rows(past.pair_rows[order], past.pair_items[order], len(queries))
-        items = items.filter(is_permitted(permitted, items.values) & ~items.among(queries.excluded))
+        items = Ragged.from_lengths(np.bincount(past.pair_rows, minlength=len(queries)), past.pair_items[order])
+        if permitted is not data.catalogue.everything:
+            items = items.filter(is_permitted(permitted, items.values))
+        if len(queries.excluded.values):
+            items = items.filter(~items.among(queries.excluded))
         return items.latest(max(k, self.depth)).padded()
 
     def rescored(self, change: Callable[[Scorer], Scorer]) -> Self:
@@ -115,16 +118,17 @@ def among(allowed: Ragged, permitted: Ints) -> Ints:
 
 def is_permitted(permitted: Ints, items: Ints) -> Bools:
     """`permitted` is `1 × C`, sorted and not empty."""
-    return np.asarray(permitted[0, np.searchsorted(permitted[0], items).clip(max=permitted.size - 1)] == items)
+    return np.asarray(permitted[0].take(permitted[0].searchsorted(items), mode="clip") == items)
 
 
 def pooled(lists: Sequence[Ints]) -> Ints:
     """For each query, the items of all the generators' lists, filled up with -1."""
-    return lists[0] if len(lists) == 1 else _distinct(np.hstack(lists))
+    return lists[0] if len(lists) == 1 else _distinct(np.concatenate(lists, axis=1))
 
 
 def _distinct(pool: Ints) -> Ints:
     pool.sort(axis=1)
     pool[:, 1:][pool[:, 1:] == pool[:, :-1]] = -1
-    pool = -np.sort(-pool, axis=1)
-    return pool[:, : max(1, (pool >= 0).sum(axis=1).max())]
+    pool.sort(axis=1)
+    width = max(1, np.count_nonzero(pool.max(axis=0) >= 0))
+    return np.ascontiguousarray(pool[:, ::-1][:, :width])

@@ -1,8 +1,8 @@
 """One task's models, and the ranker that orders their candidates. A lone model is an ensemble with no ranker."""
 
 import copy
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from hoplight.ensemble.drift import Drift, update_measuring_drift
 from hoplight.ensemble.inputs import Members, member_inputs, member_scores, ranker_inputs, ranks_new_items_by_content
 from hoplight.ensemble.personal import REORDERED, fused_with_taste
 from hoplight.ensemble.reasons import members_evidence, ranker_evidence
+from hoplight.ensemble.scans import KeptScan
 from hoplight.ensemble.scoring import PAIRS_AT_ONCE, top_k
 from hoplight.features.base import FeatureBatch, Statistics
 from hoplight.features.content import cold_start_scores, twins_in_history
@@ -59,6 +60,7 @@ class Ensemble:
         blend: With no ranker, the members' shares of each score. With neither, the first member answers alone.
         pool: How many candidates the best member puts before the ranker.
         taste: A feed's ensemble, which has a say in the order of each list that names a user.
+        scans: See `for_one_batch`.
     """
 
     task: TaskSpec
@@ -68,6 +70,7 @@ class Ensemble:
     blend: Floats | None = None
     pool: int = 100
     taste: "Ensemble | None" = None
+    scans: Mapping[str, KeptScan] = field(default_factory=dict)
 
     @classmethod
     def of(cls, model: Model[Any]) -> Self:
@@ -97,11 +100,21 @@ class Ensemble:
             return self.best_member.can_answer(queries)
         queries = self._as_members_take_them(queries)
         members = [member for member in self.members.values() if member.settings.is_personal] or self.members.values()
-        is_answered = np.logical_or.reduce([member.can_answer(queries) for member in members])
+        is_answered = np.zeros(len(queries), np.bool_)
+        for member in members:
+            is_answered |= member.can_answer(queries)
+            if is_answered.all():
+                break
         if self.task.predicts_clicks and queries.task.predicts_clicks:
             # The ranker has learned what draws a click from someone with no history, too.
             is_answered |= queries.users >= 0
         return np.asarray(is_answered)
+
+    def for_one_batch(self) -> Self:
+        """One whose ranker gets the members' scores from their search for candidates."""
+        if self.ranker is None:
+            return self
+        return replace(self, scans={label: KeptScan(member) for label, member in self.members.items()})
 
     def retrieve(self, queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
         """The candidates for lists of `k`: each query's own, or all that are `permitted` if those are few enough."""
@@ -121,14 +134,14 @@ class Ensemble:
         if self.statistics is None:
             retrievers = self.best_member.retrievers(self.task) if self.is_alone else []
             return [CandidateGenerator(score, depth) for score, depth in retrievers]
-        members = [member for member in self.members.values() if member.settings.name != Repeat.name]
+        members = [label for label, member in self.members.items() if member.settings.name != Repeat.name]
         has_own_items = lists_own_items(self.data, self.task)
         depths = [self.pool, *[self.pool // LEAD] * len(members)]
         if has_own_items and self.task.starts_from_user:
             depths = [self.pool // 2] * len(members)
         generators: list[Generator] = [
-            replace(self._generator_of(member, depth), skips_own_items=has_own_items and self.task.starts_from_user)
-            for member, depth in zip(members, depths, strict=False)
+            self._generator_of(label, depth, has_own_items and self.task.starts_from_user)
+            for label, depth in zip(members, depths, strict=False)
         ]
         if has_own_items:
             generators.append(OwnItemGenerator(self.pool if self.task.starts_from_user else self.pool // LEAD))
@@ -140,10 +153,13 @@ class Ensemble:
                 generators.append(twin_generator(self.statistics, self.pool))
         return generators
 
-    def _generator_of(self, member: Model[Any], depth: int) -> CandidateGenerator:
+    def _generator_of(self, label: str, depth: int, skips_own_items: bool) -> CandidateGenerator:
+        member = self.members[label]
         if retrievers := member.retrievers(self.task):
-            return CandidateGenerator(retrievers[-1][0], depth, member.can_answer)
-        return CandidateGenerator(member.score, depth, member.can_answer, member)
+            return CandidateGenerator(retrievers[-1][0], depth, member.can_answer, None, skips_own_items)
+        return CandidateGenerator(
+            self.scans.get(label, member).score, depth, member.can_answer, member, skips_own_items
+        )
 
     def rank(self, queries: QueryBatch, candidates: Ints, k: int) -> tuple[Ints, Floats]:
         """Each query's best `k` candidates, filled up with -1, and their scores."""
@@ -167,14 +183,17 @@ class Ensemble:
     def inputs(self, names: list[str], queries: QueryBatch, candidates: Ints) -> Floats:
         """What a ranker gets: `B × C × F`."""
         assert self.statistics is not None
-        return ranker_inputs(names, self.members, self.statistics, queries, candidates)
+        return np.ascontiguousarray(ranker_inputs(names, self.members, self.statistics, queries, candidates, {}))
 
     def _ranked(self, queries: QueryBatch, candidates: Ints) -> Floats:
-        ranker = self.ranker
+        ranker, statistics = self.ranker, self.statistics
         assert ranker is not None
+        assert statistics is not None
 
         def score(some: QueryBatch, their_candidates: Ints) -> Floats:
-            return ranker.score(self.inputs(ranker.input_names, some, their_candidates))
+            return ranker.score(
+                ranker_inputs(ranker.input_names, self.members, statistics, some, their_candidates, self.scans)
+            )
 
         block_count = min(len(queries), 1 + len(queries) * candidates.shape[1] // PAIRS_AT_ONCE)
         if block_count == 1:

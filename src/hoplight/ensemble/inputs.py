@@ -7,6 +7,7 @@ import numpy as np
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.queries import QueryBatch
+from hoplight.ensemble.scans import KeptScan
 from hoplight.features.base import FeatureBatch, Statistics
 from hoplight.features.registry import feature_named
 from hoplight.models.base.model import Model
@@ -46,21 +47,31 @@ def ranks_new_items_by_content(statistics: Statistics) -> bool:
 
 
 def ranker_inputs(
-    names: Sequence[str], members: Members, statistics: Statistics, queries: QueryBatch, candidates: Ints
+    names: Sequence[str],
+    members: Members,
+    statistics: Statistics,
+    queries: QueryBatch,
+    candidates: Ints,
+    scans: Mapping[str, KeptScan],
 ) -> Floats:
-    """`B × C × F`, for the inputs with these names."""
-    candidates = np.broadcast_to(candidates, (len(queries), candidates.shape[1]))
+    """`B × C × F`, for the inputs with these names. Each input's values lie side by side in memory."""
     histories = queries.items
-    latest = np.where(histories.lengths > 0, np.append(histories.values, 0)[histories.offsets[1:] - 1], 0)
-    with_latest = np.column_stack([candidates, latest])
+    with_latest = np.zeros((len(queries), candidates.shape[1] + 1), np.int64)
+    with_latest[:, :-1] = candidates
+    has_items = histories.lengths > 0
+    with_latest[has_items, -1] = histories.values[histories.offsets[1:][has_items] - 1]
+    candidates = with_latest[:, :-1].copy()
     is_hidden = statistics.data.events.is_new[candidates] & ranks_new_items_by_content(statistics)
     from_members = {}
     for label, member in members.items():
-        scores = member_scores(member, queries, with_latest)
+        if label in scans and scans[label].covers(queries):
+            scores = scans[label].score(queries, with_latest)
+        else:
+            scores = member_scores(member, queries, with_latest)
         from_members[score_name(label)] = np.where(is_hidden, np.nan, scores[:, :-1])
         from_members[yardstick_name(label)] = scores[:, -1:]
     batch = FeatureBatch(statistics, queries, candidates)
     inputs = np.empty((len(names), *candidates.shape), np.float32)
-    for layer, name in zip(inputs, names, strict=True):
-        layer[:] = from_members[name] if name in from_members else feature_named(name).compute(batch)
-    return np.ascontiguousarray(np.moveaxis(inputs, 0, 2))
+    for place, name in enumerate(names):
+        inputs[place] = from_members[name] if name in from_members else feature_named(name).compute(batch)
+    return inputs.transpose(1, 2, 0)

@@ -9,10 +9,11 @@ from torch import Tensor, nn
 
 from hoplight.data.arrays import Arrays, Floats
 from hoplight.ensemble.drift import Drift
+from hoplight.ensemble.inference import LIMIT as _LIMIT
+from hoplight.ensemble.inference import TrainedRanker
 from hoplight.nn.layers import Dense
 
 _WIDTHS = (64, 32)
-_LIMIT = 8
 # Along its last axis, each of these has a value for each input.
 _BY_INPUT = ("centre", "spread", "mean", "gain", "direct.weight", "deep.0.weight")
 
@@ -74,10 +75,8 @@ class MLPRanker(nn.Module):
             self.gain[column] = 1 / max(tamed.std(), 0.1)
 
     def follow(self, name: str, drift: Drift) -> None:
-        if name in self.input_names:
-            column = self.input_names.index(name)
-            self.centre[column] = drift.gain * self.centre[column] + drift.shift
-            self.spread[column] *= drift.gain
+        """The arrays of its state are its own memory."""
+        TrainedRanker(self.input_names, self.state()).follow(name, drift)
 
     def standardised(self, inputs: Tensor) -> Tensor:
         scaled = (inputs - self.centre) / self.spread
@@ -89,7 +88,5 @@ class MLPRanker(nn.Module):
         scores: Tensor = self.direct(standardised)[..., 0].float() + self.deep(standardised)[..., 0].float()
         return scores
 
-    @torch.inference_mode()
     def score(self, inputs: Floats) -> Floats:
-        rows = torch.from_numpy(inputs).flatten(0, -2)
-        return np.asarray(self(self.standardised(rows)).view(inputs.shape[:-1]).numpy())
+        return TrainedRanker(self.input_names, self.state()).score(inputs)

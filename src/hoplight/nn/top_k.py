@@ -16,8 +16,9 @@ def select(scores: Floats, candidates: Ints, excluded: Ragged, item_count: int, 
     Candidates are shared (`1 × C`) or each row's own, where -1 is padding. Ties go by a hash of the item, so that
     equal scores favour neither old ids nor new.
     """
-    items, best = np.full((len(scores), k), -1), np.full((len(scores), k), -np.inf, np.float32)
-    scores = np.require(scores, np.float32, ["C", "W"])
+    items, best = np.empty((len(scores), k), np.int64), np.empty((len(scores), k), np.float32)
+    scores = np.ascontiguousarray(scores, np.float32)
+    scores = scores if scores.flags.writeable else scores.copy()
     is_excluded = np.zeros(item_count, np.bool_)
     _select(scores, as_ints(candidates), excluded.offsets, as_ints(excluded.values), is_excluded, items, best)
     return items, best
@@ -59,6 +60,8 @@ def _lane_peaks(scores: Floats, peaks: Floats) -> None:
 def _select(
     scores: Floats, candidates: Ints, starts: Ints, excluded: Ints, is_excluded: Bools, chosen: Ints, best: Floats
 ) -> None:
+    chosen[:] = -1
+    best[:] = -np.inf
     k, width = chosen.shape[1], scores.shape[1]
     tops = np.empty(min(width, max(_LEAST_GROUPS, 3 * k)), np.float32)
     peaks = np.empty(min(width, _LANES_PER_GROUP * len(tops)), np.float32)

@@ -81,6 +81,8 @@ class Pipeline:
         return prediction_task([ensemble.task for ensemble in self.ensembles])
 
     def ensemble_for(self, task: TaskSpec) -> Ensemble:
+        if len(self.ensembles) == 1:
+            return self.ensembles[0]
         fitted = {ensemble.task.name: ensemble for ensemble in self.ensembles}
         return next((fitted[name] for name in task.stand_ins if name in fitted), self.ensembles[0])
 
@@ -90,12 +92,17 @@ class Pipeline:
             return self._reranked(queries, permitted, k, reranker)
         k = max(1, min(k, permitted.shape[1]))
         size = len(queries)
-        lists = Lists(np.full((size, k), -1), np.zeros((size, k), np.float32), np.zeros(size, np.bool_))
-        for ensemble, rows, batch in self._batches(queries) if permitted.size else ():
-            candidates = ensemble.retrieve(batch, permitted, k, self.approximate)
-            lists.items[rows], lists.scores[rows] = ensemble.rank(batch, candidates, k)
-            lists.fell_back[rows] = ensemble is self.fallback
-        return lists
+        if not permitted.size:
+            return Lists.empty(size, k)
+        lists = None
+        for ensemble, rows, batch in self._batches(queries):
+            items, scores = ensemble.rank(batch, ensemble.retrieve(batch, permitted, k, self.approximate), k)
+            fell_back = np.array([ensemble is self.fallback]).repeat(len(rows))
+            if len(rows) == size:
+                return Lists(items, scores, fell_back)
+            lists = lists or Lists.empty(size, k)
+            lists.items[rows], lists.scores[rows], lists.fell_back[rows] = items, scores, fell_back
+        return lists or Lists.empty(size, k)
 
     def _reranked(self, queries: QueryBatch, permitted: Ints, k: int, reranker: Reranker) -> Lists:
         page = Page.empty(len(queries), max(1, min(k, permitted.shape[1])))
@@ -112,11 +119,14 @@ class Pipeline:
             is_answered = ensemble.can_answer(of_task)
             if not of_task.task.starts_from_user and not ensemble.knows_users and of_task.names_anyone:
                 ensemble = replace(ensemble, taste=self.ensemble_for(FEED))
+            if len(of_task) <= QUERIES_AT_ONCE and np.count_nonzero(is_answered) == len(of_task):
+                yield ensemble.for_one_batch(), task_rows, of_task
+                continue
             for answerer, is_chosen in ((ensemble, is_answered), (self.fallback, ~is_answered)):
                 chosen = np.flatnonzero(is_chosen)
                 for start in range(0, len(chosen), QUERIES_AT_ONCE):
                     rows = chosen[start : start + QUERIES_AT_ONCE]
-                    yield answerer, task_rows[rows], of_task.subset(rows)
+                    yield answerer.for_one_batch(), task_rows[rows], of_task.subset(rows)
 
     def explain(self, queries: QueryBatch, lists: Lists, writer: ReasonWriter) -> list[Reason]:
         """A reason for each listed item, list by list."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -16,6 +17,7 @@ from hoplight.data.queries import EVENT, EventLists, LiveLikes, Moment, Pairs, Q
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import BASKET, FEED, NEXT, RELATED, TASKS, TaskSpec
 from hoplight.data.vocabulary import Vocabulary
+from hoplight.ensemble.scoring import QUERIES_AT_ONCE
 from hoplight.errors import HoplightError, unknown_name
 from hoplight.query import QUERY_FIELDS, SUBJECTS, FieldKind, ListOptions
 from hoplight.tables import ReadOptions, as_id, read_table
@@ -139,6 +141,12 @@ def encode(
     reader = _ColumnReader(columns, size)
     items = data.catalogue.items
     users = reader.users(data, live)
+    moment = Moment(time_of(options.get("at")), live.likes)
+    include_seen, only_seen = options.get("include_seen"), bool(options.get("only_seen"))
+    if columns.keys() == {"user"} and not live.histories and size <= QUERIES_AT_ONCE:
+        # The commonest request has nothing more to read.
+        queries = _feeds_of(users, reader.traits(data, users, live), moment)
+        return completed(queries, data.events, include_seen, only_seen), reader.skipped
     anchors = reader.anchors(items)
     sessions, _ = reader.lists("session", items)
     baskets, _ = reader.lists("basket", items)
@@ -158,11 +166,22 @@ def encode(
             is_subject = tasks[lists.rows] == task
             starts = starts.followed_by(lists.filter(is_subject))
             events = events.merged_with(EventLists.of(lists.filter(~is_subject), kind=kind))
-    moment = Moment(time_of(options.get("at")), live.likes)
     traits = reader.traits(data, users, live)
     excluded = excluded.followed_by(baskets)
     queries = QueryBatch(tasks, users, starts, reader.contexts(data), events, excluded, traits, moment=moment)
-    return completed(queries, data.events, options.get("include_seen"), bool(options.get("only_seen"))), reader.skipped
+    return completed(queries, data.events, include_seen, only_seen), reader.skipped
+
+
+def _feeds_of(users: Ints, traits: Ragged, moment: Moment) -> QueryBatch:
+    blank = _blank_feeds(len(users))
+    return QueryBatch(
+        blank.tasks, users, blank.items, blank.contexts, blank.request_events, blank.excluded, traits, moment=moment
+    )
+
+
+@lru_cache(64)
+def _blank_feeds(size: int) -> QueryBatch:
+    return QueryBatch.of(FEED, Ragged.empty(size))
 
 
 def encode_pairs(rows: pl.DataFrame, data: Dataset, task: TaskSpec, live: LiveUsers = _NO_NEWS) -> Pairs:
@@ -179,8 +198,11 @@ class _ColumnReader:
 
     def __init__(self, columns: Columns, size: int) -> None:
         self._columns, self._size = columns, size
-        self._nothing = Ragged.empty(size)
         self.skipped: dict[int, list[str]] = {}
+
+    @property
+    def _nothing(self) -> Ragged:
+        return _blank_feeds(self._size).items if self._size <= QUERIES_AT_ONCE else Ragged.empty(self._size)
 
     def is_given(self, name: str) -> Bools:
         return np.array([bool(value) for value in self._columns[name]], np.bool_)
@@ -209,9 +231,11 @@ class _ColumnReader:
         if len(people) and "user" in self._columns:
             strangers = [
                 None if user >= 0 or live.is_deleted(name) else name
-                for user, name in zip(users, self._columns["user"], strict=True)
+                for user, name in zip(users.tolist(), self._columns["user"], strict=True)
             ]
-            known = data.owner_traits.take(users).followed_by(people.of_users(strangers))
+            known = data.owner_traits.take(users)
+            if len(people.facts) and any(strangers):
+                known = known.followed_by(people.of_users(strangers))
         if "user_attributes" not in self._columns:
             return known
         rows = [row or () for row in self._columns["user_attributes"]]
@@ -284,7 +308,7 @@ class _ColumnReader:
         return ratings
 
     def _noted(self, codes: Ints, ids: Sequence[str | None], rows: Ints | None = None) -> Ints:
-        for place in np.flatnonzero(codes < 0).tolist():
+        for place in (codes < 0).nonzero()[0].tolist():
             if (unknown := ids[place]) is not None:
                 self.skipped.setdefault(place if rows is None else int(rows[place]), []).append(unknown)
         return codes

@@ -1,8 +1,8 @@
 """The lists that answer a batch of queries, as a frame or as JSON."""
 
 from dataclasses import dataclass
-from functools import cache
-from typing import NotRequired
+from functools import cache, lru_cache
+from typing import NotRequired, Self
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ from hoplight.recommender.reranking import Page, Reranker
 
 # Every row of a list carries them, so more would make a frame grow with their number times k.
 MOST_SKIPPED_IN_A_FRAME = 100
+_MOST_CACHED_RANKS = 1000
 _NOTHING_SKIPPED = pl.Series("skipped", [None], pl.List(pl.String))
 
 
@@ -47,6 +48,10 @@ class Lists:
     page: Page | None = None
     """What rules did to them."""
 
+    @classmethod
+    def empty(cls, size: int, k: int) -> Self:
+        return cls(np.full((size, k), -1), np.zeros((size, k), np.float32), np.zeros(size, np.bool_))
+
 
 @dataclass(frozen=True)
 class Result:
@@ -63,9 +68,12 @@ class Result:
     def to_frame(self) -> pl.DataFrame:
         """One row for each listed item."""
         rows, places, items = self._entries()
+        if len(self.lists.items) == 1 and len(rows) <= _MOST_CACHED_RANKS:
+            numbers = _numbers_of_one_list(self._first_rank, len(rows))
+        else:
+            numbers = pl.Series("query", rows), pl.Series("rank", places + self._first_rank)
         columns = [
-            pl.Series("query", rows),
-            pl.Series("rank", places + self._first_rank),
+            *numbers,
             self.catalogue.items.ids[items].alias("item"),
             self.catalogue.titles[items],
             pl.Series("score", self.lists.scores[rows, places]),
@@ -117,7 +125,7 @@ class Result:
 
     def _entries(self) -> tuple[Ints, Ints, pl.Series]:
         """The query, the place and the item of everything that is listed."""
-        rows, places = np.nonzero(self.lists.items >= 0)
+        rows, places = (self.lists.items >= 0).nonzero()
         return rows, places, pl.Series(self.lists.items[rows, places].astype(np.uint32))
 
     def _skipped_in(self, row: int) -> list[str]:
@@ -139,7 +147,15 @@ class Result:
 
 def source_column(sources: tuple[str, str], fell_back: Bools) -> pl.Series:
     names = _as_series(sources)
-    return names[pl.Series(fell_back.astype(np.uint32))] if fell_back.any() else names.new_from_index(0, len(fell_back))
+    if np.count_nonzero(fell_back):
+        return names[pl.Series(fell_back.astype(np.uint32))]
+    return names.new_from_index(0, len(fell_back))
+
+
+@lru_cache(64)
+def _numbers_of_one_list(first_rank: int, length: int) -> tuple[pl.Series, pl.Series]:
+    """Making a column costs a tenth of a simple model's whole list."""
+    return pl.Series("query", np.zeros(length, np.int64)), pl.Series("rank", np.arange(length) + first_rank)
 
 
 @cache

@@ -1,0 +1,87 @@
+"""A trained ranker as plain arrays. A list takes a fraction of PyTorch's time, and loading need not import it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hoplight.data.arrays import Arrays, Floats
+from hoplight.data.kernels import kernel
+from hoplight.ensemble.drift import Drift
+
+LIMIT = 8
+"""Of a standardised input."""
+_CANDIDATES_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class TrainedRanker:
+    """Computes what `MLPRanker` does, from its `weights`."""
+
+    input_names: list[str]
+    weights: Arrays
+
+    def score(self, inputs: Floats) -> Floats:
+        """From `… × F`. It is quickest if each input's values lie side by side in memory."""
+        by_input = np.ascontiguousarray(inputs.reshape(-1, inputs.shape[-1]).T, np.float32)
+        scores = np.empty(by_input.shape[1], np.float32)
+        for start in range(0, len(scores), _CANDIDATES_AT_ONCE):
+            scores[start : start + _CANDIDATES_AT_ONCE] = self._forward(self._standardised(by_input, start))
+        return scores.reshape(inputs.shape[:-1])
+
+    def _standardised(self, by_input: Floats, start: int) -> Floats:
+        """NumPy's logarithm runs on vector instructions, and numba's does not, so the asinh is taken in three steps."""
+        weights = self.weights
+        shape = len(by_input), min(_CANDIDATES_AT_ONCE, by_input.shape[1] - start)
+        scaled, tamed = np.empty(shape, np.float32), np.empty(shape, np.float32)
+        _scale(by_input, start, weights["centre"], weights["spread"], scaled, tamed)
+        np.log(tamed, out=tamed)
+        _standardise(tamed, scaled, weights["mean"], weights["gain"])
+        return tamed
+
+    def _forward(self, standardised: Floats) -> Floats:
+        weights, hidden = self.weights, standardised
+        for layer in ("deep.0", "deep.2"):
+            hidden = weights[f"{layer}.weight"] @ hidden
+            _add_and_rectify(hidden, weights[f"{layer}.bias"])
+        direct = weights["direct.weight"][0] @ standardised + weights["direct.bias"]
+        return np.asarray(direct + weights["deep.4.weight"][0] @ hidden)
+
+    def follow(self, name: str, drift: Drift) -> None:
+        if name in self.input_names:
+            column = self.input_names.index(name)
+            self.weights["centre"][column] = drift.gain * self.weights["centre"][column] + drift.shift
+            self.weights["spread"][column] *= drift.gain
+
+    def state(self) -> Arrays:
+        return self.weights
+
+
+@kernel
+def _scale(inputs: Floats, start: int, centres: Floats, spreads: Floats, scaled: Floats, sums: Floats) -> None:
+    """`sums` gets `|s| + √(s² + 1)` for each scaled value `s`."""
+    for row in range(len(scaled)):
+        centre, factor = centres[row], np.float32(1) / spreads[row]
+        given, row_scaled, row_sums = inputs[row, start:], scaled[row], sums[row]
+        for at in range(len(row_scaled)):
+            value = (given[at] - centre) * factor
+            row_scaled[at] = value
+            row_sums[at] = np.abs(value) + np.sqrt(value * value + np.float32(1))
+
+
+@kernel
+def _standardise(logs: Floats, signs: Floats, means: Floats, gains: Floats) -> None:
+    limit = np.float32(LIMIT)
+    for row in range(len(logs)):
+        mean, gain = means[row], gains[row]
+        row_logs, row_signs = logs[row], signs[row]
+        for at in range(len(row_logs)):
+            value = (np.copysign(row_logs[at], row_signs[at]) - mean) * gain
+            row_logs[at] = np.float32(0) if np.isnan(value) else np.fmin(np.fmax(value, -limit), limit)
+
+
+@kernel
+def _add_and_rectify(hidden: Floats, biases: Floats) -> None:
+    for row in range(len(hidden)):
+        bias, values = biases[row], hidden[row]
+        for at in range(len(values)):
+            values[at] = np.fmax(values[at] + bias, np.float32(0))
