@@ -12,19 +12,18 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
-import psutil
 import uvloop
 
 import hoplight
 from benchmarks.figures import show
-from benchmarks.server import load, request, started
+from benchmarks.traffic import Server, load, request, started
 
 CONNECTIONS = 32
 SETTLING_SECONDS = 2.5
 """Long enough for the server to count a turn's lists, so that the next turn does not pay for them."""
 
 
-async def measure(process: psutil.Process, port: int, users: list[str], options: argparse.Namespace) -> None:
+async def measure(server: Server, users: list[str], options: argparse.Namespace) -> None:
     placements = tomllib.loads(options.config.read_text())["placements"]
     first = next(iter(placements.values()))
     bodies = {"plain": {name: first[name] for name in ("k", "where") if name in first}}
@@ -36,13 +35,13 @@ async def measure(process: psutil.Process, port: int, users: list[str], options:
     rates, costs = ({name: [] for name in bodies} for _ in range(2))
     for turn in range(1 + options.turns):
         for name, requests in streams.items():
-            cpu = sum(process.cpu_times()[:2])
-            figures = await load(process, port, requests, CONNECTIONS, options.seconds)
+            cpu = server.cpu_seconds()
+            figures = await load(server, requests, CONNECTIONS, options.seconds)
             assert not figures["failed"]
             await asyncio.sleep(SETTLING_SECONDS)
             if turn:
                 rates[name].append(figures["per_second"])
-                costs[name].append(1000 * (sum(process.cpu_times()[:2]) - cpu) / figures["requests"])
+                costs[name].append(1000 * (server.cpu_seconds() - cpu) / figures["requests"])
     for name in bodies:
         show(
             requests=name,
@@ -61,8 +60,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=2, help="for each turn")
     options, others = parser.parse_known_args()
     users = hoplight.load(options.model, store="none").known_users().to_list()
-    with started(options.model, ["--config", options.config, *others]) as (process, port):
-        uvloop.run(measure(process, port, users, options))
+    with started(options.model, ["--config", options.config, *others]) as server:
+        uvloop.run(measure(server, users, options))
 
 
 if __name__ == "__main__":

@@ -1,144 +1,86 @@
 """Starts `hoplight serve` on a model, loads it over loopback, and prints what it measured as JSON lines.
 
-    python -m benchmarks.server MODEL QUERIES [--seconds 10] [--soak 600 --rate 100]
+    python -m benchmarks.server MODEL [QUERIES] [--turns 5] [--seconds 2] [--beside SOURCE MODEL] [--workers 2]
+    python -m benchmarks.server MODEL [QUERIES] --soak 1800 [--rate 30] [--update-every 180]
 
-QUERIES is a table as `hoplight recommend --queries` takes, or a test set, whose answers in `item` are not sent.
+QUERIES is a table as `hoplight recommend --queries` takes, or a test set, whose answers in `item` are not sent. By
+default the model's users ask. `--beside` also serves a model from another checkout's `src`, and the two take turns.
 The load comes from this process, on the same machine.
 """
 
 import argparse
-import asyncio
 import itertools
-import json
-import re
-import subprocess
 import sys
-import tempfile
-import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-import psutil
 import uvloop
 
+import hoplight
 from benchmarks.figures import show
+from benchmarks.soak import soak
+from benchmarks.traffic import Server, load, request, started
 from hoplight.tables import read_table
 
 MOST_QUERIES = 50_000
-SOAK_SAMPLES = 20
-QUERIES_PER_EVENT = 5
+CONNECTIONS = {"throughput": 32, "latency": 1}
 
 
-def request(route: str, body: dict) -> bytes:
-    content = json.dumps(body).encode()
-    head = (
-        f"POST {route} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(content)}"
-    )
-    return f"{head}\r\n\r\n".encode() + content
+async def compare(servers: dict[str, Server], queries: list[dict], turns: int, seconds: float) -> None:
+    """Medians over the turns. Each `times_beside` is of turns that followed one another."""
+    bodies = [request("/v1/recommend", query) for query in queries]
+    streams = {name: itertools.cycle(bodies) for name in servers}
+    for name, server in servers.items():
+        if not (await load(server, streams[name], 32, seconds))["per_second"]:
+            sys.exit(f"The server refuses these queries, such as {queries[0]}.")
+    for measure, connections in CONNECTIONS.items():
+        found = {name: [] for name in servers}
+        for _ in range(turns):
+            for name, server in servers.items():
+                found[name].append(await load(server, streams[name], connections, seconds))
+        for name, results in found.items():
+            medians = {key: float(np.median([one[key] for one in results])) for key in results[0]}
+            totals = {key: sum(one[key] for one in results) for key in ("requests", "failed")}
+            show(measure=measure, server=name, **medians | totals, memory_mb=servers[name].memory_mb())
+        if "beside" in found:
+            pairs = list(zip(found["this"], found["beside"], strict=True))
+            keys = "per_second", "median_ms", "server_cpu_ms_per_request"
+            ratios = {key: float(np.median([one[key] / other[key] for one, other in pairs])) for key in keys}
+            show(measure=measure, server="times_beside", **ratios)
 
 
-@contextmanager
-def started(model: Path, options: list[str]) -> Iterator[tuple[psutil.Process, int]]:
-    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("w") as log:
-        command = [
-            sys.executable,
-            "-m",
-            "hoplight",
-            "serve",
-            model,
-            "--port",
-            "0",
-            "--store",
-            f"{scratch}/events.sqlite",
-        ]
-        process = subprocess.Popen([*command, *options], stderr=log)
-        try:
-            while not (found := re.search(r"127\.0\.0\.1:(\d+)/", Path(log.name).read_text())):
-                if process.poll() is not None:
-                    sys.exit(Path(log.name).read_text())
-                time.sleep(0.1)
-            yield psutil.Process(process.pid), int(found[1])
-        finally:
-            process.terminate()
-            process.wait()
-
-
-async def load(
-    process: psutil.Process, port: int, requests: Iterator[bytes], connections: int, seconds: float, rate: float = 0
-) -> dict:
-    """Each connection sends its next request when it has its answer, and its turn if there is a `rate`."""
-    times, statuses, turns = [], Counter(), itertools.count()
-    start, cpu = time.perf_counter(), sum(process.cpu_times()[:2])
-
-    async def client() -> None:
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        while time.perf_counter() < start + seconds:
-            if rate:
-                await asyncio.sleep(start + next(turns) / rate - time.perf_counter())
-            sent = time.perf_counter()
-            writer.write(next(requests))
-            head = await reader.readuntil(b"\r\n\r\n")
-            await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
-            times.append(time.perf_counter() - sent)
-            statuses[int(head[9:12])] += 1
-        writer.close()
-
-    await asyncio.gather(*(client() for _ in range(connections)))
-    return {
-        "connections": connections,
-        "requests": len(times),
-        "failed": len(times) - statuses[200],
-        "per_second": round(statuses[200] / (time.perf_counter() - start)),
-        "median_ms": round(1000 * np.median(times), 2),
-        "p99_ms": round(1000 * np.quantile(times, 0.99), 2),
-        "server_cpu_ms_per_request": round(1000 * (sum(process.cpu_times()[:2]) - cpu) / len(times), 3),
-        "memory_mb": round(process.memory_info().rss / 1e6, 1),
-    }
-
-
-def with_events(queries: list[dict]) -> Iterator[bytes]:
-    """The queries, and now and then an event of a new user, who then asks for a feed."""
-    for number, query in enumerate(itertools.cycle(queries)):
-        yield request("/v1/recommend", query)
-        if number % QUERIES_PER_EVENT == 0:
-            item = query.get("item") or (query.get("session") or query.get("history") or ["unknown"])[-1]
-            yield request("/v1/events", {"events": [{"id": number, "user": f"soak-{number}", "item": item}]})
-            yield request("/v1/recommend", {"user": f"soak-{number}", "k": query["k"]})
-
-
-async def measure(process: psutil.Process, port: int, queries: list[dict], options: argparse.Namespace) -> None:
-    requests = itertools.cycle([request("/v1/recommend", query) for query in queries])
-    if not (await load(process, port, requests, 32, 1))["per_second"]:
-        sys.exit(f"The server refuses these queries, such as {queries[0]}.")
-    if options.soak:
-        mixed, step = with_events(queries), options.soak / SOAK_SAMPLES
-        for sample in range(1, SOAK_SAMPLES + 1):
-            figures = await load(process, port, mixed, 8, step, options.rate)
-            show(measure="soak", seconds=round(sample * step), **figures)
-        return
-    for name, connections in (("throughput", 32), ("latency", 1)):
-        figures = await load(process, port, requests, connections, options.seconds)
-        show(measure=name, **figures)
+def read_queries(model: Path, path: Path | None, k: int) -> list[dict]:
+    if path is None:
+        users = hoplight.load(model, store="none").data.users.ids
+        return [{"user": user, "k": k} for user in users.sample(min(len(users), MOST_QUERIES), shuffle=True, seed=0)]
+    table = read_table("queries", path)[0].head(MOST_QUERIES)
+    is_test_set = bool({"user", "history", "session"} & set(table.columns))
+    rows = table.drop(["item"] if is_test_set else [], strict=False).to_dicts()
+    return [{name: value for name, value in row.items() if value is not None} | {"k": k} for row in rows]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Any other option goes to `hoplight serve`.")
     parser.add_argument("model", type=Path)
-    parser.add_argument("queries", type=Path)
+    parser.add_argument("queries", type=Path, nargs="?")
     parser.add_argument("-k", type=int, default=20)
-    parser.add_argument("--seconds", type=float, default=10, help="for each measure")
-    parser.add_argument("--soak", type=float, default=0, help="instead, report memory over this many seconds of load")
-    parser.add_argument("--rate", type=float, default=100, help="the soak's requests a second; 0 is flat out")
+    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=2, help="for each turn")
+    parser.add_argument("--beside", type=Path, nargs=2, metavar=("SOURCE", "MODEL"))
+    parser.add_argument("--soak", type=float, default=0, help="instead, send mixed traffic for this many seconds")
+    parser.add_argument("--rate", type=float, default=30, help="the soak's requests a second")
+    parser.add_argument("--update-every", type=float, default=180, help="seconds between the soak's updates")
     options, others = parser.parse_known_args()
-    table = read_table("queries", options.queries)[0].head(MOST_QUERIES)
-    is_test_set = bool({"user", "history", "session"} & set(table.columns))
-    rows = table.drop(["item"] if is_test_set else [], strict=False).to_dicts()
-    queries = [{name: value for name, value in row.items() if value is not None} | {"k": options.k} for row in rows]
-    with started(options.model, others) as (process, port):
-        uvloop.run(measure(process, port, queries, options))
+    queries = read_queries(options.model, options.queries, options.k)
+    if options.soak:
+        sys.exit(soak(options.model, others, queries, options.soak, options.rate, options.update_every))
+    with ExitStack() as running:
+        servers = {"this": running.enter_context(started(options.model, others))}
+        if options.beside:
+            source, model = options.beside
+            servers["beside"] = running.enter_context(started(model, [], source))
+        uvloop.run(compare(servers, queries, options.turns, options.seconds))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ def test_the_arrays_score_as_the_network_that_was_trained():
 
 
 def test_scores_kept_from_retrieval_give_the_same_lists():
-    model = planted.fit("auto", pool=6)
+    model = planted.fit("auto", pool=10)
     ensemble = model.pipeline.ensembles[0]
     for users in (["u1"], ["u2", "u3", "u4"]):
         queries, _ = encode({"user": users}, len(users), model.data, {})
