@@ -54,6 +54,8 @@ _OTHER_STATISTICS = {
     "tastes": "taste_vectors",
     "guesses": "predicted_taste_vectors",
 }
+# Where a setting is newer than format 1, and its default is not what that format did.
+_IMPLIED_SETTINGS = {"multisage": {"context_query": "mask"}}
 
 
 def tables_from_format_1(tables: dict[str, pl.DataFrame]) -> None:
@@ -89,9 +91,13 @@ def pipeline_from_format_1(
 
 
 def _ensemble(task: str, members: list[tuple[dict[str, Any], Arrays]]) -> tuple[dict[str, Any], Arrays]:
-    about = {"task": task, "members": {member["name"]: member for member, _ in members}}
+    about = {"task": task, "members": {member["name"]: _with_implied_settings(member) for member, _ in members}}
     weights = {f"members/{member['name']}/{name}": array for member, state in members for name, array in state.items()}
     return about | {"pool": 100, "blend": None, "ranker inputs": None}, weights
+
+
+def _with_implied_settings(member: dict[str, Any]) -> dict[str, Any]:
+    return member | {"settings": _IMPLIED_SETTINGS.get(member["name"], {}) | member["settings"]}
 
 
 def _panel(task: str, state: Arrays, pool: int, is_ordered: bool, item_count: int) -> tuple[dict[str, Any], Arrays]:
