@@ -111,13 +111,20 @@ class _BlockParser:
             self.header = grid.row(0)
             grid = grid.slice(1)
         if self.is_log:
-            # Trimming takes as long as parsing, and most large logs have nothing to trim.
-            if has_quotes or not text.isascii() or any(gap.encode() in text for gap in " \t" if gap != self.mark):
+            if has_quotes or self._is_padded(text):
                 grid = grid.with_columns(texts.str.strip_chars().replace("", None))
             if typed is None:
                 grid = with_integers(grid, grid.columns if is_first else integers)
             self.types = grid.schema
         return grid.with_columns(positions.tail(grid.height))
+
+    def _is_padded(self, text: bytes) -> bool:
+        """Trimming takes as long as parsing, and most large logs have nothing to trim."""
+        if text.isascii() and not any(gap.encode() in text for gap in " \t" if gap != self.mark):
+            return False
+        edge = rf"[\x{ord(self.mark):02x}\n]"
+        gap = rf"[\s--{edge}]"
+        return pl.Series([b"\n" + text + b"\n"]).cast(pl.String).str.contains(f"{edge}{gap}|{gap}{edge}").any()
 
     def _number_lines(self, grid: pl.DataFrame, has_quotes: bool) -> pl.Series:
         """The line on which each row starts. Quoted line breaks push later rows down."""
