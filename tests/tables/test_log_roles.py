@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import polars as pl
 import pytest
 
+from hoplight import Dataset
 from hoplight.errors import HoplightError
 from hoplight.tables import ReadOptions, read_tables
 
@@ -219,6 +220,45 @@ def test_a_lines_price_gives_the_item_its_usual_one():
 def test_a_list_of_what_was_on_screen_gives_impressions():
     shown = read({"user": ["u", "v"], "item": ["a", "b"], "event": "click", "IMPRESSION": ["b|a", None]}).impressions
     assert shown.drop("impression", "meaning").rows() == [("u", "b", False, None), ("u", "a", True, "click")]
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_click_on_what_was_on_screen_counts_once(timed):
+    log = {"user": ["u", "u", "v"], "item": ["a", "a", "b"], "event": "click", "IMPRESSION": ["b|a", "a|c", None]}
+    data = Dataset(pl.DataFrame(log | ({"time": MOMENTS[::3][:3]} if timed else {})))
+    assert data.events.liked.sum() == len(data.table("interactions")) == 3
+    shown = data.table("impressions").group_by("impression").agg(pl.col("item").sort().str.join(), pl.sum("label"))
+    assert sorted(shown.drop("impression").rows()) == [("ab", 1), ("ac", 1)]
+
+
+def test_a_click_that_two_tables_give_at_one_time_counts_once():
+    clicks = pl.DataFrame({"user": 1, "item": [7, 7], "time": MOMENTS[::3][:2]})
+    shown = pl.DataFrame({"impression": 1, "user": 1, "item": [7, 8], "label": [1, 0], "time": MOMENTS[3]})
+    assert Dataset(clicks, impressions=shown).events.liked.sum() == 2
+    assert Dataset(clicks.drop("time"), impressions=shown.drop("time")).events.liked.sum() == 3
+
+
+@pytest.mark.parametrize(
+    ("columns", "time"),
+    [
+        ({"DAY": [700 - 9 * order for order in ORDERS], "WEEK_NO": [100 - order for order in ORDERS]}, "DAY"),
+        ({"day": ORDERS}, "day"),
+        ({"order_number": [order // 7 + 1 for order in ORDERS]}, "order_number"),
+        ({"day_of_week": [order % 5 for order in ORDERS]}, None),
+        ({"release_day": [700 - order for order in ORDERS]}, None),
+        ({"week": of_good([60, 70, 80, 90])}, None),
+    ],
+)
+def test_a_count_of_days_or_orders_is_the_time_where_there_are_no_dates(columns, time):
+    assert roles(BASE | columns).get("time") == time
+    assert roles(BASE | columns | {"when": MOMENTS})["time"] == "when"
+
+
+def test_a_day_that_may_start_again_each_month_is_a_question():
+    log = BASE | {"day": [order * 5 % 28 + 1 for order in ORDERS]}
+    with pytest.raises(HoplightError, match=r"'day' could be the time\. Pass --column time=day"):
+        read(log)
+    assert "time" not in read(log, columns={"time": ""}).interactions
 
 
 def test_a_time_in_the_far_future_is_refused():

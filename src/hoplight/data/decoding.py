@@ -37,7 +37,9 @@ def _log(name: str, items: Vocabulary, users: Vocabulary, events: Events) -> pl.
     if "meaning" in rows.columns:
         words = {int(meaning): meaning.word for meaning in Meaning}
         rows = rows.with_columns(pl.col("meaning").replace_strict(words, default=None, return_dtype=pl.String))
-    rows = rows.filter((events.ints("impression") >= 0) == (name == "impressions"))
+    is_shown = pl.col("impression").is_not_null()
+    names_an_event = pl.col("event").is_not_null() if "event" in rows.columns else pl.lit(False)
+    rows = rows.filter(is_shown if name == "impressions" else ~is_shown | names_an_event)
     filled = [
         role for role in (*ROLES[name], "meaning") if role in rows.columns and (role == "item" or rows[role].count())
     ]

@@ -58,6 +58,11 @@ class Column:
             return self._if_nearly_all(self.cells.cast(pl.Float64))
         return self._if_nearly_all(parse_numbers(self.raw, self.text)[0]) if self.matches(r"\d") else None
 
+    @property
+    def known_numbers(self) -> pl.Series:
+        """Without nulls, and empty if it is no column of numbers."""
+        return pl.Series(dtype=pl.Float64) if self.numbers is None else self.numbers.drop_nulls()
+
     @cached_property
     def dates(self) -> pl.Series | None:
         """Numbers count only where they are large enough to be dates."""

@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import polars as pl
 
 from hoplight.errors import HoplightError, cause_of
@@ -12,7 +13,7 @@ from hoplight.tables.headers import HEADER_SEARCH_ROWS, find_header, unique_name
 from hoplight.tables.integers import parse_with_integers, with_integers
 from hoplight.tables.limits import check_cells, check_width
 from hoplight.tables.quotes import Quoting
-from hoplight.tables.raw import POSITION, RawTable
+from hoplight.tables.raw import POSITION, RawTable, stacked
 from hoplight.tables.separators import STAND_IN, find_separator, split_line
 from hoplight.tables.writing import unescape_formulas
 
@@ -85,7 +86,7 @@ class _BlockParser:
                 text = self.quoting.standardised(self.raw, b"".join([text, *blocks]), self.lines_before)
             grids.append(self._parse_block(text, is_first=not grids))
             check_cells(self.raw, self.lines_before * self.width)
-        body = pl.concat(grids, how="diagonal_relaxed")
+        body = stacked(grids)
         # Blank lines at the end are not worth a note.
         line_ends = len(text) - len(text.rstrip(b"\n"))
         return body.head(body.height - max(line_ends - 1, 0))
@@ -120,11 +121,16 @@ class _BlockParser:
 
     def _is_padded(self, text: bytes) -> bool:
         """Trimming takes as long as parsing, and most large logs have nothing to trim."""
-        if text.isascii() and not any(gap.encode() in text for gap in " \t" if gap != self.mark):
-            return False
-        edge = rf"[\x{ord(self.mark):02x}\n]"
-        gap = rf"[\s--{edge}]"
-        return pl.Series([b"\n" + text + b"\n"]).cast(pl.String).str.contains(f"{edge}{gap}|{gap}{edge}").any()
+        if not text.isascii():
+            return True
+        gaps = [gap for gap in b" \t" if gap != ord(self.mark) and gap in text]
+        codes = np.frombuffer(text, np.uint8)
+        for gap in gaps:
+            places = np.flatnonzero(codes == gap)
+            neighbours = codes.take(np.concatenate([places - 1, places + 1]), mode="clip")
+            if np.isin(neighbours, (gap, ord(self.mark), ord("\n"))).any():
+                return True
+        return False
 
     def _number_lines(self, grid: pl.DataFrame, has_quotes: bool) -> pl.Series:
         """The line on which each row starts. Quoted line breaks push later rows down."""

@@ -1,7 +1,7 @@
 """A table on its way in: its cells as given, where they came from, and the notes so far."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, SupportsInt
 
@@ -11,6 +11,14 @@ from hoplight.errors import HoplightError
 from hoplight.tables.records import ReadOptions
 
 POSITION = "\0position"
+
+
+def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """One under the other, in the types that fit all. Only those that lack a column or a type are copied."""
+    empty = pl.concat([frame.clear() for frame in frames], how="diagonal_relaxed")
+    return pl.concat(
+        frame if frame.schema == empty.schema else pl.concat([empty, frame], how="diagonal_relaxed") for frame in frames
+    )
 
 
 def take_rows(frame: pl.DataFrame, take: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:

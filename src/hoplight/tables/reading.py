@@ -14,6 +14,7 @@ from hoplight.tables.keys import LogIds, check_ids_match, find_key
 from hoplight.tables.log import clean_log
 from hoplight.tables.log.events import in_time_order
 from hoplight.tables.log.exports import EXPORTED_ROLES
+from hoplight.tables.log.impressions import with_clicks_once
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import TABLES, ItemSource, ReadOptions, Source, TableReport, Tables
 from hoplight.tables.roles import ROLES, TO_PREDICT, check_role_names, matching
@@ -27,12 +28,24 @@ _DEFAULTS = ReadOptions()
 
 def read_tables(sources: Mapping[str, Source], options: ReadOptions = _DEFAULTS) -> Tables:
     """Read a data set, given as table name -> source."""
-    tables = read_compact_tables(sources, options)
+    tables = _read_all(sources, options)
     return replace(tables, interactions=with_text_ids(tables.interactions))
 
 
 def read_compact_tables(sources: Mapping[str, Source], options: ReadOptions = _DEFAULTS) -> Tables:
-    """The same, but the interactions' ids are integers where they came as such, and `event` is categorical."""
+    """The same, ready to be numbered.
+
+    The interactions' ids are integers where they came as such, `event` is categorical, and no click is in two tables.
+    """
+    tables = _read_all(sources, options)
+    if tables.impressions is None:
+        return tables
+    is_one_source = "shown" in tables.schema["interactions"]["columns"] and "impressions" not in sources
+    interactions, impressions = with_clicks_once(tables.interactions, tables.impressions, is_one_source)
+    return replace(tables, interactions=interactions, impressions=impressions)
+
+
+def _read_all(sources: Mapping[str, Source], options: ReadOptions) -> Tables:
     for table in sources:
         if table not in TABLES:
             raise unknown_name("table", table, TABLES)

@@ -7,6 +7,7 @@ from hoplight.tables.cells import to_labels, to_lists, trim
 from hoplight.tables.log.events import in_time_order, with_latest_ratings, with_weights, without_retries
 from hoplight.tables.log.exports import item_columns, items_of
 from hoplight.tables.log.identities import find_item, find_named_owners, find_unnamed_owners
+from hoplight.tables.log.impressions import add_impressions
 from hoplight.tables.log.moments import find_time, join_date_and_clock
 from hoplight.tables.log.orders import void_rows
 from hoplight.tables.log.placeholders import blank_placeholders, settle_ratings
@@ -33,7 +34,7 @@ def clean_log(raw: RawTable, may_hold_items: bool) -> pl.DataFrame:
     if "rating" in rows and "user" in rows:
         rows = with_latest_ratings(raw, rows)
     if "shown" in rows:
-        _add_impressions(raw, rows)
+        add_impressions(raw, rows)
     return rows.drop("shown", "position", strict=False)
 
 
@@ -119,24 +120,6 @@ def _with_settled_ratings(raw: RawTable, rows: pl.DataFrame, header: str, is_cho
         if kinds or RATING_EVENTS.intersection(raw.options.events):
             rows = rows.with_columns(pl.when(pl.col("event").is_in(kinds)).then("rating"))
     return rows.with_columns(settle_ratings(raw, rows["rating"], header, is_chosen))
-
-
-def _add_impressions(raw: RawTable, rows: pl.DataFrame) -> None:
-    """From the items that were on screen with each row's own, which keeps its kind of event."""
-    moment = pl.col("time").dt.epoch("us").fill_null(pl.col("position")) if "time" in rows else pl.col("position")
-    lists = rows.filter(pl.col("shown").list.len() > 0, pl.col("user").is_not_null())
-    lists = with_text_ids(lists)
-    cells = lists.with_columns(impression=pl.concat_str("user", "item", moment, separator="@")).explode("shown")
-    is_own = pl.col("shown") == pl.col("item")
-    impressions = cells.select(
-        "impression",
-        "user",
-        pl.col("shown").alias("item"),
-        is_own.alias("label"),
-        *(name for name in ("time",) if name in rows),
-        *(pl.when(is_own).then(name) for name in ("event", "meaning") if name in rows),
-    )
-    raw.add("impressions", impressions, cells["position"]).is_clean = True
 
 
 def _without_void_orders(raw: RawTable, rows: pl.DataFrame, roles: dict[str, str]) -> pl.DataFrame:

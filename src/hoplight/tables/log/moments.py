@@ -4,11 +4,11 @@ from datetime import timedelta
 
 import polars as pl
 
-from hoplight.tables.assignment import Assignment
+from hoplight.tables.assignment import Assignment, as_option
 from hoplight.tables.cells import to_text
 from hoplight.tables.columns import Column
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import Fit
+from hoplight.tables.roles import ID_WORDS, Fit, is_thing
 from hoplight.tables.times import clock_of
 
 _NOT_OF_THE_EVENT = (
@@ -20,6 +20,9 @@ _AFTER_THE_EVENT = (
     *("approv", "complet", "clos", "end", "export", "ingest", "process", "estimat", "last", "previous"),
 )
 _LENGTHS = ("duration", "length", "dwell", "watch", "spent", "elapsed", "runtime", "play")
+# Finest first. Numbers up to these may start again, as the days of a month do.
+_LONGEST_CYCLES = {"day": 31, "week": 53, "month": 12, "period": 13}
+_NUMBER_WORDS = {*ID_WORDS, "index", "idx", "seq", "sequence"}
 
 
 def find_time(roles: Assignment) -> None:
@@ -31,6 +34,7 @@ def find_time(roles: Assignment) -> None:
     dates = _candidates(roles)
     if not dates:
         roles.take_best("time", roles.named("time", Fit.KNOWN))  # Reading it will say what is wrong.
+        _find_counter(roles)
         return
     date = _best(roles, dates)
     clocks = [time] if time else [one for one in roles.free if one.is_clock and not _starts(one, _LENGTHS)]
@@ -50,6 +54,48 @@ def join_date_and_clock(raw: RawTable, date: str, time: str) -> None:
     day = day.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}")
     raw.frame = raw.frame.with_columns((day + " " + clock).str.strip_chars().alias(time))
     raw.notes.append(f"Joined column {date!r} to the time of day in column {time!r}.")
+
+
+def _find_counter(roles: Assignment) -> None:
+    """With no dates, the number of the day or of the user's order still puts the events in order."""
+    if not roles.is_open("time"):
+        return
+    counters = [column for column in roles.free if _unit_of(column) and _could_count_time(roles, column)]
+    for unit, cycle in _LONGEST_CYCLES.items():
+        for column in (column for column in counters if _unit_of(column) == unit):
+            numbers = column.known_numbers
+            if not (numbers > cycle).any() and not numbers.is_sorted():
+                raise roles.raw.error(
+                    f"{column.name!r} could be the time. Pass {as_option('time', column.name)} if it counts up through "
+                    "the whole log. If it starts again, build the date with --sql, or pass --column time= for no time."
+                )
+            roles.take("time", column)
+            return
+    roles.take_best("time", [column for column in counters if _numbers_sessions(roles, column)][:1])
+
+
+def _unit_of(column: Column) -> str | None:
+    """What its name says it counts: `day` for `DAY` or `sale_day_no`, and nothing for `day_of_week`."""
+    words = [word for word in column.words if word not in _NUMBER_WORDS]
+    if not words or {"of", "per"}.intersection(words) or words[-2:] == ["week", "day"]:
+        return None
+    return words[-1] if words[-1] in _LONGEST_CYCLES or is_thing("session", words[-1]) else None
+
+
+def _could_count_time(roles: Assignment, column: Column) -> bool:
+    if _starts(column, _NOT_OF_THE_EVENT + _AFTER_THE_EVENT + _LENGTHS) or column.filled <= 0.5 or column.distinct < 2:
+        return False
+    return column.numbers is not None and not column.has_fractions and not column.is_explained_by(roles.found["item"])
+
+
+def _numbers_sessions(roles: Assignment, column: Column) -> bool:
+    """Such as `order_number` beside `order_id`: each user's sessions count up from 0 or 1."""
+    user = roles.found.get("user")
+    session = roles.found.get("session")
+    if user is None or session is None or column.words[-1] not in _NUMBER_WORDS:
+        return False
+    starts_low = column.known_numbers.min() in (0, 1)
+    return starts_low and column.follows(session) and session.follows(user, column) and column.is_shared_by(user)
 
 
 def _candidates(roles: Assignment) -> list[Column]:

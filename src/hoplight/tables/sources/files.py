@@ -18,7 +18,7 @@ from hoplight.tables.cells import to_plain_text
 from hoplight.tables.delimited import fill_from_text
 from hoplight.tables.formats import recognise
 from hoplight.tables.limits import check_cells, check_size
-from hoplight.tables.raw import RawTable
+from hoplight.tables.raw import RawTable, stacked
 from hoplight.tables.records import File
 from hoplight.tables.sources.json import fill_from_json
 from hoplight.tables.sources.workbooks import fill_from_workbook
@@ -66,7 +66,7 @@ def _stack(raw: RawTable, parts: list[RawTable]) -> None:
     for name in {name for part in parts for name in part.frame.columns}:
         _agree_on_type(name, [part for part in parts if name in part.frame.columns])
     with _file_errors(raw):
-        raw.frame = pl.concat([part.frame for part in parts], how="diagonal_relaxed")
+        raw.frame = stacked([part.frame for part in parts])
     last = 0
     for part in parts:
         part.positions += last
