@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from hoplight.errors import HoplightError
 from hoplight.training import distributed
 from hoplight.training.devices import random_states, set_random_states
-from hoplight.training.optimisers import Optimiser, RunningAverage
+from hoplight.training.optimisers import Adam, Optimiser, RunningAverage
 from hoplight.training.run import Epoch, Run
 
 Batch = TypeVar("Batch")
@@ -78,19 +78,32 @@ class _Training(Generic[Batch]):
         self._device = next(network.parameters()).device
         self._average = RunningAverage(network) if stage.averaging else None
         self._best: dict[str, Tensor] = {}
+        self._gradient_sizes: dict[Tensor, Tensor] = {}
         self._progress = _Progress()
         self._started = time.monotonic()
         self._number = run.checkpoints.next_stage() if run.checkpoints else 0
 
     def finish(self) -> int:
+        self._recall_gradient_sizes()
         self._resume()
         while not self._progress.is_done:
             self._epoch()
             if self._progress.is_done:
                 self._keep_best()
+                self._remember_gradient_sizes()
             self._checkpoint()
         self._run.curve.extend(Epoch(**point) for point in self._progress.curve)
         return self._progress.best_epoch or self._progress.epoch
+
+    def _recall_gradient_sizes(self) -> None:
+        memory = self._run.memory
+        if memory is not None and memory.is_update and isinstance(self._stage.optimiser, Adam):
+            self._stage.optimiser.carry_on(memory.sizes)
+
+    def _remember_gradient_sizes(self) -> None:
+        if self._run.memory is not None and isinstance(self._stage.optimiser, Adam):
+            self._gradient_sizes = self._stage.optimiser.gradient_sizes()
+            self._run.memory.sizes.update(self._gradient_sizes)
 
     def _keep_best(self) -> None:
         # Loading makes a model forget its item vectors, so it is spared where the weights are in place.
@@ -177,8 +190,9 @@ class _Training(Generic[Batch]):
         )
 
     def _tensors(self) -> dict[str, Tensor]:
-        """Views of all that training changes. Once it is done, only the network matters."""
-        parts = {"network": self._network.state_dict()}
+        """Views of all that training changes. Once it is done, only the network and its gradients' sizes matter."""
+        sizes = {str(number): by_row for number, by_row in enumerate(self._gradient_sizes.values())}
+        parts = {"network": self._network.state_dict(), "gradient sizes": sizes}
         if not self._progress.is_done:
             parts |= {
                 "best": self._best,
@@ -206,6 +220,8 @@ class _Training(Generic[Batch]):
             return
         self._progress = _Progress(**facts["progress"])
         self._best = _copy(self._network.state_dict()) if self._progress.best_epoch else {}
+        if self._progress.is_done:
+            self._remember_gradient_sizes()  # For the checkpoint to fill.
         for name, tensor in self._tensors().items():
             tensor.copy_(tensors[name])
         self._run.rng.bit_generator.state = facts["rng"]

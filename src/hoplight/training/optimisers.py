@@ -11,6 +11,10 @@ from torch.optim.adam import adam
 from hoplight.data.arrays import Floats
 from hoplight.training.distributed import average_gradients
 
+_SETTLED_STEPS = 10_000
+"""After so many, Adam no longer corrects for having started at zero."""
+_SQUARES_DECAY = 0.999
+
 
 class Optimiser(Protocol):
     def step(self, loss: Callable[[], Tensor], lr_scale: float) -> float:
@@ -45,6 +49,28 @@ class Adam:
         self._decoupled = decoupled
         self._lr_scales = lr_scales or {}
         self._steps = torch.zeros(())
+        self._unmeasured: set[Tensor] = set()
+
+    def gradient_sizes(self) -> dict[Tensor, Tensor]:
+        """The mean square of recent gradients, for each row of each of the weights."""
+        correction = 1 - _SQUARES_DECAY ** max(1, float(self._steps))
+        return {
+            weights: (squares.flatten(1).mean(1) if squares.dim() > 1 else squares) / correction
+            for weights, (_, squares) in self._moments.items()
+        }
+
+    def carry_on(self, sizes: Mapping[Tensor, Tensor]) -> None:
+        """Takes over an earlier training's `gradient_sizes`. Weights that have none take their first gradient's.
+
+        Started afresh, Adam moves every row at full speed, however faint its gradient. An item that a short training
+        meets only as a negative would be pushed away as fast as the new ones are learned.
+        """
+        self._steps.fill_(_SETTLED_STEPS)
+        self._unmeasured = self._moments.keys() - sizes.keys()
+        for weights in self._moments.keys() & sizes.keys():
+            _, squares = self._moments[weights]
+            by_row = sizes[weights]
+            squares.copy_(by_row.view(by_row.shape + (1,) * (squares.dim() - 1)))
 
     def step(self, loss: Callable[[], Tensor], lr_scale: float) -> float:
         value = loss()
@@ -55,6 +81,8 @@ class Adam:
             for weights, moments in self._moments.items():
                 gradient = weights.grad
                 weights.grad = None
+                if gradient is not None and weights in self._unmeasured:
+                    self._measure(weights, gradient)
                 weights_lr_scale = lr_scale * self._lr_scales.get(weights, 1.0)
                 if gradient is not None and gradient.is_sparse:
                     self._update_rows((weights, *moments), gradient, weights_lr_scale)
@@ -68,6 +96,12 @@ class Adam:
     def state(self) -> dict[str, Tensor]:
         moments = (moment for pair in self._moments.values() for moment in pair)
         return {"steps": self._steps} | {str(number): moment for number, moment in enumerate(moments)}
+
+    def _measure(self, weights: Tensor, gradient: Tensor) -> None:
+        _, squares = self._moments[weights]
+        values = gradient._values() if gradient.is_sparse else gradient
+        squares.fill_(values.square().sum() / max(1, weights.numel()))
+        self._unmeasured.remove(weights)
 
     def _update_rows(self, tables: tuple[Tensor, ...], gradient: Tensor, lr_scale: float) -> None:
         if not (gradient._indices()[0].diff() > 0).all():
@@ -83,7 +117,7 @@ class Adam:
         steps = list(torch.full((len(weights),), float(self._steps), device=weights[0].device))
         adam(
             weights, gradients, means, squares, [], steps, fused=True, lr=self._learning_rate * lr_scale,
-            beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=self._l2, decoupled_weight_decay=self._decoupled,
+            beta1=0.9, beta2=_SQUARES_DECAY, eps=1e-8, weight_decay=self._l2, decoupled_weight_decay=self._decoupled,
             amsgrad=False, maximize=False,
         )  # fmt: skip
 

@@ -11,6 +11,8 @@ import numpy as np
 from hoplight.console import Reporter
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from hoplight.training.checkpoints import Checkpoints
 
 
@@ -26,6 +28,14 @@ class Epoch:
 
 
 @dataclass(frozen=True)
+class GradientMemory:
+    """Where each stage leaves its optimiser's `gradient_sizes`. In an update, stages also start from them."""
+
+    sizes: "dict[Tensor, Tensor]"
+    is_update: bool
+
+
+@dataclass(frozen=True)
 class Run:
     """`validate` measures the model as it stands on held-out data; higher is better. It is None without such data."""
 
@@ -35,6 +45,7 @@ class Run:
     validate: Callable[[], float] | None = None
     curve: list[Epoch] = field(default_factory=list)
     checkpoints: "Checkpoints | None" = None
+    memory: GradientMemory | None = None
 
     @property
     def out_of_time(self) -> bool:

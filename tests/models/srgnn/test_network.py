@@ -12,6 +12,7 @@ import hoplight
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import NEXT
+from hoplight.models.srgnn.examples import Runs
 from hoplight.models.srgnn.graphs import matrix_count, session_graphs, transition_counts
 from hoplight.models.srgnn.network import SessionNetwork
 from hoplight.nn.layers import pick
@@ -78,7 +79,7 @@ def test_values_and_gradients_match_the_equations(readout, edges, steps):
         hoplight.SRGNN(preset="paper", dim=4, readout=readout, edges=edges, steps=steps), 6
     ).double()
     graphs = session_graphs(ragged(SESSIONS), edges)
-    fast = network(pick(network.items, graphs.nodes.values), graphs).sessions
+    fast = network(pick(network.items, graphs.items), graphs).sessions
     slow = torch.stack([literal_session(network, session) for session in SESSIONS])
     torch.testing.assert_close(fast, slow)
     weights = list(network.parameters())
@@ -97,9 +98,47 @@ def test_the_loss_is_the_cross_entropy_of_the_served_scores(preset):
     sessions, targets = ragged(SESSIONS), np.array([1, 9, 0, 7])
     scores = model.score(QueryBatch.of(NEXT, sessions), model.data.catalogue.everything)
     expected = torch.nn.functional.cross_entropy(torch.tensor(scores), torch.tensor(targets))
-    assert model._loss(sessions, targets, None, np.random.default_rng(0)).item() == pytest.approx(
+    assert model._loss(model._graphs(sessions), targets, None, np.random.default_rng(0)).item() == pytest.approx(
         expected.item(), rel=1e-4
     )
+
+
+def random_sessions(rng):
+    return ragged([rng.integers(6, size=length) for length in rng.integers(1, 14, size=12)])
+
+
+@pytest.mark.parametrize("edges", ["binary", "counted", "global", "full"])
+@pytest.mark.parametrize("steps", [0, 1])
+def test_prefixes_that_share_a_graph_are_read_as_each_is_alone(edges, steps):
+    rng = np.random.default_rng(0)
+    torch.manual_seed(0)
+    network = SessionNetwork(hoplight.SRGNN(dim=4, edges=edges, steps=steps), 6).double().eval()
+    for weights in network.parameters():
+        torch.nn.init.normal_(weights)
+    sessions = random_sessions(rng)
+    counts = rng.integers(1, sessions.lengths + 1)
+    transitions = transition_counts(sessions, 6) if edges == "global" else None
+    prefixes = [sessions[row][: len(sessions[row]) - cut] for row, n in enumerate(counts) for cut in range(n)[::-1]]
+    shared = session_graphs(sessions, edges, transitions, counts)
+    alone = session_graphs(ragged(prefixes), edges, transitions)
+    assert len(shared.inputs) < len(alone.inputs) or edges == "full"
+    assert shared.by_node(shared.items).values.tolist() == alone.items.tolist()
+    together, apart = (network(pick(network.items, graphs.items), graphs) for graphs in (shared, alone))
+    torch.testing.assert_close((together.sessions, together.bonuses), (apart.sessions, apart.bonuses))
+
+
+@pytest.mark.parametrize(("longest", "window"), [(1, 5), (3, 19), (10, 4), (4, 1)])
+def test_runs_hold_every_later_click_once(longest, window):
+    rng = np.random.default_rng(longest)
+    sessions = random_sessions(rng)
+    places = np.arange(len(sessions.values))
+    fresh = rng.random(len(places)) < 0.3
+    runs = Runs.covering(sessions, longest, window, fresh)
+    assert runs.targets(places).tolist() == np.setdiff1d(places, sessions.offsets).tolist()
+    assert (fresh[runs.targets(places)] == fresh[runs.lasts].repeat(runs.sizes)).all()
+    assert (runs.sizes <= np.minimum(runs.depths, longest)).all()
+    starts = sessions.offsets[sessions.rows[runs.lasts]]
+    assert (runs.lasts - runs.depths == np.maximum(starts, runs.lasts - window)).all()
 
 
 def chains(sessions=400):

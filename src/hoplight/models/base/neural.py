@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -16,16 +17,20 @@ from hoplight.nn.item_table import ItemTable
 from hoplight.nn.layers import tensor
 from hoplight.training.devices import find_device, seeded
 from hoplight.training.loop import on_change
-from hoplight.training.run import Run
+from hoplight.training.run import GradientMemory, Run
 
 N = TypeVar("N", bound=nn.Module)
 T = TypeVar("T")
+
+_GRADIENT_SIZES = "gradient_sizes."
 
 
 class NeuralModel(Model[S], Generic[S, N]):
     network: N
     epochs_kept = 1
     """The epochs behind the weights that `fit` kept, by which an update judges how long to train."""
+    _gradient_sizes: Mapping[str, Floats] = {}
+    """What the optimiser knew when training ended, by the weights' names. An update carries on from there."""
 
     @abstractmethod
     def build(self) -> N:
@@ -46,12 +51,13 @@ class NeuralModel(Model[S], Generic[S, N]):
     def fit(self, run: Run) -> None:
         with seeded(run.rng, find_device(self.device)):
             self._install(self.build())
-            self.learn(run, None)
+            self._gradient_sizes = {}
+            self._learn_with_memory(run, None)
 
     def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
         self.reindex(data)
         with seeded(run.rng, find_device(self.device)):
-            self.learn(run, fresh)
+            self._learn_with_memory(run, fresh)
 
     def reindex(self, data: Dataset) -> None:
         earlier = self.data
@@ -65,6 +71,11 @@ class NeuralModel(Model[S], Generic[S, N]):
                 weights[kept] = learned[name][origins[name][kept]]
             elif name in learned:
                 weights[tuple(slice(size) for size in learned[name].shape)] = learned[name]
+        self._gradient_sizes = {
+            name: _moved(self._gradient_sizes[name], weights.shape[:1], origins.get(name))
+            for name, weights in self.network.named_parameters()
+            if name in self._gradient_sizes
+        }
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         with torch.inference_mode():
@@ -72,10 +83,16 @@ class NeuralModel(Model[S], Generic[S, N]):
 
     def state(self) -> Arrays:
         weights = {name: values.cpu().numpy() for name, values in self.network.state_dict().items()}
-        return weights | {"epochs_kept": np.array([self.epochs_kept])}
+        sizes = {_GRADIENT_SIZES + name: by_row for name, by_row in self._gradient_sizes.items()}
+        return weights | sizes | {"epochs_kept": np.array([self.epochs_kept])}
 
     def restore(self, state: Arrays) -> None:
         self.epochs_kept = int(state["epochs_kept"][0])
+        self._gradient_sizes = {
+            name.removeprefix(_GRADIENT_SIZES): by_row
+            for name, by_row in state.items()
+            if name.startswith(_GRADIENT_SIZES)
+        }
         self._install(self._untrained())
         self.network.load_state_dict({name: torch.from_numpy(state[name]) for name in self.network.state_dict()})
 
@@ -92,6 +109,17 @@ class NeuralModel(Model[S], Generic[S, N]):
         """Empties the cache."""
         self._cache: dict[tuple[Any, ...], Any] = {}
 
+    def _learn_with_memory(self, run: Run, fresh: Bools | None) -> None:
+        sizes: dict[Tensor, Tensor] = {
+            weights: tensor(self._gradient_sizes[name], weights)
+            for name, weights in self.network.named_parameters()
+            if name in self._gradient_sizes
+        }
+        self.learn(replace(run, memory=GradientMemory(sizes, is_update=fresh is not None)), fresh)
+        self._gradient_sizes = {
+            name: sizes[weights].cpu().numpy() for name, weights in self.network.named_parameters() if weights in sizes
+        }
+
     def _untrained(self) -> N:
         with seeded(np.random.default_rng(0), find_device(self.device)):
             return self.build()
@@ -100,6 +128,14 @@ class NeuralModel(Model[S], Generic[S, N]):
         self.network = network.to(self.device).eval()
         self.forget()
         on_change(self.network, self.forget)
+
+
+def _moved(by_row: Floats, shape: tuple[int, ...], origins: Ints | None) -> Floats:
+    """The values of the rows that there are now, with 0 for a new one."""
+    if not shape:
+        return by_row
+    origins = np.arange(shape[0]) if origins is None else origins
+    return np.append(by_row, np.zeros(1, by_row.dtype))[np.minimum(origins, len(by_row))]
 
 
 class EncodingModel(NeuralModel[S, N]):

@@ -1,5 +1,6 @@
 """What the sequence models share: the sequences that they learn from, their schedule, and scoring by an item table."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -27,8 +28,6 @@ from hoplight.training.samplers import Negatives
 Q = TypeVar("Q", bound=SequenceSettings)
 
 REPLAY = 3
-UPDATE_LR_SCALE = 0.25
-_UPDATE_EPOCHS = 2
 _UNTRAINED_OFFSET = -100.0
 
 
@@ -90,14 +89,16 @@ class SequenceModel(NeuralModel[Q, N]):
         loss: Callable[[Batch], Tensor],
         optimiser: Optimiser,
         run: Run,
-        lr_scale: float = UPDATE_LR_SCALE,
+        lr_scale: float = 1.0,
+        epochs: int | None = None,
     ) -> None:
-        """An update: a few epochs at a lower rate."""
+        """An update. By default it has half the fit's epochs, and later updates replay its examples for the rest."""
 
         def schedule(progress: float) -> float:
             return lr_scale * rise_and_fall(progress)
 
-        train(self.network, Stage(f"{name} update", batches, loss, optimiser, _UPDATE_EPOCHS, schedule=schedule), run)
+        epochs = epochs or math.ceil(self.epochs_kept / 2)
+        train(self.network, Stage(f"{name} update", batches, loss, optimiser, epochs, schedule=schedule), run)
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         return self._scores_of(self.encode(queries), candidates)

@@ -16,7 +16,7 @@ from hoplight.data.policy import AFTER_ALL, NO_TIME, SECOND, Timing
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence
-from hoplight.models.base.sequences import QueryVectors, SequenceModel
+from hoplight.models.base.sequences import REPLAY, QueryVectors, SequenceModel
 from hoplight.models.sasrec.config import SASRec
 from hoplight.models.sasrec.network import AttentionNetwork
 from hoplight.models.sasrec.windows import Timeline, Windows
@@ -40,8 +40,10 @@ _POPULARITY_PRIOR = 0.7
 _VALIDATION_NOISE = 0.08
 # A request may bring a history with no times, so some windows are learned without theirs.
 _UNTIMED_SHARE = 0.15
-# A window with a fresh target holds many old ones too, so an update needs few other windows.
-_REPLAY = 1
+# A history's window with a fresh target holds many old ones too, which every update would otherwise learn by heart.
+_FEED_REPLAY = 1
+_FEED_UPDATE_EPOCHS = 2
+_FEED_UPDATE_LR_SCALE = 0.25
 _MOST_ATTRIBUTES = 32
 _CELLS_AT_ONCE = 4096
 _EXPLAINED_ITEMS = 20
@@ -90,8 +92,12 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
         lr_scales |= {network.items: _ID_LR_SCALE, network.biases: _BIAS_LR_SCALE}
         optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, decoupled=True, lr_scales=lr_scales)
         if fresh is not None:
-            replayed = partial(batches, partial(_fresh_with_replay, fresh[rows.values]))
-            self.train_onwards("SASRec", replayed, loss, optimiser, run)
+            replay = _FEED_REPLAY if self.task.starts_from_user else REPLAY
+            replayed = partial(batches, partial(_fresh_with_replay, fresh[rows.values], replay))
+            if self.task.starts_from_user:
+                self.train_onwards("SASRec", replayed, loss, optimiser, run, _FEED_UPDATE_LR_SCALE, _FEED_UPDATE_EPOCHS)
+            else:
+                self.train_onwards("SASRec", replayed, loss, optimiser, run)
             return
         network.biases.data[:, 0].copy_(tensor(_POPULARITY_PRIOR * events.log_like_counts, network.biases))
         ages = events.ages[rows.values]
@@ -242,5 +248,5 @@ def _leaning_to_latest(ages: Floats, strength: float, windows: Windows, rng: np.
     return leaning_to_latest(ages[windows.starts + windows.lengths], strength, rng)
 
 
-def _fresh_with_replay(fresh: Bools, windows: Windows, rng: np.random.Generator) -> Ints:
-    return with_replay(windows.has_target(fresh), _REPLAY, rng)
+def _fresh_with_replay(fresh: Bools, replay: int, windows: Windows, rng: np.random.Generator) -> Ints:
+    return with_replay(windows.has_target(fresh), replay, rng)

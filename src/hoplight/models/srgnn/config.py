@@ -27,6 +27,7 @@ class SRGNN(SequenceSettings):
             "dropout": 0.0,
             "window": 200,
             "negatives": 0,
+            "run_length": 1,
             "optimiser": "adam",
             "scale": None,
             "positions": False,
@@ -61,6 +62,8 @@ class SRGNN(SequenceSettings):
     """How the clicks' states become the session's vector."""
     window: int = Field(default=19, ge=1, le=1000)
     negatives: int = Field(default=2048, ge=0, le=1_000_000)
+    run_length: int = Field(default=4, ge=1)
+    """The most successive clicks of a session that one step learns from one graph. It is 1 with several `steps`."""
 
     optimiser: Literal["adamw", "adam"] = "adamw"
     """`adamw` warms up and then decays in a line.

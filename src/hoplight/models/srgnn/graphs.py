@@ -1,30 +1,48 @@
-"""Session graphs. All of a batch's nodes and edges lie in flat arrays, with no padding."""
+"""Session graphs. All of a batch's nodes and edges lie in flat arrays, with no padding.
+
+The prefixes of one session share most of their graphs, since a click changes the edges of two nodes at most. A node
+gets a new state, which propagation has to compute, only when its edges have changed.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from hoplight.data.arrays import Floats, Ints
+from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.kernels import kernel
 from hoplight.data.ragged import Ragged
 from hoplight.nn.sparse import Sparse
 
+_IN, _OUT, _LONG_IN, _LONG_OUT = range(4)
+
 
 @dataclass(frozen=True)
 class SessionGraphs:
-    """`nodes` holds each session's distinct items, and `clicks` the node of each of its clicks.
+    """One graph for each prefix that was asked for.
 
-    `connections` stacks `K` matrices: in, out, and for full connections their long-range twins. Entry
-    `[a·K + k, b·K + k]` is the weight that matrix `k` gives node `b` in node `a`'s message.
-    `ages` counts the clicks since each node's latest, and `visits` its clicks.
+    Attributes:
+        items: Each session's distinct items, which are the network's inputs.
+        inputs: For each state, its node's place in `items`.
+        connections: `K` matrices: in, out, and for full connections their long-range twins. Entry `[s·K + k, i·K + k]`
+            is the weight that matrix `k` gives input `i` in the message to state `s`.
+        clicks: For each graph, the state of each click's node.
+        nodes: For each graph, the state of each node.
+        ages: Beside `nodes`, the clicks since each one's latest.
+        visits: Beside `nodes`, each one's clicks.
     """
 
-    nodes: Ragged
-    clicks: Ragged
+    items: Ints
+    inputs: Ints
     connections: Sparse
+    clicks: Ragged
+    nodes: Ragged
     ages: Ints
     visits: Ints
+
+    def by_node(self, per_input: Ints) -> Ragged:
+        """For each graph, the values of its nodes, from values that lie beside `items`."""
+        return Ragged(self.nodes.offsets, per_input[self.inputs[self.nodes.values]])
 
 
 def matrix_count(edges: str) -> int:
@@ -38,76 +56,131 @@ def transition_counts(sessions: Ragged, item_count: int) -> csr_array:
     return csr_array((np.ones(len(follows), np.float32), steps), shape=(item_count, item_count))
 
 
-def session_graphs(sessions: Ragged, edges: str, transitions: csr_array | None = None) -> SessionGraphs:
-    """`transitions` is needed for `global` edges alone."""
-    count = matrix_count(edges)
-    offsets, items, clicks, ages, visits, starts, columns, weights = _build(
-        sessions.offsets, sessions.values, count, edges == "counted"
+def session_graphs(
+    sessions: Ragged, edges: str, transitions: csr_array | None = None, prefixes: Ints | None = None
+) -> SessionGraphs:
+    """The graphs of the longest few `prefixes` of each session, shortest first. By default, of the whole sessions.
+
+    `transitions` is needed for `global` edges alone.
+    """
+    prefixes = np.ones(len(sessions), np.int64) if prefixes is None else prefixes
+    items, inputs, (weights, columns, starts), clicks, nodes, ages, visits = _build(
+        sessions.offsets, sessions.values, prefixes, matrix_count(edges), edges == "counted"
     )
     if transitions is not None and len(columns):
         rows = Ragged(starts, columns).rows
-        is_out = rows % 2 == 1
-        receivers = items[rows // 2]
+        is_out = rows % 2 == _OUT
+        receivers = items[inputs[rows // 2]]
         senders = items[columns // 2]
         totals = np.where(is_out, transitions.sum(axis=1)[receivers], transitions.sum(axis=0)[receivers])
         counts = transitions[np.where(is_out, receivers, senders), np.where(is_out, senders, receivers)]
         weights = counts / np.maximum(totals, 1)
-    connections = Sparse(weights, columns, starts)
-    return SessionGraphs(Ragged(offsets, items), Ragged(sessions.offsets, clicks), connections, ages, visits)
+    return SessionGraphs(items, inputs, Sparse(weights, columns, starts), Ragged(*clicks), Ragged(*nodes), ages, visits)
 
 
 @kernel
 def _build(
-    offsets: Ints, values: Ints, count: int, counted: bool
-) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints, Ints, Floats]:
+    offsets: Ints, values: Ints, prefixes: Ints, matrices: int, counted: bool
+) -> tuple[Ints, Ints, tuple[Floats, Ints, Ints], tuple[Ints, Ints], tuple[Ints, Ints], Ints, Ints]:
     lengths = offsets[1:] - offsets[:-1]
-    room = 2 * len(values) + (2 * (lengths * lengths).sum() if count > 2 else 0)
-    node_offsets = np.zeros(len(offsets), np.int64)
-    starts = np.zeros(count * len(values) + 1, np.int64)
-    items = np.zeros_like(values)
-    clicks = np.zeros_like(values)
-    ages = np.zeros_like(values)
-    visits = np.zeros_like(values)
-    columns = np.zeros(room, np.int64)
-    weights = np.zeros(room, np.float32)
-    filled = 0
+    most_clicks = (prefixes * lengths).sum()
+    most_edges = 2 * most_clicks + (2 * (prefixes * lengths * lengths).sum() if matrices > 2 else 0)
+    items = np.empty_like(values)
+    inputs = np.empty(most_clicks, np.int64)
+    weights = np.empty(most_edges, np.float32)
+    columns = np.empty(most_edges, np.int64)
+    starts = np.zeros(matrices * most_clicks + 1, np.int64)
+    click_offsets = np.zeros(prefixes.sum() + 1, np.int64)
+    node_offsets = np.zeros_like(click_offsets)
+    clicks = np.empty_like(inputs)
+    nodes = np.empty_like(inputs)
+    ages = np.empty_like(inputs)
+    visits = np.zeros_like(inputs)
+    first_input = 0
+    state_count = 0
+    graph = 0
     for session in range(len(lengths)):
-        begin = offsets[session]
-        end = offsets[session + 1]
-        first = node_offsets[session]
-        size = 0
-        for at in range(begin, end):
-            node = first
-            while node < first + size and items[node] != values[at]:
-                node += 1
-            size = max(size, node - first + 1)
-            items[node] = values[at]
-            clicks[at] = node
-            ages[node] = end - 1 - at
-            visits[node] += 1
-        node_offsets[session + 1] = first + size
-        links = np.zeros((count, size, size), np.float32)
-        for at in range(begin, end - 1):
-            for later in range(at + 1, end if count > 2 else at + 2):
-                source = clicks[at] - first
-                target = clicks[later] - first
-                if later == at + 1:
-                    links[1, source, target] = links[1, source, target] + 1 if counted else 1
-                    links[0, target, source] = links[1, source, target]
-                if count > 2:
-                    links[3, source, target] = 1
-                    links[2, target, source] = 1
-        for receiver in range(size):
-            for matrix in range(count):
-                total = links[matrix, receiver].sum()
-                for sender in range(size):
-                    if links[matrix, receiver, sender] > 0:
-                        columns[filled] = (first + sender) * count + matrix
-                        weights[filled] = links[matrix, receiver, sender] / total
-                        filled += 1
-                starts[(first + receiver) * count + matrix + 1] = filled
-    nodes = node_offsets[-1]
+        path, size = _path_of(values[offsets[session] : offsets[session + 1]], items[first_input:])
+        links = np.zeros((size, matrices, size), np.float32)
+        is_stale = np.ones(size, np.bool_)
+        states = np.empty(size, np.int64)
+        reached = 0
+        for length in range(len(path) + 1):
+            if length:
+                reached = max(reached, path[length - 1] + 1)
+                _link_last_click(path[:length], counted, links, is_stale)
+            if length <= len(path) - prefixes[session]:
+                continue
+            for node in range(reached):
+                if is_stale[node]:
+                    is_stale[node] = False
+                    states[node] = state_count
+                    inputs[state_count] = first_input + node
+                    _add_rows(links[node], first_input, weights, columns, starts[state_count * matrices :])
+                    state_count += 1
+                nodes[node_offsets[graph] + node] = states[node]
+            for at in range(length):
+                clicks[click_offsets[graph] + at] = states[path[at]]
+                ages[node_offsets[graph] + path[at]] = length - 1 - at
+                visits[node_offsets[graph] + path[at]] += 1
+            click_offsets[graph + 1] = click_offsets[graph] + length
+            node_offsets[graph + 1] = node_offsets[graph] + reached
+            graph += 1
+        first_input += size
+    starts = starts[: state_count * matrices + 1]
+    node_count = node_offsets[-1]
     return (
-        node_offsets, items[:nodes], clicks, ages[:nodes], visits[:nodes],
-        starts[: nodes * count + 1], columns[:filled], weights[:filled],
-    )  # fmt: skip
+        items[:first_input],
+        inputs[:state_count],
+        (weights[: starts[-1]], columns[: starts[-1]], starts),
+        (click_offsets, clicks[: click_offsets[-1]]),
+        (node_offsets, nodes[:node_count]),
+        ages[:node_count],
+        visits[:node_count],
+    )
+
+
+@kernel
+def _path_of(session: Ints, items: Ints) -> tuple[Ints, int]:
+    """Each click's node, numbered by first visit, and how many nodes there are. Writes their items to `items`."""
+    path = np.empty(len(session), np.int64)
+    size = 0
+    for at in range(len(session)):
+        node = 0
+        while node < size and items[node] != session[at]:
+            node += 1
+        size = max(size, node + 1)
+        items[node] = session[at]
+        path[at] = node
+    return path, size
+
+
+@kernel
+def _link_last_click(path: Ints, counted: bool, links: Floats, is_stale: Bools) -> None:
+    """`links` is receiver × matrix × sender."""
+    if len(path) < 2:
+        return
+    source = path[-2]
+    target = path[-1]
+    if counted or not links[source, _OUT, target]:
+        links[source, _OUT, target] += 1
+        links[target, _IN, source] += 1
+        is_stale[source] = is_stale[target] = True
+    if links.shape[1] > 2:
+        for source in path[:-1]:
+            links[source, _LONG_OUT, target] = links[target, _LONG_IN, source] = 1
+            is_stale[source] = is_stale[target] = True
+
+
+@kernel
+def _add_rows(links: Floats, first_input: int, weights: Floats, columns: Ints, starts: Ints) -> None:
+    """Appends one state's row of each matrix. `starts` begins at its first."""
+    filled = starts[0]
+    for matrix in range(len(links)):
+        total = links[matrix].sum()
+        for sender in range(links.shape[1]):
+            if links[matrix, sender] > 0:
+                columns[filled] = (first_input + sender) * len(links) + matrix
+                weights[filled] = links[matrix, sender] / total
+                filled += 1
+        starts[matrix + 1] = filled

@@ -9,14 +9,16 @@ from torch import Tensor
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.queries import QueryBatch
-from hoplight.data.ragged import Ragged, spans
+from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence
-from hoplight.models.base.sequences import REPLAY, UPDATE_LR_SCALE, QueryVectors, SequenceModel
+from hoplight.models.base.sequences import REPLAY, QueryVectors, SequenceModel
 from hoplight.models.srgnn.config import SRGNN
+from hoplight.models.srgnn.examples import Runs
 from hoplight.models.srgnn.graphs import SessionGraphs, session_graphs, transition_counts
 from hoplight.models.srgnn.network import SessionNetwork, SessionStates
-from hoplight.nn.layers import distinct, look_up, pick, tensor
+from hoplight.nn.layers import distinct, look_up, pick, pick_each, tensor
 from hoplight.nn.products import to_bfloat16
+from hoplight.nn.sparse import dots
 from hoplight.training.loop import Stage, in_batches, rise_and_fall, train
 from hoplight.training.losses import log_partition
 from hoplight.training.optimisers import Adam
@@ -42,31 +44,32 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
         network = self.network
         rows = self.sequence_rows()
         sequences = self.data.events.items_of(rows)
-        prefix_lengths = np.minimum(np.arange(len(rows.values)) - rows.offsets[rows.rows], settings.window)
-        targets = np.flatnonzero(prefix_lengths > 0)
-        target_rows = rows.values[targets]
-        size = min(settings.batch_size, max(16, len(targets) // _LEAST_STEPS_PER_EPOCH))
-        epochs = settings.epochs or int(np.clip(round(_LEAST_STEPS * size / max(1, len(targets))), 3, 12))
+        is_fresh = None if fresh is None else fresh[rows.values]
+        runs = Runs.covering(sequences, settings.run_length if settings.steps <= 1 else 1, settings.window, is_fresh)
+        target_count = max(1, int(runs.sizes.sum()))
+        size = min(settings.batch_size, max(16, target_count // _LEAST_STEPS_PER_EPOCH))
+        epochs = settings.epochs or int(np.clip(round(_LEAST_STEPS * size / target_count), 3, 12))
+        runs_in_batch = max(1, round(size * len(runs) / target_count))
         negatives = self.negative_sampler(sequences)
 
         def loss(batch: Ints) -> Tensor:
-            lengths = prefix_lengths[batch]
-            prefixes = Ragged.from_lengths(lengths, sequences.values[spans(batch - lengths, lengths)])
-            return self._loss(prefixes, sequences.values[batch], negatives, run.rng)
+            chosen = runs.take(batch)
+            graphs = self._graphs(chosen.sessions(sequences.values), chosen.sizes)
+            return self._loss(graphs, chosen.targets(sequences.values), negatives, run.rng)
 
         def batches(order: Callable[[np.random.Generator], Ints]) -> Callable[[np.random.Generator], list[Ints]]:
-            return lambda rng: in_batches(targets[order(rng)], size)
+            return lambda rng: in_batches(order(rng), runs_in_batch)
 
         is_authors = settings.optimiser == "adam"
         scalars = network.return_by_age, network.return_by_size
         lr_scales: dict[Tensor, float] = dict.fromkeys(scalars, _SCALAR_LR_SCALE)
         optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, not is_authors, lr_scales)
-        if fresh is not None:
-            replayed = batches(partial(with_replay, fresh[target_rows], REPLAY))
-            lr_scale = _AUTHORS_DECAY if is_authors else UPDATE_LR_SCALE
+        if is_fresh is not None:
+            replayed = batches(partial(with_replay, is_fresh[runs.lasts], REPLAY))
+            lr_scale = _AUTHORS_DECAY if is_authors else 1.0
             self.train_onwards("SR-GNN", replayed, loss, optimiser, run, lr_scale)
             return
-        ages = self.data.events.ages[target_rows]
+        ages = self.data.events.ages[rows.values[runs.lasts]]
         stage = Stage(
             "SR-GNN",
             batches(partial(leaning_to_latest, ages, 0)),
@@ -79,41 +82,43 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
         )
         self.epochs_kept = train(network, stage, run)
 
-    def _loss(self, prefixes: Ragged, targets: Ints, negatives: Negatives | None, rng: np.random.Generator) -> Tensor:
+    def _loss(
+        self, graphs: SessionGraphs, targets: Ints, negatives: Negatives | None, rng: np.random.Generator
+    ) -> Tensor:
         """Cross-entropy over the target, the session's own items, and all the others or an estimate from a sample."""
         settings = self.settings
         network = self.network
-        graphs = self._graphs(prefixes)
-        sampled = np.zeros(0, np.int64)
-        corrections: Floats = np.zeros(0)
+        sampled = np.flatnonzero(self.is_trained) if settings.negatives and negatives is None else np.zeros(0, np.int64)
+        corrections: Floats = np.zeros(len(sampled))
         if negatives is not None:
             sampled, corrections = negatives.draw_distinct(settings.negatives, rng)
-        ids, (node_places, target_places, sampled_places) = distinct(graphs.nodes.values, targets, sampled)
+        ids, (input_places, target_places, sampled_places) = distinct(graphs.items, targets, sampled)
         vectors = network.item_vectors(look_up(network.items, ids))
         biases = look_up(network.biases, ids)[:, 0] if settings.item_bias else vectors.new_zeros(len(ids))
-        if negatives is None:
+        inputs, target_vectors, other_vectors = pick_each(vectors, input_places, target_places, sampled_places)
+        if not settings.negatives:
             # The full softmax gives every row a gradient, and the few rows of the input are added to that.
             others = np.arange(len(network.items))
             other_vectors = network.item_vectors(network.items)
             other_offsets = network.biases[:, 0] if settings.item_bias else network.biases[:, 0].detach()
         else:
             others = sampled
-            other_vectors = pick(vectors, sampled_places)
             other_offsets = pick(biases, sampled_places) + tensor(corrections, biases)
 
-        node_vectors = pick(vectors, node_places)
-        states: SessionStates = network(to_bfloat16(node_vectors, settings.low_precision), graphs)
+        nodes = graphs.by_node(graphs.items)
+        states: SessionStates = network(to_bfloat16(inputs, settings.low_precision), graphs)
         queries = network.queries(states.sessions.to(vectors.dtype))
-        target_logits = (queries * pick(vectors, target_places)).sum(1) + pick(biases, target_places)
+        target_logits = (queries * target_vectors).sum(1) + pick(biases, target_places)
         counted_apart = Ragged.singles(targets)
         if settings.repeats:
-            counted_apart = graphs.nodes.followed_by(counted_apart)
+            counted_apart = nodes.followed_by(counted_apart)
         excluded = counted_apart.places_in(others)
         rest = log_partition(queries, other_vectors, other_offsets, excluded, settings.low_precision)
         if states.bonuses is not None:
-            sessions = graphs.nodes.rows
-            node_logits = (pick(queries, sessions) * node_vectors).sum(1) + pick(biases, node_places) + states.bonuses
-            is_target = tensor((graphs.nodes.values == targets[sessions]).astype(np.float32), rest)
+            sessions = nodes.rows
+            products = dots(graphs.by_node(np.arange(len(inputs))), queries, inputs)
+            node_logits = products + pick(biases, graphs.by_node(input_places).values) + states.bonuses
+            is_target = tensor((nodes.values == targets[sessions]).astype(np.float32), rest)
             target_logits = target_logits.index_add(0, tensor(sessions, rest), states.bonuses * is_target)
             returns = (node_logits - pick(rest, sessions)).clamp(max=60).exp() * (1 - is_target)
             rest = rest + torch.zeros_like(rest).index_add(0, tensor(sessions, rest), returns).log1p()
@@ -127,7 +132,7 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
     def encode(self, queries: QueryBatch) -> QueryVectors:
         graphs, states = self._forward(queries)
         bonuses = states.bonuses if queries.task.allows_repeats else None
-        return QueryVectors(self.network.queries(states.sessions), graphs.nodes, bonuses)
+        return QueryVectors(self.network.queries(states.sessions), Ragged(graphs.nodes.offsets, graphs.items), bonuses)
 
     @torch.inference_mode()
     def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
@@ -139,19 +144,19 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
         terms = network.joined(states.attention * states.clicks, last) - network.joined(zeros, zeros)
         terms = terms * network.queries(states.sessions).norm() / states.sessions.norm().clamp(min=1e-12)
         by_click = (terms @ pick(self.table.vectors, items).T).cpu().numpy()
-        sources = graphs.nodes.values
+        sources = graphs.items
         shares = np.zeros((len(sources), len(items)))
         np.add.at(shares, graphs.clicks.values, by_click)
         if states.bonuses is not None and query.task.allows_repeats:
             shares += np.where(sources[:, None] == items, states.bonuses.cpu().numpy()[:, None], 0)
         return self.evidence(sources, items, shares)
 
-    def _graphs(self, sessions: Ragged) -> SessionGraphs:
-        return session_graphs(sessions, self.settings.edges, self._transitions)
+    def _graphs(self, sessions: Ragged, prefixes: Ints | None = None) -> SessionGraphs:
+        return session_graphs(sessions, self.settings.edges, self._transitions, prefixes)
 
     def _forward(self, queries: QueryBatch) -> tuple[SessionGraphs, SessionStates]:
         graphs = self._graphs(self.known_items(queries).latest(self.settings.window))
-        return graphs, self.network(pick(self.table.vectors, graphs.nodes.values), graphs)
+        return graphs, self.network(pick(self.table.vectors, graphs.items), graphs)
 
 
 def _authors_schedule(epochs: int, progress: float) -> float:

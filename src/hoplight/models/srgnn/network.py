@@ -64,11 +64,13 @@ class SessionNetwork(nn.Module):
         return rows if self.settings.scale is None else unit(rows)
 
     def forward(self, nodes: Tensor, graphs: SessionGraphs) -> SessionStates:
-        """`nodes` are the `item_vectors` of `graphs.nodes`."""
+        """`nodes` are the `item_vectors` of `graphs.items`. Several steps need one graph for each session."""
         settings = self.settings
         nodes = dropout(nodes, settings.dropout, self.training)
         for _ in range(settings.steps):
             nodes = self._propagate(nodes, graphs)
+        if not settings.steps:
+            nodes = _by_state(nodes, graphs)
         states = pick(nodes, graphs.clicks.values)
         sessions = graphs.clicks.rows
         if settings.positions:
@@ -96,12 +98,12 @@ class SessionNetwork(nn.Module):
 
     def _propagate(self, nodes: Tensor, graphs: SessionGraphs) -> Tensor:
         sent = self.send(nodes).view(-1, self.settings.dim)
-        messages = mix(graphs.connections, sent).view(len(nodes), -1) + self.message_bias.to(nodes.dtype)
+        messages = mix(graphs.connections, sent).view(len(graphs.inputs), -1) + self.message_bias.to(nodes.dtype)
         sizes = [2 * self.settings.dim, self.settings.dim]
         message_gates, message_update = self.from_messages(messages).split(sizes, 1)
-        state_gates, state_update = self.from_states(nodes).split(sizes, 1)
+        state_gates, state_update = _by_state(self.from_states(nodes), graphs).split(sizes, 1)
         reset, keep = (message_gates + state_gates).sigmoid().chunk(2, 1)
-        return torch.lerp(torch.addcmul(message_update, reset, state_update).tanh(), nodes, keep)
+        return torch.lerp(torch.addcmul(message_update, reset, state_update).tanh(), _by_state(nodes, graphs), keep)
 
     def _bonuses(self, nodes: Tensor, graphs: SessionGraphs) -> Tensor:
         """How much likelier a return to each node is than its cosine says."""
@@ -109,5 +111,9 @@ class SessionNetwork(nn.Module):
         sizes = np.minimum(graphs.nodes.lengths, _MOST_NODES)[graphs.nodes.rows] - 1
         by_place = pick(self.return_by_age, graphs.ages * _MOST_VISITS + visits)
         by_size = pick(self.return_by_size, sizes * _MOST_VISITS + visits)
-        bonuses: Tensor = by_place + by_size + self.return_by_state(nodes)[:, 0]
+        bonuses: Tensor = by_place + by_size + pick(self.return_by_state(nodes)[:, 0], graphs.nodes.values)
         return bonuses
+
+
+def _by_state(per_input: Tensor, graphs: SessionGraphs) -> Tensor:
+    return per_input if len(per_input) == len(graphs.inputs) else pick(per_input, graphs.inputs)
