@@ -171,3 +171,17 @@ def test_changes_to_a_model_that_was_replaced_are_not_saved_over_it(folder):
     assert hoplight.load(folder).settings.name == "popular"
     old.save(folder)
     assert hoplight.load(folder).settings.name == "content"
+
+
+def test_an_order_that_a_later_export_marks_as_cancelled_is_taken_back(folder, capsys):
+    lines = {"user": "buyer", "order_id": ["A", "A", "B", "C"], "item": ["oil-1", "oil-2", "oil-1", "jam-1"]}
+    orders = pl.DataFrame(lines | {"time": ["2025-01-01", "2025-01-01", "2025-01-02", "2025-01-03"]})
+    orders.with_columns(order_status=pl.lit("completed")).write_csv("monday.csv")
+    statuses = pl.Series(["cancelled", "cancelled", "completed", "completed"])
+    orders.with_columns(order_status=statuses).write_csv("tuesday.csv")
+    for day in ("monday.csv", "tuesday.csv", "tuesday.csv"):
+        assert main(["update", "model", day]) == 0
+    assert capsys.readouterr().err.count("Took back 2 events") == 1
+    model = hoplight.load(folder)
+    assert liked(model, "buyer") == ["oil-1", "jam-1"]
+    assert len(model.data.events) == 97 + 2

@@ -20,6 +20,7 @@ def update(
     *,
     store: StorePlace = None,
     forget: Ids = None,
+    force: bool = False,
     seed: int = 0,
     device: str = "cpu",
     time_budget: str | None = None,
@@ -33,6 +34,7 @@ def update(
         model: A model folder.
         new_data: New data, which is read by the model's schema. By default, the store's events.
         forget: Users whose events to drop.
+        force: Replace the model even with one that is clearly worse.
         seed: The same seed gives the same model.
         device: A PyTorch device, such as cuda.
         time_budget: The most time to train for, such as 90s or 5m.
@@ -64,7 +66,14 @@ def update(
         # Files often hold the same events as the store, at times that cannot always be matched.
         learned_store = place if new_data is None else None
         updated = workflow.update(
-            loaded, data, store=learned_store, forget=forget or (), seed=seed, time_budget=time_budget, quiet=quiet
+            loaded,
+            data,
+            store=learned_store,
+            forget=forget or (),
+            force=force,
+            seed=seed,
+            time_budget=time_budget,
+            quiet=quiet,
         )
         updated.save(model)
     reporter.say(f"Saved the model in {model}.")

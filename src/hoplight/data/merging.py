@@ -1,4 +1,4 @@
-"""Adding later data to a data set, and taking deleted users out of one."""
+"""Adding later data to a data set, and taking deleted users and cancelled orders out of one."""
 
 from collections.abc import Collection
 
@@ -7,7 +7,8 @@ import polars as pl
 
 from hoplight.data.arrays import Bools
 from hoplight.data.dataset import Dataset
-from hoplight.data.events import GROUPS, Events, Origin
+from hoplight.data.events import GROUPS, Events, Origin, with_every_column
+from hoplight.data.kinds import Kind
 from hoplight.data.matching import match_events
 from hoplight.data.vocabulary import digest
 
@@ -87,6 +88,22 @@ def _continued(events: Events, new: pl.DataFrame, name: str) -> tuple[pl.Series,
     added = added.with_columns(number=pl.int_range(len(ids), len(ids) + len(added), dtype=pl.Int32))
     numbers = new.select(keys).join(pl.concat([known, added]), keys, "left", maintain_order="left")["number"]
     return numbers.fill_null(-1).alias(name), pl.concat([ids, added[name]])
+
+
+def without_orders(data: Dataset, lines: pl.DataFrame) -> Dataset:
+    """Without the conversions that are the same events as these lines of a file, which have raw ids."""
+    events = data.events
+    lines = with_every_column(lines)
+    users = data.users.encode(lines["user"])
+    is_stranger = (users < 0) & lines["user"].is_not_null().to_numpy()
+    lines = lines.with_columns(
+        item=data.catalogue.items.encode(lines["item"]), user=users, origin=pl.lit(int(Origin.FILE), pl.Int8)
+    ).filter(~is_stranger)
+    near = np.flatnonzero((events.given_kinds == Kind.CONVERSION) & np.isin(events.ints("item"), lines["item"]))
+    places = match_events(_with_raw_groups(events.filter(near)), lines, events.file_time_step)
+    stays = np.ones(len(events), np.bool_)
+    stays[near[places[places >= 0]]] = False
+    return data if stays.all() else data.with_events(stays)
 
 
 def sessions_of(data: Dataset, users: Collection[str]) -> list[str]:

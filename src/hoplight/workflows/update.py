@@ -13,7 +13,8 @@ from hoplight.console import Reporter
 from hoplight.data.arrays import Bools
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
-from hoplight.data.merging import merged, without_users
+from hoplight.data.merging import merged, without_orders, without_users
+from hoplight.errors import HoplightError
 from hoplight.query import Id
 from hoplight.recommender.items import with_file_items
 from hoplight.recommender.recommender import Recommender
@@ -24,6 +25,7 @@ from hoplight.tables import ItemSource, as_id
 from hoplight.training.run import Run
 from hoplight.workflows.choices import random_source, seconds_of
 from hoplight.workflows.load import learn_from_lists
+from hoplight.workflows.update_checks import UpdateCheck
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,14 @@ def update(
     *,
     store: str | os.PathLike[str] | None = None,
     forget: Iterable[Id] = (),
+    force: bool = False,
     seed: int = 0,
     time_budget: float | str | None = None,
     quiet: bool = False,
 ) -> Recommender:
     """A new model that has also learned new data. An event that the model holds already is passed over.
+
+    Raises `HoplightError` if learning the new events makes the model clearly worse.
 
     Args:
         model: The model to start from, which stays as it is.
@@ -53,6 +58,7 @@ def update(
         store: A server's store, whose new events are learned too. Without it, the store that `model` was loaded with
             gives only its deletions and its changes to the catalogue.
         forget: Users whose events to drop, from the model and from the new data.
+        force: Accept a model that is clearly worse.
         seed: The same seed gives the same model.
         time_budget: The most time to train for: seconds, or text such as `"5m"`.
         quiet: Say nothing.
@@ -67,11 +73,24 @@ def update(
     held = without_users(model.data, [*forgotten, *updated.metadata.masked_users], updated.metadata.deleted_sessions)
     if dropped := len(model.data.events) - len(held.events):
         run.reporter.say(f"Dropped {dropped:,} events of deleted users.")
+    if isinstance(data, Dataset) and data.cancelled is not None:
+        standing = without_orders(held, data.cancelled)
+        if taken_back := len(held.events) - len(standing.events):
+            run.reporter.say(f"Took back {taken_back:,} events of orders that have since been cancelled.")
+        held = standing
     batches = [without_users(batch, forgotten) for batch in batches]
     both, fresh = _with_batches(held.with_catalogue(catalogue), batches)
     run.reporter.say(_summary(model.data, both, int(fresh.sum()), sum(len(batch.events) for batch in batches)))
     if fresh.any():
+        check = UpdateCheck(model, held, both, fresh)
+        if not quiet and (report := check.on_new_events()):
+            run.reporter.say(report)
         updated.learn(both, fresh, run)
+        if not force and (harm := check.harm_to(updated, run)):
+            raise HoplightError(
+                f"The update would make the model clearly worse: {harm}. Nothing was changed. Check the new data, "
+                "fit afresh, or pass --force (in Python, force=True) to update anyway."
+            )
     elif both.events.rows is not model.data.events.rows or catalogue is not model.data.catalogue:
         updated.reindex(both)
     if isinstance(data, Dataset) and "events" in data.schema:  # What a new kind of event means is said once.

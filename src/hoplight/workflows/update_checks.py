@@ -1,0 +1,127 @@
+"""Measuring a model around an update: how it did on the new events, and whether learning them has harmed it.
+
+Both models have learned the old events, so a loss there proves nothing: tastes may have moved on. It only calls for a
+trial, in which a copy learns most of the new events and is measured on the rest.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hoplight.data.arrays import Bools
+from hoplight.data.dataset import Dataset
+from hoplight.data.held_out import HeldOut
+from hoplight.data.metrics import LOWER_IS_BETTER
+from hoplight.data.splits import TEST_SHARE
+from hoplight.data.tasks import TaskSpec
+from hoplight.evaluation.evaluators import EvalResult, Evaluator, evaluator_for
+from hoplight.recommender.recommender import Recommender
+from hoplight.training.run import Run
+
+_CLEAR_LOSS = 0.1
+_PROBED_EVENTS = 20_000
+_PROBED_QUESTIONS = 1000
+_LEAST_QUESTIONS = 100
+
+
+@dataclass(frozen=True)
+class UpdateCheck:
+    """`known` is what `model` holds and keeps, and `both` is that with the `fresh` events."""
+
+    model: Recommender
+    known: Dataset
+    both: Dataset
+    fresh: Bools
+
+    @property
+    def task(self) -> TaskSpec:
+        return self.model.pipeline.task
+
+    def on_new_events(self) -> str | None:
+        """How the model does on the events that it has yet to learn, if they pose its task any questions."""
+        evaluator = self._asking_about(self.fresh, self.known)
+        if not len(evaluator):
+            return None
+        metric = evaluator.headline
+        figure = evaluator.evaluate(self.model).summary[metric]
+        report = f"Before learning them, the model has {metric} {figure:.4f} on the new events"
+        at_fit = next((row[metric] for row in self.model.metadata.validation if metric in row), None)
+        beside = "" if at_fit is None else f" When it was fitted, it had {at_fit:.4f} on held-out data."
+        return f"{report} ({len(evaluator):,} questions).{beside}"
+
+    def harm_to(self, updated: Recommender, run: Run) -> str | None:
+        """In what way `updated` is clearly worse than the model, or None."""
+        evaluator = self._asking_about_known_events()
+        if len(evaluator) < _LEAST_QUESTIONS:
+            return None
+        before = evaluator.evaluate(self.model)
+        after = evaluator.evaluate(updated)
+        if not _is_clearly_worse(evaluator, after, before):
+            return None
+        metric = evaluator.headline
+        fall = (
+            f"on the earlier events its {metric} goes from {before.summary[metric]:.4f} to {after.summary[metric]:.4f}"
+        )
+        run.reporter.say(f"With the update, {fall}. Trying whether the new events make up for that.")
+        failure = self._failure_in_trial(run)
+        return None if failure is None else f"{fall}, and {failure}"
+
+    def _failure_in_trial(self, run: Run) -> str | None:
+        held_out = self.fresh.copy()
+        held_out[self.fresh] = self.task.split.for_test(
+            self.both.with_events(self.fresh), "random", TEST_SHARE, 0
+        ).held_out
+        of_model = self._asking_about(held_out, self.known)
+        if not len(of_model):
+            return "the new events are too few to show a gain"
+        trial = self.model.copy()
+        trial.learn(self.both.with_events(~held_out), self.fresh[~held_out], run)
+        of_trial = self._asking_about(held_out, trial.data)
+        result = of_trial.evaluate(trial)
+        before = of_model.evaluate(self.model)
+        if _is_clearly_worse(of_trial, result, before):
+            return "it is worse on held-out new events too"
+        # Events that a count predicts as well, such as a robot's or scrambled ones, have nothing to teach.
+        fallback = replace(trial, pipeline=replace(trial.pipeline, ensembles=(trial.pipeline.fallback_for(self.task),)))
+        name = fallback.pipeline.best_member.settings.name
+        is_own_fallback = name == trial.settings.name
+        if _sign_of_gain(of_trial, result, before if is_own_fallback else of_trial.evaluate(fallback)) > 0:
+            return None
+        return f"it predicts held-out new events no better than {'before' if is_own_fallback else f'`{name}`'}"
+
+    def _asking_about(self, chosen: Bools, train: Dataset) -> Evaluator:
+        events = self.both.events
+        if self.task.split.cuts_sessions:
+            events = replace(events, rows=events.rows.with_columns(session=events.session_numbers()))
+        is_asked = chosen & (self.task.split.units(events) >= 0)
+        test = HeldOut.of_events(events, is_asked, self.both.users, self.both.catalogue.items)
+        return evaluator_for(self.task, train, test).briefly()
+
+    def _asking_about_known_events(self) -> Evaluator:
+        """A random part of what some owners did, given the rest of it."""
+        events = self.known.events
+        rng = np.random.default_rng(0)
+        is_probed = rng.random(events.owner_count + 1) * len(events) < _PROBED_EVENTS
+        split = self.task.split.for_test(
+            self.known.with_events(is_probed[events.ints("owner")]), "random", TEST_SHARE, 0
+        )
+        evaluator = evaluator_for(self.task, split.train, replace(split.test, test_only=None))
+        if self.task.ranks_items:
+            return evaluator.subset(np.sort(rng.permutation(len(evaluator))[:_PROBED_QUESTIONS]))
+        return evaluator
+
+
+def _is_clearly_worse(evaluator: Evaluator, result: EvalResult, other: EvalResult) -> bool:
+    """By a tenth or more, and beyond chance."""
+    loss = evaluator.signed(other) - evaluator.signed(result)
+    return loss > _CLEAR_LOSS * abs(evaluator.signed(other)) and _sign_of_gain(evaluator, result, other) < 0
+
+
+def _sign_of_gain(evaluator: Evaluator, result: EvalResult, other: EvalResult) -> int:
+    """1 where `result` is better than `other` beyond chance, -1 where it is worse, and else 0."""
+    from hoplight.evaluation.intervals import intervals_for  # Few updates need SciPy's statistics.
+
+    intervals = intervals_for(evaluator, 0)
+    metric = evaluator.headline
+    sign = (intervals.overall(result)[metric] - intervals.overall(other)[metric]).interval().sign
+    return -sign if metric in LOWER_IS_BETTER else sign

@@ -1,0 +1,81 @@
+"""What an update measures, what it refuses, and what many updates in a row learn."""
+
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+
+import hoplight
+from hoplight.cli import main
+
+
+def visits(rng, count, first=0, shift=0, items=60):
+    """Each click is followed by the item `1 + shift` further on. Each visit is another user's."""
+    numbers = np.arange(first, first + count).repeat(4)
+    steps = np.tile(np.arange(4), count)
+    clicked = (rng.integers(items, size=count).repeat(4) + steps * (1 + shift)) % items
+    times = 1_700_000_000 + numbers * 3600 + steps
+    return pl.DataFrame({"user": numbers, "session": numbers, "item": clicked, "time": times})
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def folder(rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = hoplight.SRGNN(dim=16, epochs=2, learning_rate=0.03, steps=0)
+    hoplight.fit(hoplight.Dataset(visits(rng, 300)), settings, out="model", quiet=True)
+    return tmp_path / "model"
+
+
+def test_the_old_model_is_scored_on_the_new_events(folder, rng, capsys):
+    visits(rng, 20, first=300).write_csv("new.csv")
+    assert main(["update", "model", "new.csv"]) == 0
+    said = re.search(r"has ndcg@20 ([\d.]+) on the new events \(60 questions\)", capsys.readouterr().err)
+    assert float(said[1]) > 0.8
+
+
+def test_a_flood_of_senseless_clicks_is_refused_unless_forced(folder, rng, capsys):
+    visits(rng, 900, first=300).with_columns(item=rng.integers(8, size=3600)).write_csv("new.csv")
+    before = (folder / "manifest.json").read_text()
+    assert main(["update", "model", "new.csv", "--quiet"]) == 2
+    assert re.search("clearly worse: .* no better than `popular`.* --force", capsys.readouterr().err)
+    assert (folder / "manifest.json").read_text() == before
+    assert main(["update", "model", "new.csv", "--quiet", "--force"]) == 0
+    assert len(hoplight.load(folder).data.events) == 4 * 1200
+
+
+def test_new_habits_may_replace_the_old(folder, rng, capsys):
+    visits(rng, 900, first=300, shift=6).write_csv("new.csv")
+    assert main(["update", "model", "new.csv"]) == 0
+    assert "Trying whether the new events make up for that" in capsys.readouterr().err
+    assert hoplight.load(folder).recommend(session=[3, 10], k=1)["item"].to_list() == ["17"]
+
+
+@pytest.mark.parametrize(("name", "task"), [("itemknn", "feed"), ("itemknn", "related"), ("bias", "rating")])
+def test_every_kind_of_question_is_asked_of_the_new_events(name, task, rng, capsys):
+    log = visits(rng, 400).with_columns(user=pl.col("user") % 50, rating=4 + pl.col("item") % 2)
+    model = hoplight.fit(hoplight.Dataset(log[:1400]), name, task=task, quiet=True)
+    news = log[1400:].with_columns(pl.col("item", "user").replace(1, 1000))
+    assert len(hoplight.update(model, hoplight.Dataset(news)).data.catalogue) == 61
+    assert f"the model has {model.validation.columns[1]}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("has_memory", [True, False])
+def test_small_updates_learn_new_items_and_leave_the_others_as_they_were(folder, rng, has_memory):
+    """A folder of format 1 does not say how large the gradients of its fit were."""
+    model = hoplight.load(folder)
+    network = model.pipeline.best_member
+    network.restore({name: array for name, array in network.state().items() if has_memory or "gradient" not in name})
+    for day in range(6):
+        news = visits(rng, 12, first=300 + 12 * day, items=12).with_columns(pl.col("item") + 60)
+        model = hoplight.update(model, hoplight.Dataset(news), quiet=True)
+    starts = [*range(58), *range(60, 70)]
+    lists = model.recommend([{"session": [start, start + 1]} for start in starts], k=1)
+    is_right = lists["item"].cast(int).to_numpy() == np.add(starts, 2)
+    assert is_right[:58].mean() > 0.9
+    assert is_right[58:].mean() > 0.7
