@@ -213,8 +213,9 @@ class Ensemble:
         return replace(queries, request_events=EventLists.of(queries.items))
 
     def _must_steer(self, queries: QueryBatch) -> bool:
-        steers_itself = self.is_alone and self.best_member.settings.takes_context
-        return not steers_itself and bool((queries.contexts >= 0).any())
+        if not np.count_nonzero(queries.contexts >= 0):
+            return False
+        return not (self.is_alone and self.best_member.settings.takes_context)
 
     def _steered(self, score: Scorer) -> Scorer:
         """Under a context, the items that have it come first."""

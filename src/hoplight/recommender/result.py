@@ -71,9 +71,8 @@ class Result:
         if len(self.lists.items) == 1 and len(rows) <= _MOST_CACHED_RANKS:
             numbers = _numbers_of_one_list(self._first_rank, len(rows))
         else:
-            numbers = pl.Series("query", rows), pl.Series("rank", places + self._first_rank)
+            numbers = pl.DataFrame({"query": rows, "rank": places + self._first_rank})
         columns = [
-            *numbers,
             self.catalogue.items.ids[items].alias("item"),
             self.catalogue.titles[items],
             pl.Series("score", self.lists.scores[rows, places]),
@@ -83,36 +82,37 @@ class Result:
             columns += pl.DataFrame(self.reasons, {"reason": pl.String, "paths": PATHS}).get_columns()
         if (effects := self._effects()) is not None:
             columns.append(pl.Series("rules", effects, pl.List(pl.String)))
-        return pl.DataFrame([*columns, self._skipped_column(rows)])
+        return numbers.hstack([*columns, self._skipped_column(rows)])
 
     def to_answers(self) -> list[Answer]:
         """One JSON object for each query."""
         rows, places, items = self._entries()
-        answers: list[Answer] = [
-            {"items": [], "source": None, "skipped": self._skipped_in(row), "version": self.version}
-            for row in range(len(self.lists.items))
-        ]
         ids, titles = self.catalogue.items.ids[items].to_list(), self.catalogue.titles[items].to_list()
-        scores = self.lists.scores[rows, places].tolist()
-        effects = self._effects()
-        for place, row in enumerate(rows.tolist()):
-            entry: Recommended = {"item": ids[place], "title": titles[place], "score": scores[place]}
-            if self.reasons is not None:
-                entry["reason"] = self.reasons[place]["reason"]
-                entry["paths"] = self.reasons[place]["paths"]
-            if effects is not None:
-                entry["rules"] = effects[place]
-            answers[row]["items"].append(entry)
-        for answer, fell_back in zip(answers, self.lists.fell_back.tolist(), strict=True):
-            if answer["items"]:
-                answer["source"] = self.sources[1] if fell_back else self.sources[0]
+        entries: list[Recommended] = [
+            {"item": item, "title": title, "score": score}
+            for item, title, score in zip(ids, titles, self.lists.scores[rows, places].tolist(), strict=True)
+        ]
+        for entry, reason in zip(entries, self.reasons or (), strict=False):
+            entry["reason"] = reason["reason"]
+            entry["paths"] = reason["paths"]
+        for entry, effects in zip(entries, self._effects() or (), strict=False):
+            entry["rules"] = effects
+        starts = rows.searchsorted(np.arange(len(self.lists.items) + 1)).tolist()
+        answers: list[Answer] = []
+        for row, fell_back in enumerate(self.lists.fell_back.tolist()):
+            listed = entries[starts[row] : starts[row + 1]]
+            source = self.sources[1] if fell_back else self.sources[0]
+            skipped = self._skipped_in(row) if self.skipped or self._unknown_pins else []
+            answers.append(
+                {"items": listed, "source": source if listed else None, "skipped": skipped, "version": self.version}
+            )
         return answers
 
     def chances(self) -> list[list[float]]:
         """For each query, the probability that each item had of standing in its place."""
         lengths = (self.lists.items >= 0).sum(axis=1).tolist()
         chances = np.ones(self.lists.items.shape) if self.lists.page is None else self.lists.page.chances
-        return [row[:length].tolist() for row, length in zip(chances, lengths, strict=True)]
+        return [row[:length] for row, length in zip(chances.tolist(), lengths, strict=True)]
 
     @property
     def _first_rank(self) -> int:
@@ -153,9 +153,9 @@ def source_column(sources: tuple[str, str], fell_back: Bools) -> pl.Series:
 
 
 @lru_cache(64)
-def _numbers_of_one_list(first_rank: int, length: int) -> tuple[pl.Series, pl.Series]:
-    """Making a column costs a tenth of a simple model's whole list."""
-    return pl.Series("query", np.zeros(length, np.int64)), pl.Series("rank", np.arange(length) + first_rank)
+def _numbers_of_one_list(first_rank: int, length: int) -> pl.DataFrame:
+    """Making a frame costs a sixth of a simple model's whole list."""
+    return pl.DataFrame({"query": np.zeros(length, np.int64), "rank": np.arange(length) + first_rank})
 
 
 @cache

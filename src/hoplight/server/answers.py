@@ -49,7 +49,7 @@ class ListRequest:
 
     @property
     def options(self) -> Any:
-        return {name: self.fields[name] for name in OPTION_FIELDS if name in self.fields}
+        return {name: value for name, value in self.fields.items() if name in OPTION_FIELDS}
 
 
 def recommend(jobs: Sequence[Job[ListRequest, Answer]]) -> None:
@@ -83,7 +83,7 @@ def answer_alike(requests: Sequence[ListRequest]) -> list[Answer]:
     model = requests[0].live.model
     _check(model, requests)
     queries = [_with_session_events(request) for request in requests]
-    names = {name for query in queries for name in query if name in QUERY_FIELDS}
+    names = {name for name in set().union(*queries) if name in QUERY_FIELDS}
     columns = {name: [query.get(name) for query in queries] for name in names}
     if "user_attributes" in columns:
         columns["user_attributes"] = [attribute_texts(one or {}) for one in columns["user_attributes"]]

@@ -7,11 +7,10 @@ from typing import Annotated, Any
 import fastapi
 from fastapi import FastAPI
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from pydantic_core import to_json
 from starlette.responses import PlainTextResponse, Response
 
 from hoplight.experiments.results import Results
-from hoplight.server import answers, inputs, outputs
+from hoplight.server import answers, inputs, outputs, shortcut
 from hoplight.server.explorer_routes import add_explorer
 from hoplight.server.guard import Guard, is_public
 from hoplight.server.health import is_ready
@@ -46,20 +45,21 @@ def create_app(service: Service) -> FastAPI:
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.add_middleware(Guard, options=service.options, metrics=service.metrics)
     for add_routes in (_add_queries, _add_writes, _add_placements, _add_monitoring, add_explorer):
         add_routes(app, service)
+    route = next(route for route in app.routes if getattr(route, "path", None) == shortcut.PATH)
+    app.add_middleware(shortcut.Shortcut, service=service, route=route)
+    app.add_middleware(Guard, options=service.options, metrics=service.metrics)
     if service.options.token:
         _describe_token(app.openapi())
     return app
 
 
 def _add_queries(app: FastAPI, service: Service) -> None:
-    @app.post("/v1/recommend", response_model=outputs.PlacedAnswer)
+    @app.post(shortcut.PATH, response_model=outputs.PlacedAnswer)
     async def recommend(query: inputs.Query) -> Response:
         """The best items for a user, a history, a session or an item."""
-        # A ready response spares this route a second validation.
-        return Response(to_json(await service.recommend(query), inf_nan_mode="null"), media_type="application/json")
+        return await shortcut.list_response(service, query)
 
     @app.post("/v1/predict")
     async def predict(body: inputs.Pairs) -> outputs.Predictions:

@@ -16,7 +16,7 @@ Reply = TypeVar("Reply")
 _SHUTDOWN_SECONDS = 5
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Job(Generic[Request, Reply]):
     """A request and its outcome. Only whoever submitted it waits for it, so it cannot reach anyone else."""
 
@@ -24,7 +24,6 @@ class Job(Generic[Request, Reply]):
     reply: Reply = field(init=False)
     error: BaseException | None = None
     submitted_at: float = field(default_factory=time.monotonic)
-    done: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Batcher(Generic[Request, Reply]):
@@ -43,7 +42,7 @@ class Batcher(Generic[Request, Reply]):
         self._patience = patience
         self._queue: queue.SimpleQueue[Job[Request, Reply] | None] = queue.SimpleQueue()
         # Oldest first. Only the event loop touches it.
-        self._unanswered: dict[Job[Request, Reply], None] = {}
+        self._unanswered: dict[Job[Request, Reply], asyncio.Future[None]] = {}
 
     def __len__(self) -> int:
         return len(self._unanswered)
@@ -66,9 +65,9 @@ class Batcher(Generic[Request, Reply]):
         if len(self._unanswered) >= self._capacity or self.longest_wait > self._patience:
             raise OverloadedError("The server has too much to do. Try again in a second.")
         job: Job[Request, Reply] = Job(request)
-        self._unanswered[job] = None
+        done = self._unanswered[job] = self._loop.create_future()
         self._queue.put(job)
-        await job.done.wait()
+        await done
         if job.error is None:
             return job.reply
         if isinstance(job.error, Exception):
@@ -97,8 +96,9 @@ class Batcher(Generic[Request, Reply]):
 
     def _announce(self, jobs: Sequence[Job[Request, Reply]]) -> None:
         for job in jobs:
-            del self._unanswered[job]
-            job.done.set()
+            done = self._unanswered.pop(job)
+            if not done.cancelled():
+                done.set_result(None)
 
 
 def call_each(jobs: Sequence[Job[Callable[[], Reply], Reply]]) -> None:

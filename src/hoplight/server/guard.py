@@ -3,6 +3,7 @@
 import hmac
 import ipaddress
 import time
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
@@ -74,7 +75,7 @@ class Guard:
         headers: dict[bytes, bytes] = dict(scope["headers"])
         host = headers.get(b"host", b"")
         # Another site can point its own name at this machine, and is then of the same origin.
-        if not self._token and not is_loopback(_name_in(host)):
+        if not self._token and not _is_local(host):
             return problem(403, "Without a token, this server answers only as localhost. Start it with --token.")
         if is_public(scope["path"]):
             return None
@@ -100,6 +101,11 @@ class Guard:
         if any((scope["method"], scope["path"]) in routes for routes in allowed):
             return None
         return problem(403, "This token does not allow that. Send the one for this route, or for administration.")
+
+
+@lru_cache(64)
+def _is_local(host: bytes) -> bool:
+    return is_loopback(_name_in(host))
 
 
 def _name_in(host: bytes) -> str:

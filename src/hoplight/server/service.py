@@ -100,7 +100,7 @@ class Service:
     async def recommend(self, query: Query) -> Answer:
         if query.placement is not None:
             return await self._recommend_in(query.placement, query)
-        fields = {name: value for name, value in query if value is not None}
+        fields = {name: value for name, value in vars(query).items() if value is not None}
         live = await self._fetched(Wanted(self.live, _users_of(query), query.session_id))
         return await self._answered(ListRequest(fields, live))
 
