@@ -14,7 +14,8 @@ import polars as pl
 import pytest
 
 import hoplight
-from hoplight.recommender import folder, storage
+from hoplight.data import id_index
+from hoplight.recommender import folder
 from tests import planted
 from tests.planted import MODELS
 from tests.store.shop import liked
@@ -193,28 +194,25 @@ def test_a_file_that_cannot_be_opened_is_not_called_damaged_or_missing(saved, mo
 @pytest.fixture
 def as_if_large(monkeypatch):
     monkeypatch.setattr(folder, "_LEAST_MAPPED_BYTES", 1)
-    monkeypatch.setattr(storage, "LEAST_INDEXED", 1)
+    monkeypatch.setattr(id_index, "_LEAST_INDEXED", 1)
 
 
 @pytest.mark.usefixtures("as_if_large")
-@pytest.mark.parametrize("name", ["itemknn", "repeat", "auto"])
-def test_a_mapped_model_answers_without_going_through_its_log_or_its_files_names(tmp_path, name):
-    fitted = planted.fit(name)
+@pytest.mark.parametrize("name", ["itemknn", "repeat", "ease"])
+def test_a_mapped_model_answers_from_what_was_stored_even_once_its_folder_is_gone(tmp_path, name):
+    users = pl.DataFrame({"user": ["no", *(f"u{n}" for n in range(150))], "city": [f"c{n % 6}" for n in range(151)]})
+    fitted = planted.fit(name, planted.tables() | {"users": users})
     fitted.save(tmp_path / "model")
     model = hoplight.load(tmp_path / "model")
+    stored = folder.read_manifest(tmp_path / "model")["derived"]["events"]
     shutil.rmtree(tmp_path / "model")
     queries = [{"user": "u1"}, {"user": "u2", "history": ["i5"]}, {"session": ["i1"]}, {"item": "i2"}, {"user": "no"}]
     assert model.recommend(queries, where="genre!=g0").equals(fitted.recommend(queries, where="genre!=g0"))
     computed = vars(model.data.events).keys() - {one.name for one in dataclasses.fields(model.data.events)}
     # The sessions are a column of the log as it lies.
-    assert computed - {"sessions"} == folder.read_manifest(saved_again(model, tmp_path))["derived"]["events"].keys()
+    assert computed - {"sessions"} == stored.keys()
     assert not model.data.events.histories.values.flags.owndata
     assert "_codes" not in vars(model.data.users) | vars(model.data.catalogue.items)
-
-
-def saved_again(model, place):
-    model.save(place / "again")
-    return place / "again"
 
 
 def test_no_byte_of_a_dropped_row_is_saved(tmp_path):

@@ -3,17 +3,20 @@
 Each is a cached property. One that a folder lacks, as in format 1, is computed when it is first used.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import fields
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from hoplight.data.arrays import Arrays
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
 from hoplight.data.graph import Edges
+from hoplight.data.id_index import index_to_store, stored_vocabulary
 from hoplight.data.ragged import Ragged
+from hoplight.data.vocabulary import Vocabulary
 
 _OF_THE_LOG = (
     "times",
@@ -44,46 +47,62 @@ def _holders(data: Dataset) -> Iterator[tuple[str, object, tuple[str, ...]]]:
     events = data.events
     yield "events", events, (*_OF_THE_LOG, *_OF_EACH_ITEM, *(_OF_NAMED_EVENTS if events.policy.meanings else ()))
     yield "data", data, _OF_PEOPLE if len(data.people) else ()
+    yield "people", data.people, ("_by_user",) if len(data.people.facts) else ()
     yield "catalogue", data.catalogue, ("has_features", "latest_time")
     yield "graph", data.catalogue.graph, ("edges",)
     yield "edges", data.catalogue.graph.edges, ("neighbours", "degrees", "_relation_sizes")
 
 
-def derived_state(data: Dataset) -> tuple[dict[str, Any], Arrays]:
-    """A description for the manifest, and the arrays that it names."""
-    arrays: dict[int, tuple[str, np.ndarray]] = {}
+@dataclass
+class Derived:
+    """A `description` for the manifest, and the arrays and tables of ids that it names."""
 
-    def described(value: Any, name: str) -> Any:
+    description: dict[str, Any] = field(default_factory=dict)
+    arrays: Arrays = field(default_factory=dict)
+    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, data: Dataset) -> Self:
+        derived = cls()
+        for label, holder, names in _holders(data):
+            derived.description[label] = {
+                name: derived._described(getattr(holder, name), f"{label}/{name}") for name in names
+            }
+        return derived
+
+    def restore(self, data: Dataset) -> None:
+        for label, holder, names in _holders(data):
+            stored = self.description.get(label, {})
+            vars(holder).update({name: self._restored(stored[name]) for name in names if name in stored})
+
+    def _described(self, value: Any, name: str) -> Any:
         if isinstance(value, np.ndarray):
             # Where nothing was taken back, the settled kinds and quantities are the given arrays themselves.
-            return arrays.setdefault(id(value), (name, value))[0]
+            name = next((known for known, array in self.arrays.items() if array is value), name)
+            self.arrays[name] = value
+            return name
         if isinstance(value, tuple):
-            return [described(part, f"{name}/{place}") for place, part in enumerate(value)]
+            return [self._described(part, f"{name}/{place}") for place, part in enumerate(value)]
+        if isinstance(value, Vocabulary):
+            table = name.replace("/", "_")
+            self.tables[table] = value.ids.to_frame("id")
+            return {"ids": table, "index": self._described(index_to_store(value), f"{name}/index")}
         if type(value).__name__ in _CONTAINERS:
-            parts = {one.name: described(getattr(value, one.name), f"{name}/{one.name}") for one in fields(value)}
+            parts = {one.name: self._described(getattr(value, one.name), f"{name}/{one.name}") for one in fields(value)}
             return {"type": type(value).__name__, "parts": parts}
         return value.item() if isinstance(value, np.generic) else value
 
-    description = {
-        label: {name: described(getattr(holder, name), f"{label}/{name}") for name in names}
-        for label, holder, names in _holders(data)
-    }
-    return description, dict(arrays.values())
-
-
-def restore_derived(data: Dataset, description: Mapping[str, Any], arrays: Arrays) -> None:
-    def restored(about: Any) -> Any:
+    def _restored(self, about: Any) -> Any:
         match about:
             case str():
-                return arrays[about]
+                return self.arrays[about]
             case list():
-                return tuple(map(restored, about))
-            case dict():
-                return _CONTAINERS[about["type"]](**{name: restored(part) for name, part in about["parts"].items()})
+                return tuple(map(self._restored, about))
+            case {"ids": table, "index": index}:
+                return stored_vocabulary(self.tables[table]["id"], self._restored(index))
+            case {"type": container, "parts": parts}:
+                return _CONTAINERS[container](**{name: self._restored(part) for name, part in parts.items()})
         return about
-
-    for label, holder, names in _holders(data):
-        vars(holder).update({name: restored(description[label][name]) for name in names if name in description[label]})
 
 
 def over_catalogue(data: Dataset, catalogue: Catalogue) -> Dataset:

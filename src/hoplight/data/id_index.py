@@ -11,8 +11,8 @@ import polars as pl
 from hoplight.data.arrays import Ints
 from hoplight.data.vocabulary import Vocabulary
 
-LEAST_INDEXED = 50_000
-"""A dictionary of fewer ids is built in milliseconds, and is quicker to use."""
+# A dictionary of fewer ids is built in milliseconds, and is quicker to use.
+_LEAST_INDEXED = 50_000
 # One search of the index costs about as much as this many ids of the vocabulary cost a join.
 _IDS_PER_SEARCH = 100
 _CODE_BITS = 32
@@ -60,6 +60,14 @@ class IndexedVocabulary(Vocabulary):
                 return code
             place += 1
         return -1
+
+
+def index_to_store(vocabulary: Vocabulary) -> Ints | None:
+    return IndexedVocabulary.over(vocabulary).index if len(vocabulary) >= _LEAST_INDEXED else None
+
+
+def stored_vocabulary(ids: pl.Series, index: Ints | None) -> Vocabulary:
+    return Vocabulary(ids) if index is None else IndexedVocabulary(ids, index)
 
 
 def _hash(raw_id: str) -> int:

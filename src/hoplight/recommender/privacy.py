@@ -22,6 +22,7 @@ _BUSINESS_STEM = re.compile(
     "supplier|vendor|margin|profit|inventory|warehouse|wholesale|price|leadtime|(unit|net|landed)cost|"
     "instock|stock(level|count|qty|status)"
 )
+_SAMPLED_ITEMS = 10_000
 _FLAG = r"(?i)^(true|false|yes|no|y|n|t|f)$"
 _FIGURE = r"^[\p{Sc}\s<>~+-]*\d[\d\s.,:/%+\p{Sc}TZ-]*$"
 
@@ -54,5 +55,5 @@ def _holds_figures_or_flags(column: pl.Series) -> bool:
     """Whether its values are mostly numbers, dates or Booleans."""
     if column.dtype != pl.List(pl.String):
         return column.dtype != pl.String
-    values = column.explode().drop_nulls()
+    values = column.gather_every(max(1, column.count() // _SAMPLED_ITEMS)).explode().drop_nulls()
     return bool(2 * (values.str.contains(_FLAG) | values.str.contains(_FIGURE)).sum() > len(values))

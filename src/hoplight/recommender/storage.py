@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hoplight.data.arrays import Arrays, Ints
+from hoplight.data.arrays import Arrays
 from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
 from hoplight.data.dataset import Dataset
-from hoplight.data.derived import derived_state, over_catalogue, restore_derived
+from hoplight.data.derived import Derived, over_catalogue
 from hoplight.data.events import GROUPS, Events
 from hoplight.data.graph import KnowledgeGraph
-from hoplight.data.id_index import LEAST_INDEXED, IndexedVocabulary
+from hoplight.data.id_index import index_to_store, stored_vocabulary
 from hoplight.data.people import People
 from hoplight.data.policy import Policy
 from hoplight.data.profiling import with_timing
@@ -80,10 +80,9 @@ def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, repla
             raise HoplightError(
                 f"The model's {name} are not all finite, so it was not saved. Set a lower `learning_rate`."
             )
-    derived, indexes = derived_state(pipeline.data)
-    for name, vocabulary in (("items", catalogue.items), ("users", pipeline.data.users)):
-        if len(vocabulary) >= LEAST_INDEXED:
-            indexes[f"ids/{name}"] = IndexedVocabulary.over(vocabulary).index
+    derived = Derived.of(pipeline.data)
+    ids = {"ids/items": index_to_store(catalogue.items), "ids/users": index_to_store(pipeline.data.users)}
+    indexes = derived.arrays | {name: index for name, index in ids.items() if index is not None}
     description = {
         "task": pipeline.task.name,
         "model": {"name": pipeline.settings.name, "settings": pipeline.settings.model_dump(mode="json")},
@@ -96,12 +95,12 @@ def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, repla
             "scale": events.scale,
             "policy": asdict(events.policy),
         },
-        "derived": derived,
+        "derived": derived.description,
         "metadata": {name: value for name, value in asdict(metadata).items() if name != "version"},
     }
 
     def fill(place: Path) -> None:
-        for name, table in (_tables_of(pipeline.data) | _tables_of_revisions(pipeline)).items():
+        for name, table in (_tables_of(pipeline.data) | _tables_of_revisions(pipeline) | derived.tables).items():
             write_table(table, place / f"{name}.arrow")
         write_arrays(weights, place / _WEIGHTS)
         write_arrays(indexes, place / _INDEXES)
@@ -148,7 +147,7 @@ def read_model(folder: Path, device: str) -> tuple[Pipeline, ModelMetadata]:
     indexes = arrays.get(_INDEXES, {})
     data = _dataset_from(tables, under("ids", indexes), description["data"])
     if indexes:
-        restore_derived(data, description["derived"], indexes)
+        Derived(description["derived"], indexes, tables).restore(data)
     if description["format"] == 1:
         data.events = with_timing(data.events)
     ensembles = {
@@ -171,13 +170,9 @@ def _table(name: str, content: Content) -> pl.DataFrame:
     return pl.read_parquet(bytes(content)).rechunk() if name.endswith(".parquet") else table_in(content)
 
 
-def _vocabulary(ids: pl.Series, index: Ints | None) -> Vocabulary:
-    return Vocabulary(ids) if index is None else IndexedVocabulary(ids, index)
-
-
 def _dataset_from(tables: dict[str, pl.DataFrame], id_indexes: Arrays, about: dict[str, Any]) -> Dataset:
-    users = _vocabulary(tables["users"]["user"], id_indexes.get("users"))
-    items = _vocabulary(tables["items"]["item"], id_indexes.get("items"))
+    users = stored_vocabulary(tables["users"]["user"], id_indexes.get("users"))
+    items = stored_vocabulary(tables["items"]["item"], id_indexes.get("items"))
     graph = KnowledgeGraph(tables["nodes"], Vocabulary(tables["relations"]["relation"]), tables["triples"])
     sources = {name: tables[name] for name in GRAPH_TABLES if name in tables}
     revisions = about.get("revisions", {})
