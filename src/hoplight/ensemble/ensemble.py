@@ -21,9 +21,9 @@ from hoplight.ensemble.reasons import members_evidence, ranker_evidence
 from hoplight.ensemble.scans import KeptScan
 from hoplight.ensemble.scoring import PAIRS_AT_ONCE, top_k
 from hoplight.features.base import FeatureBatch, Statistics
-from hoplight.features.content import cold_start_scores, twins_in_history
 from hoplight.features.contexts import with_context_bonus
 from hoplight.features.evidence import Evidence
+from hoplight.features.new_items import cold_start_scores, twins_in_history
 from hoplight.features.registry import features_for
 from hoplight.features.repeats import lists_own_items
 from hoplight.models.base.model import Model, Scorer, scored_in_turn

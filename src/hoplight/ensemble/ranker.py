@@ -72,7 +72,9 @@ class MLPRanker(nn.Module):
             self.centre[column] = centre
             self.spread[column] = spread
             self.mean[column] = tamed.mean()
-            self.gain[column] = 1 / max(tamed.std(), 0.1)
+            # An input that is mostly 0 varies little, and its largest values must not all end at the limit.
+            largest = np.quantile(np.abs(tamed[gaps > 1e-9]), 0.999)
+            self.gain[column] = 1 / max(tamed.std(), largest / _LIMIT, 0.1)
 
     def follow(self, name: str, drift: Drift) -> None:
         """The arrays of its state are its own memory."""

@@ -11,7 +11,7 @@ from torch.nn import functional
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.ensemble.ranker import MLPRanker
 from hoplight.ensemble.training_set import RankerDataset
-from hoplight.features.content import cold_start_score
+from hoplight.features.new_items import cold_start_score, distinctive_likeness
 from hoplight.nn.layers import pick, tensor
 from hoplight.nn.products import to_bfloat16
 from hoplight.training.loop import Stage, in_batches, train
@@ -37,9 +37,10 @@ class RankerTrainer:
     def __init__(self, dataset: RankerDataset, held: Bools) -> None:
         self._dataset = dataset
         self._penalty = _PENALTIES[0]
-        # A ranker starts as the best member, and as the cold-start score for new items.
+        # A ranker starts as the best member, and for new items as the regressions on content.
         names = dataset.untrained.input_names
-        self._prior = torch.tensor([[float(name in (names[0], cold_start_score.name)) for name in names]])
+        starts = {names[0]: 1.0, cold_start_score.name: 1.0, distinctive_likeness.name: 0.5}
+        self._prior = torch.tensor([[starts.get(name, 0.0) for name in names]])
         self.hold(held)
 
     def hold(self, held: Bools) -> None:
@@ -73,7 +74,7 @@ class RankerTrainer:
 
         def loss(batch: Ints) -> Tensor:
             squares = [weights.square().sum() for weights in ranker.deep.parameters() if weights.dim() > 1]
-            squares.append((ranker.direct.weight * (1 - self._prior)).square().sum())
+            squares.append((ranker.direct.weight * (self._prior == 0)).square().sum())
             return self._loss(ranker, batch) + self._penalty / len(groups) * torch.stack(squares).sum()
 
         epochs = _MOST_EPOCHS if start is None else _REFINING_EPOCHS

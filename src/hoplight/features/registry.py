@@ -6,13 +6,24 @@ from importlib.metadata import entry_points
 from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import TaskSpec
 from hoplight.errors import HoplightError
-from hoplight.features import categories, content, cooccurrence, popularity, prices, repeats, traits, trends, user
+from hoplight.features import (
+    categories,
+    content,
+    cooccurrence,
+    new_items,
+    popularity,
+    prices,
+    repeats,
+    traits,
+    trends,
+    user,
+)
 from hoplight.features.base import Feature
 
 ENTRY_POINTS = "hoplight.features"
 _COUNTED_MODULES = (popularity, user, repeats, categories, trends, traits, prices)
 _COUNTED = {one.name: one for module in _COUNTED_MODULES for one in module.FEATURES}
-_DEAR = {one.name: one for module in (cooccurrence, content) for one in module.FEATURES}
+_DEAR = {one.name: one for module in (cooccurrence, content, new_items) for one in module.FEATURES}
 """Those that need item-by-item matrices or item vectors."""
 BUILT_IN = _COUNTED | _DEAR
 
