@@ -55,7 +55,7 @@ def test_a_model_lives_on_a_device_and_loads_on_a_cpu(name, options, device, tmp
     questions += [{"item": "i1", "context": "genre=g0"}] * settings.takes_context
     with present():
         data = hoplight.Dataset(**tables | {"interactions": early})
-        hoplight.fit(data, settings, device=place, out=tmp_path, quiet=True)
+        hoplight.fit(data, settings, device=place, quiet=True).save(tmp_path)
         model = hoplight.update(hoplight.load(tmp_path, place), hoplight.Dataset(late), quiet=True)
         model.add_items(tables["items"].head(1).with_columns(item=pl.lit("new")))
         model.predict(late.select("user", "item"))
