@@ -73,7 +73,7 @@ def main(
     run: bool = True,
     show_list: Annotated[bool, cyclopts.Parameter(name="--list", negative=())] = False,
 ):
-    """Runs the jobs that have not yet run on this commit and machine, and fills the pages' tables.
+    """Fills the pages' tables, after running the jobs that this commit and machine lack.
 
     Args:
         names: Jobs, or patterns such as `speed` or `logs/*/auto`. By default all.

@@ -1,4 +1,4 @@
-"""Fits the model that other jobs question, and writes their queries: `python -m benchmarks.fitted DATA FOLDER`."""
+"""Fits the model that other jobs question: `python -m benchmarks.fitted DATA MODEL`."""
 
 import time
 from pathlib import Path
@@ -10,14 +10,13 @@ from benchmarks.figures import peak_gb, show, timed
 from hoplight.cli.process import tune_memory
 
 
-def main(data: Path, folder: Path):
+def main(data: Path, out: Path):
     tune_memory()
-    folder.mkdir(parents=True, exist_ok=True)
+    out.parent.mkdir(parents=True, exist_ok=True)
     started = time.process_time()
-    model, seconds = timed(lambda: hoplight.fit(hoplight.Dataset.read(data), quiet=True, out=folder / "model"))
+    model, seconds = timed(lambda: hoplight.fit(hoplight.Dataset.read(data), quiet=True, out=out))
     tasks = ", ".join(ensemble.task.name for ensemble in model.pipeline.ensembles)
     show(tasks=tasks, fit_s=seconds, fit_cpu_s=time.process_time() - started, peak_gb=peak_gb())
-    model.known_users().to_frame("user").write_parquet(folder / "queries.parquet")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from unittest.mock import patch
 import cyclopts
 import uvloop
 
-from benchmarks import server
+from benchmarks import traffic
 from benchmarks.figures import show
 from benchmarks.logs import generate
 from benchmarks.results import CACHE, ROOT, git, json_lines
@@ -75,10 +75,10 @@ def time_model(name, log, small_log, out):
         return
     yield {"step": "command", **least_time(partial(command, "recommend", out / "model", "--user", "1"))[1]}
     questions = json.loads((out / "questions.json").read_text())
-    requests = cycle([server.request("/v1/recommend", question) for question in questions])
-    with server.started(out / "model", []) as (process, port):
-        uvloop.run(server.load(process, port, requests, 32, 0.3))
-        figures = uvloop.run(server.load(process, port, requests, 32, 1.5))
+    requests = cycle([traffic.request("/v1/recommend", question) for question in questions])
+    with traffic.started(out / "model", []) as server:
+        uvloop.run(traffic.load(server, requests, 32, 0.3))
+        figures = uvloop.run(traffic.load(server, requests, 32, 1.5))
     seconds = {"s": 1000 / figures["per_second"], "cpu_s": figures["server_cpu_ms_per_request"]}
     yield {"step": "1,000 requests", **seconds}
 

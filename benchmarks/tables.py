@@ -22,7 +22,7 @@ def filled(page, jobs, results):
 
     def between_marks(name):
         if name == "origin":
-            return f"Every figure in the tables was measured on commit `{results.commit}`, on one {results.machine}."
+            return f"The tables were measured on commit `{results.commit}`, on one machine: {results.machine}."
         if name in CASES:
             return _accuracy(name, figures)
         if name == "against":
@@ -81,7 +81,7 @@ def _accuracy(table, figures):
             cells["metric"] = given["metric"].split()[0].upper().replace("RECALL", "Recall").replace("HIT", "Hit")
             for role, found in measured.items():
                 figure = NOT_RUN if found is None else f"{found[0][given['metric']]:.3f}"
-                cells[role] = f"{figure} `{case[role]}`" if role in ("baseline", "model") else figure
+                cells[role] = f"{figure} (`{case[role]}`)" if role in ("baseline", "model") else figure
             costs = [
                 None if place or not found else found[0]["cpu_s"] for found in map(measured.get, ("model", "auto"))
             ]
