@@ -62,8 +62,8 @@ class SRGNN(SequenceSettings):
     """How the clicks' states become the session's vector."""
     window: int = Field(default=19, ge=1, le=1000)
     negatives: int = Field(default=2048, ge=0, le=1_000_000)
-    run_length: int = Field(default=4, ge=1)
-    """The most successive clicks of a session that one step learns from one graph. It is 1 with several `steps`."""
+    run_length: int | None = Field(default=None, ge=1)
+    """The successive clicks that are learned from one graph. By default 2, or 4 where sessions are long."""
 
     optimiser: Literal["adamw", "adam"] = "adamw"
     """`adamw` warms up and then decays in a line.
