@@ -66,7 +66,7 @@ def test_every_route_through_a_gram_matrix_agrees(queries, sources, candidates):
     weights = csr_array(random_array((queries, 300), density=sources, dtype=np.float32, rng=rng))
     candidates = rng.integers(300, size=candidates)
     expected = np.take_along_axis((weights @ matrix.T @ matrix).toarray(), candidates, 1)
-    assert GramMatrix(matrix).sums_at(weights, candidates) == pytest.approx(expected, abs=1e-4)
+    assert GramMatrix.of(matrix).sums_at(weights, candidates) == pytest.approx(expected, abs=1e-4)
 
 
 def test_reasons_are_the_terms_of_the_score():

@@ -21,6 +21,7 @@ from hoplight.data.vocabulary import Vocabulary
 _OF_THE_LOG = (
     "times",
     "end",
+    "has_users",
     "owner_ends",
     "_silences",
     "file_time_step",

@@ -121,6 +121,10 @@ class Events:
         values = self.rows[column]
         return bool((values >= 0).any()) if column in _IDS else values.count() > 0
 
+    @cached_property
+    def has_users(self) -> bool:
+        return self.has("user")
+
     def raw_ids(self, group: str) -> pl.Series:
         """Each row's session or impression as the user named it, or null."""
         return self.group_ids[group].gather(self.rows[group].replace(-1, None)).alias(group)

@@ -84,9 +84,9 @@ class Policy:
 
     def ages(self, times: Ints, log_end: Ints | int, now: Ints | int) -> Floats:
         """In horizons, as of `now`, for events from before the log's end and after it."""
-        silence = np.clip(now - log_end, 0, LONGEST_SILENCE * self.horizon)
+        silence = np.minimum(np.maximum(now - log_end, 0), LONGEST_SILENCE * self.horizon)
         of_stored = np.minimum(log_end, now) - times + silence
-        of_later = np.clip(now - times, 0, silence)
+        of_later = np.minimum(np.maximum(now - times, 0), silence)
         known = np.where(times <= log_end, of_stored, of_later)
         return np.asarray(np.where(times == NO_TIME, self.span, known) / self.horizon)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -161,13 +161,18 @@ class QueryBatch:
         events = self.request_events
         return events.filter(shows_interest(events.kinds) | ~np.isnan(events.ratings))
 
+    @cached_property
+    def known(self) -> dict[Any, Any]:
+        """What generators, members and features have worked out about this very batch, for each other to use."""
+        return {}
+
     def as_task(self, task: TaskSpec) -> Self:
         return replace(self, tasks=np.full(len(self), TASKS.index(task)))
 
     def by_task(self) -> Iterator[tuple[Ints, Self]]:
         """For each task, its rows and their batch."""
         for task in set(self.tasks.tolist()):
-            rows = np.flatnonzero(self.tasks == task)
+            rows = (self.tasks == task).nonzero()[0]
             yield rows, self.subset(rows)
 
     def subset(self, rows: Ints) -> Self:

@@ -79,15 +79,22 @@ class Ragged:
     @property
     def rows(self) -> Ints:
         """The row of each value."""
+        if len(self.offsets) == 2:
+            return np.zeros(len(self.values), np.int64)
         return np.arange(len(self.lengths)).repeat(self.lengths)
 
     @property
     def ages(self) -> Ints:
         """How many values follow each value in its row: 0 for the latest."""
+        if len(self.offsets) == 2:
+            return np.arange(len(self.values) - 1, -1, -1)
         return (self.offsets[1:] - 1).repeat(self.lengths) - np.arange(len(self.values))
 
     def take(self, rows: Ints, latest: int | None = None) -> Self:
         """The given rows, or the `latest` few values of each. Row -1 is empty."""
+        if len(rows) == 1 and latest is None and rows[0] >= 0:
+            values = self[rows[0]].astype(np.int64)
+            return type(self)(np.array([0, len(values)]), values)
         ends = self.offsets[rows + 1]
         lengths = (ends - self.offsets[rows]) * (rows >= 0)
         lengths = lengths if latest is None else np.minimum(lengths, latest)
@@ -100,6 +107,8 @@ class Ragged:
     def latest(self, count: int) -> Self:
         if len(self.values) <= count:
             return self
+        if len(self.offsets) == 2:
+            return type(self)(np.array([0, count]), self.values[len(self.values) - count :].astype(np.int64))
         lengths = np.minimum(self.lengths, count)
         return self.from_lengths(lengths, self.values[spans(self.offsets[1:] - lengths, lengths)])
 

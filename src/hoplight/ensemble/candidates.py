@@ -35,7 +35,7 @@ class OwnItemGenerator:
     depth: int
 
     def generate(self, data: Dataset, queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
-        past = OwnItems(data.events, queries)
+        past = OwnItems.of(data.events, queries)
         order = np.lexsort((past.promise(_OWN_HALF_LIFE), past.pair_rows))
         items = Ragged.from_lengths(np.bincount(past.pair_rows, minlength=len(queries)), past.pair_items[order])
         if permitted is not data.catalogue.everything:

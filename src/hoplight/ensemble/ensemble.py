@@ -23,6 +23,7 @@ from hoplight.ensemble.scoring import PAIRS_AT_ONCE, top_k
 from hoplight.features.base import FeatureBatch, Statistics
 from hoplight.features.contexts import with_context_bonus
 from hoplight.features.evidence import Evidence
+from hoplight.features.growth import over_later_catalogue
 from hoplight.features.new_items import cold_start_scores, twins_in_history
 from hoplight.features.registry import features_for
 from hoplight.features.repeats import lists_own_items
@@ -254,7 +255,7 @@ class Ensemble:
     def _compute_statistics(self) -> None:
         """Now, and not at the first query."""
         if self.statistics is not None:
-            self.statistics = Statistics(self.data, self.task)
+            self.statistics = over_later_catalogue(self.statistics, self.data)
         if self.ranker is not None:
             query = QueryBatch.of(self.task, Ragged.singles(np.zeros(1, np.int64)))
             self.inputs(self.ranker.input_names, query, self.retrieve(query, self.data.catalogue.everything, 1, False))

@@ -11,6 +11,8 @@ from hoplight.ensemble.drift import Drift
 LIMIT = 8
 """Of a standardised input."""
 _CANDIDATES_AT_ONCE = 1024
+# Along its last axis, each of these has a value for each input.
+_BY_INPUT = ("centre", "spread", "mean", "gain", "direct.weight", "deep.0.weight")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,12 @@ class TrainedRanker:
             _add_and_rectify(hidden, weights[f"{layer}.bias"])
         direct = weights["direct.weight"][0] @ standardised + weights["direct.bias"]
         return np.asarray(direct + weights["deep.4.weight"][0] @ hidden)
+
+    def without_unused_inputs(self) -> "TrainedRanker":
+        """The same function of those inputs alone whose gain is not 0."""
+        used = np.flatnonzero(self.weights["gain"])
+        weights = {name: one.take(used, axis=-1) if name in _BY_INPUT else one for name, one in self.weights.items()}
+        return TrainedRanker([self.input_names[place] for place in used], weights)
 
     def follow(self, name: str, drift: Drift) -> None:
         if name in self.input_names:

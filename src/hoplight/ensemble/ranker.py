@@ -14,8 +14,6 @@ from hoplight.ensemble.inference import TrainedRanker
 from hoplight.nn.layers import Dense
 
 _WIDTHS = (64, 32)
-# Along its last axis, each of these has a value for each input.
-_BY_INPUT = ("centre", "spread", "mean", "gain", "direct.weight", "deep.0.weight")
 
 
 class MLPRanker(nn.Module):
@@ -54,9 +52,8 @@ class MLPRanker(nn.Module):
 
     def without_unused_inputs(self) -> Self:
         """The same function of those inputs alone whose gain is not 0."""
-        used = np.flatnonzero(self.gain.numpy())
-        state = {name: array[..., used] if name in _BY_INPUT else array for name, array in self.state().items()}
-        return self.restored([self.input_names[place] for place in used], state)
+        used = TrainedRanker(self.input_names, self.state()).without_unused_inputs()
+        return self.restored(used.input_names, used.weights)
 
     def measure(self, sample: Floats) -> None:
         """Sets the scaling from a sample of inputs, `rows × F`. An input that never varies gets no gain."""

@@ -8,6 +8,7 @@ from hoplight.data.arrays import Arrays
 from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import task_named
 from hoplight.ensemble.ensemble import Ensemble
+from hoplight.ensemble.inference import TrainedRanker
 from hoplight.ensemble.inputs import member_inputs
 from hoplight.features.base import Statistics
 from hoplight.features.registry import feature_named
@@ -44,11 +45,9 @@ def restored(description: dict[str, Any], state: Arrays, data: Dataset, device: 
     blend = None if description["blend"] is None else np.array(description["blend"])
     ensemble = Ensemble(task, members, blend=blend, pool=description["pool"])
     if names := description["ranker inputs"]:
-        from hoplight.ensemble.ranker import MLPRanker  # A lone baseline does without PyTorch.
-
         for name in set(names).difference(*map(member_inputs, members)):
             feature_named(name)
-        ensemble.ranker = MLPRanker.restored(names, under("ranker", state)).without_unused_inputs()
+        ensemble.ranker = TrainedRanker(names, under("ranker", state)).without_unused_inputs()
         ensemble.statistics = Statistics.restored(data, task, under("statistics", state))
     return ensemble
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -25,6 +25,11 @@ _MOST_COMPARED = 20
 _SPARSE_PARTS = ("values", "columns", "offsets", "shape")
 
 
+@lru_cache(None, typed=True)
+def _name_of(function: str, *arguments: str | float) -> str:
+    return " ".join([function, *map(str, arguments)])
+
+
 class Statistics:
     """What features compute from a whole log, such as a count for each item. It is computed once, and saved.
 
@@ -42,11 +47,15 @@ class Statistics:
 
     def get(self, compute: Callable[..., Statistic], *arguments: str | float) -> Statistic:
         """`compute(self, *arguments)`, which is known by the function's name and the arguments."""
-        name = " ".join([compute.__name__, *map(str, arguments)])
+        name = _name_of(compute.__name__, *arguments)
         if name not in self._known:
             self._known[name] = compute(self, *arguments)
         statistic: Statistic = self._known[name]
         return statistic
+
+    def items(self) -> list[tuple[str, Any]]:
+        """Each that has been computed, with the name of its function first in its own."""
+        return list(self._known.items())
 
     def state(self) -> Arrays:
         arrays: Arrays = {}

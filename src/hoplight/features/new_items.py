@@ -12,7 +12,15 @@ from hoplight.features.base import FeatureBatch, Statistics, feature
 from hoplight.features.cooccurrence import RANK, like_matrix, over_root_of_sums
 from hoplight.features.item_content import side_by_side
 from hoplight.features.user import history_weights
-from hoplight.nn.matrices import averages, dense_profile_dots, keep_largest, profile_dots, sums_at
+from hoplight.nn.matrices import (
+    averages,
+    dense_profile_dots,
+    keep_largest,
+    profile_dots,
+    sparse_rows,
+    sums_at,
+    weighted_rows,
+)
 
 _RIDGE_PENALTY = 2.0
 _WORD_WEIGHT = 0.25
@@ -85,9 +93,13 @@ def predicted_taste_vectors(statistics: Statistics) -> Floats:
     return predicted.numpy()
 
 
+def has_predicted_taste(statistics: Statistics) -> Floats:
+    return np.asarray(statistics.get(predicted_taste_vectors).any(axis=1), np.float32)
+
+
 def cold_start_scores(statistics: Statistics, queries: QueryBatch, candidates: Ints) -> Floats:
     """The history's mean taste vector times each new item's predicted one."""
-    tastes = averages(queries.items, len(statistics.data.catalogue)) @ statistics.get(taste_vectors)
+    tastes = weighted_rows(averages(queries.items, len(statistics.data.catalogue)), statistics.get(taste_vectors))
     predicted = statistics.get(predicted_taste_vectors)
     if len(candidates) == 1:
         return np.asarray(tastes @ predicted[candidates[0]].T)
@@ -100,6 +112,8 @@ def _suits(data: Dataset, task: TaskSpec) -> bool:
 
 @feature("cold-start score", _suits)
 def cold_start_score(batch: FeatureBatch) -> Floats:
+    if not batch.of_items(has_predicted_taste).any():
+        return np.zeros((1, 1), np.float32)
     return cold_start_scores(batch.statistics, batch.queries, batch.candidates)
 
 
@@ -164,10 +178,12 @@ def _has_texts(data: Dataset, task: TaskSpec) -> bool:
 @feature("new item's twins in the history", _has_texts)
 def twins_in_history(batch: FeatureBatch) -> Floats:
     """A sum and not a mean, since one twin says as much in a long history as in a short one."""
+    twins = batch.statistics.get(title_twins)
+    if not len(twins.data):
+        return np.zeros((1, 1), np.float32)
     items = batch.histories.distinct()
-    shape = len(items), len(batch.data.catalogue)
-    held = csr_array((np.ones(len(items.values), np.float32), items.values, items.offsets), shape=shape)
-    return np.asarray(np.cbrt(sums_at(held, batch.statistics.get(title_twins), batch.candidates)))
+    held = sparse_rows(items, len(batch.data.catalogue), np.ones(len(items.values), np.float32))
+    return np.asarray(np.cbrt(sums_at(held, twins, batch.candidates)))
 
 
 FEATURES = [cold_start_score, distinctive_likeness, twins_in_history]

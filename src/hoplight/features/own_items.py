@@ -7,6 +7,7 @@ import numpy as np
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.events import Events
 from hoplight.data.histories import event_ages, user_events
+from hoplight.data.kernels import kernel
 from hoplight.data.kinds import Kind, shows_interest
 from hoplight.data.policy import HOUR, SECOND, Timing
 from hoplight.data.queries import QueryBatch
@@ -33,11 +34,19 @@ class OwnItems:
         self.pair_rows, self.pair_items = np.divmod(self._keys, events.item_count)
         self.query_count = len(queries)
 
+    @classmethod
+    def of(cls, events: Events, queries: QueryBatch) -> "OwnItems":
+        """The one that all who ask about this batch share."""
+        known: OwnItems | None = queries.known.get(cls)
+        if known is None or known.events is not events:
+            known = queries.known[cls] = cls(events, queries)
+        return known
+
     def places(self, candidates: Ints) -> Ints:
         """Each candidate's pair, or -1: `B × C`."""
         keys = np.arange(self.query_count)[:, None] * self.events.item_count + candidates
         places = np.searchsorted(self._keys, keys)
-        return np.where(np.append(self._keys, -1)[places] == keys, places, -1)
+        return np.where(np.concatenate((self._keys, [-1]))[places] == keys, places, -1)
 
     def pair_sums(self, values: Floats | Bools) -> Floats:
         return np.asarray(np.bincount(self.pairs, values, len(self._keys)), np.float64)
@@ -47,16 +56,16 @@ class OwnItems:
 
     def pair_least(self, values: Floats | Ints, chosen: Bools) -> Floats:
         """NaN for a pair with no chosen event."""
-        return _extremes(np.fmin, self.pairs, len(self._keys), values, chosen)
+        return _least(self.pairs, len(self._keys), np.asarray(values, np.float64), chosen)
 
     def pair_most(self, values: Floats | Ints, chosen: Bools) -> Floats:
-        return _extremes(np.fmax, self.pairs, len(self._keys), values, chosen)
+        return -self.pair_least(-values, chosen)
 
     def query_least(self, values: Floats, chosen: Bools) -> Floats:
-        return _extremes(np.fmin, self.rows, self.query_count, values, chosen)
+        return _least(self.rows, self.query_count, np.asarray(values, np.float64), chosen)
 
     def query_most(self, values: Floats, chosen: Bools) -> Floats:
-        return _extremes(np.fmax, self.rows, self.query_count, values, chosen)
+        return -self.query_least(-values, chosen)
 
     @cached_property
     def is_interest(self) -> Bools:
@@ -107,11 +116,16 @@ class OwnItems:
 
     def promise(self, half_life: float) -> Floats:
         """For each pair, its events, each weighted by how often such an event leads to a target, and by its age."""
+        rates, ages = self._promising
+        return self.pair_sums(rates * np.exp2(ages / -half_life))
+
+    @cached_property
+    def _promising(self) -> tuple[Floats, Floats]:
         is_counted = self.is_purchase | (self.is_interest & (self.kinds != Kind.CONVERSION))
         rates = self.events.conversion_rates[self.lists.records["name"]] if self.events.policy.meanings else 1.0
         # Counted from the user's own latest event, so that the scores of someone long away do not vanish.
-        ages = self.ages - np.nan_to_num(self.query_least(self.ages, is_counted))[self.rows]
-        return self.pair_sums(is_counted * rates * np.exp2(-np.maximum(ages, 0) / half_life))
+        ages = self.ages - np.fmax(self.query_least(self.ages, is_counted), 0)[self.rows]
+        return is_counted * rates, np.maximum(ages, 0)
 
     def evidence(self, pair: int, weight: float = 1.0) -> list[Evidence]:
         """What the user last did with the item."""
@@ -132,9 +146,12 @@ class OwnItems:
         return [Evidence.converted_before(purchases, gap, weight)]
 
 
-def _extremes(pick: np.ufunc, groups: Ints, size: int, values: Floats | Ints, chosen: Bools) -> Floats:
+@kernel
+def _least(groups: Ints, size: int, values: Floats, chosen: Bools) -> Floats:
     found = np.full(size, np.nan)
-    pick.at(found, groups[chosen], values[chosen].astype(np.float64))
+    for at in range(len(groups)):
+        if chosen[at]:
+            found[groups[at]] = np.fmin(found[groups[at]], values[at])
     return found
 
 

@@ -23,7 +23,7 @@ _NOUNS = {Kind.VIEW: "views", Kind.INTENT: "intents", Kind.CONVERSION: "purchase
 def lists_own_items(data: Dataset, task: TaskSpec) -> bool:
     """Whether a user's own items compete for a place in their list."""
     events = data.events
-    asks_users = (task.ranks_items and task.starts_from_user) or (task.starts_from_basket and events.has("user"))
+    asks_users = (task.ranks_items and task.starts_from_user) or (task.starts_from_basket and events.has_users)
     return asks_users and (events.policy.allows_repeats or events.has_weaker_kinds)
 
 
@@ -46,7 +46,7 @@ def _funnel(data: Dataset, task: TaskSpec) -> bool:
 
 
 def own_items(batch: FeatureBatch) -> OwnItems:
-    return OwnItems(batch.data.events, batch.queries)
+    return OwnItems.of(batch.data.events, batch.queries)
 
 
 def own_item_places(batch: FeatureBatch) -> Ints:
@@ -55,9 +55,12 @@ def own_item_places(batch: FeatureBatch) -> Ints:
 
 def _pair_feature(name: str, compute: Callable[[OwnItems], Floats], applies: Condition, absent: float = 0.0) -> Feature:
     """`compute` gives a value for each pair. An item that the user never met gets `absent`."""
-    return Feature(
-        name, lambda batch: np.append(compute(batch.shared(own_items)), absent)[batch.shared(own_item_places)], applies
-    )
+    last = np.array([absent])
+
+    def at_candidates(batch: FeatureBatch) -> Floats:
+        return np.concatenate((compute(batch.shared(own_items)), last))[batch.shared(own_item_places)]
+
+    return Feature(name, at_candidates, applies)
 
 
 def _user_feature(name: str, compute: Callable[[OwnItems], Floats], applies: Condition) -> Feature:

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.ragged import Ragged
 from hoplight.features.base import FeatureBatch, Statistics, feature
-from hoplight.nn.matrices import sums_at
+from hoplight.nn.matrices import sparse_rows, sums_at
 
 _PRIOR_LIKES = 4.0
 
@@ -42,8 +42,7 @@ def like_count_codes(statistics: Statistics) -> Ints:
 
 def trait_lifts(statistics: Statistics, traits: Ragged, candidates: Ints) -> Floats:
     """`Σ_t log((likes of c among t + prior) / (likes expected if t made no difference + prior))`."""
-    ones = np.ones(len(traits.values), np.float32)
-    held = csr_array((ones, traits.values, traits.offsets), (len(traits), len(statistics.data.people)))
+    held = sparse_rows(traits, len(statistics.data.people), np.ones(len(traits.values), np.float32))
     lifts = sums_at(held, statistics.get(log_likes_by_trait), candidates)
     # What is expected depends on an item only through its likes, and few different counts occur.
     counts, codes = statistics.get(distinct_like_counts), statistics.get(like_count_codes)[candidates]

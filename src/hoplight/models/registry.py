@@ -1,6 +1,7 @@
 """Every model by name: Hoplight's own, and those that other packages register."""
 
 import pkgutil
+from copy import copy as shallow_copy
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
@@ -80,6 +81,9 @@ def create(settings: Settings, data: Dataset, task: TaskSpec, device: str = "cpu
 
 
 def copy_of(model: Model[Any]) -> Model[Any]:
+    if model.settings.is_baseline and model.settings.name in BUILT_IN:
+        # These replace their arrays, and never write into them.
+        return shallow_copy(model)
     copy = create(model.settings, model.data, model.task, model.device)
     copy.restore({name: array.copy() for name, array in model.state().items()})
     return copy

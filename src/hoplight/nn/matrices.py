@@ -1,30 +1,86 @@
 """Sparse matrices over items: building them, thinning them, and scoring candidates with them. No PyTorch."""
 
+import copy
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Self, TypeAlias
+
 import numpy as np
 from scipy.sparse import csr_array
 
-from hoplight.data.arrays import Floats, Ints
+from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.data.kernels import as_ints, float_kernel, kernel
 from hoplight.data.ragged import Ragged
 
+Parts: TypeAlias = tuple[Ints, Ints, Floats]
+"""A sparse matrix's offsets, columns and values."""
+
+_CSR_PARTS = ("data", "indices", "indptr")
+_FEW_ROWS = 64
+_ZEROS_PER_ENTRY = 8
 _TILE_QUERIES = 32
 # Taking a tile of queries over an entry costs about as much as this many steps of one query's walk.
 _STEPS_PER_TILE_ENTRY = 4
+
+
+def sparse_rows(groups: Ragged, width: int, values: Floats) -> csr_array:
+    """The matrix with each group's values in its columns. It has indices of its own, which SciPy may sort in place."""
+    parts = values, groups.values.astype(np.int64), groups.offsets.astype(np.int64)
+    if len(groups) > _FEW_ROWS:
+        return csr_array(parts, shape=(len(groups), width))
+    # SciPy's checks take longer than all the arithmetic on one query.
+    matrix = copy.copy(_blank(len(groups), width))
+    matrix.data, matrix.indices, matrix.indptr = parts
+    return matrix
+
+
+@lru_cache(256)
+def _blank(height: int, width: int) -> csr_array:
+    return csr_array((height, width), dtype=np.float32)
 
 
 def averages(groups: Ragged, width: int, weights: Floats | None = None) -> csr_array:
     """The matrix that takes each group's mean, or its weighted mean."""
     weights = np.ones(len(groups.values)) if weights is None else weights
     rows = groups.rows
-    shares = (weights / np.bincount(rows, weights)[rows]).astype(np.float32)
-    return csr_array((shares, groups.values.copy(), groups.offsets.copy()), shape=(len(groups), width))
+    return sparse_rows(groups, width, (weights / np.bincount(rows, weights)[rows]).astype(np.float32))
+
+
+def _parts(weights: csr_array) -> Parts:
+    """In the one layout that the kernels are compiled for."""
+    return as_ints(weights.indptr), as_ints(weights.indices), weights.data.astype(np.float32, copy=False)
+
+
+def weighted_rows(weights: csr_array, table: Floats, rows: Ints | None = None) -> Floats:
+    """`weights @ table`. With `rows`, each column of `weights` has its row of the table there, or -1 for none."""
+    starts, sources, values = _parts(weights)
+    sums = np.zeros((weights.shape[0], table.shape[1]), table.dtype)
+    _weighted_rows(starts, sources if rows is None else rows[sources], values, table, sums)
+    return sums
+
+
+@float_kernel
+def _weighted_rows(starts: Ints, sources: Ints, weights: Floats, table: Floats, sums: Floats) -> None:
+    """Four rows at a time, so that their reads from memory overlap."""
+    for row in range(len(sums)):
+        totals = sums[row]
+        places = starts[row] + np.flatnonzero(sources[starts[row] : starts[row + 1]] >= 0)
+        whole = len(places) - len(places) % 4
+        for first in range(0, whole, 4):
+            a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
+            row_a, row_b, row_c, row_d = table[sources[a]], table[sources[b]], table[sources[c]], table[sources[d]]
+            of_a, of_b, of_c, of_d = weights[a], weights[b], weights[c], weights[d]
+            for at in range(len(totals)):
+                totals[at] += of_a * row_a[at] + of_b * row_b[at] + of_c * row_c[at] + of_d * row_d[at]
+        for place in places[whole:]:
+            weight, source = weights[place], table[sources[place]]
+            for at in range(len(totals)):
+                totals[at] += weight * source[at]
 
 
 def dense_profile_dots(weights: csr_array, vectors: Floats, candidates: Ints | None) -> Floats:
     """`(weights @ vectors) · vectors[c]`, shaped as a model's scores are. None stands for every item."""
-    sources, columns = np.unique(weights.indices, return_inverse=True)
-    # SciPy would copy the whole of a table that is not contiguous.
-    profiles = csr_array((weights.data, columns, weights.indptr), (weights.shape[0], len(sources))) @ vectors[sources]
+    profiles = weighted_rows(weights, vectors)
     if candidates is None:
         return np.asarray(profiles @ vectors.T)
     if len(candidates) == 1:
@@ -35,31 +91,52 @@ def dense_profile_dots(weights: csr_array, vectors: Floats, candidates: Ints | N
 def profile_dots(weights: csr_array, vectors: csr_array, candidates: Ints) -> Floats:
     """The same for sparse vectors."""
     dots = np.zeros((weights.shape[0], candidates.shape[1]), np.float32)
-    if vectors.nnz:
-        profiles = csr_array(weights @ vectors)
-        wanted, held = ((as_ints(matrix.indptr), as_ints(matrix.indices)) for matrix in (profiles, vectors))
-        strengths = profiles.data.astype(np.float32)
-        scratch = np.zeros(vectors.shape[1], np.float32)
-        _profile_dots(*wanted, *held, as_ints(candidates), strengths, vectors.data, scratch, dots)
+    if len(vectors.data):
+        rows = vectors.indptr, vectors.indices, vectors.data
+        _profile_dots(_parts(weights), rows, as_ints(candidates), np.zeros(vectors.shape[1], np.float32), dots)
     return dots
 
 
 @kernel
-def _profile_dots(
-    starts: Ints, wanted: Ints, offsets: Ints, features: Ints, candidates: Ints,
-    strengths: Floats, values: Floats, profile: Floats, dots: Floats,
-) -> None:  # fmt: skip
+def _add_rows(weights: Parts, row: int, matrix: Parts, totals: Floats) -> int:
+    """Adds one row of `weights @ matrix` to `totals`, and counts the entries that it took."""
+    starts, sources, factors = weights
+    offsets, columns, values = matrix
+    count = 0
+    for at in range(starts[row], starts[row + 1]):
+        factor, first, last = factors[at], offsets[sources[at]], offsets[sources[at] + 1]
+        # numba checks a signed index for being negative.
+        for entry in range(np.uint64(first), np.uint64(last)):
+            totals[np.uint64(columns[entry])] += factor * values[entry]
+        count += last - first
+    return count
+
+
+@kernel
+def _clear_rows(weights: Parts, row: int, matrix: Parts, totals: Floats, count: int) -> None:
+    """Undoes `_add_rows` on zeros, by the cheaper way."""
+    if count * _ZEROS_PER_ENTRY > len(totals):
+        totals[:] = 0
+        return
+    starts, sources, _ = weights
+    offsets, columns, _ = matrix
+    for at in range(starts[row], starts[row + 1]):
+        for entry in range(offsets[sources[at]], offsets[sources[at] + 1]):
+            totals[columns[entry]] = 0
+
+
+@kernel
+def _profile_dots(weights: Parts, vectors: Parts, candidates: Ints, profile: Floats, dots: Floats) -> None:
+    offsets, features, values = vectors
     for row in range(len(dots)):
-        for at in range(starts[row], starts[row + 1]):
-            profile[wanted[at]] = strengths[at]
+        count = _add_rows(weights, row, vectors, profile)
         items = candidates[row % len(candidates)]
         for column in range(len(items)):
             total = np.float32(0)
-            for at in range(offsets[items[column]], offsets[items[column] + 1]):
-                total += values[at] * profile[features[at]]
+            for at in range(np.uint64(offsets[items[column]]), np.uint64(offsets[items[column] + 1])):
+                total += values[at] * profile[np.uint64(features[at])]
             dots[row, column] = total
-        for at in range(starts[row], starts[row + 1]):
-            profile[wanted[at]] = 0
+        _clear_rows(weights, row, vectors, profile, count)
 
 
 def keep_largest(matrix: csr_array, most: int) -> None:
@@ -70,59 +147,94 @@ def keep_largest(matrix: csr_array, most: int) -> None:
     matrix.eliminate_zeros()
 
 
-def sums_at(weights: csr_array, matrix: csr_array, candidates: Ints) -> Floats:
-    """`weights @ matrix` at the candidates' columns, shaped as a model's scores are."""
-    sums = np.empty((weights.shape[0], candidates.shape[1]), np.float32)
-    parts = (weights.indptr.astype(np.int64), weights.indices.astype(np.int64), weights.data.astype(np.float32))
+def sums_at(weights: csr_array, matrix: csr_array, candidates: Ints | None) -> Floats:
+    """`weights @ matrix` at the candidates' columns, shaped as a model's scores are. None stands for every column."""
     rows = matrix.indptr, matrix.indices, matrix.data
-    _sums_at(*parts, *rows, as_ints(candidates), np.zeros(matrix.shape[1], np.float32), sums)
+    if candidates is None:
+        sums = np.zeros((weights.shape[0], matrix.shape[1]), np.float32)
+        _all_sums(_parts(weights), rows, sums)
+        return sums
+    sums = np.empty((weights.shape[0], candidates.shape[1]), np.float32)
+    _sums_at(_parts(weights), rows, as_ints(candidates), np.zeros(matrix.shape[1], np.float32), sums)
     return sums
 
 
 @kernel
-def _sums_at(
-    starts: Ints, sources: Ints, weights: Floats, offsets: Ints, columns: Ints, values: Floats,
-    candidates: Ints, totals: Floats, sums: Floats,
-) -> None:  # fmt: skip
+def _all_sums(weights: Parts, matrix: Parts, sums: Floats) -> None:
     for row in range(len(sums)):
-        for at in range(starts[row], starts[row + 1]):
-            for entry in range(offsets[sources[at]], offsets[sources[at] + 1]):
-                totals[columns[entry]] += weights[at] * values[entry]
+        _add_rows(weights, row, matrix, sums[row])
+
+
+@kernel
+def _sums_at(weights: Parts, matrix: Parts, candidates: Ints, totals: Floats, sums: Floats) -> None:
+    for row in range(len(sums)):
+        count = _add_rows(weights, row, matrix, totals)
         wanted = candidates[row % len(candidates)]
         for at in range(len(wanted)):
             sums[row, at] = totals[wanted[at]]
-        for at in range(starts[row], starts[row + 1]):
-            for entry in range(offsets[sources[at]], offsets[sources[at] + 1]):
-                totals[columns[entry]] = 0
+        _clear_rows(weights, row, matrix, totals, count)
 
 
+def widened(matrix: csr_array, shape: tuple[int, int]) -> csr_array:
+    """With empty rows and columns added. It shares its entries with `matrix`."""
+    offsets = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), "edge")
+    return csr_array((matrix.data, matrix.indices, offsets), shape=shape)
+
+
+@dataclass(frozen=True)
 class GramMatrix:
-    """`XᵀX` for a sparse `X` (owners by items), applied by two sparse products and never formed."""
+    """`XᵀX` for a sparse `X` (owners by items), applied by two sparse products and never formed.
 
-    def __init__(self, matrix: csr_array) -> None:
-        self._by_owner = matrix
-        self._by_item = matrix.T.tocsr()
-        self._item_sizes = np.diff(self._by_item.indptr)
-        self._walk_steps = self._by_item.sign() @ np.diff(matrix.indptr).astype(np.float32)
+    `walk_steps` has, for each item, the entries of all its owners.
+    """
+
+    by_owner: csr_array
+    by_item: csr_array
+    walk_steps: Floats
+
+    @classmethod
+    def of(cls, matrix: csr_array) -> Self:
+        by_item = matrix.T.tocsr()
+        return cls(matrix, by_item, by_item.sign() @ np.diff(matrix.indptr).astype(np.float32))
+
+    def with_items(self, count: int) -> Self:
+        owners = self.by_owner.shape[0]
+        walk_steps = np.pad(self.walk_steps, (0, count - len(self.walk_steps)))
+        return type(self)(widened(self.by_owner, (owners, count)), widened(self.by_item, (count, owners)), walk_steps)
+
+    def state(self) -> Arrays:
+        matrices = {"by_owner": self.by_owner, "by_item": self.by_item}
+        parts = {f"{name}/{part}": getattr(one, part) for name, one in matrices.items() for part in _CSR_PARTS}
+        return parts | {"walk_steps": self.walk_steps}
+
+    @classmethod
+    def restored(cls, state: Arrays) -> Self:
+        by_owner, by_item = (tuple(state[f"{name}/{part}"] for part in _CSR_PARTS) for name in ("by_owner", "by_item"))
+        shape = len(by_owner[2]) - 1, len(by_item[2]) - 1
+        return cls(csr_array(by_owner, shape=shape), csr_array(by_item, shape=shape[::-1]), state["walk_steps"])
+
+    @cached_property
+    def _item_sizes(self) -> Ints:
+        return np.diff(self.by_item.indptr)
 
     def sums_at(self, weights: csr_array, candidates: Ints) -> Floats:
         """`weights @ XᵀX` at the candidates' columns, shaped as a model's scores are, by the cheapest route."""
         query_count = weights.shape[0]
         entries = self._item_sizes[candidates].sum()
-        steps_from_sources = self._walk_steps[weights.indices].sum()
+        steps_from_sources = self.walk_steps[weights.indices].sum()
         steps_from_candidates = entries * (query_count // len(candidates))
         steps_in_tiles = entries * _STEPS_PER_TILE_ENTRY * -(-query_count // _TILE_QUERIES)
         if len(candidates) == 1 and steps_in_tiles < min(steps_from_sources, steps_from_candidates):
             return self._in_tiles(weights, candidates[0])
         if steps_from_candidates < steps_from_sources:
-            return profile_dots(weights, self._by_item, candidates)
-        return sums_at(csr_array(weights @ self._by_item), self._by_owner, candidates)
+            return profile_dots(weights, self.by_item, candidates)
+        return sums_at(csr_array(weights @ self.by_item), self.by_owner, candidates)
 
     def _in_tiles(self, weights: csr_array, candidates: Ints) -> Floats:
         sums = np.empty((weights.shape[0], len(candidates)), np.float32)
-        queries = as_ints(weights.indptr), as_ints(weights.indices), weights.data.astype(np.float32)
-        by_item = self._by_item.indptr, self._by_item.indices, self._by_item.data
-        profiles = np.empty((self._by_owner.shape[0], _TILE_QUERIES), np.float32)
+        queries = _parts(weights)
+        by_item = self.by_item.indptr, self.by_item.indices, self.by_item.data
+        profiles = np.empty((self.by_owner.shape[0], _TILE_QUERIES), np.float32)
         _tile_dots(*queries, *by_item, as_ints(candidates), profiles, sums)
         return sums
 

@@ -52,7 +52,15 @@ class Baseline(Model[S]):
         self.reindex(data)
 
     def reindex(self, data: Dataset) -> None:
+        has_same_events = data.events.rows is self.data.events.rows
         self.data = data
+        if has_same_events:
+            self.take_items()
+        else:
+            self.compute()
+
+    def take_items(self) -> None:
+        """Follows a catalogue that has grown or changed, while the events have not."""
         self.compute()
 
     def _set(self, name: str, value: float) -> None:

@@ -5,12 +5,12 @@ from scipy.linalg import LinAlgError, inv
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Arrays, Floats, Ints
-from hoplight.data.dataset import Dataset
 from hoplight.errors import HoplightError
 from hoplight.features.cooccurrence import interaction_matrix
 from hoplight.models.baselines.base import Grid
 from hoplight.models.baselines.config import EASE
 from hoplight.models.baselines.history import HistoryModel
+from hoplight.nn.matrices import weighted_rows
 from hoplight.training.run import Run
 
 _BLOCK_ROWS = 1024
@@ -30,11 +30,9 @@ class EASEModel(HistoryModel[EASE]):
         super().fit(run)
         self._gram = None
 
-    def reindex(self, data: Dataset) -> None:
-        same_events = data.events.rows is self.data.events.rows
-        self.data = data
-        if not same_events:
-            self.compute()
+    def take_items(self) -> None:
+        self._columns = np.full(len(self.data.catalogue), -1)
+        self._columns[self._items] = np.arange(len(self._items))
 
     def compute(self) -> None:
         self._items = np.flatnonzero(self.has_signal())
@@ -48,6 +46,7 @@ class EASEModel(HistoryModel[EASE]):
         weights /= -np.diag(weights)
         np.fill_diagonal(weights, 0)
         self._similarities = np.ascontiguousarray(weights)
+        self.take_items()
 
     def _co_occurrences(self) -> Floats:
         likes = interaction_matrix(self.data.events, self.task)[:, np.flatnonzero(self.has_signal())]
@@ -59,10 +58,10 @@ class EASEModel(HistoryModel[EASE]):
         return gram
 
     def similarity(self, weights: csr_array, candidates: Ints) -> Floats:
-        sums = weights[:, self._items] @ self._similarities
-        columns = np.minimum(np.searchsorted(self._items, candidates), len(self._items) - 1)
-        picked = sums[:, columns[0]] if len(columns) == 1 else np.take_along_axis(sums, columns, axis=1)
-        return np.where(self._items[columns] == candidates, picked, 0)
+        sums = weighted_rows(weights, self._similarities, self._columns)
+        columns = self._columns[candidates]
+        picked = sums.take(columns[0], axis=1) if len(columns) == 1 else np.take_along_axis(sums, columns, axis=1)
+        return np.where(columns < 0, np.float32(0), picked)
 
     def state(self) -> Arrays:
         return {"items": self._items, "weights": self._similarities}
@@ -70,3 +69,4 @@ class EASEModel(HistoryModel[EASE]):
     def restore(self, state: Arrays) -> None:
         self._items = state["items"]
         self._similarities = state["weights"]
+        self.take_items()

@@ -4,7 +4,6 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from hoplight.data.arrays import Arrays, Floats, Ints
-from hoplight.data.dataset import Dataset
 from hoplight.features.cooccurrence import interaction_matrix
 from hoplight.models.baselines.base import Grid
 from hoplight.models.baselines.config import GFCF
@@ -42,14 +41,12 @@ class GFCFModel(HistoryModel[GFCF]):
         super().fit(run)
         self._axes = np.ascontiguousarray(self._axes[:, : self._rank])
 
-    def reindex(self, data: Dataset) -> None:
-        if data.events.rows is not self.data.events.rows:
-            super().reindex(data)
-            return
-        self.data = data
-        self._normalise()
-        added = len(data.catalogue) - len(self._axes)
-        self._axes = np.pad(self._axes, ((0, added), (0, 0)))
+    def take_items(self) -> None:
+        added = len(self.data.catalogue) - len(self._axes)
+        if added:
+            self._gram = self._gram.with_items(len(self.data.catalogue))
+            self._degrees = np.pad(self._degrees, (0, added), constant_values=1)
+            self._axes = np.pad(self._axes, ((0, added), (0, 0)))
 
     def compute(self) -> None:
         normalised = self._normalise()
@@ -76,11 +73,15 @@ class GFCFModel(HistoryModel[GFCF]):
         return scores
 
     def state(self) -> Arrays:
-        return {"axes": self._axes}
+        return {"axes": self._axes, "degrees": self._degrees, **self._gram.state()}
 
     def restore(self, state: Arrays) -> None:
-        self._normalise()
         self._axes = state["axes"]
+        if "degrees" in state:
+            self._degrees = state["degrees"]
+            self._gram = GramMatrix.restored(state)
+        else:
+            self._normalise()
 
     @property
     def _rank(self) -> int:
@@ -92,7 +93,7 @@ class GFCFModel(HistoryModel[GFCF]):
         self._degrees = _or_one(likes.sum(axis=0))
         by_owner = diags_array(_or_one(likes.sum(axis=1)) ** -0.5)
         normalised = csr_array(by_owner @ likes @ diags_array(self._degrees**-0.5))
-        self._gram = GramMatrix(normalised)
+        self._gram = GramMatrix.of(normalised)
         return normalised
 
     def _over_degrees(self, weights: csr_array, power: float) -> csr_array:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence, strongest
@@ -19,6 +20,8 @@ H = TypeVar("H", bound=HistorySettings)
 
 class HistoryModel(Baseline[H]):
     """`score(c) = Σ_j w_j · similarity(j, c) + popularity · log(1 + likes of c)`, with `w_j ∝ decay ** age_j`."""
+
+    _signal: tuple[Dataset, Bools] | None = None
 
     @abstractmethod
     def similarity(self, weights: csr_array, candidates: Ints) -> Floats:
@@ -44,7 +47,9 @@ class HistoryModel(Baseline[H]):
             self.compute()
 
     def can_answer(self, queries: QueryBatch) -> Bools:
-        return queries.items.has_any(self.has_signal())
+        if self._signal is None or self._signal[0] is not self.data:
+            self._signal = self.data, self.has_signal()
+        return queries.items.has_any(self._signal[1])
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         scores = self.similarity(self._weights(queries.items), candidates)

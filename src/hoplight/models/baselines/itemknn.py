@@ -6,7 +6,7 @@ from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.features.cooccurrence import like_matrix
 from hoplight.models.baselines.config import ItemKNN
 from hoplight.models.baselines.history import H, HistoryModel
-from hoplight.nn.matrices import sums_at
+from hoplight.nn.matrices import sums_at, widened
 from hoplight.nn.neighbours import nearest_columns
 
 
@@ -16,7 +16,11 @@ class NeighbourModel(HistoryModel[H]):
     _similar: csr_array
 
     def similarity(self, weights: csr_array, candidates: Ints) -> Floats:
-        return sums_at(weights, self._similar, candidates)
+        return sums_at(weights, self._similar, None if candidates is self.data.catalogue.everything else candidates)
+
+    def take_items(self) -> None:
+        size = len(self.data.catalogue)
+        self._similar = widened(self._similar, (size, size))
 
     def state(self) -> Arrays:
         return {"values": self._similar.data, "columns": self._similar.indices, "offsets": self._similar.indptr}

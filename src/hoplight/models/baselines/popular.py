@@ -9,6 +9,7 @@ from hoplight.data.queries import Moment, QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.features.base import Statistics
 from hoplight.features.evidence import Evidence
+from hoplight.features.growth import over_later_catalogue
 from hoplight.features.traits import trait_lifts
 from hoplight.models.baselines.base import Baseline, Grid
 from hoplight.models.baselines.config import Popular
@@ -72,13 +73,21 @@ class PopularModel(Baseline[Popular]):
     def compute(self) -> None:
         self.restore({"scores": np.log1p(decayed_likers(self.data.events, self.option("half_life")), dtype=np.float32)})
 
+    def take_items(self) -> None:
+        self._scores = np.pad(self._scores, (0, len(self.data.catalogue) + 1 - len(self._scores)))
+        self._statistics = over_later_catalogue(self._statistics, self.data)
+        self._at_moment = None
+
     def can_answer(self, queries: QueryBatch) -> Bools:
         return np.ones(len(queries), np.bool_)
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
-        scores = self._scores_at(queries.moment)[candidates]
+        scores = self._scores_at(queries.moment)
+        scores = scores[None, :-1].copy() if candidates is self.data.catalogue.everything else scores[candidates]
         if not self.settings.attributes or not len(queries.traits.values):
-            return np.broadcast_to(scores, (len(queries), candidates.shape[1]))
+            return (
+                scores if len(scores) == len(queries) else np.broadcast_to(scores, (len(queries), candidates.shape[1]))
+            )
         lifts = trait_lifts(self._statistics, queries.traits, np.maximum(candidates, 0)) * (candidates >= 0)
         return np.asarray(scores + np.float32(self.settings.attributes) * lifts)
 
@@ -96,11 +105,16 @@ class PopularModel(Baseline[Popular]):
         return evidence
 
     def state(self) -> Arrays:
-        return {"scores": self._scores}
+        if self.settings.attributes and len(self.data.people):
+            # Now, and not at the first query.
+            trait_lifts(self._statistics, Ragged.empty(1), np.zeros((1, 1), np.int64))
+        return {"scores": self._scores, **self._statistics.state()}
 
     def restore(self, state: Arrays) -> None:
         self._scores = state["scores"]
-        self._statistics = Statistics(self.data, self.task)
+        self._statistics = Statistics.restored(
+            self.data, self.task, {name: one for name, one in state.items() if name != "scores"}
+        )
         self._at_moment = None
 
     def _scores_at(self, moment: Moment) -> Floats:

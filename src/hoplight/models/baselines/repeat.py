@@ -34,13 +34,17 @@ class RepeatModel(Baseline[Repeat]):
         likers = decayed_likers(self.data.events, policy.horizon / policy.span / 2)[:-1]
         self._recent = (likers / max(likers.max(), 1e-9)).astype(np.float32)
 
+    def take_items(self) -> None:
+        self._recent = np.pad(self._recent, (0, len(self.data.catalogue) - len(self._recent)))
+
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
-        own_items = OwnItems(self.data.events, queries)
+        own_items = OwnItems.of(self.data.events, queries)
         sums = own_items.promise(self.option("half_life")).astype(np.float32)
-        popularity = np.float32(self.option("popularity")) * self._recent
-        if len(candidates) > 1 or candidates.size < len(popularity) / 2:
-            return np.asarray(popularity[candidates] + np.append(sums, np.float32(0))[own_items.places(candidates)])
-        scores = np.tile(popularity, (len(queries), 1))
+        weight = np.float32(self.option("popularity"))
+        if len(candidates) > 1 or candidates.size < len(self._recent) / 2:
+            own_sums = np.append(sums, np.float32(0))[own_items.places(candidates)]
+            return np.asarray(weight * self._recent[candidates] + own_sums)
+        scores = np.tile(weight * self._recent, (len(queries), 1))
         scores[own_items.pair_rows, own_items.pair_items] += sums
         return scores if candidates is self.data.catalogue.everything else scores.take(candidates[0], axis=1)
 

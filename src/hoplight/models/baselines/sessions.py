@@ -16,6 +16,9 @@ class SessionPopularModel(NeighbourModel[SessionPopular]):
     def compute(self) -> None:
         self._similar = csr_array(eye_array(len(self.data.catalogue), dtype=np.float32))
 
+    def take_items(self) -> None:
+        self.compute()
+
     def evidence(self, source: int, item: int, weight: float) -> Evidence:
         return Evidence(source, weight, key="viewed")
 

@@ -1,0 +1,43 @@
+"""Keeping the statistics that follow from the log alone, when items are added or changed and the log is not."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hoplight.data.dataset import Dataset
+from hoplight.features import cooccurrence, popularity, trends
+from hoplight.features.base import Statistics
+from hoplight.nn.matrices import widened
+
+_OF_ITEMS = {*vars(popularity), *vars(trends), *vars(cooccurrence), "taste_vectors", "like_count_codes"} - {"same_item"}
+"""Functions that give a value or a row for each item, whatever the catalogue says of it."""
+_OF_TRAITS_AND_ITEMS = {"likes_by_trait", "log_likes_by_trait"}
+_OF_NO_ITEM = {"refusals_of_users", "trait_shares", "distinct_like_counts"}
+
+
+def over_later_catalogue(statistics: Statistics, data: Dataset) -> Statistics:
+    """Statistics of `data`, which extends their own. What cannot be kept is computed again when it is asked for."""
+    earlier = statistics.data
+    if data.events.rows is not earlier.events.rows or data.pairs is not earlier.pairs:
+        return Statistics(data, statistics.task)
+    size = len(data.catalogue)
+    added = size - len(earlier.catalogue)
+    is_blank = earlier.events.is_new.copy()
+    is_blank[earlier.pair_codes.ravel()] = False
+    # A new item has the values of any other that the log does not name.
+    blanks = np.flatnonzero(is_blank)[:1].repeat(added)
+    kept: dict[str, Any] = {}
+    for name, value in statistics.items():
+        function = name.partition(" ")[0]
+        if function in _OF_TRAITS_AND_ITEMS:
+            kept[name] = widened(value, (value.shape[0], size))
+        elif function in _OF_ITEMS and isinstance(value, csr_array):
+            kept[name] = widened(value, (size, size))
+        elif function in _OF_ITEMS and value.ndim == 2:
+            kept[name] = np.pad(value, ((0, added), (0, 0)))
+        elif function in _OF_ITEMS and len(blanks) == added:
+            kept[name] = np.append(value, value[blanks])
+        elif function in _OF_NO_ITEM and len(blanks) == added:
+            kept[name] = value
+    return Statistics(data, statistics.task, kept)
