@@ -22,6 +22,13 @@ from hoplight.training import checkpoints
 checkpoints.LEAST_INTERVAL = 0
 raise SystemExit(main())
 """
+SMALL_BLOCKS = """
+from hoplight.cli import main
+from hoplight.ensemble import examples
+
+examples._QUERIES_AT_ONCE = 8
+raise SystemExit(main())
+"""
 EACH_ITS_OWN_FILES = """
 import os, sys
 from hoplight.cli import main
@@ -145,6 +152,19 @@ def test_two_processes_match_one_and_recover_from_losing_a_worker(shop):
     lists = pl.read_parquet(shop / "lists.parquet")
     assert lists["query"].equals(together.recommend(queries)["query"])
     planted.assert_same_lists(lists, together.recommend(queries))
+
+
+def test_two_processes_share_out_the_training_set_of_auto(shop):
+    (shop / "small_blocks.py").write_text(SMALL_BLOCKS)
+    command = "fit data --task feed --set members=itemknn,content --set ranker=always --out model"
+    subprocess.run([*TORCHRUN, "small_blocks.py", *command.split()], cwd=shop, check=True)
+    together = hoplight.load(shop / "model")
+    settings = hoplight.Auto(members=["itemknn", "content"], ranker="always")
+    alone = hoplight.fit(hoplight.Dataset.read(shop / "data"), settings, task="feed", quiet=True)
+    rankers = [model.pipeline.ensembles[0].ranker for model in (together, alone)]
+    assert rankers[0].input_names == rankers[1].input_names
+    np.testing.assert_allclose(rankers[0].state()["mean"], rankers[1].state()["mean"], atol=1e-3)
+    assert together.validation["ndcg@10"][0] == pytest.approx(alone.validation["ndcg@10"][0], abs=0.05)
 
 
 def test_processes_with_different_files_are_refused(shop):

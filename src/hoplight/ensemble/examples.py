@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
+from safetensors.numpy import load, save
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.queries import Pairs, QueryBatch
@@ -15,6 +16,7 @@ from hoplight.ensemble.inputs import ranks_new_items_by_content
 from hoplight.ensemble.scoring import blocks_of
 from hoplight.features.base import Statistics
 from hoplight.training.run import Run
+from hoplight.training.sharing import shared_out
 
 FOLDS = 5
 _QUERIES_AT_ONCE = 512
@@ -41,6 +43,16 @@ class RankerBatch:
     relevant_counts: Ints
     folds: Ints
     is_for_training: bool = False
+
+
+def _encoded(batch: RankerBatch | None) -> bytes:
+    parts = {} if batch is None else vars(batch)
+    return save({name: np.ascontiguousarray(part) for name, part in parts.items() if isinstance(part, np.ndarray)})
+
+
+def _decoded(message: bytes) -> RankerBatch | None:
+    arrays: dict[str, Any] = load(message)
+    return RankerBatch(**arrays) if arrays else None
 
 
 class Examples(Protocol):
@@ -124,18 +136,24 @@ class LabelledLists:
         self, ensemble: Ensemble, names: list[str], generators: Sequence[Generator], permitted: Ints
     ) -> Iterator[RankerBatch]:
         """Each query's candidates, if a relevant item is among them."""
-        row_count = 0
-        answered = np.flatnonzero(ensemble.can_answer(self.queries))
-        for start in range(0, len(answered), _QUERIES_AT_ONCE):
-            some = self.take(answered[start : start + _QUERIES_AT_ONCE])
+
+        def pools_of(rows: Ints) -> RankerBatch | None:
+            some = self.take(rows)
             candidates = pooled([one.generate(ensemble.data, some.queries, permitted, 1, False) for one in generators])
             labels = some.relevant.holds(candidates)
-            if len(useful := np.flatnonzero(labels.any(axis=1))):
-                is_real = candidates[useful] >= 0
-                inputs = ensemble.inputs(names, some.queries.take(useful), candidates[useful].clip(0))[is_real]
-                counts = some.relevant.lengths[useful]
-                yield RankerBatch(inputs, labels[useful][is_real], is_real.sum(axis=1), counts, some.folds[useful])
-                row_count += len(inputs)
+            if not len(useful := np.flatnonzero(labels.any(axis=1))):
+                return None
+            is_real = candidates[useful] >= 0
+            inputs = ensemble.inputs(names, some.queries.take(useful), candidates[useful].clip(0))[is_real]
+            counts = some.relevant.lengths[useful]
+            return RankerBatch(inputs, labels[useful][is_real], is_real.sum(axis=1), counts, some.folds[useful])
+
+        answered = np.flatnonzero(ensemble.can_answer(self.queries))
+        blocks = [answered[start : start + _QUERIES_AT_ONCE] for start in range(0, len(answered), _QUERIES_AT_ONCE)]
+        row_count = 0
+        for batch in filter(None, shared_out(blocks, pools_of, _encoded, _decoded)):
+            yield batch
+            row_count += len(batch.labels)
             if row_count > _MOST_ROWS:
                 return
 

@@ -15,6 +15,7 @@ from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.sasrec.config import SASRec
 from hoplight.models.srgnn.config import SRGNN
 from hoplight.tables.limits import MEMORY_VARIABLE, memory_bytes
+from hoplight.training.sharing import is_shared
 
 # Each is about where that model would take more than a few minutes of a laptop's time.
 _EASE_ITEMS = 5000
@@ -47,7 +48,9 @@ def members_for(settings: Auto, data: Dataset, task: TaskSpec) -> list[Settings]
     if all(member.name != task.baselines[0] for member in members):
         members.append(model_settings(task.baselines[0]))
     distinct = [member for place, member in enumerate(members) if member not in members[:place]]
-    return [member for member in distinct if task.name in member.tasks and not obstacle_to(member, data)]
+    able = [member for member in distinct if task.name in member.tasks and not obstacle_to(member, data)]
+    # Every process computes a baseline for itself.
+    return [member for member in able if not is_shared() or member.is_baseline or member.is_distributable]
 
 
 def networks_after_race(settings: Auto, data: Dataset, task: TaskSpec, figures: Mapping[str, float]) -> list[Settings]:

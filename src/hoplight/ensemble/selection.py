@@ -16,6 +16,7 @@ from hoplight.ensemble.ranker import MLPRanker
 from hoplight.ensemble.trainer import RankerTrainer
 from hoplight.ensemble.training_set import RankerDataset
 from hoplight.training.devices import seeded
+from hoplight.training.distributed import agreed
 from hoplight.training.run import Run
 
 _LEAST_GROUPS = 200
@@ -110,7 +111,7 @@ def needed_for_candidates(ensemble: Ensemble, dataset: RankerDataset, fold: int)
     }
     is_missed = labels & (next(iter(ranks.values())) >= ensemble.pool)
     finds = {label: (is_missed & (places < ensemble.pool // LEAD)).sum() for label, places in ranks.items()}
-    return [label for label, count in finds.items() if count > _NOTICEABLE_FINDS * labels.sum()]
+    return [label for label, count in finds.items() if agreed(count) > _NOTICEABLE_FINDS * labels.sum()]
 
 
 def _ranks(groups: Ragged, scores: Floats) -> Ints:
@@ -140,4 +141,4 @@ def _compared(
         return float(ranking_metrics(hits, dataset.relevant_counts[judged], task.k)[f"ndcg@{task.k}"].mean())
 
     metric = auc if task.predicts_clicks else ndcg
-    return metric(trainer.scores(ranker, groups.values)), metric(best_scores)
+    return agreed(metric(trainer.scores(ranker, groups.values))), agreed(metric(best_scores))

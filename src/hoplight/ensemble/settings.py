@@ -43,6 +43,7 @@ class Auto(Settings):
     name = "auto"
     tasks = ("click", "feed", "next", "basket", "rating", "related")
     takes_context = True
+    is_distributable = True
     search_space = {"pool": (50, 100, 200)}  # noqa: RUF012
 
     only: TaskName | None = None

@@ -14,6 +14,7 @@ from hoplight.ensemble.training_set import RankerDataset
 from hoplight.features.new_items import cold_start_score, distinctive_likeness
 from hoplight.nn.layers import pick, tensor
 from hoplight.nn.products import to_bfloat16
+from hoplight.training import distributed
 from hoplight.training.loop import Stage, in_batches, train
 from hoplight.training.optimisers import Adam
 from hoplight.training.run import Run
@@ -68,9 +69,8 @@ class RankerTrainer:
 
         def batches(rng: np.random.Generator) -> list[Ints]:
             passes = -(-_STEPS_PER_EPOCH * size // len(groups))
-            return [batch for _ in range(passes) for batch in in_batches(rng.permutation(groups), size)][
-                :_STEPS_PER_EPOCH
-            ]
+            drawn = [batch for _ in range(passes) for batch in in_batches(rng.permutation(groups), size)]
+            return drawn[: _STEPS_PER_EPOCH * distributed.size()]
 
         def loss(batch: Ints) -> Tensor:
             squares = [weights.square().sum() for weights in ranker.deep.parameters() if weights.dim() > 1]
@@ -115,7 +115,8 @@ class RankerTrainer:
     @torch.no_grad()
     def _held_out_loss(self, ranker: MLPRanker) -> float:
         blocks = in_batches(self._held_groups, max(1, int(_ROWS_AT_ONCE // self._rows_per_group)))
-        return sum(float(self._loss(ranker, block)) * len(block) for block in blocks) / len(self._held_groups)
+        total = sum(float(self._loss(ranker, block)) * len(block) for block in blocks)
+        return distributed.agreed(total / len(self._held_groups))
 
     def _loss(self, ranker: MLPRanker, groups: Ints) -> Tensor:
         """Each positive against its group's negatives. A little of the pointwise loss puts all groups on one scale."""

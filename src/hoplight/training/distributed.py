@@ -87,6 +87,11 @@ def from_first(message: bytes) -> bytes:
     return from_each(message if is_first() else b"")[0]
 
 
+def agreed(figure: float) -> float:
+    """The first process's figure. Hosts round differently, and must still make the same choices."""
+    return float(from_first(repr(float(figure)).encode()))
+
+
 def check_same(what: str, fingerprint: str) -> None:
     """Each host reads its own files, and one stale copy would spoil the result without any other sign."""
     if len(set(from_each(fingerprint.encode()))) > 1:

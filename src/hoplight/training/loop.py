@@ -137,7 +137,7 @@ class _Training(Generic[Batch]):
         progress = self._progress
         averaged = self._average.weights if self._average else None
         with _with_weights(self._network, averaged):
-            score = float(distributed.from_first(repr(float(self._run.validate())).encode()))
+            score = distributed.agreed(self._run.validate())
         if score - progress.last_gain_score > self._stage.noticeable_gain * abs(score):
             progress.last_gain_score = score
             progress.last_gain_epoch = progress.epoch

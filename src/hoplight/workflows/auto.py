@@ -23,6 +23,7 @@ from hoplight.models.base.model import Model
 from hoplight.models.base.settings import Settings
 from hoplight.models.baselines.config import Content, ItemKNN, Popular
 from hoplight.recommender.recommender import Recommender
+from hoplight.training.distributed import agreed
 from hoplight.training.run import Run
 from hoplight.workflows.validation import Fitted, Validation, fit_alone, validation_for
 
@@ -39,6 +40,8 @@ class _Member:
     label: str
     alone: Recommender
     result: EvalResult
+    figure: float
+    """Its headline on validation. Higher is better."""
 
     @property
     def model(self) -> Model[Any]:
@@ -86,10 +89,10 @@ class EnsembleFit:
         """The members, best first."""
         is_feed = self.task is FEED and self.settings.members is None
         members = self._validated(choices, evaluator, run.within(0.3 if is_feed else 1.0))
-        figures = {member.label: evaluator.signed(member.result) for member in members}
+        figures = {member.label: member.figure for member in members}
         networks = networks_after_race(self.settings, evaluator.train, self.task, figures)
         members += self._validated(_labelled(networks), evaluator, run)
-        members.sort(key=lambda member: -evaluator.signed(member.result))
+        members.sort(key=lambda member: -member.figure)
         said = ", ".join(f"{member.label} {member.result.summary[evaluator.headline]:.4f}" for member in members)
         run.reporter.say(f"`{self.task}`: held-out {evaluator.headline} of {said}.")
         return members
@@ -100,7 +103,8 @@ class EnsembleFit:
         members = []
         for label, choice in choices.items():
             alone = self._fit(choice, evaluator.train, brief, run.within(choice.relative_cost / cost_left))
-            members.append(_Member(label, alone, brief.evaluate(alone)))
+            result = brief.evaluate(alone)
+            members.append(_Member(label, alone, result, agreed(brief.signed(result))))
             cost_left -= choice.relative_cost
         return members
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from hoplight.console import Reporter
 from hoplight.data.dataset import Dataset
 from hoplight.data.merging import without_users
+from hoplight.ensemble.settings import all_models
 from hoplight.errors import HoplightError
 from hoplight.features.text import with_text_vectors
 from hoplight.models.base.settings import Settings
-from hoplight.models.registry import registered_models
 from hoplight.recommender.folder import check_destination, claim, current_version, writers_turn
 from hoplight.recommender.recommender import Provenance, Recommender
 from hoplight.recommender.storage import read_metadata
@@ -114,7 +114,7 @@ def _hidden_in(folder: Path | None, reporter: Reporter) -> list[str]:
 
 def _check_distributable(settings: Settings, time_budget: float | str | None) -> None:
     if not settings.is_distributable:
-        able = ", ".join(name for name, model in registered_models().items() if model.is_distributable)
+        able = ", ".join(name for name, model in all_models().items() if model.is_distributable)
         raise HoplightError(
             f"{settings.name} cannot be trained by several processes. Start one, or choose from: {able}."
         )

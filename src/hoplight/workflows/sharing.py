@@ -1,20 +1,16 @@
 """Batch jobs in parts, which the processes that `torchrun` starts share out. One process needs no PyTorch for it."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import polars as pl
 
 from hoplight.recommender.recommender import Recommender
+from hoplight.training.sharing import is_shared, shared_out
 
 ROWS_IN_A_PART = 2048
 """The same for any number of processes, so that their arithmetic is the same to the last bit."""
-
-
-def is_shared() -> bool:
-    return int(os.environ.get("WORLD_SIZE", "1")) > 1
 
 
 def is_first() -> bool:
@@ -44,16 +40,10 @@ def answered_in_parts(
     """Each part of the queries with its answer, in order. Every process answers its share, and must take them all."""
     step = min(most_rows, ROWS_IN_A_PART)
     parts = [slice(start, min(start + step, len(queries))) for start in range(0, max(1, len(queries)), step)]
-    if not is_shared():
-        yield from ((part, answer(part)) for part in parts)
-        return
-    from hoplight.training import distributed
+    if is_shared():
+        from hoplight.training import distributed
 
-    digest = hashlib.sha256(queries.write_json().encode()).hexdigest()
-    distributed.check_same("model or queries", f"{model.metadata.version} {digest}")
-    for start in range(0, len(parts), distributed.size()):
-        turn = parts[start : start + distributed.size()]
-        is_idle = distributed.rank() >= len(turn)
-        own = b"" if is_idle else answer(turn[distributed.rank()]).write_ipc(None).getvalue()
-        for part, message in zip(turn, distributed.from_each(own), strict=False):
-            yield part, pl.read_ipc(message)
+        digest = hashlib.sha256(queries.write_json().encode()).hexdigest()
+        distributed.check_same("model or queries", f"{model.metadata.version} {digest}")
+    answers = shared_out(parts, answer, lambda frame: frame.write_ipc(None).getvalue(), pl.read_ipc)
+    yield from zip(parts, answers, strict=True)
