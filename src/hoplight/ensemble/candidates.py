@@ -13,8 +13,12 @@ from hoplight.data.ragged import Ragged
 from hoplight.ensemble.scoring import top_k
 from hoplight.features.own_items import OwnItems
 from hoplight.models.base.model import Model, Scorer
+from hoplight.nn.top_k import select
 
-_LEAST_INDEXED = 20_000
+_LEAST_NARROWED = 20_000
+_ITEMS_SCANNED_FOR_ONE_LISTED = 200
+_SCORES_IN_A_QUICK_SCAN = 400_000
+_SPARE = 50
 _NEARBY = 400
 _OWN_HALF_LIFE = 8.0
 
@@ -88,26 +92,42 @@ class CandidateGenerator:
     def _best(self, data: Dataset, queries: QueryBatch, permitted: Ints, depth: int, approximate: bool) -> Ints:
         if self.model is None:
             return top_k(self.score, queries, permitted, depth, len(data.catalogue))[0]
-        candidates = from_index(self.model, queries, permitted, depth) if approximate else permitted
+        candidates = narrowed(self.model, queries, permitted, depth, approximate)
         return top_k(self.score, queries, candidates, depth, len(data.catalogue), self.model.score_blocks)[0]
 
 
-def from_index(model: Model[Any], queries: QueryBatch, permitted: Ints, k: int) -> Ints:
-    """Candidates that hold nearly all of each query's best `k`; or `permitted` itself, where an index would not pay.
+def narrowed(model: Model[Any], queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
+    """Items that hold each query's best `k`, or nearly all if `approximate`. Where a scan is quick, `permitted`.
 
-    A query whose filters bar most of what the index finds gets a scan after all.
+    A query whose filters bar most of what the model puts forward gets a scan after all.
     """
     item_count = len(model.data.catalogue)
-    depth = max(_NEARBY, 10 * k)
-    if not model.has_index or permitted.size < max(_LEAST_INDEXED, item_count // 2, 20 * depth):
+    if permitted.size < max(_LEAST_NARROWED, item_count // 2):
         return permitted
-    near = model.nearby(queries, depth)
-    near[~is_permitted(permitted, near)] = -1
+    if approximate and model.has_index and permitted.size >= 20 * (depth := max(_NEARBY, 10 * k)):
+        near, enough = model.nearby(queries, depth), max(k, depth // 2)
+    elif (exact := _best_of_shortlist(model, queries, 2 * k + _SPARE)) is not None:
+        near, enough = exact, k
+    else:
+        return permitted
+    if permitted is not model.data.catalogue.everything:
+        near[~is_permitted(permitted, near)] = -1
     near[queries.excluded.holds(near)] = -1
-    if len(short := np.flatnonzero((near >= 0).sum(axis=1) < max(k, depth // 2))):
+    if len(short := np.flatnonzero((near >= 0).sum(axis=1) < enough)):
         near[short] = -1
         near[short, :k], _ = top_k(model.score, queries.take(short), permitted, k, item_count, model.score_blocks)
     return _distinct(near)
+
+
+def _best_of_shortlist(model: Model[Any], queries: QueryBatch, depth: int) -> Ints | None:
+    """Each query's best of the whole catalogue, whatever it excludes. None if a scan would be as quick."""
+    item_count = len(model.data.catalogue)
+    if item_count < _ITEMS_SCANNED_FOR_ONE_LISTED * depth or len(queries) * item_count < _SCORES_IN_A_QUICK_SCAN:
+        return None
+    if (shortlist := model.shortlist(queries, depth)) is None:
+        return None
+    items = _distinct(shortlist.padded())
+    return select(model.score(queries, np.maximum(items, 0)), items, Ragged.empty(len(queries)), item_count, depth)[0]
 
 
 def among(allowed: Ragged, permitted: Ints) -> Ints:

@@ -13,7 +13,7 @@ from hoplight.data.histories import as_feeds
 from hoplight.data.queries import EventLists, QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
-from hoplight.ensemble.candidates import CandidateGenerator, Generator, OwnItemGenerator, among, from_index, pooled
+from hoplight.ensemble.candidates import CandidateGenerator, Generator, OwnItemGenerator, among, narrowed, pooled
 from hoplight.ensemble.drift import Drift, update_measuring_drift
 from hoplight.ensemble.inputs import Members, member_inputs, member_scores, ranker_inputs, ranks_new_items_by_content
 from hoplight.ensemble.personal import REORDERED, fused_with_taste
@@ -123,8 +123,8 @@ class Ensemble:
             return among(queries.allowed, permitted)
         k = k if self.taste is None else max(k, REORDERED)
         generators = self.generators()
-        if not generators and approximate and self.is_alone and not self._must_steer(queries):
-            return from_index(self.best_member, queries, permitted, k)
+        if not generators and self.is_alone and not self._must_steer(queries):
+            return narrowed(self.best_member, queries, permitted, k, approximate)
         if not generators or 2 * sum(max(k, generator.depth) for generator in generators) >= permitted.shape[1]:
             return permitted
         if (queries.contexts >= 0).any():

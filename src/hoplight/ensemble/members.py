@@ -23,6 +23,7 @@ _GLOCALK_SIDES = 100_000
 _EVENTS_FOR_TWO_NETWORKS = 150_000
 _FEW_EVENTS = 50_000
 _CONTENDING = 0.8
+_NEIGHBOURS_IN_A_LARGE_CATALOGUE = 50
 
 
 def obstacle_to(settings: Settings, data: Dataset) -> str | None:
@@ -59,7 +60,7 @@ def networks_after_race(settings: Auto, data: Dataset, task: TaskSpec, figures: 
     A network takes minutes, so a quick model of the same signal races in its place: `rules` for the order of a user's
     items, and a linear model for who likes what. Neither network can repeat, so none follows where `repeat` leads.
     """
-    if settings.members is not None or task is not FEED or _is_news(data):
+    if settings.members is not None or task is not FEED or _is_news(data) or data.catalogue.is_large:
         return []
     if figures.get(Repeat.name) == max(figures.values()):
         return []
@@ -100,9 +101,14 @@ def _default_members(data: Dataset, task: TaskSpec) -> list[Settings]:
         return [DKN(), Content()]
     if task.predicts_clicks:
         return [RippleNet(), ease, ItemKNN()]
-    linear = GFCF() if ease.obstacle(data) else ease
-    members: list[Settings] = [Repeat(), linear]
+    linear: Settings = GFCF() if ease.obstacle(data) else ease
+    rules = Rules()
+    if data.catalogue.is_large:
+        # These find their best items without scoring them all.
+        linear = ItemKNN(neighbours=_NEIGHBOURS_IN_A_LARGE_CATALOGUE)
+        rules = Rules(neighbours=_NEIGHBOURS_IN_A_LARGE_CATALOGUE)
+    members = [Repeat(), linear]
     if data.events.ordered and not data.events.policy.is_orders:
-        members.append(Rules())
+        members.append(rules)
     # With few events, what items are says as much as who likes them, and there may be no ranker to bring that in.
     return [*members, Content()] if len(data.events) <= _FEW_EVENTS else members

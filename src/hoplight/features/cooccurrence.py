@@ -12,8 +12,8 @@ from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.base import Condition, Feature, FeatureBatch, Statistics, always, item_feature
 from hoplight.features.user import WINDOWS, Window, has_dates, has_sequences, history_weights
-from hoplight.nn.matrices import dense_profile_dots, keep_largest, sequence_rules, sums_at
-from hoplight.nn.neighbours import nearest_columns
+from hoplight.nn.matrices import dense_profile_dots, keep_largest, sums_at
+from hoplight.nn.neighbours import nearest_columns, sequence_rules
 
 RANK = 64
 # An owner's pairs grow with the square of their history, and a crawler's would swamp everyone else's.
@@ -103,7 +103,7 @@ def _sequence_rows(statistics: Statistics) -> Ragged:
 def _following(statistics: Statistics, reach: int, half_life: float = np.inf) -> csr_array:
     events, rows = statistics.data.events, _sequence_rows(statistics)
     weights = 0.5 ** (events.ages[rows.values] / half_life)
-    return _thinned(sequence_rules(events.items_of(rows), events.item_count, reach, weights))
+    return sequence_rules(events.items_of(rows), events.item_count, reach, _NEIGHBOURS, weights)
 
 
 def follows(statistics: Statistics) -> csr_array:
@@ -122,7 +122,7 @@ def precedes(statistics: Statistics) -> csr_array:
     events = statistics.data.events
     sequences = events.items_of(_sequence_rows(statistics))
     backwards = Ragged(len(sequences.values) - sequences.offsets[::-1], sequences.values[::-1])
-    return _thinned(sequence_rules(backwards, events.item_count, 5))
+    return sequence_rules(backwards, events.item_count, 5, _NEIGHBOURS)
 
 
 def same_item(statistics: Statistics) -> csr_array:

@@ -266,19 +266,3 @@ def _tile_dots(
             for lane in range(lanes):
                 for column in range(len(block)):
                     sums[first + lane, start + column] = totals[column, lane]
-
-
-def sequence_rules(sequences: Ragged, size: int, reach: int, weights: Floats | None = None) -> csr_array:
-    """Items by items: the sum of `1 / distance` over the times that one followed the other within `reach`.
-
-    `weights` lies beside the sequences' values. A row's total is damped, so that rare rules say less.
-    """
-    rules: csr_array = csr_array((size, size)).astype(np.float32)
-    ages = sequences.ages
-    for distance in range(1, reach + 1):
-        places = np.flatnonzero(ages >= distance)
-        strengths = (np.ones(len(places)) if weights is None else weights[places]) / distance
-        steps = sequences.values[places], sequences.values[places + distance]
-        rules = rules + csr_array((strengths.astype(np.float32), steps), shape=(size, size))
-    rules.data /= np.repeat(rules.sum(axis=1) + 1, np.diff(rules.indptr))
-    return rules

@@ -1,10 +1,12 @@
-"""Each column's nearest columns in a sparse matrix, without ever forming the whole square."""
+"""The largest entries in each row of a sparse product, without ever forming the whole of it."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.kernels import as_ints, kernel
+from hoplight.data.ragged import Ragged
+from hoplight.nn.matrices import Parts
 
 
 def nearest_columns(likes: csr_array, most: int, shrink: float, others: csr_array | None = None) -> csr_array:
@@ -14,18 +16,31 @@ def nearest_columns(likes: csr_array, most: int, shrink: float, others: csr_arra
     """
     others = likes if others is None else others
     by_item = likes.T.tocsr()
-    size = likes.shape[1]
-    reach = np.minimum(by_item.sign() @ np.diff(others.indptr), most).astype(np.int64)
-    columns = np.empty(reach.sum(), np.int32)
-    values = np.empty(reach.sum(), np.float32)
-    offsets = np.zeros(size + 1, np.int64)
-    _nearest(
-        _parts(by_item), _parts(others), _norms(likes), _norms(others), most, float(shrink), offsets, columns, values
-    )
-    return csr_array((values[: offsets[-1]], columns[: offsets[-1]], offsets), shape=(size, size))
+    found = _room_for(np.minimum(by_item.sign() @ np.diff(others.indptr), most))
+    _nearest(_parts(by_item), _parts(others), _norms(likes), _norms(others), most, float(shrink), found)
+    return _square(found)
 
 
-def _parts(matrix: csr_array) -> tuple[Ints, Ints, Floats]:
+def sequence_rules(sequences: Ragged, size: int, reach: int, most: int, weights: Floats | None = None) -> csr_array:
+    """Items by items: each row's `most` largest sums of `1 / distance`, over the times that one followed the other.
+
+    `weights` lies beside the sequences' values. A row's total is damped, so that rare rules say less.
+    """
+    followers = np.minimum(sequences.ages, reach)
+    places = Ragged.from_rows(sequences.values, np.arange(len(followers)), size)
+    strengths = np.ones(len(followers), np.float32) if weights is None else weights.astype(np.float32)
+    found = _room_for(np.minimum(np.bincount(sequences.values, followers, size), most))
+    _rules(places.offsets, places.values, as_ints(sequences.values), followers, strengths, most, found)
+    return _square(found)
+
+
+def best_columns(weights: csr_array, matrix: csr_array, most: int, bonuses: Floats, factor: float) -> Ragged:
+    """Of each row's entries in `weights @ matrix`, the `most` largest with `factor · bonuses` added, and their ties."""
+    rows = matrix.indptr, matrix.indices, matrix.data
+    return Ragged(*_best(_parts(weights), rows, most, bonuses, np.float32(factor)))
+
+
+def _parts(matrix: csr_array) -> Parts:
     return as_ints(matrix.indptr), matrix.indices.astype(np.int32), matrix.data.astype(np.float32)
 
 
@@ -33,37 +48,108 @@ def _norms(matrix: csr_array) -> Floats:
     return np.sqrt(np.bincount(matrix.indices, matrix.data**2, matrix.shape[1])).astype(np.float32)
 
 
+def _room_for(lengths: Floats) -> Parts:
+    room = int(lengths.astype(np.int64).sum())
+    return np.zeros(len(lengths) + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
+
+
+def _square(found: Parts) -> csr_array:
+    offsets, columns, values = found
+    size, count = len(offsets) - 1, offsets[-1]
+    # SciPy would widen the columns to match the offsets.
+    offsets = offsets.astype(np.int32) if count < 2**31 else offsets
+    return csr_array((values[:count], columns[:count], offsets), shape=(size, size))
+
+
+@kernel
+def _add_row(weights: Parts, row: int, matrix: Parts, totals: Floats, met: Ints) -> int:
+    """Adds one row of `weights @ matrix` to `totals`, which are zeros. Lists its columns in `met`, and counts them."""
+    starts, sources, factors = weights
+    offsets, columns, values = matrix
+    count = 0
+    for at in range(starts[row], starts[row + 1]):
+        for entry in range(offsets[sources[at]], offsets[sources[at] + 1]):
+            product = factors[at] * values[entry]
+            # Written without a branch, which would be mispredicted half of the time.
+            met[count] = columns[entry]
+            count += (totals[columns[entry]] == 0) & (product > 0)
+            totals[columns[entry]] += product
+    return count
+
+
+@kernel
+def _least_of_best(values: Floats, most: int) -> float:
+    return float(np.partition(values, len(values) - most)[len(values) - most]) if len(values) > most else 0.0
+
+
+@kernel
+def _keep(row: int, met: Ints, strengths: Floats, most: int, found: Parts) -> None:
+    """Writes a row's `most` strongest entries. Of ties, those that were met first."""
+    offsets, columns, values = found
+    end = offsets[row]
+    least = _least_of_best(strengths, most)
+    ties_left = most - (strengths > least).sum()
+    for place in range(len(strengths)):
+        is_tie = strengths[place] == least and least > 0 and ties_left > 0
+        if strengths[place] > least or is_tie:
+            ties_left -= is_tie
+            columns[end] = met[place]
+            values[end] = strengths[place]
+            end += 1
+    offsets[row + 1] = end
+
+
 @kernel
 def _nearest(
-    by_item: tuple[Ints, Ints, Floats], by_owner: tuple[Ints, Ints, Floats], norms: Floats, other_norms: Floats,
-    most: int, shrink: float, offsets: Ints, columns: Ints, values: Floats,
-) -> None:  # fmt: skip
-    item_starts, owners, owner_weights = by_item
-    owner_starts, items, item_weights = by_owner
+    by_item: Parts, by_owner: Parts, norms: Floats, other_norms: Floats, most: int, shrink: float, found: Parts
+) -> None:
     totals = np.zeros(len(norms), np.float32)
     met = np.empty(len(norms) + 1, np.int32)
     cosines = np.empty(len(norms), np.float32)
-    end = 0
     for item in range(len(norms)):
-        count = 0
-        for at in range(item_starts[item], item_starts[item + 1]):
-            for entry in range(owner_starts[owners[at]], owner_starts[owners[at] + 1]):
-                product = owner_weights[at] * item_weights[entry]
-                # Written without a branch, which would be mispredicted half of the time.
-                met[count] = items[entry]
-                count += (totals[items[entry]] == 0) & (product > 0)
-                totals[items[entry]] += product
+        count = _add_row(by_item, item, by_owner, totals, met)
         totals[item] = 0
         for place in range(count):
             cosines[place] = totals[met[place]] / (norms[item] * other_norms[met[place]] + shrink)
             totals[met[place]] = 0
-        least = np.partition(cosines[:count], count - most)[count - most] if count > most else 0.0
-        ties_left = most - (cosines[:count] > least).sum()
-        for place in range(count):
-            is_tie = cosines[place] == least and least > 0 and ties_left > 0
-            if cosines[place] > least or is_tie:
-                ties_left -= is_tie
-                columns[end] = met[place]
-                values[end] = cosines[place]
-                end += 1
-        offsets[item + 1] = end
+        _keep(item, met, cosines[:count], most, found)
+
+
+@kernel
+def _rules(
+    starts: Ints, places: Ints, items: Ints, followers: Ints, strengths: Floats, most: int, found: Parts
+) -> None:
+    totals = np.zeros(len(starts) - 1, np.float32)
+    met = np.empty(len(starts), np.int32)
+    shares = np.empty(len(totals), np.float32)
+    for item in range(len(totals)):
+        count = 0
+        total = 1.0
+        for place in places[starts[item] : starts[item + 1]]:
+            for distance in range(1, followers[place] + 1):
+                strength = np.float32(strengths[place] / distance)
+                follower = items[place + distance]
+                met[count] = follower
+                count += (totals[follower] == 0) & (strength > 0)
+                totals[follower] += strength
+                total += strength
+        for at in range(count):
+            shares[at] = totals[met[at]] / total
+            totals[met[at]] = 0
+        _keep(item, met, shares[:count], most, found)
+
+
+@kernel
+def _best(weights: Parts, matrix: Parts, most: int, bonuses: Floats, factor: float) -> tuple[Ints, Ints]:
+    totals = np.zeros(len(bonuses), np.float32)
+    met = np.empty(len(bonuses) + 1, np.int32)
+    offsets = np.zeros(len(weights[0]), np.int64)
+    kept = [0][:0]
+    for row in range(len(offsets) - 1):
+        columns = met[: _add_row(weights, row, matrix, totals, met)]
+        scores = totals[columns] + factor * bonuses[columns]
+        totals[columns] = 0
+        for column in columns[scores >= _least_of_best(scores, most)]:
+            kept.append(int(column))
+        offsets[row + 1] = len(kept)
+    return offsets, np.array(kept)

@@ -10,6 +10,7 @@ import numpy as np
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
+from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.evidence import Evidence
 from hoplight.models.base.settings import Settings
@@ -76,6 +77,10 @@ class Model(ABC, Generic[S]):
     def retrievers(self, task: TaskSpec) -> list[tuple[Scorer, int]]:
         """Where `score` is too dear for a whole catalogue: cheaper scorers, and how many items each puts forward."""
         return []
+
+    def shortlist(self, queries: QueryBatch, count: int) -> Ragged | None:
+        """Items among which each query's best `count` are sure to be, if it can name them without scoring them all."""
+        return None
 
     def nearby(self, queries: QueryBatch, count: int) -> Ints:
         """From its approximate index: about `count` items for each query, filled up with -1."""

@@ -2,9 +2,13 @@
 
 from abc import abstractmethod
 
-from hoplight.data.arrays import Bools
+import numpy as np
+
+from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.ragged import Ragged
 from hoplight.models.base.model import Model, S
+from hoplight.nn.top_k import select
 from hoplight.training.run import Run
 
 Grid = tuple[tuple[float, ...], int]
@@ -12,6 +16,8 @@ Grid = tuple[tuple[float, ...], int]
 
 
 class Baseline(Model[S]):
+    _leaders: tuple[Floats, Ints] | None = None
+
     @abstractmethod
     def grids(self) -> dict[str, Grid]:
         """The options that validation may choose, in the order to try them."""
@@ -27,6 +33,15 @@ class Baseline(Model[S]):
     def option(self, name: str) -> float:
         """The value of an option that is open until `fit` has chosen it."""
         return float(getattr(self.settings, name))
+
+    def leaders(self, scores: Floats, count: int, query_count: int) -> Ragged:
+        """For each query, the `count` items with the highest of these scores, which are the same for all."""
+        cached = self._leaders
+        if cached is None or cached[0] is not scores or len(cached[1]) < count:
+            everything = self.data.catalogue.everything
+            best, _ = select(scores[everything], everything, Ragged.empty(1), everything.size, count)
+            cached = self._leaders = scores, best[0]
+        return Ragged.from_rectangle(np.tile(cached[1][:count], (query_count, 1)))
 
     def fit(self, run: Run) -> None:
         grids = {name: grid for name, grid in self.grids().items() if getattr(self.settings, name) is None}

@@ -3,11 +3,13 @@
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Arrays, Floats, Ints
+from hoplight.data.queries import QueryBatch
+from hoplight.data.ragged import Ragged
 from hoplight.features.cooccurrence import like_matrix
 from hoplight.models.baselines.config import ItemKNN
 from hoplight.models.baselines.history import H, HistoryModel
 from hoplight.nn.matrices import sums_at, widened
-from hoplight.nn.neighbours import nearest_columns
+from hoplight.nn.neighbours import best_columns, nearest_columns
 
 
 class NeighbourModel(HistoryModel[H]):
@@ -17,6 +19,14 @@ class NeighbourModel(HistoryModel[H]):
 
     def similarity(self, weights: csr_array, candidates: Ints) -> Floats:
         return sums_at(weights, self._similar, None if candidates is self.data.catalogue.everything else candidates)
+
+    def shortlist(self, queries: QueryBatch, count: int) -> Ragged | None:
+        """An item that is no neighbour of the history has only its popularity."""
+        if not (popularity := self.option("popularity")):
+            return None
+        logs = self.data.events.log_like_counts
+        neighbours = best_columns(self._weights(queries.items), self._similar, count, logs, popularity)
+        return neighbours.followed_by(self.leaders(logs, count, len(queries)))
 
     def take_items(self) -> None:
         size = len(self.data.catalogue)

@@ -91,6 +91,11 @@ class PopularModel(Baseline[Popular]):
         lifts = trait_lifts(self._statistics, queries.traits, np.maximum(candidates, 0)) * (candidates >= 0)
         return np.asarray(scores + np.float32(self.settings.attributes) * lifts)
 
+    def shortlist(self, queries: QueryBatch, count: int) -> Ragged | None:
+        if self.settings.attributes and len(queries.traits.values):
+            return None
+        return self.leaders(self._scores_at(queries.moment), count, len(queries))
+
     def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         policy = self.data.events.policy
         # Nine tenths of the weight lies within three half-lives.

@@ -4,6 +4,7 @@ import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.queries import QueryBatch
+from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence
 from hoplight.features.own_items import OwnItems
 from hoplight.models.baselines.base import Baseline, Grid
@@ -47,6 +48,13 @@ class RepeatModel(Baseline[Repeat]):
         scores = np.tile(weight * self._recent, (len(queries), 1))
         scores[own_items.pair_rows, own_items.pair_items] += sums
         return scores if candidates is self.data.catalogue.everything else scores.take(candidates[0], axis=1)
+
+    def shortlist(self, queries: QueryBatch, count: int) -> Ragged | None:
+        if not self.option("popularity"):
+            return None
+        own_items = OwnItems.of(self.data.events, queries)
+        met = Ragged.from_rows(own_items.pair_rows, own_items.pair_items, len(queries))
+        return met.followed_by(self.leaders(self._recent, count, len(queries)))
 
     def can_answer(self, queries: QueryBatch) -> Bools:
         return (queries.items.lengths > 0) & ((queries.users >= 0) | (queries.request_events.items.lengths > 0))

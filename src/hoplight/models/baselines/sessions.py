@@ -3,11 +3,10 @@
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence
 from hoplight.models.baselines.config import Rules, SessionPopular
 from hoplight.models.baselines.itemknn import NeighbourModel
-from hoplight.nn.matrices import keep_largest, sequence_rules
+from hoplight.nn.neighbours import sequence_rules
 
 
 class SessionPopularModel(NeighbourModel[SessionPopular]):
@@ -30,10 +29,7 @@ class RulesModel(NeighbourModel[Rules]):
         events = self.data.events
         size = len(self.data.catalogue)
         rows = events.likes if self.task.starts_from_user else events.session_rows()
-        self._similar = sequence_rules(
-            Ragged(rows.offsets, events.ints("item")[rows.values]), size, self.settings.reach
-        )
-        keep_largest(self._similar, self.settings.neighbours)
+        self._similar = sequence_rules(events.items_of(rows), size, self.settings.reach, self.settings.neighbours)
 
     def evidence(self, source: int, item: int, weight: float) -> Evidence:
         return Evidence(source, weight, key="follows")
