@@ -10,8 +10,9 @@ import pytest
 
 from hoplight import Dataset
 from hoplight.errors import HoplightError
-from hoplight.tables import ReadOptions, read_compact_tables, read_table, text
+from hoplight.tables import ReadOptions, read_compact_tables, read_table
 from hoplight.tables.sources import open_source
+from hoplight.tables.text import blocks
 
 ODD_CELLS = [
     "007",
@@ -35,8 +36,8 @@ ODD_CELLS = [
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text, "FIRST_BLOCK", 40)
-    monkeypatch.setattr(text, "BLOCK", 40)
+    monkeypatch.setattr(blocks, "FIRST_BLOCK", 40)
+    monkeypatch.setattr(blocks, "BLOCK", 40)
 
 
 @pytest.mark.parametrize("odd", ODD_CELLS)

@@ -1,16 +1,16 @@
 """Giving a table's columns their roles: first as the user and the schema say, then by name."""
 
-import re
+import shlex
 from collections.abc import Sequence
 
 import polars as pl
 
 from hoplight.errors import HoplightError, unknown_name
 from hoplight.tables.columns import Column, sample_of
+from hoplight.tables.names import ROW_NUMBERS
 from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import NEEDS, ROLES, Fit, chosen_column, matching, name_fit
 
-ROW_NUMBERS = re.compile(r"Unnamed: \d+|__index_level_\d+__|")  # What pandas calls a saved index.
 _IN_WORDS = {
     "event_id": "event's id",
     "anonymous": "anonymous id",
@@ -24,9 +24,7 @@ _IN_WORDS = {
 def as_option(role: str, header: str) -> str:
     """As it would be typed in a shell."""
     choice = f"{role}={header}"
-    return (
-        f"--column {choice}" if re.fullmatch(r"[\w.=-]+", choice) else "--column '" + choice.replace("'", "'\\''") + "'"
-    )
+    return f"--column {shlex.quote(choice)}"
 
 
 class Assignment:
@@ -42,6 +40,7 @@ class Assignment:
             sample = sample.filter(filled) if filled.any() else sample
         self.columns = {cells.name: Column(raw, cells) for cells in sample}
         self._take_chosen()
+        self._take_declared()
         self.chosen = set(self.found)
 
     def is_open(self, role: str) -> bool:
@@ -55,8 +54,17 @@ class Assignment:
             column for name, column in self.columns.items() if name not in taken and not ROW_NUMBERS.fullmatch(name)
         ]
 
+    @property
+    def owners(self) -> list[Column]:
+        """The session and the user, as far as they are found."""
+        return [self.found[role] for role in ("session", "user") if role in self.found]
+
     def fit(self, role: str, column: Column) -> Fit:
         return name_fit(self.raw.table, role, column.name)
+
+    def has_own_name(self, role: str, column: Column) -> bool:
+        """Whether it is called just what the role is."""
+        return self.fit(role, column) == Fit.OWN
 
     def named(self, role: str, least: Fit = Fit.QUALIFIED) -> list[Column]:
         return [column for column in self.free if self.fit(role, column) >= least]
@@ -72,9 +80,9 @@ class Assignment:
 
     def best(self, role: str, candidates: Sequence[Column]) -> Column:
         """The surest name wins. Columns that say the same are no tie, and the fullest of them wins."""
-        candidates = (
-            [column for column in candidates if column.filled] or candidates if len(candidates) > 1 else candidates
-        )
+        if len(candidates) == 1:
+            return candidates[0]
+        candidates = [column for column in candidates if column.filled] or candidates
         surest = max(self.fit(role, column) for column in candidates)
         tied = [column for column in candidates if self.fit(role, column) == surest]
         if len(tied) == 1:
@@ -104,10 +112,9 @@ class Assignment:
     def _lack(self, group: tuple[str, ...]) -> HoplightError:
         raw = self.raw
         if not raw.has_header:
-            start = (
-                ", ".join(str(cell) for cell in raw.frame.row(0) if cell is not None)[:100] if raw.frame.height else ""
-            )
-            needed = [one[0] for one in NEEDS[raw.table]]
+            first_row = raw.frame.row(0) if raw.frame.height else ()
+            start = ", ".join(str(cell) for cell in first_row if cell is not None)[:100]
+            needed = [alternatives[0] for alternatives in NEEDS[raw.table]]
             order = [role for role in ROLES[raw.table] if role in needed]
             options = " ".join(as_option(self._key(role), str(place)) for place, role in enumerate(order, 1))
             return raw.error(
@@ -120,7 +127,8 @@ class Assignment:
         )
 
     def _take_chosen(self) -> None:
-        raw, headers = self.raw, list(self.columns)
+        raw = self.raw
+        headers = list(self.columns)
         for role in ROLES[raw.table]:
             chosen = chosen_column(raw.options, raw.table, role)
             if chosen == "":
@@ -129,10 +137,15 @@ class Assignment:
                 self._take_header(role, matching(chosen, headers))
                 if role not in self.found and f"{raw.table}.{role}" in raw.options.columns:
                     raise raw.error(f"--column {raw.table}.{role}={chosen}: {unknown_name('column', chosen, headers)}")
-        # A later file may lack a column of the schema, or have Hoplight's own names.
-        left = [name for name in headers if name not in {column.name for column in self.found.values()}]
-        is_alike = raw.declared.get("has_header", raw.has_header) == raw.has_header
-        for role, name in raw.declared.get("columns", {}).items() if is_alike else ():
+
+    def _take_declared(self) -> None:
+        """A later file may lack a column of the schema, or have Hoplight's own names."""
+        raw = self.raw
+        if raw.declared.get("has_header", raw.has_header) != raw.has_header:
+            return
+        headers = list(self.columns)
+        left = set(headers) - {column.name for column in self.found.values()}
+        for role, name in raw.declared.get("columns", {}).items():
             if self.is_open(role) and not name:
                 self.declined.add(role)
             elif self.is_open(role):

@@ -20,6 +20,7 @@ _LABELS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.from
     ("0", "0.0", "false", "f", "no", "n"), False
 )
 _SAMPLE_ROWS = 30_000
+_EXACT_BITS: dict[object, int] = {pl.Float16: 11, pl.Float32: 24, pl.Float64: 53}
 _ROUNDED = r"^\d[.,]\d+E\+\d+$"
 _JSON_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _JSON_VALUE = rf"(?:{_JSON_STRING}|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?|true|false|null)"
@@ -81,7 +82,7 @@ def to_ids(raw: RawTable, cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested():
         raw.refuse(to_text(raw, cells), cells.is_not_null(), "is not a single id. Give each id its own row.")
     if cells.dtype.is_float():
-        exact_below = 2.0 ** (53 if cells.dtype == pl.Float64 else 24 if cells.dtype == pl.Float32 else 11)
+        exact_below = 2.0 ** _EXACT_BITS[cells.dtype.base_type()]
         too_big = cells.fill_nan(None).abs() >= exact_below
         raw.refuse(cells, too_big, "is a float too large to be an exact id. Store ids as text or integers.")
         return _without_missing(raw, to_plain_text(raw, cells))
@@ -131,23 +132,32 @@ def as_id(value: object) -> str:
 
 def parse_numbers(raw: RawTable, text: pl.Series) -> tuple[pl.Series, str | None]:
     """Finite numbers, null for anything else, and a note where the marks in them took a guess."""
-    numbers, note = text.cast(pl.Float64, strict=False), None
+    numbers = text.cast(pl.Float64, strict=False)
+    note = None
     # Spreadsheets separate with semicolons where the comma is the decimal mark, and there 2.500 is 2500.
-    may_be_grouped = raw.separator == ";" or raw.declared.get("decimal_mark") == ","
-    may_be_grouped = may_be_grouped and text.str.contains(r"^-?\d{1,3}\.\d{3}$").any()
+    may_have_decimal_commas = raw.separator == ";" or raw.declared.get("decimal_mark") == ","
+    may_be_grouped = may_have_decimal_commas and text.str.contains(r"^-?\d{1,3}\.\d{3}$").any()
     if may_be_grouped or numbers.null_count() > text.null_count():
-        bare = _without_ornament(text)
-        point, comma = _with_marks(bare, ".", ","), _with_marks(bare, ",", ".")
-        tied = point.count() == comma.count()
-        use_comma = _writes_decimal_commas(raw, bare) if tied else comma.count() > point.count()
-        best, other = (comma, point) if use_comma else (point, comma)
-        guessed = best.is_not_null() & (best.ne_missing(numbers) | (tied & (best != other)))
+        marked, is_ambiguous = _by_best_convention(raw, _without_ornament(text))
+        guessed = marked.is_not_null() & (marked.ne_missing(numbers) | is_ambiguous)
         if guessed.any():
-            if tied and (best != other).any():
-                raw.learned["decimal_mark"] = "," if use_comma else "."
             example = guessed.arg_true()[0]
-            numbers, note = best, f"Read numbers like {text[example]!r} in column {text.name!r} as {best[example]}."
+            numbers = marked
+            note = f"Read numbers like {text[example]!r} in column {text.name!r} as {marked[example]}."
     return numbers.set(~numbers.is_finite(), None), note
+
+
+def _by_best_convention(raw: RawTable, text: pl.Series) -> tuple[pl.Series, pl.Series | bool]:
+    """With a decimal point or a decimal comma, whichever reads more cells, and the cells that could be either."""
+    with_point = _with_marks(text, decimal=".", grouping=",")
+    with_comma = _with_marks(text, decimal=",", grouping=".")
+    if with_point.count() != with_comma.count():
+        return max(with_point, with_comma, key=pl.Series.count), False
+    has_commas = _writes_decimal_commas(raw, text)
+    differs = with_point != with_comma
+    if differs.any():
+        raw.learned["decimal_mark"] = "," if has_commas else "."
+    return with_comma if has_commas else with_point, differs
 
 
 def _without_ornament(text: pl.Series) -> pl.Series:
@@ -219,15 +229,20 @@ def to_lists(raw: RawTable, cells: pl.Series, separator: str = "|") -> pl.Series
     if lists.dtype == pl.List(pl.String):
         value = pl.element().str.strip_chars()
         return lists.list.eval(value.filter(~value.is_in(["", *raw.options.missing]))).alias(cells.name)
-    # Clean all the values as one column, then fold them back into their rows.
+    return _with_text_values(raw, lists.alias(cells.name))
+
+
+def _with_text_values(raw: RawTable, lists: pl.Series) -> pl.Series:
+    """Converts all the values as one column, and folds them back into their rows."""
     flat = pl.DataFrame({"cell": lists, "position": raw.positions}).with_row_index("row")
     flat = flat.filter(lists.list.len() > 0).explode("cell")
     inner = raw.derive(raw.table, flat, flat["position"])
-    values = (to_ids if flat["cell"].dtype.is_float() else to_text)(inner, flat["cell"].alias(cells.name))
-    folded = flat.with_columns(cell=values).group_by("row").agg(pl.col("cell").drop_nulls())
+    convert = to_ids if flat["cell"].dtype.is_float() else to_text
+    flat = flat.with_columns(cell=convert(inner, flat["cell"].alias(lists.name)))
+    folded = flat.group_by("row").agg(pl.col("cell").drop_nulls())
     rows = pl.DataFrame({"given": lists.is_not_null()}).with_row_index("row")
     rows = rows.join(folded, on="row", how="left", maintain_order="left")
-    return rows.select(pl.when("given").then(pl.col("cell").fill_null([])).alias(cells.name)).to_series()
+    return rows.select(pl.when("given").then(pl.col("cell").fill_null([])).alias(lists.name)).to_series()
 
 
 def to_number_lists(raw: RawTable, cells: pl.Series) -> pl.Series:

@@ -5,8 +5,8 @@ from functools import cached_property
 import polars as pl
 
 from hoplight.tables.cells import NO_VALUE, parse_labels, parse_numbers, to_text
+from hoplight.tables.names import ID_WORDS, subject_of, words_of
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import ID_WORDS, subject_of, words_of
 from hoplight.tables.times import as_dates, clock_of
 
 _BLOCKS = 10
@@ -49,7 +49,12 @@ class Column:
         return self.values.n_unique()
 
     @property
+    def is_unique(self) -> bool:
+        return self.distinct == len(self.values)
+
+    @property
     def filled(self) -> float:
+        """The share of rows that have a value."""
         return len(self.values) / max(len(self.text), 1)
 
     @cached_property
@@ -85,6 +90,12 @@ class Column:
         return self.numbers is not None and (self.numbers != self.numbers.floor()).any()
 
     @property
+    def is_in_half_steps(self) -> bool:
+        """As stars are."""
+        doubled = self.known_numbers * 2
+        return (doubled == doubled.floor()).all()
+
+    @property
     def is_named_as_id(self) -> bool:
         return bool(self.words) and (self.words[-1] in ID_WORDS or self.words[-1].endswith("id"))
 
@@ -104,34 +115,34 @@ class Column:
 
     def follows(self, *others: "Column") -> bool:
         """Whether the others' values settle this one's, on the evidence of values that recur."""
-        pairs = self._beside(others)
-        groups = pairs.group_by(pairs.columns[1:]).agg(rows=pl.len(), values=pl.col("own").n_unique())
+        pairs = self._beside(*others)
+        groups = pairs.group_by("other").agg(rows=pl.len(), values=pl.col("own").n_unique())
         recurring = groups.filter(pl.col("rows") > 1)
         has_evidence = pairs.height - groups.height >= _LEAST_REPEATS
         return has_evidence and bool((recurring["values"] == 1).sum() >= _AGREEMENT * recurring.height)
 
     def is_explained_by(self, other: "Column") -> bool:
         """`follows`, and not by chance, as where nearly all rows have one value or few of the other's recur."""
-        pairs = self._beside([other])
+        pairs = self._beside(other)
         shares = pairs["own"].unique_counts() / max(pairs.height, 1)
-        keys = pairs["0"].n_unique()
+        keys = pairs["other"].n_unique()
         misses_by_chance = (pairs.height - keys) * (1 - float((shares * shares).sum()))
         misses = pairs.n_unique() - keys
         return misses_by_chance >= _LEAST_MISSES_BY_CHANCE and misses <= misses_by_chance / 20 and self.follows(other)
 
     def says_the_same_as(self, other: "Column") -> bool:
-        pairs = self._beside([other])
-        counts = (pairs["own"].n_unique(), pairs["0"].n_unique())
-        return min(counts) > 1 and min(counts) >= _AGREEMENT * pairs.n_unique()
+        pairs = self._beside(other)
+        fewest_values = min(pairs["own"].n_unique(), pairs["other"].n_unique())
+        return fewest_values > 1 and fewest_values >= _AGREEMENT * pairs.n_unique()
 
     def is_shared_by(self, owner: "Column") -> bool:
         """Whether a fair part of its values come with more than one owner."""
-        pairs = self._beside([owner]).unique()
+        pairs = self._beside(owner).unique()
         return pairs["own"].n_unique() < _AGREEMENT * pairs.height
 
     def values_per(self, owner: "Column") -> float:
-        pairs = self._beside([owner])
-        return pairs.n_unique() / max(pairs["0"].n_unique(), 1)
+        pairs = self._beside(owner)
+        return pairs.n_unique() / max(pairs["other"].n_unique(), 1)
 
     def counts_rows_of(self, owner: "Column") -> bool:
         """Whether it numbers each owner's rows: 1, 2, 3, or 0, 1, 2, or 10, 20, 30."""
@@ -147,12 +158,15 @@ class Column:
 
     @property
     def _nearly_all(self) -> float:
+        """How many values that takes. Even a short column may have one that does not fit."""
         count = len(self.values)
         return min(_NEARLY_ALL * count, count - 1) if count > 3 else count
 
-    def _beside(self, others: "list[Column] | tuple[Column, ...]") -> pl.DataFrame:
-        columns = {str(place): other.text for place, other in enumerate(others)}
-        return pl.DataFrame({"own": self.text, **columns}).drop_nulls()
+    def _beside(self, *others: "Column") -> pl.DataFrame:
+        """The rows where all have a value, in the columns `own` and `other`. Several others make one struct."""
+        pairs = pl.DataFrame({"own": self.text} | {str(place): other.text for place, other in enumerate(others)})
+        other = pl.struct(pl.exclude("own")) if len(others) > 1 else pl.exclude("own")
+        return pairs.drop_nulls().select("own", other=other)
 
     def _if_nearly_all(self, parsed: pl.Series) -> pl.Series | None:
         return parsed if parsed.count() and parsed.count() >= self._nearly_all else None

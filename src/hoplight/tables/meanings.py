@@ -33,6 +33,7 @@ class Meaning(IntEnum):
         return "undo" if self is Meaning.UNDO_INTENT else self.name.lower()
 
 
+INTEREST = (Meaning.VIEW, Meaning.INTENT, Meaning.CONVERSION)
 MEANING_WORDS = tuple(dict.fromkeys(meaning.word for meaning in Meaning))
 _NAMES = {
     Meaning.SHOWN: "shown show impression exposure expose display displayed viewlist listviewed "
@@ -45,9 +46,8 @@ _NAMES = {
     "begincheckout checkoutstarted checkout initiatecheckout startcheckout addpaymentinfo addshippinginfo "
     "checkoutstepviewed checkoutstepcompleted paymentinfoentered comment follow",
     Meaning.CONVERSION: "conversion convert converted buy bought purchase purchased transaction order ordered "
-    "ordercompleted sale sold paid pay alipay completed complete like liked subscribe download install "
-    "payment rate rated "
-    "rating review reviewed purchasecomplete placedorder orderplaced checkoutcompleted thumbsup upvote",
+    "ordercompleted sale sold paid pay alipay completed complete like liked subscribe download install payment "
+    "rate rated rating review reviewed purchasecomplete placedorder orderplaced checkoutcompleted thumbsup upvote",
     Meaning.NEGATIVE: "negative dislike disliked skip skipped hide hidden notinterested dismiss dismissed thumbsdown "
     "downvote block blocked",
     Meaning.UNDO: "undo return returned refund refunded orderrefunded cancel cancelled canceled ordercancelled "
@@ -106,7 +106,9 @@ def with_meanings(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
             f"Pass {options}, where MEANING is one of: {', '.join(MEANING_WORDS)}."
         )
     raw.learned["events"] = {name: meaning.word for name, meaning in meanings.items()}
-    raw.notes.append(f"Read the events as: {', '.join(f'{name} = {one.word}' for name, one in meanings.items())}.")
+    raw.notes.append(
+        f"Read the events as: {', '.join(f'{name} = {meaning.word}' for name, meaning in meanings.items())}."
+    )
     places = interactions["event"].cast(pl.Enum(values)).to_physical()
     return interactions.with_columns(
         event=pl.Series(list(names.values()), dtype=pl.Categorical).gather(places),

@@ -1,4 +1,4 @@
-"""What is known of people: the columns of a log that follow from its user or session, such as country or device."""
+"""The columns of a log that follow from its user or session, such as country or device."""
 
 import polars as pl
 

@@ -61,10 +61,7 @@ class RawTable:
     @property
     def declared(self) -> Mapping[str, Any]:
         """What the schema says of this table."""
-        section: Mapping[str, Any] = (
-            self.options.schema.get(self.table, {}) if isinstance(self.options.schema, Mapping) else {}
-        )
-        return section
+        return self.options.section(self.table)
 
     def fill(self, frame: pl.DataFrame, first_position: int) -> None:
         self.frame = frame
@@ -102,14 +99,18 @@ class RawTable:
         return HoplightError(f"{self.source}: {problem}")
 
     def bad_cell(self, cells: pl.Series, row: int, problem: str) -> HoplightError:
-        source, position, before = self.source, self.positions[row], 0
-        for part, last in self.parts:
-            source = part
-            if position <= last:
-                break
-            before = last
-        place = f"{source}, {self.position_unit} {position - before}, column {cells.name!r}"
+        source, position = self._place_of(self.positions[row])
+        place = f"{source}, {self.position_unit} {position}, column {cells.name!r}"
         return HoplightError(f"{place}: {str(cells[row])[:80]!r} {problem}")
+
+    def _place_of(self, position: int) -> tuple[str, int]:
+        """The file, and the position within it."""
+        before = 0
+        for part, last in self.parts:
+            if position <= last:
+                return part, position - before
+            before = last
+        return self.source, position
 
     def refuse(self, cells: pl.Series, bad: pl.Series, problem: str) -> None:
         """Stop at the first bad cell, if there is one."""

@@ -7,10 +7,10 @@ from dataclasses import replace
 import polars as pl
 
 from hoplight.errors import HoplightError, cause_of, unknown_name
-from hoplight.tables.assignment import ROW_NUMBERS, Assignment, assign_by_name
+from hoplight.tables.assignment import Assignment, assign_by_name
+from hoplight.tables.attributes import clean_attributes
+from hoplight.tables.attributes.keys import LogIds
 from hoplight.tables.cells import is_blank
-from hoplight.tables.items import with_attributes
-from hoplight.tables.keys import LogIds, check_ids_match, find_key
 from hoplight.tables.log import clean_log
 from hoplight.tables.log.events import in_time_order
 from hoplight.tables.log.exports import EXPORTED_ROLES
@@ -18,9 +18,9 @@ from hoplight.tables.log.impressions import with_clicks_once
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import TABLES, ItemSource, ReadOptions, Source, TableReport, Tables
 from hoplight.tables.roles import ROLES, TO_PREDICT, check_role_names, matching
-from hoplight.tables.rows import drop_repeated_headers, drop_total, drop_unusable, listed, typed, with_text_ids
+from hoplight.tables.rows import drop_repeated_headers, drop_unusable, note_ignored, typed, with_text_ids
 from hoplight.tables.schema import schema_of, with_schema
-from hoplight.tables.shapes import as_event_rows, flatten, pivot_features, unnest
+from hoplight.tables.shapes import as_event_rows, unnest
 from hoplight.tables.sources import open_source
 
 _DEFAULTS = ReadOptions()
@@ -59,21 +59,23 @@ def _read_all(sources: Mapping[str, Source], options: ReadOptions) -> Tables:
     with _column_errors(log):
         unnest(log)
     _check_columns(options, list(raws.values()), may_hold_items)
-    results = {"interactions": _clean(log, may_hold_items=may_hold_items)}
+    frames = {}
+    reports = {}
+    frames["interactions"], reports["interactions"] = _clean(log, may_hold_items=may_hold_items)
     given = set(raws)
     raws = log.companions | raws
-    for table in TABLES[1:]:
-        if table in raws:
-            raw = raws[table]
-            raw.options = replace(raw.options, date_order=options.date_order or log.learned.get("date_order"))
-            # Impressions may name the items that the interactions do not.
-            is_checked = table in given and "impressions" not in given
-            results[table] = _clean(raw, LogIds.of(table, log, results["interactions"][0]) if is_checked else None)
-    frames = {table: frame for table, (frame, _) in results.items()}
-    reports = tuple(report for _, report in results.values())
+    for table in (table for table in TABLES[1:] if table in raws):
+        raw = raws[table]
+        raw.options = replace(raw.options, date_order=options.date_order or log.learned.get("date_order"))
+        # Impressions may name the items that the interactions do not.
+        must_match_log = table in given and "impressions" not in given
+        log_ids = LogIds.of(table, log, frames["interactions"]) if must_match_log else None
+        frames[table], reports[table] = _clean(raw, log_ids)
     item_source = _item_source(raws["items"], is_derived=may_hold_items) if "items" in raws else None
-    schema = schema_of(options, [raws[table] for table in results if table in given or table == "items"])
-    return Tables(**frames, report=reports, item_source=item_source, schema=schema, cancelled=log.cancelled)
+    schema = schema_of(options, [raws[table] for table in frames if table in given or table == "items"])
+    return Tables(
+        **frames, report=tuple(reports.values()), item_source=item_source, schema=schema, cancelled=log.cancelled
+    )
 
 
 def read_items(source: Source, options: ReadOptions = _DEFAULTS) -> tuple[pl.DataFrame, ItemSource, TableReport]:
@@ -99,12 +101,13 @@ def _open_all(sources: Mapping[str, Source], options: ReadOptions) -> dict[str, 
 
 
 def _check_columns(options: ReadOptions, raws: list[RawTable], may_hold_items: bool) -> None:
+    """Each `--column` must name a column of a table that has its role."""
     for key, name in options.columns.items():
-        able = [raw for raw in raws if any(key in (role, f"{raw.table}.{role}") for role in ROLES[raw.table])]
+        holders = [raw for raw in raws if any(key in (role, f"{raw.table}.{role}") for role in ROLES[raw.table])]
         if may_hold_items and key.removeprefix("items.") in EXPORTED_ROLES:
-            able = raws[:1]
-        headers = list(dict.fromkeys(header for raw in able for header in raw.frame.columns))
-        if not able:
+            holders = raws[:1]
+        headers = list(dict.fromkeys(header for raw in holders for header in raw.frame.columns))
+        if not holders:
             raise HoplightError(f"--column {key}={name} fits none of the tables given. Add the table, or remove it.")
         is_nested = any(name.startswith(f"{header}.") for header in headers)
         if name and not matching(name, headers) and not is_nested:
@@ -140,7 +143,7 @@ def _clean(raw: RawTable, log: LogIds | None = None, may_hold_items: bool = Fals
         elif raw.table == "interactions":
             frame = clean_log(raw, may_hold_items)
         elif raw.table in ("items", "users"):
-            frame = _clean_described(raw, log)
+            frame = clean_attributes(raw, log)
         elif raw.table in ("queries", TO_PREDICT):
             frame = _clean_requests(raw)
         else:
@@ -158,35 +161,11 @@ def _column_errors(raw: RawTable) -> Iterator[None]:
         ) from error
 
 
-def _clean_described(raw: RawTable, log: LogIds | None) -> pl.DataFrame:
-    drop_repeated_headers(raw)
-    flatten(raw)
-    key = ROLES[raw.table][0]
-    keyed = Assignment(raw)
-    find_key(keyed, key, log)
-    if key in keyed.found:
-        pivot_features(raw, keyed.found[key].name)
-    assignment = Assignment(raw)
-    assignment.found |= {role: keyed.found[role] for role in keyed.found.keys() & {key}}
-    roles = assign_by_name(assignment)
-    unwanted = [name for name, kind in raw.declared.get("attributes", {}).items() if kind == "ignored"]
-    others = [name for name in raw.frame.columns if name not in roles.values()]
-    attributes = [name for name in others if name not in unwanted and not ROW_NUMBERS.fullmatch(name)]
-    _note_ignored(raw, [*roles.values(), *attributes])
-    drop_unusable(raw, roles)
-    if attributes:
-        drop_total(raw, roles)
-    frame = with_attributes(raw, typed(raw, roles), attributes)
-    if log is not None:
-        check_ids_match(raw, frame[key].alias(roles[key]), log, is_chosen=key in keyed.chosen)
-    return frame
-
-
 def _clean_requests(raw: RawTable) -> pl.DataFrame:
     """The answer refers to these rows by number, so they stay even where they are of no use."""
     roles = assign_by_name(Assignment(raw))
     if raw.table != TO_PREDICT:
-        _note_ignored(raw, list(roles.values()))
+        note_ignored(raw, list(roles.values()))
     if raw.is_grid:
         blank = pl.DataFrame([is_blank(raw, cells) for cells in raw.frame]).select(pl.all_horizontal(pl.all()))
         raw.drop(blank.to_series(), "Dropped {} with no values. The answer does not count such rows.")
@@ -198,7 +177,7 @@ def _clean_requests(raw: RawTable) -> pl.DataFrame:
 def _clean_facts(raw: RawTable) -> pl.DataFrame:
     drop_repeated_headers(raw)
     roles = assign_by_name(Assignment(raw))
-    _note_ignored(raw, list(roles.values()))
+    note_ignored(raw, list(roles.values()))
     drop_unusable(raw, roles)
     frame = typed(raw, roles)
     if raw.table == "impressions":
@@ -207,8 +186,3 @@ def _clean_facts(raw: RawTable) -> pl.DataFrame:
     repeat = "an entity; its first name counts" if raw.table == "entities" else "an earlier row"
     raw.count(frame.height - distinct.height, f"Dropped {{}} repeating {repeat}.")
     return distinct
-
-
-def _note_ignored(raw: RawTable, used: list[str]) -> None:
-    if ignored := [name for name in raw.frame.columns if name not in used]:
-        raw.notes.append(f"Ignored the {listed(ignored)}.")

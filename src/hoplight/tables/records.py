@@ -73,9 +73,16 @@ class ReadOptions:
     """A schema file, or a model's schema. The other options come before it."""
 
     def query_for(self, table: str) -> str | None:
-        if isinstance(self.sql, str):
-            return self.sql if table == "interactions" else None
-        return (self.sql or {}).get(table)
+        return as_queries(self.sql).get(table)
+
+    def section(self, table: str) -> Mapping[str, Any]:
+        """What the schema, once it is loaded, says of a table."""
+        return self.schema.get(table, {}) if isinstance(self.schema, Mapping) else {}
+
+
+def as_queries(sql: str | Mapping[str, str] | None) -> dict[str, str]:
+    """Table -> query."""
+    return {"interactions": sql} if isinstance(sql, str) else dict(sql or {})
 
 
 @dataclass(frozen=True)

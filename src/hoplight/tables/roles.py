@@ -1,12 +1,12 @@
 """The roles of each table, and what a column's name says about its role."""
 
-import re
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from functools import lru_cache
 
 from hoplight.errors import HoplightError, unknown_name
 from hoplight.query import QUERY_FIELDS, SUBJECTS
+from hoplight.tables.names import ID_WORDS, name_key, subject_of, words_of
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import TABLES, ReadOptions
 
@@ -76,7 +76,6 @@ _THINGS = {
     "tail": "tail object target",
     "related": "related relateditem relatedproduct similar similaritem",
 }
-ID_WORDS = ("id", "ids", "no", "nr", "num", "number", "code", "key", "uuid", "ref")
 _SYNONYMS = {
     "user": "uid",
     "item": "iid sku asin isbn",
@@ -113,23 +112,6 @@ _ENDINGS = {
     "rating": "rating stars",
     "weight": "quantity qty",
 }
-_TYPE_OR_REMARK = re.compile(r":(token|float)(_seq)?$|\(.*\)$")
-
-
-@lru_cache(maxsize=4096)
-def words_of(header: str) -> tuple[str, ...]:
-    """A header's words in lower case, without a remark in brackets or a `:token` type."""
-    bare = _TYPE_OR_REMARK.sub("", header.strip()).replace("#", " number ")
-    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", bare).casefold()))
-
-
-def name_key(header: str) -> str:
-    return "".join(words_of(header))
-
-
-def subject_of(header: str) -> str:
-    """What a column is about: `category` for `product_category_id`."""
-    return next((word for word in reversed(words_of(header)) if word not in ID_WORDS), "")
 
 
 @lru_cache(maxsize=1024)

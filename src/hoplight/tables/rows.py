@@ -1,6 +1,6 @@
 """What all tables go through once their roles are known: dropping unusable rows, and typing the cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import polars as pl
 import polars.selectors as cs
@@ -18,8 +18,9 @@ from hoplight.tables.cells import (
     to_text,
     trim,
 )
+from hoplight.tables.names import name_key
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import LOG_IDS, NEEDS, name_key
+from hoplight.tables.roles import LOG_IDS, NEEDS
 from hoplight.tables.times import to_times
 
 # Every other role holds ids.
@@ -41,12 +42,10 @@ _CONVERTERS: dict[str, Callable[[RawTable, pl.Series], pl.Series]] = {
 
 
 def typed(raw: RawTable, roles: dict[str, str]) -> pl.DataFrame:
-    return pl.DataFrame(
-        {
-            role: _CONVERTERS.get(f"{raw.table}.{role}", _CONVERTERS.get(role, to_ids))(raw, raw.frame[name])
-            for role, name in roles.items()
-        }
-    )
+    def converter(role: str) -> Callable[[RawTable, pl.Series], pl.Series]:
+        return _CONVERTERS.get(f"{raw.table}.{role}") or _CONVERTERS.get(role, to_ids)
+
+    return pl.DataFrame({role: converter(role)(raw, raw.frame[name]) for role, name in roles.items()})
 
 
 def with_text_ids(rows: pl.DataFrame) -> pl.DataFrame:
@@ -57,6 +56,11 @@ def with_text_ids(rows: pl.DataFrame) -> pl.DataFrame:
 
 def listed(columns: list[str]) -> str:
     return f"column{'s' if len(columns) > 1 else ''} {', '.join(map(repr, columns))}"
+
+
+def note_ignored(raw: RawTable, used: Collection[str]) -> None:
+    if ignored := [name for name in raw.frame.columns if name not in used]:
+        raw.notes.append(f"Ignored the {listed(ignored)}.")
 
 
 def drop_repeated_headers(raw: RawTable) -> None:
@@ -77,15 +81,16 @@ def drop_unusable(raw: RawTable, roles: dict[str, str]) -> None:
     needs = [[role for role in group if role in roles] for group in NEEDS[raw.table]]
     if raw.table == "interactions":
         needs += [[role] for role in ("label", "event") if role in roles and not blank[role].all()]
-    for group in [list(roles), *needs] if len(roles) > 1 else needs:
+    reasons = [(list(roles), "values")] if len(roles) > 1 else []
+    reasons += [(group, " or ".join(group)) for group in needs]
+    for group, lacking in reasons:
         unusable = blank.select(pl.all_horizontal(group)).to_series()
-        lacking = "values" if len(group) == len(roles) > 1 else " or ".join(group)
         raw.drop(unusable, f"Dropped {{}} with no {lacking}.")
         blank = blank.filter(~unusable) if unusable.any() else blank
     if raw.table == "interactions":
         if blank.is_empty():
-            reasons = "".join(f" {note}" for note in raw.notes if note.startswith("Dropped"))
-            raise raw.error(f"there are no usable rows.{reasons} A row needs an item, and a user or a session.")
+            drops = "".join(f" {note}" for note in raw.notes if note.startswith("Dropped"))
+            raise raw.error(f"there are no usable rows.{drops} A row needs an item, and a user or a session.")
         for role in [role for role in roles if blank[role].all()]:
             raw.notes.append(f"Ignored the column {roles.pop(role)!r}, which is empty.")
 

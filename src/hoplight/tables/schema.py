@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, cr
 from hoplight.errors import HoplightError, cause_of, unknown_name
 from hoplight.tables.meanings import chosen_meanings
 from hoplight.tables.raw import RawTable
-from hoplight.tables.records import TABLES, File, ReadOptions, SchemaSource
+from hoplight.tables.records import TABLES, File, ReadOptions, SchemaSource, as_queries
 from hoplight.tables.roles import ROLES
 
 SCHEMA_FILE = "hoplight.toml"
@@ -74,7 +74,7 @@ def with_schema(options: ReadOptions, source: SchemaSource | File | None = None)
     if source is None or isinstance(source, _Checked):
         return options
     schema = _load(source)
-    queries = _queries(schema.get("sql")) | _queries(options.sql)
+    queries = as_queries(schema.get("sql")) | as_queries(options.sql)
     return replace(
         options,
         encoding=options.encoding or schema.get("encoding"),
@@ -95,7 +95,7 @@ def schema_of(options: ReadOptions, raws: Iterable[RawTable]) -> dict[str, Any]:
         "separator": options.separator,
         "date_order": options.date_order,
         "missing": [value for value in dict.fromkeys(options.missing) if role_marker(value) is None],
-        "sql": {table: sql for table, sql in _queries(options.sql).items() if sql},
+        "sql": {table: sql for table, sql in as_queries(options.sql).items() if sql},
         "events": {name: meaning.word for name, meaning in chosen_meanings(options.events).items()},
     }
     for raw in raws:
@@ -134,16 +134,12 @@ def write_schema(schema: Mapping[str, Any], path: str | os.PathLike[str]) -> Non
         raise HoplightError(f"Cannot write {path}: {cause_of(error)}. Choose another place.") from None
 
 
-def _queries(sql: str | Mapping[str, str] | None) -> dict[str, str]:
-    return {"interactions": sql} if isinstance(sql, str) else dict(sql or {})
-
-
 def _load(source: SchemaSource | File) -> _Checked:
     label = "The schema" if isinstance(source, Mapping) else f"The schema {source}"
     try:
         given = dict(source) if isinstance(source, Mapping) else _parse(source)
         schema = _Checked(_Schema.model_validate(given).model_dump(exclude_defaults=True))
-        _check_names("table", _queries(schema.get("sql")), TABLES)
+        _check_names("table", as_queries(schema.get("sql")), TABLES)
         chosen_meanings(schema.get("events", {}))
         for table in schema.keys() & {*TABLES}:
             _check_names("role", [*schema[table].get("columns", ()), *schema[table].get("missing", ())], ROLES[table])

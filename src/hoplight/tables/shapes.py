@@ -1,19 +1,14 @@
-"""Layouts whose rows are not yet one event, or one item, each. Only those that leave no doubt: the rest is for SQL."""
+"""Layouts whose rows are not yet one event each. Only those that leave no doubt: the rest is for SQL."""
 
 import polars as pl
 
-from hoplight.tables.assignment import ROW_NUMBERS
-from hoplight.tables.cells import to_ids, to_lists, to_text
+from hoplight.tables.cells import to_lists, to_text
 from hoplight.tables.columns import Column, sample_of
-from hoplight.tables.headers import unique_names
 from hoplight.tables.limits import check_cells, check_width
+from hoplight.tables.names import ROW_NUMBERS, name_key, unique_names
 from hoplight.tables.raw import POSITION, RawTable
-from hoplight.tables.roles import ROLES, Fit, chosen_column, matching, name_fit, name_key, suggests
-from hoplight.tables.times import as_dates
+from hoplight.tables.roles import ROLES, Fit, chosen_column, matching, name_fit, suggests
 
-MOST_FEATURES = 100
-_FEATURE_WORDS = ("feature", "property", "attribute", "key", "field", "featurename", "attributename", "metakey")
-_VALUE_WORDS = ("value", "val", "featurevalue", "attributevalue", "metavalue")
 _LEAST_MATRIX_COLUMNS = 3
 
 
@@ -31,12 +26,15 @@ def as_event_rows(raw: RawTable) -> None:
 def flatten(raw: RawTable) -> None:
     """The fields of nested records become columns, such as `properties.product_id`."""
     while any(dtype == pl.Struct for dtype in raw.frame.dtypes):
-        columns = []
-        for cells in raw.frame:
-            fields = cells.struct.unnest() if cells.dtype == pl.Struct else None
-            columns += [cells] if fields is None else [one.alias(f"{cells.name}.{one.name}") for one in fields]
+        columns = [column for cells in raw.frame for column in _fields_of(cells)]
         check_width(raw, len(columns))
-        raw.frame = pl.DataFrame(dict(zip(unique_names(one.name for one in columns), columns, strict=True)))
+        raw.frame = pl.DataFrame(dict(zip(unique_names(column.name for column in columns), columns, strict=True)))
+
+
+def _fields_of(cells: pl.Series) -> list[pl.Series]:
+    if cells.dtype != pl.Struct:
+        return [cells]
+    return [field.alias(f"{cells.name}.{field.name}") for field in cells.struct.unnest()]
 
 
 def unnest(raw: RawTable) -> None:
@@ -48,43 +46,10 @@ def unnest(raw: RawTable) -> None:
         flatten(raw)
         # Segment has properties.product_id for a view, and properties.products[].product_id for an order.
         outer = name.rpartition(".")[0]
-        for inner in [one for one in raw.frame.columns if outer and one.startswith(f"{name}.")]:
+        for inner in [field for field in raw.frame.columns if outer and field.startswith(f"{name}.")]:
             if (twin := outer + inner.removeprefix(name)) in raw.frame.columns:
                 merged = to_text(raw, raw.frame[inner]).fill_null(to_text(raw, raw.frame[twin]))
                 raw.frame = raw.frame.with_columns(merged.alias(twin)).drop(inner)
-
-
-def pivot_features(raw: RawTable, key: str) -> None:
-    """Rows of id, feature and value -> a column for each feature. With a time column, the latest value counts."""
-    by_key = {name_key(name): name for name in raw.frame.columns if name != key}
-    times = [name for name in by_key.values() if suggests("interactions", "time", name)]
-    pair = [name for name in by_key.values() if name not in times and not ROW_NUMBERS.fullmatch(name)]
-    if len(pair) != 2 or len(times) > 1:
-        return
-    feature, value = pair[::-1] if name_key(pair[0]) in _VALUE_WORDS else pair
-    is_named = [name_key(feature) in _FEATURE_WORDS, name_key(value) in _VALUE_WORDS]
-    if not all(is_named) and not (any(is_named) and raw.frame[key].drop_nulls().is_duplicated().any()):
-        return
-    texts = {"feature": to_text(raw, raw.frame[feature]), "value": to_text(raw, raw.frame[value])}
-    rows = pl.DataFrame({"key": to_ids(raw, raw.frame[key]), **texts, "position": raw.positions})
-    if times:
-        latest = pl.col("time").eq_missing(pl.col("time").max().over("key", "feature"))
-        rows = rows.with_columns(time=as_dates(to_text(raw, raw.frame[times[0]]))).filter(latest).drop("time")
-    rows = rows.drop_nulls()
-    counts = rows.group_by("feature", maintain_order=True).len().sort("len", descending=True, maintain_order=True)
-    features = counts["feature"].head(MOST_FEATURES)
-    raw.count(counts.height - len(features), f"Left out {{}}, beyond the {MOST_FEATURES} commonest.", "feature")
-    cells = rows.filter(pl.col("feature").is_in(features.implode()))
-    cells = cells.group_by("key", "feature", maintain_order=True).agg(pl.col("value").str.join("|"))
-    wide = rows.unique("key", keep="first", maintain_order=True).select("key", "position")
-    check_cells(raw, wide.height * len(features))
-    columns = [wide["key"]]
-    for one in features:
-        values = cells.filter(pl.col("feature") == one)
-        columns.append(wide.join(values, on="key", how="left", maintain_order="left")["value"])
-    raw.frame = pl.DataFrame(dict(zip(unique_names([key, *features]), columns, strict=True)))
-    raw.positions = wide["position"]
-    raw.notes.append(f"Gave each {feature!r} its own column, of its {value!r}.")
 
 
 def _item_column(raw: RawTable) -> str | None:
@@ -107,7 +72,7 @@ def _list_of_events(raw: RawTable) -> str | None:
     for name, fields in lists.items():
         names_items = chosen in fields or any(name_fit(raw.table, "item", field) >= Fit.KNOWN for field in fields)
         # A list beside the row's own item, such as related products, is not what happened.
-        if names_items and (item is None or lacks_item or _never_together(raw.frame[name], raw.frame[item])):
+        if names_items and (item is None or item in lists or _never_together(raw.frame[name], raw.frame[item])):
             return name
     if lacks_item and (item in lists or len(lists) == 1):
         return item or next(iter(lists))
@@ -135,13 +100,13 @@ def _explode_item_lists(raw: RawTable, item: str) -> None:
 
     if not holds_lists(raw.frame[item]):
         return
-    lists = {
-        cells.name: cells.cast(pl.List(cells.dtype.inner))
-        if isinstance(cells.dtype, pl.List | pl.Array)
-        else to_lists(raw, cells, ",")
-        for cells in raw.frame
-        if holds_lists(cells)
-    }
+
+    def as_lists(cells: pl.Series) -> pl.Series:
+        if isinstance(cells.dtype, pl.List | pl.Array):
+            return cells.cast(pl.List(cells.dtype.inner))
+        return to_lists(raw, cells, ",")
+
+    lists = {cells.name: as_lists(cells) for cells in raw.frame if holds_lists(cells)}
     parallel = [name for name, cells in lists.items() if cells.list.len().eq_missing(lists[item].list.len()).all()]
     raw.frame = raw.frame.with_columns(lists[name] for name in parallel)
     if raw.frame.width == len(parallel):
@@ -159,7 +124,7 @@ def _unpivot_baskets(raw: RawTable) -> None:
     first, second, *rest = (to_text(raw, cells).drop_nulls() for cells in sample)
     is_ragged = lengths.filter(lengths > 0).n_unique() > 1
     # In a table, a column's values are of one kind that the next column does not share.
-    later = pl.concat([one.alias("") for one in rest or [first]])
+    later = pl.concat([column.alias("") for column in rest or [first]])
     if not is_ragged or second.is_in(later.implode()).sum() < len(second) / 4:
         return
     if len(first) >= 10 and first.is_unique().all():
@@ -178,10 +143,13 @@ def _unpivot_matrix(raw: RawTable) -> None:
     role = next((role for role in ("user", "session") if suggests(raw.table, role, owner)), None)
     if role is None and not ROW_NUMBERS.fullmatch(owner) and name_key(owner) != "id":
         return
-    if any(name_fit(raw.table, one, name) >= Fit.KNOWN for name in items for one in ROLES[raw.table]):
+    if any(name_fit(raw.table, other, name) >= Fit.KNOWN for name in items for other in ROLES[raw.table]):
         return
     columns = [Column(raw, cells) for cells in raw.frame.head(1000).drop(owner)]
-    is_scored = all(not one.filled or one.is_flag or (one.numbers is not None and one.dates is None) for one in columns)
+    is_scored = all(
+        not column.filled or column.is_flag or (column.numbers is not None and column.dates is None)
+        for column in columns
+    )
     if not is_scored or to_text(raw, raw.frame[owner]).drop_nulls().is_duplicated().any():
         return
     cells = pl.DataFrame({str(place): to_text(raw, raw.frame[name]) for place, name in enumerate(items)})

@@ -8,40 +8,31 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from hoplight.tables.cells import CURE, parse_numbers, to_text, without_no_values
+from hoplight.tables.names import words_of
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import words_of
+from hoplight.tables.time_formats import depends_on_date_order, parse_in_format, parse_times
 
 _TIME = pl.Datetime("us")
 _NOT_A_TIME = f"is not a time like 2024-05-24 13:45:00 or 1716558300. {CURE}"
 EITHER_ORDER = "could be day-first or month-first. Pass --date-order day-first or --date-order month-first."
 _EARLIEST_DATE = datetime(1990, 1, 1)
 _FURTHEST_AHEAD = timedelta(days=366)
-_MOST_SPELLINGS = 40
-_COMPACT = re.compile(
-    r"\d{8}(?:(?P<gap>[T _-]?)\d{4}(?P<seconds>\d\d(?P<fraction>\.\d+)?)?(?P<zone>Z|[-+][\d:]{2,5})?)?"
-)
 _DATED = re.compile(
     r"(?<!up)(?<!candi)date\b|\b(released|published|joined|created|added|registered|born|birthday|\w+ed (at|on))$"
 )
 _CLOCK = r"^(?:(?:1899-12-3[01]|1900-01-01|1904-01-01) )?(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?)$"
+_BEYOND_INT64 = 9e18
+_EARLIEST_EPOCH = 1e8  # In 1973. From there on, the units of epoch times do not overlap.
 _SPREADSHEET_1970 = 25_569
-_PART = re.compile(
-    r"(?P<clock>\d{1,2}:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?(?P<half>\s*[ap]m)?"
-    r"(?:(?P<gap>\s*(?:gmt|utc)?)(?P<offset>[-+]\d\d(?::?\d\d)?))?)"
-    r"|(?P<month>(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
-    r"|(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)"
-    r"|(?P<number>\d+)",
-    re.IGNORECASE,
-)
-_LITERALS = {"t", "z", "utc", "gmt", "at", "st", "nd", "rd", "th"}
 
 
 def to_times(raw: RawTable, cells: pl.Series) -> pl.Series:
     """Refuses an event in the far future, which would be "now" for every model."""
     times = _to_times(raw, cells)
     is_of_events = raw.table in ("interactions", "impressions")
-    if is_of_events and times.count() and times.max() > (limit := _now() + _FURTHEST_AHEAD):  # type: ignore[operator]
-        row = (times > limit).arg_true()[0]
+    is_too_late = times > _now() + _FURTHEST_AHEAD
+    if is_of_events and is_too_late.any():
+        row = is_too_late.arg_true()[0]
         year = times.slice(row, 1).dt.year()[0]
         raise raw.bad_cell(
             cells, row, f"lies in the year {year}. {CURE} If it is not the time, pass --column time=NAME."
@@ -58,8 +49,8 @@ def as_dates(text: pl.Series, day_first: bool | None = None) -> pl.Series:
         return times if is_likely.all() or _is_day_numbers(numbers) else times.clear(len(times))
     if day_first is not None:
         return parse_times(text, day_first)[0]
-    times, spellings = parse_times(text, day_first=True)
-    if times.count() < text.count() and _orders_day_and_month(spellings):
+    times, formats = parse_times(text, day_first=True)
+    if times.count() < text.count() and depends_on_date_order(formats):
         return max(times, parse_times(text, day_first=False)[0], key=pl.Series.count)
     return times
 
@@ -78,8 +69,8 @@ def moments_of(values: Sequence[str | float], date_order: str | None = None) -> 
     text = pl.Series([str(value).strip()[:100].encode(errors="replace").decode() for value in values], dtype=pl.String)
     sizes = text.str.extract(r"^-?(\d{1,19})(\.\d+)?$").str.len_bytes()
     words = text.set(sizes.is_not_null(), None)
-    times, spellings = parse_times(words, day_first=date_order != "month-first")
-    if date_order is None and words.count() and _orders_day_and_month(spellings):
+    times, formats = parse_times(words, day_first=date_order != "month-first")
+    if date_order is None and words.count() and depends_on_date_order(formats):
         other, _ = parse_times(words, day_first=False)
         times = times.fill_null(other).set((times != other).fill_null(False), None)
     for size in sizes.drop_nulls().unique():
@@ -115,7 +106,8 @@ def _to_times(raw: RawTable, cells: pl.Series) -> pl.Series:
 
 
 def _plain_numbers(text: pl.Series) -> pl.Series:
-    whole, numbers = text.cast(pl.Int64, strict=False), text.cast(pl.Float64, strict=False)
+    whole = text.cast(pl.Int64, strict=False)
+    numbers = text.cast(pl.Float64, strict=False)
     return whole if whole.count() == numbers.count() else numbers.set(~numbers.is_finite(), None)
 
 
@@ -129,28 +121,31 @@ def _is_day_numbers(numbers: pl.Series) -> bool:
 
 def _from_numbers(numbers: pl.Series) -> tuple[pl.Series, str]:
     """The times, and how they were read."""
-    ends = numbers.to_frame("n").select(low=pl.min("n"), high=pl.max("n")).row(0)
-    if ends[0] is None:
+    lowest, highest = numbers.to_frame("n").select(low=pl.min("n"), high=pl.max("n")).row(0)
+    if lowest is None:
         return numbers.cast(pl.Int64).cast(_TIME), "times"
-    smallest, largest = max(ends[0], 0), max(map(abs, ends))
-    if largest >= 9e18:
-        return _from_numbers(numbers.set(numbers.cast(pl.Float64).abs() >= 9e18, None))
-    for digits in (8, 10, 12, 14):
+    smallest = max(lowest, 0)
+    largest = max(abs(lowest), abs(highest))
+    if largest >= _BEYOND_INT64:
+        return _from_numbers(numbers.set(numbers.cast(pl.Float64).abs() >= _BEYOND_INT64, None))
+    for digits in (8, 10, 12, 14):  # From 20240524 to 20240524134500, in the years 1900 to 2099.
         if 19 * 10 ** (digits - 2) <= smallest <= largest < 21 * 10 ** (digits - 2):
             text = numbers.cast(pl.String).str.strip_suffix(".0").str.pad_end(14, "0")
-            if (times := _parse(text, "%Y%m%d%H%M%S")).count() == numbers.count():
+            if (times := parse_in_format(text, "%Y%m%d%H%M%S")).count() == numbers.count():
                 return times, f"times in the form {'%Y%m%d%H%M%S'[: digits - 2]}"
-    if largest < 60_000 and _is_day_numbers(numbers):
+    if largest < 60_000 and _is_day_numbers(numbers.cast(pl.Float64)):
         seconds = ((numbers.cast(pl.Float64) - _SPREADSHEET_1970) * 86_400).round().cast(pl.Int64)
         return (seconds * 1_000_000).cast(_TIME), "a spreadsheet's day numbers"
     value = numbers.cast(pl.Int64) if numbers.dtype.is_integer() else numbers
     unit = _unit_of(largest)
     micros = _in_microseconds(value, unit)
-    # From 1973 on the units do not overlap, so a log that changed unit half way is read value by value.
-    for coarser in reversed(range(_unit_of(smallest), unit) if smallest >= 1e8 else ()):
+    # A log that changed unit half way is read value by value.
+    for coarser in reversed(range(_unit_of(smallest), unit) if smallest >= _EARLIEST_EPOCH else ()):
         micros = _in_microseconds(value, coarser).zip_with(value < 10 ** (11 + 3 * coarser), micros)
     name = ("seconds", "milliseconds", "microseconds", "nanoseconds")[unit]
-    how = f"{name} since 1970" if largest >= 1e8 else "an order, since its numbers are too small to be dates"
+    how = (
+        f"{name} since 1970" if largest >= _EARLIEST_EPOCH else "an order, since its numbers are too small to be dates"
+    )
     return (micros.round() if micros.dtype.is_float() else micros).cast(pl.Int64).cast(_TIME), how
 
 
@@ -167,82 +162,18 @@ def _from_text(raw: RawTable, text: pl.Series) -> pl.Series:
     order = raw.options.date_order
     if order not in (None, "day-first", "month-first"):
         raise raw.error(f"--date-order is day-first or month-first, not {order!r}.")
-    times, spellings = parse_times(text, day_first=order != "month-first")
+    times, formats = parse_times(text, day_first=order != "month-first")
     if times.count() < text.count():
         text = without_no_values(raw, text)
-    if order is None and _orders_day_and_month(spellings):
-        other, other_spellings = parse_times(text, day_first=False)
+    if order is None and depends_on_date_order(formats):
+        other, other_formats = parse_times(text, day_first=False)
         if times.count() == other.count() == text.count():
             raw.refuse(text, times != other, EITHER_ORDER)
         elif times.count() != other.count():
             raw.learned["date_order"] = "month-first" if other.count() > times.count() else "day-first"
         if other.count() > times.count():
-            times, spellings = other, other_spellings
+            times, formats = other, other_formats
     expected = f"does not fit --date-order {order}, or " if order else ""
     raw.refuse(text, times.is_null() & text.is_not_null(), expected + _NOT_A_TIME)
-    raw.notes.append(f"Read column {text.name!r} as times in the form {' and '.join(spellings)}.")
+    raw.notes.append(f"Read column {text.name!r} as times in the form {' and '.join(formats)}.")
     return times
-
-
-def _orders_day_and_month(spellings: list[str]) -> bool:
-    return any(re.search("%d.{1,2}%m", spelling) for spelling in spellings)
-
-
-def parse_times(text: pl.Series, day_first: bool) -> tuple[pl.Series, list[str]]:
-    """Parse one spelling at a time, each taken from the first cell still unread. Null for a cell that is no time."""
-    times, spellings = pl.Series(text.name, dtype=_TIME).extend_constant(None, len(text)), list[str]()
-    unread = text
-    for _ in range(_MOST_SPELLINGS):
-        if not unread.count():
-            break
-        first = unread[unread.is_not_null().arg_max() or 0]
-        spelling = _spelling(first, day_first) if len(first) < 100 else None
-        if spelling is not None and spelling not in spellings:
-            parsed = _parse(unread, spelling)
-            times = times.fill_null(parsed) if spellings else parsed
-            spellings.append(spelling)
-            if times.count() == text.count():
-                break
-        unread = unread.set(times.is_not_null() | unread.eq_missing(first), None)
-    return times, spellings
-
-
-def _parse(text: pl.Series, spelling: str) -> pl.Series:
-    if spelling.endswith("%H"):  # Polars takes no hour without its minutes.
-        return _parse(text + ":00", f"{spelling}:%M")
-    times = text.str.to_datetime(spelling, time_unit="us", strict=False).dt.replace_time_zone(None)
-    is_early = times < datetime(100, 1, 1)  # %Y would take the year 22 from 24.05.22.
-    return times.set(is_early, None) if is_early.any() else times
-
-
-def _spelling(sample: str, day_first: bool) -> str | None:
-    """The strptime format of one date or time."""
-    if compact := _COMPACT.fullmatch(sample):
-        if compact["gap"] is None:
-            return "%Y%m%d"
-        seconds = ("%S" if compact["seconds"] else "") + ("%.f" if compact["fraction"] else "")
-        return f"%Y%m%d{compact['gap']}%H%M{seconds}{'%#z' if compact['zone'] else ''}"
-    if re.fullmatch(r"\d{4}-\d\d-\d\d[ T]\d\d", sample):
-        return f"%Y-%m-%d{sample[10]}%H"
-    parts = list(_PART.finditer(sample))
-    numbers = [part["number"] for part in parts if part["number"]]
-    named_month = any(part["month"] for part in parts)
-    words = set(re.findall(r"[^\W\d]+|%", _PART.sub(" ", sample).lower()))
-    if len(numbers) + named_month != 3 or words - _LITERALS or sum(bool(part["clock"]) for part in parts) > 1:
-        return None
-    day_and_month = ["%d"] if named_month else ["%d", "%m"] if day_first else ["%m", "%d"]
-    if len(numbers[0]) == 4:
-        fields = iter(["%Y", "%d"] if named_month else ["%Y", "%m", "%d"])
-    else:
-        fields = iter([*day_and_month, "%Y" if len(numbers[-1]) == 4 else "%y"])
-
-    def directive(part: re.Match[str]) -> str:
-        if part["number"]:
-            return next(fields)
-        if not part["clock"]:
-            return "%B" if part["month"] else "%A"
-        clock = ":%M" + (":%S" if part["seconds"] else "") + ("%.f" if part["fraction"] else "")
-        clock = f"%I{clock}{part['half'][:-2]}%p" if part["half"] else f"%H{clock}"
-        return clock + (f"{part['gap']}%#z" if part["offset"] else "")
-
-    return _PART.sub(directive, sample)

@@ -34,7 +34,8 @@ def write_table(frame: pl.DataFrame, out: str | os.PathLike[str] | IO[bytes]) ->
             out.write(flat.slice(start, 100_000).write_csv(include_header=not start).encode())
         return
     check_output(out)
-    extension, path = Path(out).suffix.lower(), Path(out).resolve()
+    extension = Path(out).suffix.lower()
+    path = Path(out).resolve()
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("wb") as file:

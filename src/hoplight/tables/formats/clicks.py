@@ -4,8 +4,8 @@ import polars as pl
 
 from hoplight.tables.cells import to_numbers, to_text
 from hoplight.tables.formats.fields import fill_from_fields
+from hoplight.tables.names import name_key
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import name_key
 from hoplight.tables.times import to_times
 
 _DIGINETICA = ("sessionid", "userid", "itemid", "timeframe", "eventdate")
@@ -21,7 +21,8 @@ def settle_diginetica(raw: RawTable) -> None:
     """A click has only a date and the milliseconds since its session began, which alone give the order."""
     by_key = {name_key(cells.name): cells for cells in raw.frame}
     session, user, _, timeframe, date = (by_key[key] for key in _DIGINETICA)
-    users, after = to_text(raw, user), to_numbers(raw, timeframe)
+    users = to_text(raw, user)
+    after = to_numbers(raw, timeframe)
     raw.refuse(timeframe, after.abs() > _LONGEST_SESSION_MS, "is too many milliseconds into a session. Correct it.")
     parts = pl.DataFrame({"session": session, "day": to_times(raw, date), "after": after.cast(pl.Int64)})
     time = parts.select(time=pl.col("day").drop_nulls().last().over("session") + pl.duration(milliseconds="after"))

@@ -18,7 +18,8 @@ def fill_from_fields(raw: RawTable, text: bytes, separator: str, names: Sequence
             "Correct the line, or download the file again."
         )
     raw.frame = lines["line"].str.split_exact(separator, len(names) - 1).struct.rename_fields(names).struct.unnest()
-    raw.positions, raw.position_unit = lines["number"], "line"
+    raw.positions = lines["number"]
+    raw.position_unit = "line"
 
 
 def reader_of(separator: str, *names: str) -> Callable[[RawTable, bytes], None]:

@@ -17,14 +17,16 @@ def read_behaviours(raw: RawTable, text: bytes) -> None:
     lines = raw.frame.with_columns(time=times, line=raw.positions)
 
     shown = _one_a_row(lines.drop("history"), "shown")
-    item, label = pl.col("item").str.replace(r"-[01]$", ""), pl.col("item").str.extract(r"-([01])$")
+    item = pl.col("item").str.replace(r"-[01]$", "")
+    label = pl.col("item").str.extract(r"-([01])$")
     raw.add("impressions", shown.select("impression", "user", item, "time", label=label), shown["line"])
 
     # Each of a user's lines repeats their history.
     histories = lines.select("user", "history", "line").unique(["user", "history"], keep="first", maintain_order=True)
     clicks = _one_a_row(histories, "history")
     raw.count(lines.height - histories.height, "Skipped the history in {} repeating an earlier one.", "line")
-    raw.frame, raw.positions = clicks.select("user", "item"), clicks["line"]
+    raw.frame = clicks.select("user", "item")
+    raw.positions = clicks["line"]
     known = clicks.select(pl.col("line") > pl.col("line").min().over("user", "item")).to_series()
     raw.drop(known, "Dropped {} that an earlier history of the same user holds.")
 
@@ -38,7 +40,8 @@ def _one_a_row(lines: pl.DataFrame, column: str) -> pl.DataFrame:
 def read_news(raw: RawTable, text: bytes) -> None:
     names = ["item", "category", "subcategory", "title", "text", "address", "title entities", "abstract entities"]
     fill_from_fields(raw, text, "\t", names)
-    found, cells = [], raw.frame["title entities"]
+    found = []
+    cells = raw.frame["title entities"]
     for row, (line, item, title, cell) in enumerate(
         zip(raw.positions, raw.frame["item"], raw.frame["title"], cells, strict=True)
     ):

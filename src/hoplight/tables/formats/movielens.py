@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from hoplight.tables.delimited import fill_from_text
 from hoplight.tables.formats.fields import fill_from_fields
 from hoplight.tables.raw import RawTable
+from hoplight.tables.text.delimited import fill_from_text
 
 _FLAGS = (
     "unknown|Action|Adventure|Animation|Children's|Comedy|Crime|Documentary|Drama|Fantasy|Film-Noir|Horror|Musical|"

@@ -35,7 +35,8 @@ def _read(raw: RawTable, text: bytes, extension: str) -> None:
     raw.count(labels.height - len(names), "Left out {} of entities that have a name already.", "further label")
 
     raw.fill(statements.with_row_index("number", 1).filter(~is_label), 1)
-    raw.positions, raw.position_unit = raw.frame["number"], "triple"
+    raw.positions = raw.frame["number"]
+    raw.position_unit = "triple"
     is_prose = raw.frame.select(is_literal & (pl.col("tail").str.len_chars() > _LONGEST_VALUE)).to_series()
     raw.drop(is_prose, f"Dropped {{}} whose value is a text of over {_LONGEST_VALUE} characters.")
 
@@ -45,7 +46,7 @@ def _read(raw: RawTable, text: bytes, extension: str) -> None:
     raw.frame = raw.frame.select("head", pl.col("relation").replace(relations), tail=tail)
     entities = pl.concat([raw.frame["head"], raw.frame["tail"], labels["head"]]).unique(maintain_order=True)
     named = pl.Series([names.get(entity) or _short_name(entity) for entity in entities], dtype=pl.String)
-    raw.add("entities", pl.DataFrame({"entity": entities, "name": named}), named.is_null().cum_count())
+    raw.add("entities", pl.DataFrame({"entity": entities, "name": named}), pl.int_range(1, len(named) + 1, eager=True))
 
 
 def _statements(raw: RawTable, text: bytes, extension: str) -> pl.DataFrame:

@@ -4,10 +4,10 @@ import re
 
 import polars as pl
 
-from hoplight.tables.delimited import fill_from_text
-from hoplight.tables.headers import unique_names
+from hoplight.tables.names import name_key, unique_names
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import chosen_column, name_key, suggests
+from hoplight.tables.roles import chosen_column, suggests
+from hoplight.tables.text.delimited import fill_from_text
 
 
 def read_atomic(raw: RawTable, text: bytes) -> None:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hoplight.tables.assignment import ROW_NUMBERS, Assignment, as_option
+from hoplight.tables.assignment import Assignment, as_option
 from hoplight.tables.cells import to_labels, to_lists, trim
 from hoplight.tables.log.events import in_time_order, with_latest_ratings, with_weights, without_retries
 from hoplight.tables.log.exports import item_columns, items_of
@@ -14,10 +14,11 @@ from hoplight.tables.log.placeholders import blank_placeholders, settle_ratings
 from hoplight.tables.log.signals import find_events, find_strengths
 from hoplight.tables.log.stand_ins import fill_from_stand_ins
 from hoplight.tables.meanings import RATING_EVENTS, event_name, with_meanings
+from hoplight.tables.names import ROW_NUMBERS, subject_of
 from hoplight.tables.people import as_attributes, person_columns
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import HELPER_ROLES, LOG_IDS, subject_of
-from hoplight.tables.rows import drop_repeated_headers, drop_unusable, listed, typed, with_text_ids
+from hoplight.tables.roles import HELPER_ROLES, LOG_IDS
+from hoplight.tables.rows import drop_repeated_headers, drop_unusable, listed, note_ignored, typed, with_text_ids
 
 
 def clean_log(raw: RawTable, may_hold_items: bool) -> pl.DataFrame:
@@ -76,16 +77,22 @@ def _assign_roles(raw: RawTable) -> Assignment:
         find_events(roles)
         find_strengths(roles)
     find_unnamed_owners(roles)
-    declared = raw.declared.get("columns", {})
+    _check_no_column_is_lost(roles)
+    return roles
+
+
+def _check_no_column_is_lost(roles: Assignment) -> None:
+    """A file in the schema's layout must have all its columns. One in Hoplight's own names may lack what it likes."""
+    declared = roles.raw.declared.get("columns", {})
+    item = roles.found.get("item")
+    if item is None or item.name == "item" or item.name != declared.get("item"):
+        return
     for role, name in declared.items():
-        # A file in Hoplight's own names may lack what it likes. One in the schema's has lost a column.
-        is_lost = name not in ("", role) and roles.is_open(role) and role not in HELPER_ROLES
-        if is_lost and "item" in roles.found and roles.found["item"].name == declared.get("item") != "item":
-            raise raw.error(
+        if name not in ("", role) and roles.is_open(role) and role not in HELPER_ROLES:
+            raise roles.raw.error(
                 f"the schema takes the {role} from column {name!r}, which is not there. Name another with "
                 f"--column {role}=NAME, or do without it with {as_option(role, '')}."
             )
-    return roles
 
 
 def _sort_other_columns(raw: RawTable, roles: dict[str, str], may_hold_items: bool) -> tuple[list[str], list[str]]:
@@ -95,18 +102,18 @@ def _sort_other_columns(raw: RawTable, roles: dict[str, str], may_hold_items: bo
     kinds = {name: kind for name, kind in raw.declared.get("attributes", {}).items() if name in others}
     new = [name for name in others if name not in kinds and not ROW_NUMBERS.fullmatch(name)]
     kinds |= dict.fromkeys(item_columns(raw, roles["item"], new, others), "item")
-    owners = [roles[role] for role in ("user", "session") if role in roles]
-    # Where each country buys its own items, the country follows from both. A visit may just keep to one brand.
     of_items = [name for name in new if name in kinds]
+    owners = [roles[role] for role in ("user", "session") if role in roles]
     kinds |= dict.fromkeys(person_columns(raw, owners, [name for name in new if name not in kinds]), "user")
-    kinds |= dict.fromkeys(person_columns(raw, [roles["user"]] if "user" in roles else [], of_items), "both")
+    if "user" in roles:
+        # Where each country buys its own items, the country follows from both. A session may just keep to one brand.
+        kinds |= dict.fromkeys(person_columns(raw, [roles["user"]], of_items), "both")
     # A column that is empty so far is judged when a later file fills it.
     kinds |= {name: "ignored" for name in new if name not in kinds and raw.frame[name].count()}
     raw.learned["attributes"] = kinds
     about_items = [name for name in others if kinds.get(name) in ("item", "both") and may_hold_items]
     about_people = [name for name in others if kinds.get(name) in ("user", "both")]
-    if ignored := [name for name in others if name not in about_items + about_people]:
-        raw.notes.append(f"Ignored the {listed(ignored)}.")
+    note_ignored(raw, [*taken, *about_items, *about_people])
     for columns, subject in ((about_items, "item"), (about_people, "user")):
         if columns:
             raw.notes.append(f"Took the {listed(columns)} as facts about the {subject}.")

@@ -1,16 +1,15 @@
 """The items table inside a flat export, where every event repeats its item's title, category and so on."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
 
 from hoplight.tables.cells import to_text
 from hoplight.tables.columns import Column
-from hoplight.tables.headers import unique_names
+from hoplight.tables.names import name_key, unique_names
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import chosen_column, matching, name_key, suggests
+from hoplight.tables.roles import chosen_column, matching, suggests
 
 EXPORTED_ROLES = ("title", "text")
 _SAMPLE_ROWS = 100_000
@@ -66,8 +65,7 @@ def _title_and_text(raw: RawTable, items: pl.DataFrame) -> dict[str, str]:
 
 def _chosen(raw: RawTable, role: str) -> str | None:
     chosen = chosen_column(raw.options, "items", role)
-    schema = raw.options.schema if isinstance(raw.options.schema, Mapping) else {}
-    declared: str | None = schema.get("items", {}).get("columns", {}).get(role)
+    declared: str | None = raw.options.section("items").get("columns", {}).get(role)
     return declared if chosen is None and declared in ("", *raw.frame.columns) else chosen
 
 
@@ -96,7 +94,8 @@ def _follows_item(raw: RawTable, items: pl.Series, cells: pl.Series) -> bool:
     rows = int(counts["rows"].sum())
     commonest = counts.group_by("item").agg(pl.col("rows").max())["rows"]
     # An item's first row agrees with itself, so only its further rows are evidence.
-    further, misses = rows - len(commonest), rows - int(commonest.sum())
+    further = rows - len(commonest)
+    misses = rows - int(commonest.sum())
     if name_key(cells.name) in _ITEM_WORDS or any(suggests("items", role, cells.name) for role in EXPORTED_ROLES):
         return misses <= (1 - _AGREEMENT_IF_NAMED) * further if further else name_key(cells.name) != "name"
     # A customer's country that is nearly always the same agrees with every item, and is explained by none.

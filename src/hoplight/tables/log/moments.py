@@ -7,8 +7,9 @@ import polars as pl
 from hoplight.tables.assignment import Assignment, as_option
 from hoplight.tables.cells import to_text
 from hoplight.tables.columns import Column
+from hoplight.tables.names import ID_WORDS
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import ID_WORDS, Fit, is_thing
+from hoplight.tables.roles import Fit, is_thing
 from hoplight.tables.times import clock_of
 
 _NOT_OF_THE_EVENT = (
@@ -26,7 +27,8 @@ _NUMBER_WORDS = {*ID_WORDS, "index", "idx", "seq", "sequence"}
 
 
 def find_time(roles: Assignment) -> None:
-    if roles.is_open("time") and (named_time := roles.named("time", Fit.OWN)) and not named_time[0].is_clock:
+    named_time = roles.named("time", Fit.OWN)
+    if named_time and not named_time[0].is_clock:
         roles.take_best("time", named_time)
     time = roles.found.get("time")
     if (time and not time.is_clock) or "time" in roles.declined:
@@ -37,8 +39,12 @@ def find_time(roles: Assignment) -> None:
         _find_counter(roles)
         return
     date = _best(roles, dates)
-    clocks = [time] if time else [one for one in roles.free if one.is_clock and not _starts(one, _LENGTHS)]
-    clocks = [one for one in clocks if roles.fit("time", one) or one.matches(r"\d\d:\d\d")]
+    clocks = (
+        [time]
+        if time
+        else [column for column in roles.free if column.is_clock and not _has_word_starting(column, _LENGTHS)]
+    )
+    clocks = [column for column in clocks if roles.fit("time", column) or column.matches(r"\d\d:\d\d")]
     if clocks and (time or _is_whole_days(date)) and roles.is_open("date"):
         roles.take_best("time", clocks)
         roles.found["date"] = date
@@ -62,7 +68,7 @@ def _find_counter(roles: Assignment) -> None:
         return
     counters = [column for column in roles.free if _unit_of(column) and _could_count_time(roles, column)]
     for unit, cycle in _LONGEST_CYCLES.items():
-        for column in (column for column in counters if _unit_of(column) == unit):
+        if column := next((counter for counter in counters if _unit_of(counter) == unit), None):
             numbers = column.known_numbers
             if not (numbers > cycle).any() and not numbers.is_sorted():
                 raise roles.raw.error(
@@ -83,7 +89,11 @@ def _unit_of(column: Column) -> str | None:
 
 
 def _could_count_time(roles: Assignment, column: Column) -> bool:
-    if _starts(column, _NOT_OF_THE_EVENT + _AFTER_THE_EVENT + _LENGTHS) or column.filled <= 0.5 or column.distinct < 2:
+    if (
+        _has_word_starting(column, _NOT_OF_THE_EVENT + _AFTER_THE_EVENT + _LENGTHS)
+        or column.filled <= 0.5
+        or column.distinct < 2
+    ):
         return False
     return column.numbers is not None and not column.has_fractions and not column.is_explained_by(roles.found["item"])
 
@@ -99,13 +109,13 @@ def _numbers_sessions(roles: Assignment, column: Column) -> bool:
 
 
 def _candidates(roles: Assignment) -> list[Column]:
-    named = [one for one in roles.named("time", Fit.BARE) if not one.is_clock]
-    dated = [one for one in roles.free if one not in named and _holds_event_dates(roles, one)]
-    return [one for one in named if one.filled] + dated or named
+    named = [column for column in roles.named("time", Fit.BARE) if not column.is_clock]
+    dated = [column for column in roles.free if column not in named and _holds_event_dates(roles, column)]
+    return [column for column in named if column.filled] + dated or named
 
 
 def _holds_event_dates(roles: Assignment, column: Column) -> bool:
-    if column.filled <= 0.5 or column.dates is None or column.is_clock or _starts(column, _NOT_OF_THE_EVENT):
+    if column.filled <= 0.5 or column.dates is None or column.is_clock or _has_word_starting(column, _NOT_OF_THE_EVENT):
         return False
     item, user, session = (roles.found.get(role) for role in ("item", "user", "session"))
     is_bare_number = column.numbers is not None and not roles.fit("time", column) and column.subject != "at"
@@ -116,23 +126,23 @@ def _holds_event_dates(roles: Assignment, column: Column) -> bool:
 
 
 def _best(roles: Assignment, dates: list[Column]) -> Column:
-    def rank(column: Column) -> tuple[bool, int]:
-        return not _starts(column, _AFTER_THE_EVENT), max(roles.fit("time", column), Fit.QUALIFIED)
-
-    tied = [one for one in dates if rank(one) == max(map(rank, dates))]
-    if not all(_agree(one, tied[0]) for one in tied[1:]):
+    """An event's own date comes before one that follows it, a surer name before another, and a time before its day."""
+    own = [column for column in dates if not _has_word_starting(column, _AFTER_THE_EVENT)]
+    fits = {column: max(roles.fit("time", column), Fit.QUALIFIED) for column in own or dates}
+    tied = [column for column, fit in fits.items() if fit == max(fits.values())]
+    if not all(_agree(column, tied[0]) for column in tied[1:]):
         raise roles.tie("time", tied)
     if len(dates) == 1 or not all(map(_is_whole_days, tied)):
-        return max(tied, key=lambda one: (one.filled, one.distinct))
-    finer = [one for one in dates if rank(one)[0] and not _is_whole_days(one) and _agree(one, tied[0])]
-    return max(finer or tied, key=lambda one: one.filled)
+        return max(tied, key=lambda column: (column.filled, column.distinct))
+    finer = [column for column in own if not _is_whole_days(column) and _agree(column, tied[0])]
+    return max(finer or tied, key=lambda column: column.filled)
 
 
-def _agree(one: Column, other: Column) -> bool:
+def _agree(first: Column, other: Column) -> bool:
     """To within a day, which allows for a date beside a timestamp, and for two zones."""
-    if one.dates is None or other.dates is None:
+    if first.dates is None or other.dates is None:
         return False
-    is_close = ((one.dates - other.dates).abs() < timedelta(days=1.5)).drop_nulls()
+    is_close = ((first.dates - other.dates).abs() < timedelta(days=1.5)).drop_nulls()
     return bool(is_close.sum() >= 0.95 * len(is_close))
 
 
@@ -140,5 +150,5 @@ def _is_whole_days(column: Column) -> bool:
     return column.dates is not None and (column.dates.cast(pl.Date) == column.dates).all()
 
 
-def _starts(column: Column, beginnings: tuple[str, ...]) -> bool:
+def _has_word_starting(column: Column, beginnings: tuple[str, ...]) -> bool:
     return any(word.startswith(beginnings) for word in column.words)

@@ -3,23 +3,14 @@
 import polars as pl
 
 from hoplight.tables.cells import NO_VALUE, parse_labels, to_text
-from hoplight.tables.meanings import MOST_EVENT_NAMES, Meaning, chosen_meanings, event_name
+from hoplight.tables.meanings import INTEREST, MOST_EVENT_NAMES, chosen_meanings, event_name
+from hoplight.tables.names import words_of
 from hoplight.tables.raw import RawTable
 
 _VOID = {
     *("cancelled", "canceled", "refunded", "returned", "failed", "void", "voided", "declined", "rejected", "expired"),
-    *(
-        "chargeback",
-        "fraud",
-        "unavailable",
-        "draft",
-        "trash",
-        "abandoned",
-        "deleted",
-        "reversed",
-        "restocked",
-        "incomplete",
-    ),
+    *("chargeback", "fraud", "unavailable", "draft", "trash", "abandoned", "deleted", "reversed", "restocked"),
+    "incomplete",
 }
 _STANDING = {
     *("complete", "completed", "paid", "processing", "processed", "pending", "hold", "holded", "shipped", "unshipped"),
@@ -38,7 +29,9 @@ def is_void(status: str) -> bool | None:
         return None
     if words & _PARTLY:
         return False
-    return True if words & _VOID else False if words & _STANDING else None
+    if words & _VOID:
+        return True
+    return False if words & _STANDING else None
 
 
 def says_cancelled(words: tuple[str, ...]) -> bool:
@@ -52,10 +45,10 @@ def void_rows(raw: RawTable, roles: dict[str, str], sessions: pl.Series | None) 
         if role in roles:
             text = to_text(raw, raw.frame[roles[role]])
             text = text.set(text.str.contains(NO_VALUE), None)
-            is_flag = role == "cancelled" and says_cancelled(tuple(event_name(text.name).split("_")))
-            verdicts = (
-                parse_labels(text).fill_null(True).set(text.is_null(), None) if is_flag else _by_status(raw, text)
-            )
+            if role == "cancelled" and says_cancelled(words_of(text.name)):  # A flag, or the date of cancelling.
+                verdicts = parse_labels(text).fill_null(True).set(text.is_null(), None)
+            else:
+                verdicts = _by_status(raw, text)
             void |= _for_whole_orders(verdicts, sessions).fill_null(False)
     return void
 
@@ -65,8 +58,7 @@ def _by_status(raw: RawTable, text: pl.Series) -> pl.Series:
     verdicts = {}
     for status in text.drop_nulls().unique(maintain_order=True).head(MOST_EVENT_NAMES + 1):
         meaning = settled.get(event_name(status))
-        is_interest = meaning in (Meaning.VIEW, Meaning.INTENT, Meaning.CONVERSION)
-        verdicts[status] = is_void(status) if meaning is None else not is_interest
+        verdicts[status] = is_void(status) if meaning is None else meaning not in INTEREST
         if verdicts[status] is None or len(verdicts) > MOST_EVENT_NAMES:
             name = event_name(status)
             raise raw.error(

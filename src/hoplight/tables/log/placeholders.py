@@ -15,21 +15,22 @@ _WORDS = r"(?i)^[(<\[]?(null|none|nil|n/?a|nan|\\n|undefined|unknown|not set|gue
 _NUMBERS = r"^(-1|0+|[0-]{36})(\.0)?$"
 _LEAST_ROWS = 4
 _LEAST_ROWS_OF_ZERO = 8
-_HIGHEST_USUAL_RATING = 10
+HIGHEST_USUAL_RATING = 10
 
 
-def given_markers(raw: RawTable, role: str) -> list[str] | None:
+def _given_markers(raw: RawTable, role: str) -> list[str] | None:
     """What the options and the schema say stands for no value in this role, or None if they do not say."""
-    given = [marker[1] for marker in map(role_marker, raw.options.missing) if marker and marker[0] == role]
+    markers = filter(None, map(role_marker, raw.options.missing))
+    given = [value for marked_role, value in markers if marked_role == role]
     declared = raw.declared.get("missing", {}).get(role)
     return [*filter(None, given), *(declared or ())] if given or declared is not None else None
 
 
 def blank_placeholders(raw: RawTable, roles: dict[str, str]) -> None:
     for role, name in roles.items():
-        markers = given_markers(raw, role)
+        markers = _given_markers(raw, role)
         if markers is None and role in ("user", "anonymous", "session", "item"):
-            markers = _find(raw, roles, role)
+            markers = _find_markers(raw, roles, role)
         if markers is not None:
             raw.learned.setdefault("missing", {})[role] = markers
         if markers:
@@ -67,7 +68,7 @@ def _least_rows(value: str, is_alone: bool, others: pl.DataFrame) -> float:
     return max(2 * float(np.quantile(rows, 0.9)), _LEAST_ROWS)
 
 
-def _find(raw: RawTable, roles: dict[str, str], role: str) -> list[str]:
+def _find_markers(raw: RawTable, roles: dict[str, str], role: str) -> list[str]:
     cells = raw.frame.select(roles[role])
     if cells.dtypes[0].is_integer() and (role == "item" or (cells.to_series() > 0).all()):
         return []
@@ -86,7 +87,7 @@ def _find(raw: RawTable, roles: dict[str, str], role: str) -> list[str]:
 
 def settle_ratings(raw: RawTable, ratings: pl.Series, header: str, is_chosen: bool) -> pl.Series:
     """Without the value that means "not rated". Refuses a scale that a few stray values would set."""
-    if given_markers(raw, "rating") is None:
+    if _given_markers(raw, "rating") is None:
         unrated = _unrated_value(raw, ratings, header)
         raw.learned.setdefault("missing", {})["rating"] = [] if unrated is None else [str(unrated)]
         if unrated is not None:
@@ -94,19 +95,23 @@ def settle_ratings(raw: RawTable, ratings: pl.Series, header: str, is_chosen: bo
                 (ratings == unrated).sum(), f"Kept {{}} rated {unrated}, which here means not rated, with no rating."
             )
             ratings = ratings.replace(unrated, None)
-    if not is_chosen and (ratings > _HIGHEST_USUAL_RATING).any():
-        values = ratings.drop_nulls().to_numpy()
-        highest = values.max()
-        likes = int((values >= (highest + min(values.min(), 1)) / 2).sum())
-        below = values[values < highest]
-        is_stray = len(np.unique(below)) > 2 and below.max() <= _HIGHEST_USUAL_RATING and highest > 2 * below.max()
-        if is_stray or likes < len(values) / 10:
-            raise raw.error(
-                f"the ratings in {header!r} reach {highest:g}, so only {likes:,} of {len(values):,} would be likes. "
-                f"If they are counts, pass {as_option('weight', header)}. If {highest:g} is a slip, pass --missing "
-                f"rating={highest:g}. If the scale is right, pass {as_option('rating', header)}."
-            )
+    if not is_chosen and (ratings > HIGHEST_USUAL_RATING).any():
+        _check_scale(raw, ratings, header)
     return ratings
+
+
+def _check_scale(raw: RawTable, ratings: pl.Series, header: str) -> None:
+    values = ratings.drop_nulls().to_numpy()
+    highest = values.max()
+    likes = int((values >= (highest + min(values.min(), 1)) / 2).sum())
+    below = values[values < highest]
+    is_stray = len(np.unique(below)) > 2 and below.max() <= HIGHEST_USUAL_RATING and highest > 2 * below.max()
+    if is_stray or likes < len(values) / 10:
+        raise raw.error(
+            f"the ratings in {header!r} reach {highest:g}, so only {likes:,} of {len(values):,} would be likes. "
+            f"If they are counts, pass {as_option('weight', header)}. If {highest:g} is a slip, pass --missing "
+            f"rating={highest:g}. If the scale is right, pass {as_option('rating', header)}."
+        )
 
 
 def _unrated_value(raw: RawTable, ratings: pl.Series, header: str) -> int | None:

@@ -5,11 +5,11 @@ import polars as pl
 from hoplight.tables.cells import to_ids
 from hoplight.tables.raw import RawTable
 
-STAND_INS = {"user": "anonymous", "item": "item_name"}
+_STAND_INS = {"user": "anonymous", "item": "item_name"}
 
 
 def fill_from_stand_ins(raw: RawTable, roles: dict[str, str]) -> None:
-    for role, other in STAND_INS.items():
+    for role, other in _STAND_INS.items():
         if role in roles and other in roles and raw.frame[roles[role]].null_count():
             _fill(raw, role, roles[role], roles[other])
 

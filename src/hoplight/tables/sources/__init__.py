@@ -9,8 +9,8 @@ import polars as pl
 
 from hoplight.errors import HoplightError
 from hoplight.tables.formats.clicks import is_diginetica, settle_diginetica
-from hoplight.tables.headers import unique_names
 from hoplight.tables.limits import check_width
+from hoplight.tables.names import unique_names
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import Files, Query, ReadOptions, Source
 from hoplight.tables.roles import TO_PREDICT

@@ -9,22 +9,23 @@ from pathlib import Path
 import polars as pl
 
 from hoplight.errors import HoplightError
+from hoplight.tables.names import name_key, words_of
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import File, Files, Query, ReadOptions, Source
-from hoplight.tables.roles import Fit, is_thing, name_fit, name_key, names_enough, words_of
+from hoplight.tables.roles import Fit, is_thing, name_fit, names_enough
 from hoplight.tables.shapes import unnest
 from hoplight.tables.sources.files import fill_from_file
 from hoplight.tables.sources.queries import quoted, tables_in
-from hoplight.tables.text import plain_name
+from hoplight.tables.text.blocks import plain_name
 
 _HELD_OUT = {"test", "valid", "validation", "val", "dev", "submission"}
 _DESCRIBING = {"catalog", "catalogue", "properties", "features", "attributes", "meta", "metadata", "info", "details"}
 _DESCRIBED = {"items": "item", "users": "user"}
 
 
-def stem_of(path: File, label: str | None = None) -> str:
+def query_name(label: str) -> str:
     """What a query calls a file, or the parts under one label."""
-    name = re.split(r"[/\\]", (label or path.name).rstrip("/\\"))[-1]
+    name = re.split(r"[/\\]", label.rstrip("/\\"))[-1]
     return re.sub(r"(?i)[-_. ]*\*.*|\.\w+(\.gz)?$", "", name) or "part"
 
 
@@ -48,15 +49,14 @@ class Contents:
 
     def find(self, found: Mapping[str, Source], given: Collection[str]) -> dict[str, Source]:
         """The interactions, items and users, as far as `found` lacks them."""
-        more: dict[str, Source] = {}
-        log = found.get("interactions") or self.log(self._unused(found))
-        more["interactions"] = (
-            self._with_orders(log, self._unused({**found, "log": log})) if isinstance(log, Files) else log
-        )
+        log = found.get("interactions") or self.log(self._unused(found.values()))
+        if isinstance(log, Files):
+            log = self._with_orders(log, self._unused([*found.values(), log]))
+        more = {"interactions": log}
         for table, role in _DESCRIBED.items():
             if table in found or table in given:
                 continue
-            unused = self._unused({**found, **more})
+            unused = self._unused([*found.values(), *more.values()])
             fitting = [group for group in unused if self._describes(role, group)]
             named = [group for group in fitting if is_thing(role, self._words(group)[-1])]
             fitting = named if len(named) == 1 else fitting
@@ -68,13 +68,15 @@ class Contents:
 
     def unread(self, found: Mapping[str, Source], given: Mapping[str, object]) -> list[str]:
         named = {Path(source).name for source in given.values() if isinstance(source, str | os.PathLike)}
-        return [group.paths[0].name for group in self._unused(found) if group.paths[0].name not in named]
+        return [group.paths[0].name for group in self._unused(found.values()) if group.paths[0].name not in named]
 
-    def _unused(self, found: Mapping[str, Source]) -> list[Files]:
-        used = [source for source in found.values() if isinstance(source, Files)]
-        for query in (source for source in found.values() if isinstance(source, Query)):
+    def _unused(self, sources: Collection[Source]) -> list[Files]:
+        used = [source for source in sources if isinstance(source, Files)]
+        for query in (source for source in sources if isinstance(source, Query)):
             names = {name.lower() for name in tables_in(query.sql)}
-            used += [one for name, one in query.tables.items() if name.lower() in names and isinstance(one, Files)]
+            used += [
+                table for name, table in query.tables.items() if name.lower() in names and isinstance(table, Files)
+            ]
         paths = {str(path) for group in used for path in group.paths}
         return [group for group in self.groups if str(group.paths[0]) not in paths]
 
@@ -86,7 +88,7 @@ class Contents:
         if len(logs) == 1:
             return logs[0]
         if logs:
-            union = " union all ".join(f"select * from {quoted(stem_of(log.paths[0], log.label))}" for log in logs[:3])
+            union = " union all ".join(f"select * from {quoted(query_name(log.label))}" for log in logs[:3])
             raise HoplightError(
                 f"{_listed(logs)} could each be the interactions. Give one of them, or a query such as --sql '{union}'."
             )
@@ -105,16 +107,17 @@ class Contents:
         for orders in others:
             key = session if session in self.columns(orders) else self._unique_key("session", orders)
             if key and self._best_named("user", orders) and self._is_unique(orders, key):
-                left, right = (quoted(stem_of(group.paths[0], group.label)) for group in (lines, orders))
-                order_columns = [
-                    name for name in self.columns(orders) if name != key and name not in self.columns(lines)
-                ]
-                chosen = ", ".join(f"o.{quoted(name)}" for name in order_columns)
-                same = f"cast(l.{quoted(session)} as text) = cast(o.{quoted(key)} as text)"
-                sql = f"select l.*, {chosen} from {left} l left join {right} o on {same}"
-                tables = {stem_of(group.paths[0], group.label): group for group in (lines, orders)}
-                return Query(lines.label, sql, tables, (f"Joined {orders.paths[0].name} by column {session!r}.",))
+                return self._joined(lines, session, orders, key)
         return lines
+
+    def _joined(self, lines: Files, session: str, orders: Files, key: str) -> Query:
+        tables = {query_name(group.label): group for group in (lines, orders)}
+        left, right = (quoted(query_name(group.label)) for group in (lines, orders))
+        added = [name for name in self.columns(orders) if name != key and name not in self.columns(lines)]
+        columns = ", ".join(f"o.{quoted(name)}" for name in added)
+        same_order = f"cast(l.{quoted(session)} as text) = cast(o.{quoted(key)} as text)"
+        sql = f"select l.*, {columns} from {left} l left join {right} o on {same_order}"
+        return Query(lines.label, sql, tables, (f"Joined {orders.paths[0].name} by column {session!r}.",))
 
     def _describes(self, role: str, group: Files) -> bool:
         words = self._words(group)
@@ -127,9 +130,8 @@ class Contents:
         return has_key and not self.is_log(group) and (is_named or self._unique_key(role, group) is not None)
 
     def _is_named_for(self, role: str, group: Files) -> bool:
-        return any(is_thing(role, word) for word in self._words(group)) and not {"order", "line"} & {
-            *self._words(group)
-        }
+        words = self._words(group)
+        return any(is_thing(role, word) for word in words) and not {"order", "line"}.intersection(words)
 
     def _best_named(self, role: str, group: Files) -> str | None:
         fits = {name: name_fit("interactions", role, name) for name in self.columns(group)}
@@ -145,7 +147,7 @@ class Contents:
         return bool(self._start(group).frame[column].drop_nulls().is_unique().all())
 
     def _words(self, group: Files) -> tuple[str, ...]:
-        words = words_of(stem_of(group.paths[0], group.label))
+        words = words_of(query_name(group.label))
         return tuple(word for word in words if not re.fullmatch(r"part\d*|\d+|export", word)) or ("",)
 
     def _start(self, group: Files) -> RawTable:

@@ -14,8 +14,8 @@ import polars as pl
 
 from hoplight.errors import HoplightError, cause_of, missing_extra
 from hoplight.tables.cells import to_plain_text
-from hoplight.tables.headers import unique_names
 from hoplight.tables.limits import check_cells, check_size, check_width
+from hoplight.tables.names import unique_names
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import ReadOptions
 from hoplight.tables.sources.frames import from_objects
@@ -60,13 +60,12 @@ def fill_from_database(raw: RawTable, place: str, sql: str) -> None:
         names = unique_names(column[0] for column in cursor.description or ())
         check_width(raw, len(names))
         batches = [pl.DataFrame(schema=dict.fromkeys(names, pl.String))]
-        size = 0.0
-        cell_count = 0
+        size = cell_count = 0
         while rows := cursor.fetchmany(_BATCH_ROWS):
             # As text, since a column's type may differ from one batch to the next.
             columns = zip(names, zip(*rows, strict=True), strict=True)
             batches.append(pl.DataFrame({name: _as_text(raw, values) for name, values in columns}))
-            size += batches[-1].estimated_size()
+            size += int(batches[-1].estimated_size())
             cell_count += len(rows) * len(names)
             check_size(raw, size)
             check_cells(raw, cell_count)

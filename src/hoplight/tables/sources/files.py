@@ -15,14 +15,14 @@ import polars as pl
 
 from hoplight.errors import cause_of
 from hoplight.tables.cells import to_plain_text
-from hoplight.tables.delimited import fill_from_text
 from hoplight.tables.formats import recognise
 from hoplight.tables.limits import check_cells, check_size
 from hoplight.tables.raw import RawTable, stacked
 from hoplight.tables.records import File
 from hoplight.tables.sources.json import fill_from_json
 from hoplight.tables.sources.workbooks import fill_from_workbook
-from hoplight.tables.text import not_in, plain_name, read_blocks, read_bytes, stored_size
+from hoplight.tables.text.blocks import not_in, plain_name, read_blocks, read_bytes, stored_size
+from hoplight.tables.text.delimited import fill_from_text
 
 _JSON = (".json", ".jsonl", ".ndjson")
 _PARTITION = re.compile(r"(?<![^/\\])([^/\\=]+)=([^/\\]*)(?=[/\\])")
@@ -57,7 +57,7 @@ def fill_from_files(raw: RawTable, paths: Sequence[File]) -> None:
 def _stack(raw: RawTable, parts: list[RawTable]) -> None:
     first = parts[0]
     for part in parts:
-        is_json = part.position_unit == "record" or part.source.lower().removesuffix(".gz").endswith(_JSON)
+        is_json = part.source.lower().removesuffix(".gz").endswith(_JSON)
         if set(part.frame.columns) != set(first.frame.columns) and not is_json:  # JSON leaves out what is empty.
             raise raw.error(
                 f"{part.source} has the columns {', '.join(part.frame.columns)}, and {first.source} has "

@@ -9,14 +9,13 @@ from pathlib import Path
 from hoplight.errors import HoplightError
 from hoplight.tables.records import TABLES, File, Files, Query, ReadOptions, Source
 from hoplight.tables.schema import SCHEMA_FILE, with_schema
-from hoplight.tables.sources.contents import Contents, stem_of
+from hoplight.tables.sources.contents import Contents, query_name
 from hoplight.tables.sources.databases import is_database, table_names, without_password
-from hoplight.tables.sources.paths import entries, files_at, is_pattern, opened
+from hoplight.tables.sources.paths import TABLE_EXTENSIONS, entries, files_at, is_pattern, opened
 from hoplight.tables.sources.queries import tables_in
-from hoplight.tables.text import plain_name
+from hoplight.tables.text.blocks import plain_name
 
-_EXTENSIONS = r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|xlsx)"
-_OWN_NAMES = {table: rf"{table}({_EXTENSIONS}|/)" for table in TABLES}
+_OWN_NAMES = {table: rf"{table}({TABLE_EXTENSIONS}|/)" for table in TABLES}
 _OWN_NAMES["graph"] += r"|graph\.(nt|ttl)"
 # Publishers' downloads. The first whose interactions file is there decides.
 _DOWNLOADS: tuple[dict[str, str], ...] = (
@@ -38,7 +37,7 @@ _DOWNLOADS: tuple[dict[str, str], ...] = (
     {"interactions": r"raw_train\.txt", "graph": r"kg\.txt"},
     {"interactions": r".*train-item-views\.csv|yoochoose-clicks\.dat"},
 )
-_TABLE_FILE = re.compile(rf"(?!readme|licen[cs]e).*({_EXTENSIONS}|\.dat|\.user|\.inter)")
+_TABLE_FILE = re.compile(rf"(?!readme|licen[cs]e).*({TABLE_EXTENSIONS}|\.dat|\.user|\.inter)")
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _PART_NUMBER = re.compile(rf"(?:(?<=[-_. ])|^|part)[-_ ]?\d(?:{_MONTH}|[\da-f_-])*")
 _DEFAULTS = ReadOptions()
@@ -96,14 +95,16 @@ def _in_folder(folder: File, options: ReadOptions, given: Mapping[str, object]) 
     groups = _table_groups(folder, inside)
     contents = Contents(folder, groups, options)
     found = _by_name(inside, contents)
-    by_stem = {stem_of(path): Files(str(path), (path,)) for group in groups for path in group.paths if path in inside}
-    by_stem |= {stem_of(group.paths[0], group.label): group for group in groups}
+    queryable = {
+        query_name(path.name): Files(str(path), (path,)) for group in groups for path in group.paths if path in inside
+    }
+    queryable |= {query_name(group.label): group for group in groups}
     sources: dict[str, Source] = dict(found)
     for table in TABLES:
         if sql := options.query_for(table):
-            if table == "interactions" and table in tables_in(sql) and table not in by_stem:
-                by_stem[table] = found.get(table) or contents.log(groups)
-            sources[table] = Query(str(folder), sql, by_stem)
+            if table == "interactions" and table in tables_in(sql) and table not in queryable:
+                queryable[table] = found.get(table) or contents.log(groups)
+            sources[table] = Query(str(folder), sql, queryable)
     if isinstance(sources.get("interactions"), Query) and "items" in found and contents.is_log(found["items"]):
         del sources["items"]  # The lines of orders.
     sources |= contents.find(sources, given)
@@ -111,12 +112,15 @@ def _in_folder(folder: File, options: ReadOptions, given: Mapping[str, object]) 
     if isinstance(log, Files | Query) and (unread := contents.unread(sources, given)):
         note = f"Did not read {', '.join(unread[:20])}. Options such as --items, and --sql, take further files."
         sources["interactions"] = replace(log, notes=(*log.notes, note))
-    return {table: _plainly(source) for table, source in sources.items()}
+    return {table: _as_path_if_lone(source) for table, source in sources.items()}
 
 
-def _plainly(source: Source) -> Source:
-    is_lone = isinstance(source, Files) and not source.notes and [source.label] == list(map(str, source.paths))
-    return source.paths[0] if is_lone and isinstance(source, Files) and isinstance(source.paths[0], Path) else source
+def _as_path_if_lone(source: Source) -> Source:
+    if isinstance(source, Files) and not source.notes and len(source.paths) == 1:
+        path = source.paths[0]
+        if isinstance(path, Path) and str(path) == source.label:
+            return path
+    return source
 
 
 def _table_groups(folder: File, inside: list[File]) -> list[Files]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from hoplight.tables.headers import unique_names
+from hoplight.tables.names import unique_names
 
 if TYPE_CHECKING:
     import pandas as pd

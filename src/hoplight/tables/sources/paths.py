@@ -9,7 +9,8 @@ from hoplight.errors import HoplightError, cause_of
 from hoplight.tables.records import File
 
 MAX_FILES = 100_000
-_PART_FILE = re.compile(r".*\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|xlsx)(\.gz)?", re.IGNORECASE)
+TABLE_EXTENSIONS = r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|xlsx)"
+_PART_FILE = re.compile(rf".*({TABLE_EXTENSIONS}|\.dat)(\.gz)?", re.IGNORECASE)
 
 
 def is_pattern(path: Path) -> bool:
@@ -31,7 +32,8 @@ def opened(path: Path) -> File:
 
 def entries(folder: File) -> list[File]:
     """Without what is hidden, Spark's `_SUCCESS`, a Mac's `__MACOSX` and Excel's `~$` locks."""
-    return sorted((one for one in folder.iterdir() if not one.name.startswith((".", "_", "~$"))), key=_natural_order)
+    visible = (entry for entry in folder.iterdir() if not entry.name.startswith((".", "_", "~$")))
+    return sorted(visible, key=_natural_order)
 
 
 def files_at(path: File) -> list[File]:

@@ -6,11 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from hoplight.tables.delimited import fill_from_grid
-from hoplight.tables.headers import HEADER_SEARCH_ROWS, find_header
 from hoplight.tables.limits import check_size
 from hoplight.tables.raw import POSITION, RawTable
 from hoplight.tables.roles import names_enough
+from hoplight.tables.text.delimited import fill_from_grid
+from hoplight.tables.text.headers import HEADER_SEARCH_ROWS, find_header
 
 _AS_TEXT: dict[str, Any] = {"header_row": None, "skip_rows": 0, "dtypes": "string"}
 

@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from hoplight.tables.raw import RawTable
-from hoplight.tables.separators import STAND_IN
+from hoplight.tables.text.separators import STAND_IN
 
 
 class Quoting:

@@ -4,9 +4,9 @@ import csv
 import re
 from typing import NamedTuple
 
-from hoplight.tables.headers import named_header
 from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import ROLES
+from hoplight.tables.text.headers import named_header
 
 STAND_IN = "\x1f"
 """Takes the place of a separator of several bytes, since CSV parsers split on one."""

@@ -1,7 +1,8 @@
 """Which of a grid's first rows is its header, if any is."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import NEEDS, ROLES, Fit, named_roles, names_enough
@@ -11,60 +12,55 @@ Row = Sequence[str]
 _FIGURE = re.compile(r"[-+]?\d[\d\s.,:/TZ+-]*")
 
 
-def unique_names(headers: Iterable[str]) -> list[str]:
-    names: dict[str, int] = {}
-    for given in headers:
-        # Polars would take `*` and `^a$` for patterns.
-        name = header = f"{given} (column)" if re.fullmatch(r"(?s)\s*(\*|\^.*\$)\s*", given) else given
-        while name in names:
-            names[header] += 1
-            name = f"{header} ({names[header]})"
-        names[name] = 1
-    return list(names)
+def _width(row: Row) -> int:
+    """Its cells that are not empty."""
+    return len([cell for cell in row if cell.strip()])
 
 
-def filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+class _Rank(NamedTuple):
+    roles_named: int
+    """A row that names all that the table needs counts as naming every role, so that the first such row wins."""
+    has_several_cells: bool
+    """A title, of one cell, loses a tie."""
 
 
 def named_header(raw: RawTable, rows: Sequence[Row]) -> tuple[int, int]:
-    """The index of the first row that names the roles best, and how well: 0 where no row names any."""
+    """The index of the first row that names the roles best, and how many it names."""
     ranks = []
     for place, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
         ranks.append(_rank(raw, row, rows[:place]))
-        if ranks[-1] == (len(ROLES[raw.table]), True):
+        if ranks[-1] == _Rank(len(ROLES[raw.table]), has_several_cells=True):
             break
-    return ranks.index(max(ranks)), max(ranks)[0]
+    return ranks.index(max(ranks)), max(ranks).roles_named
 
 
 def find_header(raw: RawTable, rows: Sequence[Row]) -> int:
     """The index of the table's first row. Sets `raw.has_header`."""
-    if not any(map(filled, rows)):
+    if not any(map(_width, rows)):
         raise raw.error("the file is empty. It needs a header and at least one row.")
-    place, rank = named_header(raw, rows)
+    place, roles_named = named_header(raw, rows)
     # A title is narrower than most of the rows under it.
-    widths = sorted(filter(None, map(filled, rows)))
+    widths = sorted(filter(None, map(_width, rows)))
     usual_width = widths[len(widths) // 2]
-    is_title = rank and filled(rows[place]) == 1 and usual_width > 2
-    if not rank or is_title:
+    is_title = roles_named and _width(rows[place]) == 1 and usual_width > 2
+    if not roles_named or is_title:
         least = min(usual_width, 2)
-        place = next(place for place, row in enumerate(rows) if filled(row) >= least)
+        place = next(place for place, row in enumerate(rows) if _width(row) >= least)
         raw.has_header = raw.declared.get("has_header", not _is_data(rows[place], rows[place + 1 :]))
     return place
 
 
-def _rank(raw: RawTable, row: Row, above: Sequence[Row]) -> tuple[int, bool]:
-    """Rows that name all that the table needs rank alike, so that the first wins. A title, of one cell, loses a tie."""
+def _rank(raw: RawTable, row: Row, above: Sequence[Row]) -> _Rank:
     needed = {role for group in NEEDS[raw.table] for role in group}
     roles = named_roles(raw, row, Fit.QUALIFIED)
     is_sure = bool(named_roles(raw, row, Fit.KNOWN) & needed) or len(roles & needed) > 1
-    is_under_a_full_row = any(1 < filled(row) <= filled(other) for other in above)
+    is_under_a_full_row = any(1 < _width(row) <= _width(other) for other in above)
     # Words such as "movie" and "click" are values too.
-    if (is_under_a_full_row and (_has_figures(row) or not is_sure)) or (_has_figures(row[:1]) and not is_sure):
-        return 0, False
-    if _has_figures(row) and not roles & needed:
-        return 0, False
-    return len(ROLES[raw.table] if names_enough(raw, row) else roles), filled(row) > 1
+    is_data_by_its_figures = _has_figures(row) and (is_under_a_full_row or not roles & needed)
+    is_data_by_its_place = not is_sure and (is_under_a_full_row or _has_figures(row[:1]))
+    if is_data_by_its_figures or is_data_by_its_place:
+        return _Rank(0, has_several_cells=False)
+    return _Rank(len(ROLES[raw.table] if names_enough(raw, row) else roles), has_several_cells=_width(row) > 1)
 
 
 def _has_figures(row: Row) -> bool:

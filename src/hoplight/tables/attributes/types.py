@@ -3,8 +3,8 @@
 import polars as pl
 
 from hoplight.tables.cells import parse_numbers, to_lists, to_plain_text, to_text
+from hoplight.tables.names import subject_of, words_of
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import subject_of, words_of
 from hoplight.tables.times import EITHER_ORDER, as_dates, is_named_as_date
 
 _PLACEHOLDER = r"(?i)^(unknown|n/?a|nan|nat|-?inf|none|null|\\n|[-–—?]+|#(n/a|.+[!?]))$"  # The last are like #DIV/0!.
@@ -30,15 +30,13 @@ def typed_attribute(raw: RawTable, cells: pl.Series, declared: str | None) -> tu
     text = _cell_text(raw, cells)
     figures = text.set(~text.str.contains(r"\d") | text.str.contains(_PLACEHOLDER), None)
     for kind, parse in (("date", _dates), ("number", _numbers)):
-        if declared in (None, kind) and figures.count():
-            parsed = parse(raw, text, figures, declared is not None)
-            if parsed is not None:
-                strays = text.filter(parsed.is_null()).drop_nulls()
-                if len(strays):
-                    raw.count(
-                        len(strays), f"Left out {{}} such as {strays[0]!r} from the {kind}s in {text.name!r}.", "cell"
-                    )
-                return parsed, kind
+        is_possible = declared in (None, kind) and figures.count()
+        if is_possible and (parsed := parse(raw, text, figures, declared is not None)) is not None:
+            if len(strays := _strays(text, parsed)):
+                raw.count(
+                    len(strays), f"Left out {{}} such as {strays[0]!r} from the {kind}s in {text.name!r}.", "cell"
+                )
+            return parsed, kind
     if declared is not None:
         problem = f"is not a {declared}, as the schema says. Correct it, or the schema."
         raw.refuse(text, text.is_not_null() & ~text.str.contains(_PLACEHOLDER), problem)
@@ -78,9 +76,14 @@ def _vectors(raw: RawTable, cells: pl.Series, is_declared: bool) -> pl.Series | 
     return vectors if vectors.list.len().drop_nulls().n_unique() == 1 else None
 
 
+def _strays(text: pl.Series, parsed: pl.Series) -> pl.Series:
+    """The cells that could not be parsed."""
+    return text.filter(parsed.is_null()).drop_nulls()
+
+
 def _has_few_strays(text: pl.Series, parsed: pl.Series, share: float) -> bool:
-    strays = text.filter(parsed.is_null()).drop_nulls()
-    return bool(parsed.count()) and bool((~strays.str.contains(_PLACEHOLDER)).sum() <= share * text.count())
+    real_strays = int((~_strays(text, parsed).str.contains(_PLACEHOLDER)).sum())
+    return parsed.count() > 0 and real_strays <= share * text.count()
 
 
 def _numbers(raw: RawTable, text: pl.Series, figures: pl.Series, is_declared: bool) -> pl.Series | None:
@@ -89,11 +92,17 @@ def _numbers(raw: RawTable, text: pl.Series, figures: pl.Series, is_declared: bo
         return None
     numbers, note = parse_numbers(raw, figures)
     is_price = subject_of(text.name) in ("price", "cost")
-    share = 1 if is_declared else _STRAY_SHARE_OF_PRICES if is_price else _STRAY_SHARE
-    if not _has_few_strays(text, numbers, share) or (not is_declared and figures.str.contains(_CODE).any()):
-        return None
-    # Many cells such as `5+` make a column of bands. A few such as `from 4.50` are slips.
-    if not (is_declared or is_price) and figures.count() - numbers.count() > max(_SLIP_SHARE * text.count(), 1):
+    if not is_declared:
+        has_codes = figures.str.contains(_CODE).any()
+        # Many cells such as `5+` make a column of bands. A few such as `from 4.50` are slips.
+        has_bands = not is_price and figures.count() - numbers.count() > max(_SLIP_SHARE * text.count(), 1)
+        if (
+            has_codes
+            or has_bands
+            or not _has_few_strays(text, numbers, _STRAY_SHARE_OF_PRICES if is_price else _STRAY_SHARE)
+        ):
+            return None
+    if not numbers.count():
         return None
     raw.notes += [note] if note else []
     return numbers
@@ -107,7 +116,8 @@ def _dates(raw: RawTable, text: pl.Series, figures: pl.Series, is_declared: bool
         is_likely = is_named if is_numeric else start.str.contains(_YEAR_OR_SLASHES).any()
         if not is_likely or not as_dates(start).count():
             return None
-    day_first, month_first = as_dates(figures, day_first=True), as_dates(figures, day_first=False)
+    day_first = as_dates(figures, day_first=True)
+    month_first = as_dates(figures, day_first=False)
     dates = max(day_first, month_first, key=pl.Series.count)
     if not _has_few_strays(text, dates, 1 if is_declared else _STRAY_SHARE):
         return None
@@ -132,7 +142,8 @@ def _is_listed_by(text: pl.Series, mark: str) -> bool:
         return False
     if _LIST_WORDS.intersection(words_of(text.name)):
         return True
-    is_first, is_alone = pl.col("place") == 0, ~pl.col("cell").str.contains(mark, literal=True)
+    is_first = pl.col("place") == 0
+    is_alone = ~pl.col("cell").str.contains(mark, literal=True)
     moves = (is_first.any() & (~is_first).any()).over("part") | is_alone.any().over("part")
     lists = parts.with_columns(moves=moves).filter(~is_alone).group_by("cell").agg(pl.col("moves").any())
     return bool(lists["moves"].sum() >= lists.height / 2)

@@ -8,8 +8,9 @@ import polars as pl
 from hoplight.tables.assignment import Assignment, as_option
 from hoplight.tables.cells import to_text
 from hoplight.tables.columns import Column
+from hoplight.tables.names import name_key
 from hoplight.tables.raw import RawTable
-from hoplight.tables.roles import ROLES, Fit, name_key
+from hoplight.tables.roles import ROLES, Fit
 from hoplight.tables.sources.queries import quoted
 
 _LEAST_IDS = 3
@@ -32,20 +33,24 @@ class LogIds:
 
 def find_key(roles: Assignment, key: str, log: LogIds | None) -> None:
     """Of several id columns, the one that holds the log's ids."""
-    named = roles.named(key)
+    candidates = roles.named(key)
     if log is not None and roles.is_open(key) and not roles.named(key, Fit.OWN):
-
-        def matches(column: Column) -> int:
-            ids = to_text(roles.raw, roles.raw.frame[column.name]).str.strip_suffix(".0")
-            return int(log.ids.is_in(ids.implode()).sum())
-
-        same = [one for one in roles.free if name_key(one.name) == name_key(log.header)]
-        counts = {one: matches(one) for one in same + named}
+        namesakes = [column for column in roles.free if name_key(column.name) == name_key(log.header)]
+        counts = {column: _ids_held(column, log) for column in namesakes + candidates}
         if not any(counts.values()):
-            others = (one for one in roles.free if one.distinct == len(one.values) and not one.cells.dtype.is_nested())
-            counts = {one: count for one in others if (count := matches(one)) > len(log.ids) / 2}
-        named = [max(counts, key=lambda one: counts[one])] if counts else same or named
-    roles.take_best(key, named)
+            counts = {column: _ids_held(column, log) for column in roles.free if _is_unique(column)}
+            counts = {column: count for column, count in counts.items() if count > len(log.ids) / 2}
+        candidates = [max(counts, key=lambda column: counts[column])] if counts else namesakes or candidates
+    roles.take_best(key, candidates)
+
+
+def _ids_held(column: Column, log: LogIds) -> int:
+    ids = to_text(column.raw, column.raw.frame[column.name]).str.strip_suffix(".0")
+    return int(log.ids.is_in(ids.implode()).sum())
+
+
+def _is_unique(column: Column) -> bool:
+    return column.is_unique and not column.cells.dtype.is_nested()
 
 
 def check_ids_match(raw: RawTable, ids: pl.Series, log: LogIds, is_chosen: bool) -> None:

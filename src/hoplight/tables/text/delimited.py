@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from hoplight.errors import HoplightError, cause_of
-from hoplight.tables.headers import HEADER_SEARCH_ROWS, find_header, unique_names
-from hoplight.tables.integers import parse_with_integers, with_integers
 from hoplight.tables.limits import check_cells, check_width
-from hoplight.tables.quotes import Quoting
+from hoplight.tables.names import unique_names
 from hoplight.tables.raw import POSITION, RawTable, stacked
-from hoplight.tables.separators import STAND_IN, find_separator, split_line
+from hoplight.tables.text.headers import HEADER_SEARCH_ROWS, find_header
+from hoplight.tables.text.integers import parse_with_integers, with_integers
+from hoplight.tables.text.quotes import Quoting
+from hoplight.tables.text.separators import STAND_IN, find_separator, split_line
 from hoplight.tables.writing import unescape_formulas
 
 _START_BYTES = 100_000
@@ -80,7 +81,7 @@ class _BlockParser:
     def parse(self, blocks: Iterator[bytes]) -> pl.DataFrame:
         """The rows under the header."""
         blocks = map(self._with_marks, blocks)
-        grids = []
+        grids: list[pl.DataFrame] = []
         for text in blocks:
             if not self.quoting.is_standard(text):  # The block may even end inside a quoted cell.
                 text = self.quoting.standardised(self.raw, b"".join([text, *blocks]), self.lines_before)

@@ -1,0 +1,1 @@
+"""Text files: their bytes, separator, header, quotes and cells."""
