@@ -30,7 +30,7 @@ from hoplight.tables import (
     find_sources,
     read_compact_tables,
 )
-from hoplight.tables.rows import with_text_ids
+from hoplight.tables.roles import LOG_IDS
 from hoplight.tables.schema import with_schema
 from hoplight.tables.sources.folders import with_folder_schema
 
@@ -109,7 +109,7 @@ class Dataset:
         given = {"interactions": interactions} | {name: value for name, value in options.items() if value is not None}
         reading = with_schema(_read_options(given))
         tables = read_compact_tables({name: given[name] for name in TABLES if name in given}, reading)
-        tables = _with_enums(tables)
+        _compact_ids(tables.interactions)
         self.read_options = replace(reading, sql=None)  # For test files, which the queries do not name.
         self.report = tables.report
         self.item_source = tables.item_source
@@ -221,7 +221,11 @@ class Dataset:
         vectors = [self.catalogue.table[name] for name in vector_names(self.catalogue.table)]
         digest.update(repr((self.events.policy, self.people.traits.rows())).encode())
         digest.update(self.owner_traits.values.tobytes())
-        columns = [*self.events.rows.select(pl.exclude(pl.String)), *self.pairs, *self.catalogue.graph.triples]
+        columns = [
+            *self.events.rows.select(pl.exclude(pl.String, pl.Categorical)),
+            *self.pairs,
+            *self.catalogue.graph.triples,
+        ]
         for column in [*columns, *(vector.explode() for vector in vectors)]:
             digest.update(column.to_physical().cast(pl.Float64).fill_null(-1).to_numpy().tobytes())
         return digest.hexdigest()
@@ -233,12 +237,11 @@ class Dataset:
         )
 
 
-def _with_enums(tables: Tables) -> Tables:
-    log = tables.interactions
-    if tables.impressions is not None:
-        return replace(tables, interactions=with_text_ids(log))
-    ids = [as_enum(log.drop_in_place(name)) for name in ("user", "item") if name in log.columns]
-    return replace(tables, interactions=with_text_ids(log).with_columns(ids) if log.width else pl.DataFrame(ids))
+def _compact_ids(log: pl.DataFrame) -> None:
+    """In place, so that each column of text is freed before the next is numbered."""
+    for place, name in enumerate(log.columns):
+        if name in LOG_IDS:
+            log.replace_column(place, as_enum(log[name]))
 
 
 def _listed(tables: Tables, catalogue: Catalogue) -> Bools:

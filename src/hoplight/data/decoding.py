@@ -28,7 +28,7 @@ def table_of(
 
 
 def _log(name: str, items: Vocabulary, users: Vocabulary, events: Events) -> pl.DataFrame:
-    rows = events.rows.with_columns(
+    rows = events.rows.cast({pl.Categorical: pl.String}).with_columns(
         *(events.raw_ids(group) for group in GROUPS),
         user=users.ids.gather(events.rows["user"].replace(-1, None)),
         item=items.ids.gather(events.rows["item"]),

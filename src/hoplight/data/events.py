@@ -14,7 +14,7 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.kinds import Kind, given_kinds, is_barred, is_low, quantities_of, settle, shows_interest
 from hoplight.data.policy import DAY, LONGEST_SILENCE, NO_TIME, SECOND, Policy, Timing
 from hoplight.data.ragged import Ragged
-from hoplight.data.vocabulary import Vocabulary
+from hoplight.data.vocabulary import Vocabulary, as_enum
 from hoplight.tables import Tables
 from hoplight.tables.people import ATTRIBUTE
 
@@ -23,6 +23,7 @@ GROUPS = ("session", "impression")
 _IDS = ("user", "session", "impression")
 _FACTS = {"time": pl.Datetime("us"), "rating": pl.Float64(), "label": pl.Boolean(), "weight": pl.Float64()}
 _RARE_COLUMNS = ("event_id", "event", "meaning")
+_KINDS_OF_ROWS = ("times", "name_codes", "given_kinds", "given_quantities", "_settled", "converted", "is_target")
 _LEAST_WEIGHT = 0.05
 _UNLEARNED_WEIGHT = 0.3
 
@@ -78,10 +79,10 @@ class Events:
         ordered = rows["time"].count() > 0 or rows["user"].count() == 0
         if tables.impressions is not None:
             shown = with_every_column(tables.impressions)
-            rows = pl.concat([rows, shown], how="diagonal").sort("time", maintain_order=True)
-        rows = rows.with_columns(
-            item=items.encode(rows["item"]), user=users.encode(rows["user"]), origin=pl.lit(int(Origin.FILE), pl.Int8)
-        )
+            rows = pl.concat([rows, shown], how="diagonal_relaxed").sort("time", maintain_order=True)
+        for name, vocabulary in (("item", items), ("user", users)):
+            rows = rows.with_columns(pl.Series(name, vocabulary.encode(rows[name]), pl.Int32))
+        rows = rows.with_columns(origin=pl.lit(int(Origin.FILE), pl.Int8))
         group_ids = {}
         for name in GROUPS:
             numbers, group_ids[name] = _numbered(rows, name)
@@ -100,7 +101,9 @@ class Events:
     ) -> Self:
         """From numbered rows, whose owners it works out."""
         anonymous = pl.when(pl.col("user") < 0).then("session").rank("dense").cast(pl.Int64) + user_count - 1
-        rows = rows.with_columns(owner=anonymous.fill_null(pl.col("user")))
+        owners = anonymous.fill_null(pl.col("user")) if (rows["user"] < 0).any() else pl.col("user")
+        words = [name for name in rows.columns if name == "event" or name.startswith(ATTRIBUTE)]
+        rows = rows.with_columns(pl.col(words).cast(pl.Categorical), owner=owners)
         rows = rows.with_columns(pl.col("item", "owner", *_IDS).cast(pl.Int32))
         owner_count = max(user_count, int(rows["owner"].to_numpy().max(initial=-1)) + 1)
         if "event" in rows.columns:
@@ -113,6 +116,19 @@ class Events:
     def filter(self, keep: Bools | Ints) -> Self:
         """The rows with a flag set, or at these places."""
         return replace(self, rows=self.rows.filter(keep) if keep.dtype == np.bool_ else self.rows[keep])
+
+    def under(self, policy: Policy) -> Self:
+        """The same rows under another policy. What each row counts as is kept, unless the policy could change it."""
+        events = replace(self, policy=policy)
+        if self._rules_of_kinds == events._rules_of_kinds:
+            vars(events).update({name: value for name, value in vars(self).items() if name in _KINDS_OF_ROWS})
+        return events
+
+    @property
+    def _rules_of_kinds(self) -> tuple[object, ...]:
+        policy = self.policy
+        voids_zero_weights = policy.allows_repeats and (self.rows["weight"] == 0).any()
+        return list(policy.meanings.items()), policy.target, policy.takes_back, voids_zero_weights
 
     def ints(self, column: str) -> Ints:
         return self.rows[column].to_numpy().astype(np.int64)
@@ -239,8 +255,8 @@ class Events:
         """Each row's event name, as the policy numbers it."""
         if "event" not in self.rows.columns:
             return np.full(len(self), -1, np.int16)
-        codes = {name: code for code, name in enumerate(self.policy.meanings)}
-        return self.rows["event"].replace_strict(codes, default=-1, return_dtype=pl.Int16).fill_null(-1).to_numpy()
+        names = self.rows["event"].cast(pl.Enum(list(self.policy.meanings)), strict=False)
+        return names.to_physical().cast(pl.Int16).fill_null(-1).to_numpy()
 
     @cached_property
     def given_kinds(self) -> Ints:
@@ -250,16 +266,19 @@ class Events:
         if "meaning" in rows.columns:
             meanings = rows["meaning"].fill_null(int(Kind.CONVERSION)).to_numpy()
         is_declined = ~rows["label"].fill_null(True).to_numpy()
-        kinds = given_kinds(meanings, self.name_codes, is_declined, rows["weight"].to_numpy(), self.policy)
-        kinds[is_low(rows["rating"].to_numpy(), self.scale)] = (
-            Kind.REFUSAL if self.policy.takes_back else Kind.NOT_TAKEN
-        )
+        kinds = given_kinds(meanings, self.name_codes, is_declined, self._numbers("weight"), self.policy)
+        is_low_rating = is_low(self._numbers("rating"), self.scale)
+        kinds[is_low_rating] = Kind.REFUSAL if self.policy.takes_back else Kind.NOT_TAKEN
         kinds[is_declined & (rows["impression"].to_numpy() >= 0)] = Kind.SHOWN
         return kinds
 
     @cached_property
     def given_quantities(self) -> Floats:
-        return quantities_of(self.rows["weight"].to_numpy())
+        return quantities_of(self._numbers("weight")) if self.has("weight") else np.broadcast_to(1.0, len(self))
+
+    def _numbers(self, column: str) -> Floats:
+        """NaN where there is none. A column with none at all takes no memory."""
+        return self.rows[column].to_numpy() if self.has(column) else np.broadcast_to(np.nan, len(self))
 
     @cached_property
     def _settled(self) -> tuple[Ints, Floats, int]:
@@ -402,7 +421,21 @@ def _numbered(rows: pl.DataFrame, name: str) -> tuple[pl.Expr, pl.Series]:
     if not rows[name].count():
         return pl.lit(-1).alias(name), pl.Series(name, dtype=pl.String)
     # Visit numbers such as 1, 2, 3 recur for each user, so the user is part of the key.
-    first_row = pl.when(pl.col(name).is_not_null()).then(pl.int_range(pl.len()))
-    firsts = rows.select(name, "user", row=first_row).select(pl.col("row").min().over(name, "user")).to_series()
-    numbers = (firsts.rank("dense").cast(pl.Int64) - 1).fill_null(-1)
-    return pl.lit(numbers).alias(name), rows[name].gather(firsts.drop_nulls().unique().sort())
+    ids = rows[name] if isinstance(rows[name].dtype, pl.Enum) else as_enum(rows[name])
+    codes = ids.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    numbers, first_rows = _by_first_row(codes, rows["user"].to_numpy())
+    return pl.lit(pl.Series(name, numbers)), ids.gather(first_rows).cast(pl.String)
+
+
+def _by_first_row(codes: Ints, users: Ints) -> tuple[Ints, Ints]:
+    """Numbers each row's pair of code and user in order of appearance, and gives each number's first row."""
+    first_rows = np.full(codes.max() + 2, len(codes), np.int32)  # The last is for the code -1.
+    np.minimum.at(first_rows, codes, np.arange(len(codes), dtype=np.int32))
+    firsts = first_rows[codes]
+    others = np.flatnonzero((users != users[firsts]) & (codes >= 0))
+    pairs = codes[others].astype(np.int64) << 32 | (users[others] + 1)
+    _, first_others, places = np.unique(pairs, return_index=True, return_inverse=True)
+    firsts[others] = others[first_others][places]
+    is_first = (firsts == np.arange(len(codes), dtype=np.int32)) & (codes >= 0)
+    numbers = is_first.cumsum(dtype=np.int32) - 1
+    return np.where(codes >= 0, numbers[firsts], -1), np.flatnonzero(is_first)

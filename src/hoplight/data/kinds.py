@@ -6,6 +6,7 @@ import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.policy import Policy
+from hoplight.data.ragged import stable_order
 from hoplight.tables.meanings import Meaning
 
 
@@ -67,11 +68,14 @@ def settle(owners: Ints, items: Ints, times: Ints, kinds: Ints, quantities: Floa
         return kinds, quantities, 0
     from hoplight.data.undo import settle_pairs  # Most logs are read without numba.
 
-    pairs = owners.astype(np.int64) << 32 | items.astype(np.int64)
-    rows = np.flatnonzero(np.isin(pairs, pairs[is_against]))
+    rows = np.flatnonzero(np.isin(owners, owners[is_against]) & np.isin(items, items[is_against]))
     # Within one moment the order is not known, and a return cannot come before its purchase.
-    rows = rows[np.lexsort((is_against[rows], times[rows], pairs[rows]))]
-    starts = np.flatnonzero(np.diff(pairs[rows], prepend=-1, append=-1))
+    rows = np.concatenate([rows[~is_against[rows]], rows[is_against[rows]]])
+    rows = rows[np.argsort(times[rows], kind="stable")]
+    for keys in (items, owners):
+        rows = rows[stable_order(keys[rows])]
+    pairs = owners[rows].astype(np.int64) << 32 | items[rows].astype(np.int64)
+    starts = np.flatnonzero(np.concatenate([[True], pairs[1:] != pairs[:-1], [True]]))
     some_kinds, some_quantities = kinds[rows].astype(np.int8), quantities[rows].astype(np.float64)
     unmatched = settle_pairs(starts, some_kinds, some_quantities, np.empty((2, len(rows)), np.int64), _VOID)
     kinds, quantities = kinds.copy(), quantities.copy()

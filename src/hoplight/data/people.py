@@ -144,7 +144,7 @@ def _latest_in_log(rows: pl.DataFrame) -> pl.DataFrame:
         latest = rows.select(pl.col("owner").cast(pl.Int64), value=pl.col(column)).drop_nulls()
         latest = latest.unique("owner", keep="last", maintain_order=True)
         name = pl.lit(column.removeprefix(ATTRIBUTE).casefold())
-        parts.append(latest.select("owner", name=name, value=pl.col("value").str.to_lowercase()))
+        parts.append(latest.select("owner", name=name, value=pl.col("value").cast(pl.String).str.to_lowercase()))
     return pl.concat(parts)
 
 

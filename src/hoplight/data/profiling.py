@@ -22,7 +22,7 @@ _ROWS_TO_MEASURE = 500_000
 
 def with_policy(events: Events, target: str | None = None, repeats: bool | None = None) -> Events:
     """`target` and `repeats` are the user's choices, if any."""
-    events = with_timing(replace(events, policy=Policy(events.policy.meanings, _target(events, target))))
+    events = with_timing(events.under(Policy(events.policy.meanings, _target(events, target))))
     has_baskets, is_orders = _basket_habits(events)
     repeat_share = _repeat_share(events)
     allows_repeats = repeat_share >= _NOTABLE_REPEATS if repeats is None else repeats
@@ -33,14 +33,14 @@ def with_policy(events: Events, target: str | None = None, repeats: bool | None 
         has_baskets=has_baskets,
         is_orders=is_orders,
     )
-    return replace(events, policy=found)
+    return events.under(found)
 
 
 def with_timing(events: Events) -> Events:
     """With what its times are, their span and the horizon. The rest of the policy stays."""
-    events = replace(events, policy=replace(events.policy, timing=_timing(events)))
+    events = events.under(replace(events.policy, timing=_timing(events)))
     span, horizon = _span_and_horizon(events)
-    return replace(events, policy=replace(events.policy, span=span, horizon=horizon))
+    return events.under(replace(events.policy, span=span, horizon=horizon))
 
 
 def _timing(events: Events) -> Timing:
@@ -78,14 +78,16 @@ def _span_and_horizon(events: Events) -> tuple[int, int]:
     timing = events.policy.timing
     if timing is Timing.NONE:
         return round(SECOND / HELD_OUT_SHARE), SECOND
-    times = np.sort(events.times[events.times != NO_TIME])
+    times = events.times[events.times != NO_TIME]
+    times.sort()
     if timing is Timing.ORDER:
         return max(SECOND, int(np.quantile(times, 0.99)) - int(times[0])), SECOND
     # One stray early date must not stretch the span.
     span = max(SECOND, events.end - int(times[len(times) // 100]))
-    targets = np.sort(events.times[events.is_target & (events.times != NO_TIME)])
+    targets = events.times[events.is_target & (events.times != NO_TIME)]
+    targets.sort()
     targets = targets if len(targets) else times
-    earlier = times[times < targets[int((1 - HELD_OUT_SHARE) * len(targets))]]
+    earlier = times[: times.searchsorted(targets[int((1 - HELD_OUT_SHARE) * len(targets))])]
     horizon = max(1, events.end - int(earlier[-1])) if len(earlier) else span
     if timing is Timing.CLOCK and horizon >= DAY / 2:
         unit = WEEK if horizon >= 6 * DAY else DAY
@@ -97,15 +99,16 @@ def _span_and_horizon(events: Events) -> tuple[int, int]:
 
 def _repeat_share(events: Events) -> float:
     """The share of the later half of users' targets that return to an item of an earlier occasion."""
-    users = events.ints("user")
+    users = events.rows["user"].to_numpy()
     is_sampled = users % (1 + len(events) // _ROWS_TO_MEASURE) == 0
-    targets = events.rows.filter(events.is_target & is_sampled & (users >= 0) & (events.ints("impression") < 0))
+    is_counted = events.is_target & is_sampled & (users >= 0) & (events.rows["impression"].to_numpy() < 0)
+    targets = events.rows.select("user", "item", "session", "time").filter(is_counted)
     # A second click within the hour is no return.
     step = HOUR if events.policy.timing is Timing.CLOCK else 1
     moment = pl.coalesce(pl.col("time").to_physical() // step, pl.int_range(pl.len()))
     occasion = pl.when(pl.col("session") >= 0).then(-1 - pl.col("session")).otherwise(moment)
-    visits = targets.select("user", "item", occasion=occasion).unique(maintain_order=True)
-    is_repeat = visits.select(~pl.struct("user", "item").is_first_distinct()).to_series().to_numpy()
+    visits = targets.select(pair=pl.col("user").cast(pl.Int64) * 2**32 + pl.col("item"), occasion=occasion)
+    is_repeat = ~visits.unique(maintain_order=True)["pair"].is_first_distinct().to_numpy()
     return float(is_repeat[len(is_repeat) // 2 :].mean()) if len(is_repeat) else 0.0
 
 
@@ -113,7 +116,7 @@ def _basket_habits(events: Events) -> tuple[bool, bool]:
     """Whether several items are converted on at once, and whether the log holds nothing but such orders."""
     if events.has("rating") or events.has("label") or not (events.has("session") or events.has("time")):
         return False, False
-    latest = events.filter(np.arange(len(events)) >= len(events) - _ROWS_TO_MEASURE)
+    latest = replace(events, rows=events.rows.tail(_ROWS_TO_MEASURE))
     lines = latest.rows.select("item", "time", occasion=latest.occasions).filter(latest.converted)
     sizes = lines.group_by("occasion").agg(
         rows=pl.len(), items=pl.col("item").n_unique(), moments=pl.col("time").n_unique()
