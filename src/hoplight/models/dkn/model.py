@@ -11,12 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.evidence import Evidence
+from hoplight.features.regression import ContentRegression, content_origins
 from hoplight.models.base.model import Scorer
 from hoplight.models.base.neural import EncodingModel
 from hoplight.models.dkn.config import DKN, LARGEST_BATCH
@@ -47,6 +48,7 @@ _BIAS_PRECISION = 8.0
 _TRUSTS = (0.1, 1.0)
 _AUC_SPREAD = 0.3
 _HELD_OUT_PER_TRAINED = 1 / 9
+_GUESSED_POPULARITY_WEIGHT = 0.75
 _FINE_LR_SCALE = 0.3
 _BIAS_LR_SCALE = 2.0
 _SCALAR_LR_SCALE = 10.0
@@ -56,6 +58,7 @@ _BatchesAndLoss = tuple[Callable[[np.random.Generator], Sequence[Any]], Callable
 
 class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
     items_at_once = 4096
+    _popularity: ContentRegression | None = None
 
     def build(self) -> KnowledgeNetwork:
         catalogue = self.data.catalogue
@@ -70,14 +73,28 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         return KnowledgeNetwork(self.settings, *sizes, 0 if vectors is None else vectors.shape[1])
 
     def reindex(self, data: Dataset) -> None:
+        earlier = self.data
         self._earlier_words = self.titles.vocabulary
         super().reindex(data)
+        if self._popularity is not None:
+            origins = content_origins(data.catalogue, earlier.catalogue) | {"words": self._word_origins()}
+            self._popularity = self._popularity.moved(origins)
 
     def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
-        words = self._earlier_words.encode(self.titles.vocabulary.ids)
         nodes = self.data.catalogue.node_origins(earlier.catalogue)
         tables = {name: nodes for name in ("nodes", "entities") if len(getattr(self.network, name))}
-        return {"words": np.append([0, 1], np.where(words < 0, -1, words + 2)), **tables}
+        return {"words": self._word_origins(), **tables}
+
+    def _word_origins(self) -> Ints:
+        words = self._earlier_words.encode(self.titles.vocabulary.ids)
+        return np.append([0, 1], np.where(words < 0, -1, words + 2))
+
+    def state(self) -> Arrays:
+        return {**super().state(), **(self._popularity.state() if self._popularity else {})}
+
+    def restore(self, state: Arrays) -> None:
+        super().restore(state)
+        self._popularity = ContentRegression.restored(state)
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
         settings = self.settings
@@ -86,6 +103,7 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         has_impressions = events.has("impression") and events.has_refusals
         if fresh is None:
             self._initialise(run.within(0.3))
+        self._regress_popularity()
         lr_scales: dict[Tensor, float] = {network.biases: _BIAS_LR_SCALE, network.popularity: 1.0}
         lr_scales |= dict.fromkeys((network.scale, network.sharpness, network.match_weights), _SCALAR_LR_SCALE)
         if has_impressions and settings.pretraining_epochs:
@@ -108,6 +126,16 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         else:
             epochs = math.ceil(self.epochs_kept / 2)
             train(network, Stage("DKN update", batches, loss, optimiser, epochs, schedule=linear_decay), run)
+
+    def _regress_popularity(self) -> None:
+        """The network learns only who likes an item, and the prior how many do. So a new item needs a guess at that."""
+        events = self.data.events
+        liked = np.flatnonzero(events.like_counts)
+        self._popularity = None
+        if self.settings.item_bias and len(liked) and not events.has("impression"):
+            log_likes = self._log_likes[liked, None]
+            self._popularity = ContentRegression.fitted(self.titles.content(), liked, log_likes - log_likes.mean())
+        self.forget()
 
     def _pretrain(self, run: Run) -> None:
         settings = self.settings
@@ -223,7 +251,11 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         if not self.settings.item_bias:
             return torch.zeros_like(biases)
         lifts = tensor(click_lifts(self.data.events, _BIAS_PRECISION), biases)
-        return torch.lerp(lifts, biases, self._trust) + self._priors(self.data.catalogue.everything[0])
+        offsets = torch.lerp(lifts, biases, self._trust) + self._priors(self.data.catalogue.everything[0])
+        if self._popularity is not None and len(new := np.flatnonzero(self.data.events.like_counts == 0)):
+            guesses = self._popularity.predict(self.titles.content(), new)[:, 0]
+            offsets[new] += _GUESSED_POPULARITY_WEIGHT * tensor(guesses, offsets)
+        return offsets
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         table = self.table

@@ -11,6 +11,7 @@ from hoplight.data.catalogue import Catalogue
 from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.features.item_content import ItemContent, tf_idf
+from hoplight.features.regression import Inputs, graph_inputs
 from hoplight.models.dkn.config import DKN
 from hoplight.models.dkn.linking import link
 from hoplight.nn.matrices import averages
@@ -39,8 +40,8 @@ class Titles:
         is_mention = graph.edges.relations // 2 == graph.relations.look_up(["mentions"])[0]
         self.knowledge = graph.edges.filter(~is_attribute & ~is_mention)
         has_knowledge = settings.knowledge != "none"
-        attached = graph.edges if has_knowledge else graph.edges.filter(is_attribute)
-        self.node_bags = tf_idf(attached.neighbours.take(np.arange(count)), len(graph.nodes))
+        self._attached = graph.edges if has_knowledge else graph.edges.filter(is_attribute)
+        self.node_bags = tf_idf(self._attached.neighbours.take(np.arange(count)), len(graph.nodes))
 
         nodes = link(catalogue, tokens) if has_knowledge else np.full(len(tokens.starts), -1)
         as_entity = np.where(has_knowledge & (self.knowledge.degrees[:count] > 0), np.arange(count), -1)
@@ -61,6 +62,11 @@ class Titles:
 
     def _places(self, nodes: Ints) -> Ints:
         return np.searchsorted(self.linked, nodes)
+
+    def content(self) -> Inputs:
+        """What a new item's popularity is guessed from."""
+        relation_count = len(self.features.catalogue.graph.relations)
+        return graph_inputs(self._attached, self.node_bags, relation_count) | {"words": self.word_bags}
 
     def contexts(self) -> csr_array:
         """Takes each linked entity to the mean of its neighbours, counted once for each triple that joins them."""

@@ -1,5 +1,6 @@
 """RippleNet's settings."""
 
+import math
 from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
@@ -33,10 +34,14 @@ class RippleNet(NetworkSettings):
             "update": "plus_transform",
             "graph_weight": 0.01,
             "loss": "bce",
+            "ripple_share": 1.0,
             "hop_zero": False,
+            "window": 150,
+            "co_likes": 0.0,
             "cosine": False,
             "item_bias": False,
             "compose_items": False,
+            "regress_new_items": False,
             "averaging": 0.0,
             "sparse_updates": False,
         }
@@ -52,7 +57,7 @@ class RippleNet(NetworkSettings):
 
     dim: int = Field(default=64, ge=1, le=1024)
     epochs: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
-    """The most passes over the data. By default as many as see two million likes, from 3 to 30."""
+    """The most passes over the data. By default from 20 for 13,000 likes down to 3 for 450,000."""
     batch_size: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
     """Histories in a step; labelled rows under the `bce` loss.
 
@@ -61,7 +66,7 @@ class RippleNet(NetworkSettings):
     learning_rate: float = Field(default=0.012, gt=0)
     l2: float = Field(default=0.0, ge=0)
     """The weight of the squares of the ripple sets' heads, tails and relations, summed over a batch."""
-    dropout: float = Field(default=0.2, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
 
     hops: int = Field(default=2, ge=1, le=8)
     """How many edges a ripple travels from the history."""
@@ -92,12 +97,19 @@ class RippleNet(NetworkSettings):
     """
     negatives: int = Field(default=128, ge=1, le=100_000)
     """The negatives that a batch shares under the `softmax` loss."""
+    ripple_share: float = Field(default=0.15, gt=0, le=1)
+    """Under `softmax`, the share of steps that run the graph's hops, which cost more than all the rest of a step."""
     rows_per_set: int | None = Field(default=None, ge=1, le=1024)
     """Under `bce`, how many of a user's rows share one pass. By default a fifth of the average user's rows."""
     hop_zero: bool = True
     """Adds the history's own items to the user's vector, under a learned recency curve."""
-    window: int = Field(default=150, ge=1, le=10_000)
-    """The latest items of a history that count. `pool` sampling uses them all."""
+    window: int | None = Field(default=None, ge=1, le=10_000)
+    """The latest items of a history that count: 150, or 10,000 where events have no order. `pool` sampling uses all."""
+    co_likes: float | None = Field(default=None, ge=0)
+    """The weight of the ripple along likes, from the history through people who liked it to what else they liked.
+
+    Chosen on validation by default, or 0 for very large data.
+    """
     cosine: bool | None = None
     """Scores unit vectors, or else dot products that shrink rare items' vectors.
 
@@ -105,24 +117,31 @@ class RippleNet(NetworkSettings):
     """
     item_bias: bool = True
     """Adds a learned offset for each item."""
-    compose_items: bool = True
-    """Adds its neighbours' vectors to an item's own. A new item has these alone."""
-    id_dropout: float = Field(default=0.3, ge=0, le=1)
-    """How often training hides an item's own vector, which teaches the network to rank new items."""
-    averaging: float = Field(default=1.5, ge=0)
+    compose_items: bool | None = None
+    """Adds its neighbours' vectors to an item's own. By default unless items average 30 likes."""
+    regress_new_items: bool = True
+    """Under `hop_zero`, predicts the vector of an item with no likes from its edges."""
+    id_dropout: float = Field(default=0.5, ge=0, le=1)
+    """Under `compose_items`, how often training hides an item's own vector, so that its neighbours' learn more."""
+    averaging: float = Field(default=1.0, ge=0)
     """The span, in epochs, of the running average of the weights."""
     sparse_updates: bool = True
     """Updates only the entities that a step touched."""
 
     def suited_to(self, data: "Dataset") -> Self:
         """With the open settings filled in."""
-        likes = data.events.like_counts
-        is_dense = bool(likes.sum() >= 10 * (likes > 0).sum())
-        size = min(1024, max(128, int(likes.sum()) // 700) if is_dense else max(128, min(512, int(likes.sum()) // 20)))
+        counts = data.events.like_counts
+        likes = max(1, int(counts.sum()))
+        likes_per_item = likes / max(1, int((counts > 0).sum()))
+        is_dense = likes_per_item >= 10
+        size = min(1024, math.isqrt(likes)) if is_dense else min(512, likes // 20)
         suited = {
             "cosine": is_dense,
-            "batch_size": size,
-            "epochs": min(30, max(3, 2_000_000 // max(1, int(likes.sum())))),
+            "compose_items": likes_per_item < 30,
+            "window": 150 if data.events.ordered else 10_000,
+            "co_likes": 0.0 if data.is_large else None,
+            "batch_size": max(128, size),
+            "epochs": min(20, max(3, round(2300 / math.sqrt(likes)))),
         }
         return self.model_copy(update={name: value for name, value in suited.items() if getattr(self, name) is None})
 

@@ -1,9 +1,11 @@
 """From item numbers to RippleNet's vectors. Training, scoring and reasons share this forward pass."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from hoplight.data.arrays import Bools, Ints
@@ -12,14 +14,15 @@ from hoplight.data.graph import Edges
 from hoplight.data.ragged import Ragged
 from hoplight.errors import unknown_name
 from hoplight.features.item_content import tf_idf
+from hoplight.features.regression import Inputs, graph_inputs
+from hoplight.models.ripplenet.co_likes import CoLikes
 from hoplight.models.ripplenet.config import RippleNet
-from hoplight.models.ripplenet.network import Memories, RippleNetwork
+from hoplight.models.ripplenet.network import PRIOR_LIKES, Memories, RippleNetwork
 from hoplight.models.ripplenet.ripples import RippleSets, draw_ripples
 from hoplight.nn.layers import Candidates, distinct, look_up, pick, pick_each, tensor
 from hoplight.nn.sparse import Sparse, mix, pooled
 
 _ORDERED_SEEDS = 30
-_PRIOR_LIKES = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,26 @@ class Encoder:
         self._ripple_edges = (
             self.edges if settings.inverse_relations else self.edges.filter(self.edges.relations % 2 == 0)
         )
-        neighbours = self.edges.neighbours.take(np.arange(count)) if settings.compose_items else Ragged.empty(count)
-        self.features = tf_idf(neighbours, len(graph.nodes))
+        self.features = tf_idf(self.edges.neighbours.take(np.arange(count)), len(graph.nodes))
         self.has_features = np.diff(self.features.indptr) > 0
-        self.is_known = data.events.like_counts > 0 if settings.compose_items else np.ones(count, np.bool_)
-        self._priors = np.log(data.events.like_counts + _PRIOR_LIKES)
-        self._seeds = _ORDERED_SEEDS if data.events.ordered else settings.window
+        self._blends = self.features if settings.compose_items else csr_array(self.features.shape, dtype=np.float32)
+        self.is_composed = np.diff(self._blends.indptr) > 0
+        tells_new_items = settings.compose_items or settings.regress_new_items
+        self.is_known = data.events.like_counts > 0 if tells_new_items else np.ones(count, np.bool_)
+        self._priors = np.log(data.events.like_counts + PRIOR_LIKES)
+        assert settings.window is not None
+        self.window = settings.window
+        self._seeds = _ORDERED_SEEDS if data.events.ordered else self.window
+        self.has_ripples = len(self._ripple_edges) > 0
+        self._data = data
+
+    @cached_property
+    def graph_inputs(self) -> Inputs:
+        return graph_inputs(self.edges, self.features, len(self._data.catalogue.graph.relations))
+
+    @cached_property
+    def _co_likes(self) -> CoLikes:
+        return CoLikes(self._data.events)
 
     def ripples(self, histories: Ragged, rng: np.random.Generator | None = None) -> RippleSets:
         """Random ripple sets, or without `rng` the fixed ones of these histories."""
@@ -59,9 +76,9 @@ class Encoder:
     ) -> tuple[Items, Memories]:
         """Looks each entity up once, however often these items and ripple sets use it.
 
-        An item that is not known goes without its own vector. For one that is new, its neighbours guess its popularity.
+        An item that is not known goes without its own vector. One that is new also takes its neighbours' offsets.
         """
-        rows = self.features[items]
+        rows = self._blends[items]
         nodes, (places, neighbours, heads, tails) = distinct(items, rows.indices, sets.heads, sets.tails)
         vectors = look_up(network.entities, nodes, self.settings.sparse_updates)
         blend = Sparse(rows.data, neighbours, rows.indptr)
@@ -70,27 +87,49 @@ class Encoder:
         biases = torch.zeros_like(known)
         if self.settings.item_bias:
             offsets = look_up(network.biases, nodes, self.settings.sparse_updates)
-            biases = pick(offsets, places)[:, 0] * known + mix(blend, offsets)[:, 0] * tensor(is_new, known)
-            biases = biases + tensor(np.where(is_new, np.log(_PRIOR_LIKES), self._priors[items]), known)
+            biases = pick(offsets, places)[:, 0] * known
+            if is_new.any():
+                biases = biases + mix(blend, offsets)[:, 0] * tensor(is_new, known)
+            biases = biases + torch.where(
+                tensor(is_new, known), network.unliked_prior.log(), tensor(self._priors[items], known)
+            )
         from_neighbours = mix(blend, vectors) if rows.nnz else torch.zeros_like(id_vectors)
         embedded = Items(network.item_vectors(id_vectors, from_neighbours, known), biases, known)
         return embedded, network.memories(head_vectors, sets.relations, tail_vectors, sets.reached)
 
-    def history_sums(self, network: RippleNetwork, items: Items, histories: Ragged) -> tuple[Tensor, Tensor]:
+    def history_sums(
+        self, network: RippleNetwork, items: Items, histories: Ragged, with_lasting: bool = True
+    ) -> tuple[Tensor, Tensor]:
         """Each history's weighted sums of vectors, and their total weights. `histories` holds places in `items`."""
-        weights = network.history_weights(histories.ages)
-        totals = weights.new_zeros(2, len(histories)).index_add(1, tensor(histories.rows, weights), weights)
+        weights = network.history_weights(histories.ages)[: 2 if with_lasting else 1]
+        totals = weights.new_zeros(len(weights), len(histories)).index_add(1, tensor(histories.rows, weights), weights)
         return torch.stack([pooled(items.vectors, histories, row) for row in weights], 1), totals.T[..., None]
 
-    def direct_logits(
-        self, network: RippleNetwork, items: Items, histories: Ragged, candidates: Candidates, places: Ints
-    ) -> Tensor:
-        """Hop 0 and the bias, which cost one dot product for each candidate. `places` are theirs in `items`."""
-        logits = pick(items.biases, places)
+    def tastes(
+        self, network: RippleNetwork, items: Items, histories: Ragged, with_lasting: bool = True
+    ) -> Tensor | None:
+        """Hop 0's recent vector, and its lasting one for new items: `B × 2 × d`. None without hop 0."""
         if not self.settings.hop_zero:
-            return logits
-        recent, lasting = candidates.dot(network.hop_zero(*self.history_sums(network, items, histories))).unbind(1)
-        return logits + torch.lerp(lasting, recent, pick(items.is_known, places))
+            return None
+        return network.hop_zero(*self.history_sums(network, items, histories.latest(self.window), with_lasting))
+
+    def flows(self, network: RippleNetwork, histories: Ragged, candidates: Ints) -> Tensor:
+        """How much of the ripple along likes reaches each candidate, under hop 0's recency curve: `B × C`."""
+        histories = histories.latest(self.window)
+        weights = network.history_weights(histories.ages)[0]
+        return tensor(self._co_likes.flows(histories, weights.detach().cpu().numpy(), candidates), weights)
+
+
+def direct_logits(tastes: Tensor | None, items: Items, candidates: Candidates, places: Ints) -> Tensor:
+    """Hop 0 and the bias, which cost one dot product for each candidate. `places` are theirs in `items`."""
+    biases = pick(items.biases, places)
+    if tastes is None:
+        return biases
+    products = candidates.dot(tastes)
+    if tastes.shape[1] == 1:
+        return biases + products.squeeze(1)
+    recent, lasting = products.unbind(1)
+    return biases + torch.lerp(lasting, recent, pick(items.is_known, places))
 
 
 def _chosen_edges(settings: RippleNet, data: Dataset) -> Edges:

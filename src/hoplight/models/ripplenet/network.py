@@ -10,8 +10,12 @@ from hoplight.data.arrays import Bools, Ints
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.nn.layers import Candidates, dropout, pick, relate, tensor, unit
 
-_COSINE_SPREAD = 0.17
+PRIOR_LIKES = 0.5
+_COSINE_SPREAD = 0.06
 _DOT_SPREAD = 0.035
+_NOISE_KEPT = 0.4
+# Above about this flow, the ripple along likes counts by its logarithm.
+_FAINT_FLOW = 0.001
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,8 @@ class RippleNetwork(nn.Module):
         q_k   = o_k | q_{k-1} + o_k, then × W in the transform modes
         logit = (o_1 + … + o_H) · q_H, or · q₀ in the paper's mode
 
-    The default adds `o_0 · q₀ + bias`, where `o_0` is a weighted sum of the history's items.
+    The default multiplies that by a learned gain. It adds `o_0 · q₀ + bias`, where `o_0` is a weighted sum of the
+    history's items, and `co_like_logits`.
     """
 
     def __init__(self, settings: RippleNet, nodes: int, relations: int, ordered: bool) -> None:
@@ -51,11 +56,22 @@ class RippleNetwork(nn.Module):
         eigenvalues = torch.linalg.eigvals(self.transform.data).real
         self.transform.data *= -eigenvalues[eigenvalues.abs().argmax()].sign()
         self.biases = nn.Parameter(torch.zeros(nodes, 1))
+        self.unliked_prior = nn.Buffer(torch.tensor(PRIOR_LIKES))
         # Hop 0 has two vectors: a recent one to score items with likes, and a lasting one to score new items.
+        assert settings.window is not None
         slope = 0.5 if ordered else 0.0
         self.recency = nn.Parameter(-slope * torch.arange(settings.window).log1p(), requires_grad=ordered)
         self.mixers = nn.Parameter(torch.zeros(2, dim, dim))
-        self.log_scales = nn.Parameter(torch.full((2,), math.log(3.0 if settings.cosine else 1.0)))
+        self.log_scales = nn.Parameter(torch.full((2,), math.log(5.0 if settings.cosine else 1.0)))
+        # Beside hop 0, a few random triples are mostly noise, so the network learns how far to trust them.
+        self.hop_gain = nn.Parameter(torch.tensor(0.3 if settings.hop_zero else 1.0), requires_grad=settings.hop_zero)
+
+    @torch.no_grad()
+    def start_from(self, directions: Tensor) -> None:
+        """Turns the items' first vectors to these unit `directions`, and leaves a little of every node's noise."""
+        length = self.entities.norm(dim=1).mean()
+        self.entities.mul_(_NOISE_KEPT)
+        self.entities[: len(directions)] += length * directions.to(self.entities)
 
     def item_vectors(self, id_vectors: Tensor, from_neighbours: Tensor, is_known: Tensor) -> Tensor:
         """`U × d`. `is_known` is 0 for an item whose own vector is untrained or hidden."""
@@ -74,10 +90,10 @@ class RippleNetwork(nn.Module):
         """
         whole = self._mixed(sums)
         sizes = (whole.square().sum(-1, keepdim=True) + 1e-12).sqrt() if self.settings.cosine else totals.sqrt() + 1e-12
-        return (whole if parts is None else self._mixed(parts)) * (self.log_scales.exp()[:, None] / sizes)
+        return (whole if parts is None else self._mixed(parts)) * (self.log_scales[: sums.shape[1], None].exp() / sizes)
 
     def _mixed(self, vectors: Tensor) -> Tensor:
-        return vectors + (vectors.transpose(0, 1) @ self.mixers).transpose(0, 1)
+        return vectors + (vectors.transpose(0, 1) @ self.mixers[: vectors.shape[1]]).transpose(0, 1)
 
     def memories(self, heads: Tensor, relations: Ints, tails: Tensor, reached: Bools) -> Memories:
         keys = relate(self.relations, relations.ravel(), heads.flatten(0, -2)).view_as(heads)
@@ -86,10 +102,10 @@ class RippleNetwork(nn.Module):
     def forward(self, memories: Memories, candidates: Candidates) -> Tensor:
         """What the hops add to the logits: `B × C`."""
         first, *others = (shares.sum(1) for shares in self.responses(memories, candidates).values())
-        return sum(others, first) * memories.reached[:, None]
+        return sum(others, first) * (self.hop_gain * memories.reached[:, None])
 
     def responses(self, memories: Memories, candidates: Candidates) -> dict[int, Tensor]:
-        """For each hop that counts, each memory's term `p_i (t_i · q)` of the logit: `B × M × C`."""
+        """For each hop that counts, each memory's term `p_i (t_i · q)`, before the gain: `B × M × C`."""
         keys = memories.keys.unbind(1)
         tails = memories.tails.unbind(1)
         mode = self.settings.update
@@ -130,3 +146,8 @@ class RippleNetwork(nn.Module):
             squares = squares + pick(self.relations.square().sum((1, 2)), relations).sum((1, 2))
             loss = loss + settings.l2 * (squares @ rows)
         return loss
+
+
+def co_like_logits(flows: Tensor, weight: float) -> Tensor:
+    """What the ripple along likes adds. Training leaves it out, since there each like would vouch for itself."""
+    return weight * (flows / _FAINT_FLOW).log1p()

@@ -9,7 +9,7 @@ from hoplight.data.arrays import Floats, Ints
 from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import MOST_REASONS, Evidence, connect, specificity, strongest
 from hoplight.models.ripplenet.encoding import Encoder, Items
-from hoplight.models.ripplenet.network import Memories, RippleNetwork
+from hoplight.models.ripplenet.network import Memories, RippleNetwork, co_like_logits
 from hoplight.models.ripplenet.ripples import RippleSets
 from hoplight.nn.layers import Candidates, pick, unit
 
@@ -18,8 +18,11 @@ _LONGEST_PATH = 4
 # The specificity that evidence with no path counts as having.
 _WITHOUT_PATH = 0.02
 
+Trails = dict[int, list[list[int]]]
+"""For each item of a history, the nodes of each ripple that set out from it."""
 
-def evidence(
+
+def logit_shares(
     network: RippleNetwork,
     encoder: Encoder,
     items: Items,
@@ -27,13 +30,13 @@ def evidence(
     sets: RippleSets,
     memories: Memories,
     wanted: Ints,
-) -> list[list[Evidence]]:
-    """Of the history's items that add most to each score, those with the most specific paths come first."""
+) -> tuple[Floats, Trails]:
+    """What each item of one history adds to each wanted item's logit, through hop 0 and the graph's hops."""
     sources = history.values
     candidates = Candidates(shared=pick(items.vectors, wanted))
     shares = np.zeros((len(sources), len(wanted)))
     if network.settings.hop_zero:
-        recent = history.latest(network.settings.window)
+        recent = history.latest(encoder.window)
         terms = network.history_weights(recent.ages).T[..., None] * pick(items.vectors, recent.values)[:, None]
         parts = candidates.dot(network.hop_zero(*encoder.history_sums(network, items, recent), terms))
         mixed = torch.lerp(parts[:, 1], parts[:, 0], pick(items.is_known, wanted))
@@ -41,10 +44,27 @@ def evidence(
     trails = defaultdict(list)
     responses_by_hop = network.responses(memories, candidates) if sets.reached[0] else {}
     for hop, responses in responses_by_hop.items():
-        for memory, response in enumerate(responses[0].cpu().numpy()):
+        for memory, response in enumerate((network.hop_gain * responses[0]).cpu().numpy()):
             trail = sets.trail(0, hop, memory)
             shares[sources == trail[0]] += response
             trails[trail[0]].append(trail)
+    return shares, trails
+
+
+def co_like_shares(network: RippleNetwork, encoder: Encoder, history: Ragged, wanted: Ints, weight: float) -> Floats:
+    """The same for the ripple along likes, whose term the items share in proportion to their flow."""
+    recent = history.latest(encoder.window)
+    weights = network.history_weights(recent.ages)[0]
+    flows = encoder.flows(network, Ragged.singles(recent.values), wanted[None]) * (weights / weights.sum())[:, None]
+    totals = flows.sum(0)
+    shares = co_like_logits(totals, weight) * flows / totals.clamp(min=1e-30)
+    return np.pad(shares.cpu().numpy(), ((len(history.values) - len(shares), 0), (0, 0)))
+
+
+def evidence(
+    network: RippleNetwork, encoder: Encoder, items: Items, sources: Ints, shares: Floats, trails: Trails, wanted: Ints
+) -> list[list[Evidence]]:
+    """Of the `sources` that add most to each score, those with the most specific paths come first."""
 
     def reasons(item: int, weights: Floats) -> list[Evidence]:
         def affinity(nodes: Ints) -> Floats:
