@@ -15,7 +15,7 @@ import pytest
 
 import hoplight
 from hoplight.data import id_index
-from hoplight.recommender import folder
+from hoplight.recommender import checksums, folder
 from tests import planted
 from tests.planted import MODELS
 from tests.store.shop import liked
@@ -213,6 +213,25 @@ def test_a_mapped_model_answers_from_what_was_stored_even_once_its_folder_is_gon
     assert computed - {"sessions"} == stored.keys()
     assert not model.data.events.histories.values.flags.owndata
     assert "_codes" not in vars(model.data.users) | vars(model.data.catalogue.items)
+
+
+def test_a_large_file_is_read_through_once_for_each_copy_and_after_any_write(tmp_path, monkeypatch):
+    monkeypatch.setattr(checksums, "_LEAST_STAMPED_BYTES", 20_000)
+    planted.fit("ease").save(tmp_path / "model")
+    copy = shutil.copytree(tmp_path / "model", tmp_path / "copy")
+    crc_of, read = checksums._crc_of, []
+    monkeypatch.setattr(checksums, "_crc_of", lambda file: read.append(Path(file.name).name) or crc_of(file))
+    for place, count in ((tmp_path / "model", 0), (copy, 1), (copy, 1)):
+        hoplight.load(place)
+        assert read.count("events.arrow") == count
+    file = next(copy.glob("2*/events.arrow"))
+    before = file.stat()
+    with file.open("r+b") as opened:
+        opened.seek(15_000)
+        opened.write(b"altered")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(hoplight.HoplightError, match=r"damaged: events\.arrow"):
+        hoplight.load(copy)
 
 
 def test_no_byte_of_a_dropped_row_is_saved(tmp_path):

@@ -275,7 +275,7 @@ def _replaced(table: pl.DataFrame, values: pl.DataFrame, codes: Ints) -> pl.Data
         known = table.get_column(given.name, default=given.clear(len(table)))
         places = np.arange(len(table), dtype=np.uint32)
         places[codes[given.is_not_null().to_numpy()]] = len(table) + np.arange(given.count())
-        columns.append(pl.concat([known, given.drop_nulls()]).gather(places))
+        columns.append(pl.concat([known, given.drop_nulls()]).rechunk()[pl.Series(places)])
     return pl.DataFrame(columns)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Floats, Ints
+from hoplight.data.kernels import as_ints, kernel
 from hoplight.data.ragged import Ragged
 from hoplight.features.base import FeatureBatch, Statistics, feature
 from hoplight.nn.matrices import sparse_rows, sums_at
@@ -42,15 +43,24 @@ def like_count_codes(statistics: Statistics) -> Ints:
 
 def trait_lifts(statistics: Statistics, traits: Ragged, candidates: Ints) -> Floats:
     """`Σ_t log((likes of c among t + prior) / (likes expected if t made no difference + prior))`."""
+    is_everything = candidates is statistics.data.catalogue.everything
     held = sparse_rows(traits, len(statistics.data.people), np.ones(len(traits.values), np.float32))
-    lifts = sums_at(held, statistics.get(log_likes_by_trait), candidates)
+    lifts = sums_at(held, statistics.get(log_likes_by_trait), None if is_everything else candidates)
     # What is expected depends on an item only through its likes, and few different counts occur.
-    counts, codes = statistics.get(distinct_like_counts), statistics.get(like_count_codes)[candidates]
+    counts, codes = statistics.get(distinct_like_counts), statistics.get(like_count_codes)
     expected = np.zeros((len(traits), len(counts)), np.float32)
     for shares in statistics.get(trait_shares)[traits.padded()].T:
         expected += np.log1p(shares[:, None] * (counts / _PRIOR_LIKES))
-    lifts -= expected.take(codes[0], axis=1) if len(codes) == 1 else np.take_along_axis(expected, codes, axis=1)
+    _subtract_at(lifts, expected, as_ints(codes[None] if is_everything else codes[candidates]))
     return lifts
+
+
+@kernel
+def _subtract_at(lifts: Floats, expected: Floats, codes: Ints) -> None:
+    for row in range(len(lifts)):
+        row_lifts, row_expected, row_codes = lifts[row], expected[row], codes[row % len(codes)]
+        for at in range(len(row_lifts)):
+            row_lifts[at] -= row_expected[np.uint64(row_codes[at])]
 
 
 @feature("liked by similar people", lambda data, task: len(data.people) > 0 and not task.starts_from_item)

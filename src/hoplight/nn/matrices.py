@@ -175,6 +175,15 @@ def _sums_at(weights: Parts, matrix: Parts, candidates: Ints, totals: Floats, su
         _clear_rows(weights, row, matrix, totals, count)
 
 
+@kernel
+def add_to_rows(rows: Floats, factor: np.float32, values: Floats) -> None:
+    """`rows += factor · values`, in one pass and with no copy."""
+    for number in range(len(rows)):
+        row = rows[number]
+        for at in range(len(row)):
+            row[at] += factor * values[at]
+
+
 def widened(matrix: csr_array, shape: tuple[int, int]) -> csr_array:
     """With empty rows and columns added. It shares its entries with `matrix`."""
     offsets = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), "edge")

@@ -12,18 +12,18 @@ import re
 import shutil
 import time
 import uuid
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from filelock import FileLock, Timeout
 from polars.exceptions import PolarsError
 from safetensors import SafetensorError
 
 from hoplight.errors import HoplightError, cause_of
+from hoplight.recommender.checksums import is_intact, synced_checksum
 from hoplight.recommender.mapped import Content
 
 FORMAT = 2
@@ -32,8 +32,6 @@ _PRODUCT = "hoplight-model"
 _VERSION = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
 _CLAIM = ".hoplight-lock"
 _LOCK = ".hoplight-lock-held"
-_CRC = "crc32:"
-_BLOCK_BYTES = 1 << 20
 # A mapping holds one of the process's file handles, which a small file is not worth.
 _LEAST_MAPPED_BYTES = 1 << 20
 
@@ -103,10 +101,10 @@ def _write_version(place: Path, description: Mapping[str, Any], fill: Callable[[
     try:
         place.mkdir()
         fill(place)
-        files = {file.name: _synced_checksum(file) for file in sorted(place.iterdir())}
+        files = {file.name: synced_checksum(file) for file in sorted(place.iterdir())}
         manifest = {"product": _PRODUCT, "format": FORMAT, "version": place.name, **description, "files": files}
         (place / MANIFEST).write_text(json.dumps(manifest | {"checksum": _checksum_of(manifest)}, indent=1))
-        _synced_checksum(place / MANIFEST)
+        synced_checksum(place / MANIFEST)
         _sync_folders(place, folder)
     except BaseException:
         shutil.rmtree(place, ignore_errors=True)
@@ -146,11 +144,9 @@ def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, Content]]:
 
 def _checked(folder: Path, path: Path, checksum: str) -> Content:
     with path.open("rb") as file:
-        # Format 1 has SHA-256, which takes several times as long.
-        found = _crc_of(file) if checksum.startswith(_CRC) else hashlib.file_digest(file, "sha256").hexdigest()
-        if found != checksum:
+        if not is_intact(path, file, checksum):
             raise _damaged(folder, f"{path.name} was cut short or altered")
-        if file.tell() >= _LEAST_MAPPED_BYTES:
+        if file.seek(0, os.SEEK_END) >= _LEAST_MAPPED_BYTES:
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
         file.seek(0)
         return bytearray(file.read())
@@ -205,19 +201,6 @@ def _damaged(folder: Path, cause: str) -> HoplightError:
 
 def _checksum_of(manifest: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
-
-
-def _synced_checksum(path: Path) -> str:
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
-        return _crc_of(file)
-
-
-def _crc_of(file: BinaryIO) -> str:
-    crc = 0
-    while block := file.read(_BLOCK_BYTES):
-        crc = zlib.crc32(block, crc)
-    return f"{_CRC}{crc:08x}:{file.tell()}"
 
 
 def _sync_folders(*folders: Path) -> None:

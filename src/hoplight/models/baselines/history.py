@@ -13,7 +13,7 @@ from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence, strongest
 from hoplight.models.baselines.base import Baseline, Grid
 from hoplight.models.baselines.config import HistorySettings
-from hoplight.nn.matrices import averages
+from hoplight.nn.matrices import add_to_rows, averages
 
 H = TypeVar("H", bound=HistorySettings)
 
@@ -55,7 +55,10 @@ class HistoryModel(Baseline[H]):
         scores = self.similarity(self._weights(queries.items), candidates)
         if popularity := self.option("popularity"):
             logs = self.data.events.log_like_counts
-            scores += popularity * (logs if candidates is self.data.catalogue.everything else logs[candidates])
+            if candidates is self.data.catalogue.everything:
+                add_to_rows(scores, np.float32(popularity), logs)
+            else:
+                scores += popularity * logs[candidates]
         return scores
 
     def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:

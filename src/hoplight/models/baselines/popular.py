@@ -82,14 +82,20 @@ class PopularModel(Baseline[Popular]):
         return np.ones(len(queries), np.bool_)
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
+        is_everything = candidates is self.data.catalogue.everything
         scores = self._scores_at(queries.moment)
-        scores = scores[None, :-1].copy() if candidates is self.data.catalogue.everything else scores[candidates]
+        scores = scores[None, :-1] if is_everything else scores[candidates]
         if not self.settings.attributes or not len(queries.traits.values):
             return (
-                scores if len(scores) == len(queries) else np.broadcast_to(scores, (len(queries), candidates.shape[1]))
+                scores.copy() if len(scores) == len(queries) else np.broadcast_to(scores, (len(queries), scores.size))
             )
-        lifts = trait_lifts(self._statistics, queries.traits, np.maximum(candidates, 0)) * (candidates >= 0)
-        return np.asarray(scores + np.float32(self.settings.attributes) * lifts)
+        if is_everything:
+            lifts = trait_lifts(self._statistics, queries.traits, candidates)
+        else:
+            lifts = trait_lifts(self._statistics, queries.traits, np.maximum(candidates, 0)) * (candidates >= 0)
+        lifts *= np.float32(self.settings.attributes)
+        lifts += scores
+        return lifts
 
     def shortlist(self, queries: QueryBatch, count: int) -> Ragged | None:
         if self.settings.attributes and len(queries.traits.values):
