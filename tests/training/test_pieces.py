@@ -120,3 +120,18 @@ def test_a_stage_keeps_its_latest_weights_that_validate_within_its_tolerance_of_
     first = network.bias.item()
     assert train(network, stage, Run(np.random.default_rng(0), validate=lambda: next(scores))) == kept
     assert network.bias.item() == pytest.approx(first - 0.1 * kept, abs=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (3, 0), (0, 2), (3, 2), (3, 2, 2)])
+def test_adam_that_carries_on_moves_a_row_by_its_gradient_beside_the_earlier_ones(shape):
+    (table,) = weights(shape)
+    earlier = Adam([table], 0.1)
+    earlier.step(lambda: table.sum(), 1.0)
+    sizes = earlier.gradient_sizes()
+    assert sizes[table].shape == shape[:1]
+    assert sizes[table].isfinite().all()
+    before, later = table.detach().clone(), Adam([table], 0.1)
+    later.carry_on(sizes)
+    later.step(lambda: table.sum() / 100, 1.0)
+    # A tenth of the gradient has entered the momentum. A fresh Adam would move each weight by 0.1.
+    torch.testing.assert_close(before - table.detach(), torch.full(shape, 1e-4), rtol=0.01, atol=0)

@@ -55,7 +55,7 @@ class Adam:
         """The mean square of recent gradients, for each row of each of the weights."""
         correction = 1 - _SQUARES_DECAY ** max(1, float(self._steps))
         return {
-            weights: (squares.flatten(1).mean(1) if squares.dim() > 1 else squares) / correction
+            weights: (squares.flatten(1).mean(1).nan_to_num() if squares.dim() > 1 else squares) / correction
             for weights, (_, squares) in self._moments.items()
         }
 

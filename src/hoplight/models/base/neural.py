@@ -134,8 +134,11 @@ def _moved(by_row: Floats, shape: tuple[int, ...], origins: Ints | None) -> Floa
     """The values of the rows that there are now, with 0 for a new one."""
     if not shape:
         return by_row
-    origins = np.arange(shape[0]) if origins is None else origins
-    return np.append(by_row, np.zeros(1, by_row.dtype))[np.minimum(origins, len(by_row))]
+    origins = np.arange(len(by_row)) if origins is None else origins
+    kept = np.flatnonzero(origins >= 0)
+    moved = np.zeros(shape, by_row.dtype)
+    moved[kept] = by_row[origins[kept]]
+    return moved
 
 
 class EncodingModel(NeuralModel[S, N]):
