@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from hoplight import Dataset
+from hoplight.data.vocabulary import as_enum
 from hoplight.errors import HoplightError
 from hoplight.tables import ReadOptions, read_compact_tables, read_table
 from hoplight.tables.sources import open_source
@@ -91,6 +92,12 @@ def test_integer_ids_are_numbered_as_their_text_is(dtype, rows):
     compact, plain = Dataset(log), Dataset(log.cast(pl.String))
     assert compact.events.rows.equals(plain.events.rows)
     assert compact.table("interactions").equals(plain.table("interactions"))
+
+
+@pytest.mark.parametrize("count", [255, 256, 257, 65_535, 65_536, 65_537])
+def test_any_number_of_ids_fits_an_enum(count):
+    ids = pl.int_range(count, eager=True).reverse()
+    assert as_enum(ids).cast(pl.String).equals(ids.cast(pl.String))
 
 
 @pytest.mark.parametrize("step", [timedelta(microseconds=1), timedelta(seconds=1), timedelta(days=1)])

@@ -5,7 +5,9 @@ import polars as pl
 import pytest
 
 from hoplight.errors import HoplightError
-from hoplight.tables import read_table
+from hoplight.tables import ReadOptions, read_table
+from hoplight.tables.limits import check_cells, check_size
+from hoplight.tables.raw import RawTable
 
 
 def test_an_id_may_reach_its_limit(save):
@@ -32,6 +34,16 @@ def test_what_cannot_fit_in_memory_is_refused_before_it_is_parsed(save, monkeypa
     for path in (save(text), save(gzip.compress(text.encode()), "a.csv.gz"), parquet):
         with pytest.raises(HoplightError, match="raise HOPLIGHT_MEMORY_GB"):
             read_table("candidates", path)
+
+
+def test_16_gb_admit_100_million_events(monkeypatch):
+    monkeypatch.setenv("HOPLIGHT_MEMORY_GB", "16")
+    log = RawTable("interactions", "log", ReadOptions())
+    line = "u4999999,sku-999999,purchase,2024-05-24 13:45:00\n"
+    check_size(log, 100_000_000 * len(line))
+    check_cells(log, 100_000_000 * 6)
+    with pytest.raises(HoplightError, match="raise HOPLIGHT_MEMORY_GB"):
+        check_cells(log, 100_000_000 * 7)
 
 
 def test_the_limit_holds_for_a_zip_and_for_parts_that_each_fit(save, tmp_path, monkeypatch):

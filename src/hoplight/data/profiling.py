@@ -108,7 +108,11 @@ def _repeat_share(events: Events) -> float:
     moment = pl.coalesce(pl.col("time").to_physical() // step, pl.int_range(pl.len()))
     occasion = pl.when(pl.col("session") >= 0).then(-1 - pl.col("session")).otherwise(moment)
     visits = targets.select(pair=pl.col("user").cast(pl.Int64) * 2**32 + pl.col("item"), occasion=occasion)
-    is_repeat = ~visits.unique(maintain_order=True)["pair"].is_first_distinct().to_numpy()
+    is_repeat = ~visits["pair"].is_first_distinct().to_numpy()
+    recurs = visits["pair"].is_in(visits["pair"].filter(is_repeat).implode()).to_numpy()
+    opens_visit = np.ones(len(visits), np.bool_)
+    opens_visit[recurs] = visits.filter(recurs).to_struct().is_first_distinct().to_numpy()
+    is_repeat = is_repeat[opens_visit]
     return float(is_repeat[len(is_repeat) // 2 :].mean()) if len(is_repeat) else 0.0
 
 

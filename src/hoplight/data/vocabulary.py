@@ -10,6 +10,9 @@ import polars as pl
 
 from hoplight.data.arrays import Ints
 
+# Polars stores an Enum in the narrowest of these that fits.
+_CODE_BITS = {pl.UInt8: 8, pl.UInt16: 16, pl.UInt32: 32}
+
 
 class Vocabulary:
     """Numbers distinct ids from 0. An unknown or missing id is -1."""
@@ -19,8 +22,8 @@ class Vocabulary:
 
     @classmethod
     def of(cls, *columns: pl.Series) -> Self:
-        """Sorted, so that the order of rows in a file cannot change the numbering."""
-        distinct = (column.dtype.categories if isinstance(column.dtype, pl.Enum) else column for column in columns)
+        """Sorted, so that the order of rows in a file cannot change the numbering. An Enum gives all its categories."""
+        distinct = (dtype.categories if isinstance(dtype := column.dtype, pl.Enum) else column for column in columns)
         return cls(pl.concat([pl.Series(dtype=pl.String), *distinct]).drop_nulls().unique().sort())
 
     def __len__(self) -> int:
@@ -31,8 +34,8 @@ class Vocabulary:
         return type(self)(pl.concat([self.ids, ids.filter(self.encode(ids) < 0)]))
 
     def encode(self, ids: pl.Series) -> Ints:
-        if isinstance(ids.dtype, pl.Enum):
-            codes = pl.Series(self.encode(ids.dtype.categories)).gather(ids.to_physical())
+        if isinstance(dtype := ids.dtype, pl.Enum):
+            codes = pl.Series(self.encode(dtype.categories)).gather(ids.to_physical())
             return codes.fill_null(-1).to_numpy(writable=True)
         known = self.ids.to_frame("id").with_row_index("code")
         codes = ids.cast(pl.String).to_frame("id").join(known, on="id", how="left", maintain_order="left")["code"]
@@ -53,9 +56,8 @@ class Vocabulary:
 def as_enum(ids: pl.Series) -> pl.Series:
     """The same ids as text, in at most 4 bytes a row. A vocabulary then looks up each distinct id only once."""
     distinct, places = _factorised_integers(ids) if ids.dtype.is_integer() and ids.count() else _factorised_text(ids)
-    dtype = pl.Enum(distinct)
-    physical = pl.Series(dtype=dtype).to_physical().dtype
-    return places.cast(physical).cat.to(dtype).alias(ids.name)
+    code_type = next(dtype for dtype, bits in _CODE_BITS.items() if len(distinct) < 2**bits)
+    return places.cast(code_type).cat.to(pl.Enum(distinct)).alias(ids.name)
 
 
 def _factorised_integers(ids: pl.Series) -> tuple[pl.Series, pl.Series]:

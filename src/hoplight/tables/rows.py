@@ -95,10 +95,13 @@ def drop_unusable(raw: RawTable, roles: dict[str, str]) -> None:
             raw.notes.append(f"Ignored the column {roles.pop(role)!r}, which is empty.")
 
 
-def drop_total(raw: RawTable, roles: dict[str, str]) -> None:
-    """A spreadsheet's last row of sums has the word Total for an id, and no title."""
-    if raw.is_grid and raw.frame.height > 1:
-        last = {role: (raw.frame[name][-1] or "").strip() for role, name in roles.items()}
-        key = next(iter(last.values()))
-        if name_key(key) in ("total", "totals", "grandtotal") and not last.get("title"):
-            raw.drop(raw.positions == raw.positions[-1], "Dropped {} of totals.")
+def drop_totals(raw: RawTable, key: str) -> None:
+    """A spreadsheet's last row of sums has the word Total in this column."""
+    if raw.frame.height > 1 and name_key(str(raw.frame[key][-1])) in ("total", "totals", "grandtotal"):
+        raw.drop(raw.positions == raw.positions[-1], "Dropped {} of totals.")
+
+
+def drop_units(raw: RawTable, key: str) -> None:
+    """A spreadsheet's row of units, under its header, has a dash in this column."""
+    if raw.frame.height > 1 and raw.frame[key][0] in ("-", "–", "—"):
+        raw.drop(raw.positions == raw.positions[0], "Dropped {} of units.")

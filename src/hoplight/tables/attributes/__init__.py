@@ -10,7 +10,7 @@ from hoplight.tables.attributes.types import as_values, typed_attribute
 from hoplight.tables.names import ROW_NUMBERS, unique_names
 from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import ROLES
-from hoplight.tables.rows import drop_repeated_headers, drop_total, drop_unusable, note_ignored, typed
+from hoplight.tables.rows import drop_repeated_headers, drop_totals, drop_units, drop_unusable, note_ignored, typed
 from hoplight.tables.shapes import flatten
 
 
@@ -34,8 +34,10 @@ def clean_attributes(raw: RawTable, log: LogIds | None) -> pl.DataFrame:
     attributes = [name for name in others if name not in unwanted and not ROW_NUMBERS.fullmatch(name)]
     note_ignored(raw, [*roles.values(), *attributes])
     drop_unusable(raw, roles)
-    if attributes:
-        drop_total(raw, roles)
+    if attributes and raw.is_grid and raw.frame.height:
+        drop_units(raw, roles[key])
+        if "title" not in roles or raw.frame[roles["title"]][-1] is None:
+            drop_totals(raw, roles[key])
     rows = typed(raw, roles)
     frame = merge_repeats(raw, rows.hstack(_typed_attributes(raw, rows[key], attributes)), key)
     if log is not None:

@@ -18,7 +18,15 @@ from hoplight.tables.names import ROW_NUMBERS, subject_of
 from hoplight.tables.people import as_attributes, person_columns
 from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import HELPER_ROLES, LOG_IDS
-from hoplight.tables.rows import drop_repeated_headers, drop_unusable, listed, note_ignored, typed, with_text_ids
+from hoplight.tables.rows import (
+    drop_repeated_headers,
+    drop_totals,
+    drop_unusable,
+    listed,
+    note_ignored,
+    typed,
+    with_text_ids,
+)
 
 
 def clean_log(raw: RawTable, may_hold_items: bool) -> pl.DataFrame:
@@ -41,6 +49,8 @@ def clean_log(raw: RawTable, may_hold_items: bool) -> pl.DataFrame:
 
 def _typed_rows(raw: RawTable, may_hold_items: bool) -> pl.DataFrame:
     drop_repeated_headers(raw)
+    if raw.is_grid and raw.frame.height and None in raw.frame.row(-1):  # No sum is made of dates or names.
+        drop_totals(raw, raw.frame.columns[0])
     assignment = _assign_roles(raw)
     roles = assignment.finish()
     trim(raw, roles.values())

@@ -30,13 +30,17 @@ def _rough_order(times: pl.Series) -> pl.Series:
     """
     micros = times.to_physical()
     before_all = cast(int, micros.min()) - _DAY
-    keys = (micros.fill_null(before_all).to_numpy() - before_all).view(np.uint64)
+    shifted = micros.fill_null(before_all).to_numpy(writable=True)
+    shifted -= before_all
+    keys = shifted.view(np.uint64)
     row_bits = len(keys).bit_length()
     keys >>= max(int(keys.max()).bit_length() + row_bits - 64, 0)
     keys <<= row_bits
     keys |= np.arange(len(keys), dtype=np.uint32)
     keys.sort()
-    return pl.Series(keys.astype(np.uint32) & ((1 << row_bits) - 1))
+    rows = keys.astype(np.uint32)
+    rows &= (1 << row_bits) - 1
+    return pl.Series(rows)
 
 
 def with_weights(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
