@@ -57,7 +57,7 @@ class IndexedVocabulary(Vocabulary):
         place = bisect_left(entries, hashed << _CODE_BITS)
         while place < len(entries) and entries[place] >> _CODE_BITS == hashed:
             if self.ids[code := entries[place] & _CODE_MASK] == raw_id:
-                return code
+                return int(code)
             place += 1
         return -1
 

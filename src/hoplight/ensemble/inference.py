@@ -15,7 +15,7 @@ _CANDIDATES_AT_ONCE = 1024
 _BY_INPUT = ("centre", "spread", "mean", "gain", "direct.weight", "deep.0.weight")
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class TrainedRanker:
     """Computes what `MLPRanker` does, from its `weights`."""
 

@@ -33,5 +33,5 @@ class KeptScan:
         if candidates is everything:
             return self._scores
         if len(candidates) == 1:
-            return self._scores.take(candidates[0], axis=1)
+            return np.asarray(self._scores.take(candidates[0], axis=1))
         return np.take_along_axis(self._scores, candidates, axis=1)

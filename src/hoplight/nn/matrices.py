@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -29,14 +29,14 @@ def sparse_rows(groups: Ragged, width: int, values: Floats) -> csr_array:
     if len(groups) > _FEW_ROWS:
         return csr_array(parts, shape=(len(groups), width))
     # SciPy's checks take longer than all the arithmetic on one query.
-    matrix = copy.copy(_blank(len(groups), width))
+    matrix: Any = copy.copy(_blank(len(groups), width))
     matrix.data, matrix.indices, matrix.indptr = parts
-    return matrix
+    return cast(csr_array, matrix)
 
 
 @lru_cache(256)
 def _blank(height: int, width: int) -> csr_array:
-    return csr_array((height, width), dtype=np.float32)
+    return csr_array((height, width)).astype(np.float32)
 
 
 def averages(groups: Ragged, width: int, weights: Floats | None = None) -> csr_array:

@@ -4,11 +4,11 @@ A large file that has passed gets a stamp beside it, with its inode, size and ti
 """
 
 import hashlib
+import io
 import os
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 _CRC = "crc32:"
 _BLOCK_BYTES = 1 << 20
@@ -24,27 +24,27 @@ def synced_checksum(path: Path) -> str:
     return checksum
 
 
-def is_intact(path: Path, file: BinaryIO, checksum: str) -> bool:
+def is_intact(path: Path, file: io.BufferedIOBase, checksum: str) -> bool:
     """`file` is `path`, open at its start."""
     stamp = _stamp_of(file, checksum)
     with suppress(OSError):
         if stamp is not None and _stamp_path(path).read_bytes() == stamp:
             return True
     # Format 1 has SHA-256, which takes several times as long.
-    found = _crc_of(file) if checksum.startswith(_CRC) else hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    found = _crc_of(file) if checksum.startswith(_CRC) else hashlib.file_digest(file, "sha256").hexdigest()
     if found == checksum:
         _leave(path, stamp)
     return found == checksum
 
 
-def _crc_of(file: BinaryIO) -> str:
+def _crc_of(file: io.BufferedIOBase) -> str:
     crc = 0
     while block := file.read(_BLOCK_BYTES):
         crc = zlib.crc32(block, crc)
     return f"{_CRC}{crc:08x}:{file.tell()}"
 
 
-def _stamp_of(file: BinaryIO, checksum: str) -> bytes | None:
+def _stamp_of(file: io.BufferedIOBase, checksum: str) -> bytes | None:
     status = os.fstat(file.fileno())
     if status.st_size < _LEAST_STAMPED_BYTES:
         return None

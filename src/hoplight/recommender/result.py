@@ -111,7 +111,7 @@ class Result:
     def chances(self) -> list[list[float]]:
         """For each query, the probability that each item had of standing in its place."""
         lengths = (self.lists.items >= 0).sum(axis=1).tolist()
-        chances = np.ones(self.lists.items.shape) if self.lists.page is None else self.lists.page.chances
+        chances: Floats = np.ones(self.lists.items.shape) if self.lists.page is None else self.lists.page.chances
         return [row[:length] for row, length in zip(chances.tolist(), lengths, strict=True)]
 
     @property

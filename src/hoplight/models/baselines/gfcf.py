@@ -24,6 +24,8 @@ class GFCFModel(HistoryModel[GFCF]):
     """
 
     _axes: Floats
+    _degrees: Floats
+    _gram: GramMatrix
 
     def grids(self) -> dict[str, Grid]:
         most = min(self.data.events.owner_count, int(self.has_signal().sum())) // 4

@@ -57,6 +57,8 @@ class PopularModel(Baseline[Popular]):
     """
 
     general_reason = "popular"
+    _scores: Floats
+    _statistics: Statistics
     _at_moment: tuple[Moment, Floats] | None = None
 
     def grids(self) -> dict[str, Grid]:
