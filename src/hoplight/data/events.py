@@ -1,7 +1,7 @@
 """The log of what people did, as integers in time order."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import timedelta
 from enum import IntEnum
 from functools import cached_property
@@ -12,8 +12,8 @@ import polars as pl
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.kinds import Kind, given_kinds, is_barred, is_low, quantities_of, settle, shows_interest
-from hoplight.data.policy import DAY, LONGEST_SILENCE, NO_TIME, SECOND, Policy, Timing
-from hoplight.data.ragged import Ragged
+from hoplight.data.policy import AFTER_ALL, DAY, LONGEST_SILENCE, NO_TIME, SECOND, Policy, Timing
+from hoplight.data.ragged import Ragged, first_places
 from hoplight.data.vocabulary import Vocabulary, as_enum
 from hoplight.tables import Tables
 from hoplight.tables.people import ATTRIBUTE
@@ -117,6 +117,11 @@ class Events:
         """The rows with a flag set, or at these places."""
         return replace(self, rows=self.rows.filter(keep) if keep.dtype == np.bool_ else self.rows[keep])
 
+    def forget_derived(self) -> None:
+        """Frees what has been worked out from the rows, but for their kinds. It comes back when it is asked for."""
+        for name in vars(self).keys() - {*(one.name for one in fields(self)), *_KINDS_OF_ROWS}:
+            del vars(self)[name]
+
     def under(self, policy: Policy) -> Self:
         """The same rows under another policy. What each row counts as is kept, unless the policy could change it."""
         events = replace(self, policy=policy)
@@ -202,11 +207,12 @@ class Events:
     @cached_property
     def occasions(self) -> Ints:
         """For each row, a number that it shares with the rest of its session or impression, or else of its moment."""
-        moment = pl.when(pl.col("time").is_null()).then(pl.int_range(pl.len())).otherwise(pl.col("time").to_physical())
-        alone = (pl.col("session") < 0) & (pl.col("impression") < 0)
-        key = pl.struct("owner", "session", "impression", moment=pl.when(alone).then(moment).otherwise(0))
-        firsts = self.rows.select(key=key, row=pl.int_range(pl.len())).select(pl.col("row").min().over("key"))
-        return firsts.to_series().to_numpy()
+        sessions, impressions = self.sessions.astype(np.int64), self.rows["impression"].to_numpy()
+        is_alone = (sessions < 0) & (impressions < 0)
+        keys = np.where(is_alone, self.times, (sessions + 1) << 32 | (impressions + 1))
+        has_no_moment = np.flatnonzero(is_alone & self.rows["time"].is_null().to_numpy())
+        keys[has_no_moment] = AFTER_ALL + has_no_moment
+        return first_places(2 * self.rows["owner"].to_numpy() + is_alone, keys)
 
     @cached_property
     def baskets(self) -> Ragged:

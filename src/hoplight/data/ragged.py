@@ -24,6 +24,19 @@ def stable_order(keys: Ints) -> Ints:
     return packed
 
 
+def first_places(groups: Ints, keys: Ints) -> Ints:
+    """For each place, the first one with the same group and key. Groups have 32 bits. It needs no hash table."""
+    order = np.argsort(keys, kind="stable")
+    order = order[stable_order(groups[order])]
+    opens = np.arange(len(order)) == 0
+    for values in (groups, keys):
+        in_order = values[order]
+        opens[1:] |= in_order[1:] != in_order[:-1]
+    firsts = np.empty_like(order)
+    firsts[order] = order[opens].repeat(np.diff(np.flatnonzero(opens), append=len(order)))
+    return firsts
+
+
 @dataclass(frozen=True)
 class Ragged:
     """Row `i` is `values[offsets[i]:offsets[i + 1]]`."""

@@ -22,6 +22,7 @@ Method: TypeAlias = Literal["time", "latest", "random"]
 METHODS: tuple[Method, ...] = get_args(Method)
 TEST_SHARE = 0.2
 _ENOUGH_RETURNING_USERS = 300
+_MOST_ASKED_FOR_EACH = 5
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,10 @@ class SplitRule:
             return None
         held_out = _with_whole_baskets(events, events.times > events.end - events.policy.horizon)
         users = events.rows["user"].filter(held_out & (self.units(events) >= 0)).unique(maintain_order=True)
-        asked = users.gather(rng.permutation(len(users))[:most_users])
+        users = users.gather(rng.permutation(len(users)))
+        # A stranger teaches a model nothing, so strangers come on top of the users that are wanted.
+        is_returning = users.is_in(events.rows["user"].filter(~held_out).unique().implode()).to_numpy()
+        asked = users.filter(is_returning.cumsum() - is_returning < most_users).head(_MOST_ASKED_FOR_EACH * most_users)
         is_asked = held_out & events.rows["user"].is_in(asked.implode()).to_numpy()
         return replace(_without_events(data, events, held_out, is_asked), is_cut=True)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hoplight.data.arrays import Bools, Floats
+from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
 from hoplight.data.kinds import Kind
@@ -27,10 +27,16 @@ def _chosen(events: Events, kinds: str) -> Bools:
     return events.converted if kinds == "purchases" else events.liked & ~events.converted
 
 
+def _pairs(events: Events, chosen: Bools | Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct owners and items of these rows, and how many rows each such pair has."""
+    keys = events.rows["owner"].to_numpy()[chosen].astype(np.int64) << 32 | events.rows["item"].to_numpy()[chosen]
+    keys, counts = np.unique(keys, return_counts=True)
+    return keys >> 32, keys & 0xFFFFFFFF, counts
+
+
 def _people(events: Events, chosen: Bools) -> Floats:
     """For each item, the distinct owners of these rows."""
-    items = events.rows.filter(chosen).select("owner", "item").unique()["item"]
-    return np.asarray(np.bincount(items.to_numpy(), minlength=events.item_count), np.float64)
+    return np.asarray(np.bincount(_pairs(events, chosen)[1], minlength=events.item_count), np.float64)
 
 
 def _rate(hits: Floats, tries: Floats) -> Floats:
@@ -62,12 +68,10 @@ def repeat_rate(statistics: Statistics) -> Floats:
     """Repeat purchases, beside those that its buyers' habits with other items would lead one to expect."""
     events = statistics.data.events
     rows = events.baskets.values[events.ints("user")[events.baskets.values] >= 0]
-    users, items = events.ints("user")[rows], events.ints("item")[rows]
-    is_first = np.zeros(len(rows), np.bool_)
-    is_first[np.unique(users * events.item_count + items, return_index=True)[1]] = True
-    repeats_per_item = np.bincount(users, ~is_first) / np.maximum(np.bincount(users, is_first), 1)
-    expected = np.bincount(items, is_first * repeats_per_item[users], events.item_count)
-    return _rate(np.bincount(items, ~is_first, events.item_count).astype(np.float64), expected.astype(np.float64))
+    users, items, counts = _pairs(events, rows)
+    repeats_per_item = np.bincount(users, counts - 1) / np.maximum(np.bincount(users), 1)
+    expected = np.bincount(items, repeats_per_item[users], events.item_count)
+    return _rate(np.bincount(items, counts - 1, events.item_count).astype(np.float64), expected.astype(np.float64))
 
 
 def purchases_per_buyer(statistics: Statistics) -> Floats:

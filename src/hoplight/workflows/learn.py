@@ -19,7 +19,7 @@ from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.storage import ModelMetadata
 from hoplight.training.run import Run
 from hoplight.workflows.calibrate import against_chance, calibrate, clicks, conversions
-from hoplight.workflows.validation import Fitted, Validation, fallbacks_for, fit_alone, validation_for
+from hoplight.workflows.validation import Fitted, Validation, fallbacks_for, fit_alone, free_memory_of, validation_for
 
 _TRAINING_SHARE = 0.75
 """Of a time budget. The rest is for learning the held-out part."""
@@ -39,6 +39,7 @@ def learn(
     else:
         model.amend(validation=_beside_baselines(model, fitted, baselines, main_run))
     if fitted.validation.evaluator is not None:
+        free_memory_of(fitted.validation.train)
         model.learn(data, fitted.validation.held_out, main_run)
     parts = [fitted]
     for place, other in enumerate(others):

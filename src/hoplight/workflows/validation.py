@@ -63,10 +63,17 @@ def validation_for(
     is_impersonal = task.split.by_user and not settings.is_personal
     split = task.split.at_horizon(data, queries, np.random.default_rng(seed)) if is_impersonal else None
     split = split or task.split.for_validation(data, seed, queries, gap)
+    free_memory_of(data)
     evaluator = evaluator_for(task, split.train, split.test)
     if len(evaluator) and split.train.events.liked.any():
         return Validation(split.train, split.held_out, evaluator, split.is_cut)
     return Validation.none(data)
+
+
+def free_memory_of(data: Dataset) -> None:
+    """What is worked out from a large log is larger than the log, so only one copy at a time may hold it."""
+    if data.is_large:
+        data.events.forget_derived()
 
 
 def fit_alone(
