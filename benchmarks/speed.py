@@ -24,7 +24,7 @@ from benchmarks.figures import show
 from benchmarks.logs import generate
 from benchmarks.results import CACHE, ROOT, git, json_lines
 from benchmarks.timings import least_time
-from hoplight.ensemble.settings import all_models, settings_for
+from hoplight.ensemble.settings import all_models
 
 MODELS = all_models()
 EVENTS = 50_000
@@ -32,19 +32,6 @@ WARM_UP_EVENTS = 3_000
 SERVED = ("auto", "srgnn", "itemknn")
 """A shell adds the same to every model, so only one of each kind goes through HTTP and the command line."""
 CURRENT = "current"
-
-
-def for_one_epoch(name):
-    return settings_for(name, {"epochs": 1} if "epochs" in MODELS[name].model_fields else {})
-
-
-def question_for(model, user):
-    """What the model is for: a feed, or a next click or related items from the user's likes."""
-    likes = model.data.events.histories[model.data.users.look_up([user])[0]][-5:]
-    items = model.data.catalogue.items.decode(likes).to_list()
-    if not items or model.task not in ("next", "related"):
-        return {"user": user}
-    return {"session": items} if model.task == "next" else {"item": items[-1]}
 
 
 def source_of(revision):

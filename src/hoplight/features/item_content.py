@@ -48,17 +48,15 @@ class ItemContent:
         return np.asarray((np.diff(self.nodes.indptr) > 0) | (np.diff(self.words.indptr) > 0) | has_vector)
 
     def evidence(self, source: int, item: int, weight: float, otherwise: str = "similar") -> Evidence:
-        """Ties two items by the most telling node or word that they share."""
+        """Ties two items by the most telling node that they share, or by no node if a word tells more."""
         edges = self.catalogue.graph.edges
         nodes, telling = connect(edges, source, item)
         first, second = (self.words.indices[slice(*self.words.indptr[one : one + 2])] for one in (source, item))
         shared = np.intersect1d(first, second)
-        if len(shared):
-            word = int(shared[self._holders[shared].argmin()])
-            if (2 / self._holders[word]) ** 0.5 > 2 * telling and self._holders[word] < max(
-                4, len(self.catalogue) / 20
-            ):
-                return Evidence(source, weight, key="shares_word", values={"word": self.tokens.vocabulary.ids[word]})
+        holders = self._holders[shared].min(initial=len(self.catalogue))
+        is_rare = len(shared) > 0 and holders < max(4, len(self.catalogue) / 20)
+        if is_rare and (2 / holders) ** 0.5 > 2 * telling:
+            return Evidence(source, weight, key=otherwise)
         return Evidence(source, weight, edges.steps(nodes), otherwise)
 
     @cached_property
