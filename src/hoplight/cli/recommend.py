@@ -43,6 +43,7 @@ def recommend(
         wording: A TOML file that rewords or translates the reasons.
     """
     from hoplight.tables import check_output
+    from hoplight.training.sharing import is_shared
     from hoplight.workflows import sharing
     from hoplight.workflows.load import load
 
@@ -53,7 +54,7 @@ def recommend(
         if out is not None and sharing.is_first():
             check_output(out)
         loaded = load(model, own_device, approximate, store=store, wording=wording)
-        lists = _shared_out(loaded, asked, fields) if sharing.is_shared() else loaded.recommend(asked, **fields)
+        lists = _shared_out(loaded, asked, fields) if is_shared() else loaded.recommend(asked, **fields)
         if sharing.is_first():
             show_lists(lists, out)
 

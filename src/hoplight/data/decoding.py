@@ -3,7 +3,8 @@
 import polars as pl
 
 from hoplight.data.catalogue import Catalogue
-from hoplight.data.events import GROUPS, Events
+from hoplight.data.event_rows import GROUPS
+from hoplight.data.events import Events
 from hoplight.data.people import People
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.tables.meanings import Meaning

@@ -8,7 +8,8 @@ import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.data.events import GROUPS, Events, with_every_column
+from hoplight.data.event_rows import GROUPS, with_every_column
+from hoplight.data.events import Events
 from hoplight.data.ragged import Ragged, spans
 from hoplight.data.vocabulary import Vocabulary
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
-from hoplight.data.events import Origin
+from hoplight.data.event_rows import Origin
 from hoplight.data.kernels import kernel
 from hoplight.data.policy import NO_TIME, SECOND
 

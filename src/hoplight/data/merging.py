@@ -7,7 +7,8 @@ import polars as pl
 
 from hoplight.data.arrays import Bools
 from hoplight.data.dataset import Dataset
-from hoplight.data.events import GROUPS, Events, Origin, with_every_column
+from hoplight.data.event_rows import GROUPS, Origin, with_every_column
+from hoplight.data.events import Events
 from hoplight.data.kinds import Kind
 from hoplight.data.matching import match_events
 from hoplight.data.vocabulary import digest

@@ -9,7 +9,7 @@ from hoplight.data.events import Events
 from hoplight.data.kinds import Kind
 from hoplight.data.policy import DAY, EARLIEST_CLOCK, HOUR, NO_TIME, SECOND, WEEK, Policy, Timing
 from hoplight.errors import HoplightError, unknown_name
-from hoplight.tables.meanings import event_name
+from hoplight.tables.meanings import snake_case
 
 HELD_OUT_SHARE = 0.1
 _LONGEST_HORIZON = 4 * WEEK
@@ -61,9 +61,9 @@ def _target(events: Events, chosen: str | None) -> tuple[str, ...]:
     if chosen is not None:
         if not names:
             raise HoplightError(f"--target {chosen} needs an `event` column. Name it with --column event=NAME.")
-        if event_name(chosen) not in names:
+        if snake_case(chosen) not in names:
             raise unknown_name("target event", chosen, names)
-        return (event_name(chosen),)
+        return (snake_case(chosen),)
     if not names:
         return ()
     counts = np.bincount(events.rows["meaning"].drop_nulls().to_numpy(), minlength=len(Kind))

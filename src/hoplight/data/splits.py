@@ -12,10 +12,11 @@ import polars as pl
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.data.events import SESSION_GAP, Events
+from hoplight.data.events import Events
 from hoplight.data.held_out import HeldOut
 from hoplight.data.policy import NO_TIME, Timing
 from hoplight.data.profiling import HELD_OUT_SHARE
+from hoplight.data.timeline import SESSION_GAP
 from hoplight.errors import HoplightError, unknown_name
 
 Method: TypeAlias = Literal["time", "latest", "random"]

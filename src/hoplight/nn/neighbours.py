@@ -37,7 +37,7 @@ def sequence_rules(sequences: Ragged, size: int, reach: int, most: int, weights:
 def best_columns(weights: csr_array, matrix: csr_array, most: int, bonuses: Floats, factor: float) -> Ragged:
     """Of each row's entries in `weights @ matrix`, the `most` largest with `factor · bonuses` added, and their ties."""
     rows = matrix.indptr, matrix.indices, matrix.data
-    return Ragged(*_best(_parts(weights), rows, most, bonuses, np.float32(factor)))
+    return Ragged(*_best(_parts(weights), rows, most, bonuses, float(factor)))
 
 
 def _parts(matrix: csr_array) -> Parts:
@@ -132,7 +132,7 @@ def _rules(
                 met[count] = follower
                 count += (totals[follower] == 0) & (strength > 0)
                 totals[follower] += strength
-                total += strength
+                total += float(strength)
         for at in range(count):
             shares[at] = totals[met[at]] / total
             totals[met[at]] = 0

@@ -8,7 +8,7 @@ import polars as pl
 
 from hoplight.data.arrays import Arrays
 from hoplight.data.catalogue import times_of
-from hoplight.data.events import GROUPS, Origin
+from hoplight.data.event_rows import GROUPS, Origin
 from hoplight.data.people import People
 from hoplight.ensemble.inputs import score_name, yardstick_name
 from hoplight.ensemble.storage import under

@@ -9,7 +9,7 @@ import polars as pl
 
 from hoplight.data.arrays import Bools
 from hoplight.data.catalogue import Catalogue
-from hoplight.recommender.wording import as_key
+from hoplight.tables.meanings import snake_case
 
 _BUSINESS_WORD = re.compile(
     "(abc|admin|availability|barcode|bin|buyer|clearance|cogs|commission|confidential|contract|cost|discount|ean|email|"
@@ -34,8 +34,8 @@ def private_relations(catalogue: Catalogue, schema: Mapping[str, Any]) -> Bools:
 
 def is_private(catalogue: Catalogue, schema: Mapping[str, Any], name: str) -> bool:
     public, private = (_names(schema.get(list_name, ())) for list_name in ("public", "private"))
-    if as_key(name) in private | public:
-        return as_key(name) in private
+    if snake_case(name) in private | public:
+        return snake_case(name) in private
     return is_business_name(name) or (
         name in catalogue.table.columns and _holds_figures_or_flags(catalogue.table[name])
     )
@@ -43,12 +43,12 @@ def is_private(catalogue: Catalogue, schema: Mapping[str, Any], name: str) -> bo
 
 def is_business_name(name: str) -> bool:
     """Whether a column's name suggests the business's own affairs, such as `supplier` or `unit_cost`."""
-    words = as_key(name).split("_")
+    words = snake_case(name).split("_")
     return any(map(_BUSINESS_WORD.fullmatch, words)) or bool(_BUSINESS_STEM.search("".join(words)))
 
 
 def _names(names: Collection[str]) -> set[str]:
-    return {as_key(name) for name in names}
+    return {snake_case(name) for name in names}
 
 
 def _holds_figures_or_flags(column: pl.Series) -> bool:

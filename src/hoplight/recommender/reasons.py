@@ -12,8 +12,8 @@ from typing_extensions import TypedDict
 from hoplight.data.dataset import Dataset
 from hoplight.features.evidence import NO_ITEM, Evidence
 from hoplight.recommender.privacy import private_relations
-from hoplight.recommender.wording import Wording, as_key, without_direction_controls
-from hoplight.tables.meanings import Meaning
+from hoplight.recommender.wording import Wording, without_direction_controls
+from hoplight.tables.meanings import Meaning, snake_case
 
 _STEP = pl.Struct({"relation": pl.String, "forward": pl.Boolean, "node": pl.String, "name": pl.String})
 PATHS = pl.List(
@@ -149,7 +149,7 @@ class ReasonWriter:
             return sentence
         if evidence.key == "similar" and self._leads_through_hub(evidence.path):
             return self._filled("based_on", fields)
-        special = [("attributes", as_key(fields["attribute"]))] if "attribute" in fields else []
+        special = [("attributes", snake_case(fields["attribute"]))] if "attribute" in fields else []
         return self._filled(evidence.key, fields, special)
 
     def _path_sentence(self, path: Sequence[tuple[int, int]], source_name: str) -> str | None:
@@ -196,7 +196,7 @@ class ReasonWriter:
         parts = re.split(r"[./#:]", name) if " " not in name else [name]
         # Freebase's `film.director.film` leads from a director to a film.
         is_typed_inverse = code % 2 == 1 and len(parts) == 3
-        return as_key(parts[-2] if is_typed_inverse else parts[-1])
+        return snake_case(parts[-2] if is_typed_inverse else parts[-1])
 
     def _noun(self, relation: str) -> str:
         noun = self._wording.template(("nouns", relation))

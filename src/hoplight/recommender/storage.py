@@ -14,7 +14,8 @@ from hoplight.data.arrays import Arrays
 from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
 from hoplight.data.dataset import Dataset
 from hoplight.data.derived import Derived, over_catalogue
-from hoplight.data.events import GROUPS, Events
+from hoplight.data.event_rows import GROUPS
+from hoplight.data.events import Events
 from hoplight.data.graph import KnowledgeGraph
 from hoplight.data.id_index import index_to_store, stored_vocabulary
 from hoplight.data.people import People

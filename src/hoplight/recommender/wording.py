@@ -12,9 +12,7 @@ from string import Formatter
 from typing import Any, Self, TypeAlias
 
 from hoplight.errors import HoplightError, cause_of, unknown_name
-from hoplight.tables.meanings import event_name
-
-as_key = event_name
+from hoplight.tables.meanings import snake_case
 
 Templates: TypeAlias = Mapping[str, Mapping[str, str]]
 WordingSource: TypeAlias = str | os.PathLike[str] | Templates
@@ -90,7 +88,7 @@ def _checked(tables: Mapping[str, Any]) -> Templates:
         checked[table] = {}
         for key, template in templates.items():
             _check_template(f"{table}.{key}", template, _allowed_fields(table, key))
-            checked[table][as_key(key)] = template
+            checked[table][snake_case(key)] = template
     return checked
 
 

@@ -28,7 +28,7 @@ from hoplight.server.problems import FieldError
 from hoplight.store import Change, Event
 from hoplight.tables import as_id
 from hoplight.tables.limits import MAX_ID_BYTES
-from hoplight.tables.meanings import MEANING_WORDS, event_name, meaning_of
+from hoplight.tables.meanings import MEANING_WORDS, meaning_of, snake_case
 from hoplight.tables.times import moments_of
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -211,7 +211,7 @@ class NewEvent(Body):
 
     def stored(self, now: int, meanings: Mapping[str, int], place: int) -> Event:
         """`now` is in microseconds, and `meanings` are the model's."""
-        name = None if self.event is None else event_name(self.event)
+        name = None if self.event is None else snake_case(self.event)
         meaning = None if name is None else meanings.get(name, meaning_of(name, {}))
         if name is not None and meaning is None:
             known = ", ".join(dict.fromkeys([*meanings, *MEANING_WORDS]))

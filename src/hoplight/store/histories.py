@@ -11,7 +11,8 @@ import polars as pl
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
-from hoplight.data.events import GROUPS, Events, Origin
+from hoplight.data.event_rows import GROUPS, Origin
+from hoplight.data.events import Events
 from hoplight.data.kinds import Kind, given_kinds, is_low, quantities_of
 from hoplight.data.matching import SERVER_TIME_SLACK, match_events
 from hoplight.data.people import People

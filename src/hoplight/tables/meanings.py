@@ -60,7 +60,7 @@ _FILLERS = frozenset({"item", "items", "product", "page", "event", "content", "t
 _NAMES_AN_INTENT = re.compile("cart|basket|bag|wish|fav")
 
 
-def event_name(value: str) -> str:
+def snake_case(value: str) -> str:
     """One spelling for `Add To Cart`, `addToCart` and `ADD_TO_CART`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", unicodedata.normalize("NFKC", value))
     return re.sub(r"[\W_]+", "_", words).strip("_").casefold() or value
@@ -72,7 +72,7 @@ def chosen_meanings(choices: Mapping[str, str]) -> dict[str, Meaning]:
     for value, word in choices.items():
         if word.strip().lower() not in MEANING_WORDS:
             raise HoplightError(f"--event {value}={word}: {unknown_name('meaning', word, MEANING_WORDS)}")
-        name = event_name(str(value))
+        name = snake_case(str(value))
         meaning = Meaning[word.strip().upper()]
         is_about_intent = _NAMES_AN_INTENT.search(name) or meaning_of(name, {}) is Meaning.UNDO_INTENT
         meanings[name] = Meaning.UNDO_INTENT if meaning is Meaning.UNDO and is_about_intent else meaning
@@ -80,7 +80,7 @@ def chosen_meanings(choices: Mapping[str, str]) -> dict[str, Meaning]:
 
 
 def meaning_of(name: str, settled: Mapping[str, Meaning]) -> Meaning | None:
-    """`name` comes from `event_name`. None if it is neither settled nor a usual word."""
+    """`name` comes from `snake_case`. None if it is neither settled nor a usual word."""
     if name in settled:
         return settled[name]
     key = "".join(word for word in name.split("_") if word not in _FILLERS)
@@ -96,7 +96,7 @@ def with_meanings(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
             f"the event column has {len(values):,} values, and the limit is {MOST_EVENT_NAMES}. "
             "Name the right column with --column event=NAME, or none with --column event=."
         )
-    names = {value: event_name(value) for value in values}
+    names = {value: snake_case(value) for value in values}
     settled = chosen_meanings(raw.options.events)
     meanings = {name: meaning for name in names.values() if (meaning := meaning_of(name, settled)) is not None}
     if unknown := [value for value in values if names[value] not in meanings]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from hoplight.data.arrays import Bools
 from hoplight.data.dataset import Dataset
-from hoplight.data.events import SESSION_GAP
 from hoplight.data.policy import Timing
 from hoplight.data.tasks import FEED, RATING, TaskSpec
+from hoplight.data.timeline import SESSION_GAP
 from hoplight.ensemble.ensemble import Ensemble
 from hoplight.evaluation.evaluators import ClickEvaluator, Evaluator, ListEvaluator, evaluator_for
 from hoplight.models.base.settings import Settings

@@ -13,7 +13,7 @@ from hoplight.tables.log.orders import void_rows
 from hoplight.tables.log.placeholders import blank_placeholders, settle_ratings
 from hoplight.tables.log.signals import find_events, find_strengths
 from hoplight.tables.log.stand_ins import fill_from_stand_ins
-from hoplight.tables.meanings import RATING_EVENTS, event_name, with_meanings
+from hoplight.tables.meanings import RATING_EVENTS, snake_case, with_meanings
 from hoplight.tables.names import ROW_NUMBERS, subject_of
 from hoplight.tables.people import as_attributes, person_columns
 from hoplight.tables.raw import RawTable
@@ -133,7 +133,7 @@ def _sort_other_columns(raw: RawTable, roles: dict[str, str], may_hold_items: bo
 def _with_settled_ratings(raw: RawTable, rows: pl.DataFrame, header: str, is_chosen: bool) -> pl.DataFrame:
     if "event" in rows and subject_of(header) == "value":
         # Beside other events, the same column holds a price or the share that was watched.
-        kinds = [value for value in rows["event"].drop_nulls().unique() if event_name(value) in RATING_EVENTS]
+        kinds = [value for value in rows["event"].drop_nulls().unique() if snake_case(value) in RATING_EVENTS]
         if kinds or RATING_EVENTS.intersection(raw.options.events):
             rows = rows.with_columns(pl.when(pl.col("event").is_in(kinds)).then("rating"))
     return rows.with_columns(settle_ratings(raw, rows["rating"], header, is_chosen))

@@ -3,7 +3,7 @@
 import polars as pl
 
 from hoplight.tables.cells import NO_VALUE, parse_labels, to_text
-from hoplight.tables.meanings import INTEREST, MOST_EVENT_NAMES, chosen_meanings, event_name
+from hoplight.tables.meanings import INTEREST, MOST_EVENT_NAMES, chosen_meanings, snake_case
 from hoplight.tables.names import words_of
 from hoplight.tables.raw import RawTable
 
@@ -24,7 +24,7 @@ _CANCELLING = ("cancel", "refund", "return", "void")
 
 def is_void(status: str) -> bool | None:
     """None where the status is not a usual one. An order that was refunded in part stands."""
-    words = set(event_name(status).split("_"))
+    words = set(snake_case(status).split("_"))
     if "not" in words:
         return None
     if words & _PARTLY:
@@ -57,10 +57,10 @@ def _by_status(raw: RawTable, text: pl.Series) -> pl.Series:
     settled = chosen_meanings(raw.options.events)
     verdicts = {}
     for status in text.drop_nulls().unique(maintain_order=True).head(MOST_EVENT_NAMES + 1):
-        meaning = settled.get(event_name(status))
+        meaning = settled.get(snake_case(status))
         verdicts[status] = is_void(status) if meaning is None else meaning not in INTEREST
         if verdicts[status] is None or len(verdicts) > MOST_EVENT_NAMES:
-            name = event_name(status)
+            name = snake_case(status)
             raise raw.error(
                 f"cannot tell whether an order whose {text.name!r} is {status[:80]!r} stands. Pass --event "
                 f"{name}=conversion if it does and --event {name}=undo if not, or --column status= to keep all orders."

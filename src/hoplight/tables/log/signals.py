@@ -7,7 +7,7 @@ from hoplight.tables.cells import parse_labels
 from hoplight.tables.columns import Column
 from hoplight.tables.log.orders import is_void, says_cancelled
 from hoplight.tables.log.placeholders import HIGHEST_USUAL_RATING
-from hoplight.tables.meanings import INTEREST, MOST_EVENT_NAMES, RATING_EVENTS, Meaning, event_name, meaning_of
+from hoplight.tables.meanings import INTEREST, MOST_EVENT_NAMES, RATING_EVENTS, Meaning, meaning_of, snake_case
 from hoplight.tables.names import name_key
 from hoplight.tables.roles import Fit
 
@@ -30,7 +30,7 @@ def is_measure(column: Column) -> bool:
 
 
 def _is_usual_event(value: str) -> bool:
-    return meaning_of(event_name(value), {}) is not None
+    return meaning_of(snake_case(value), {}) is not None
 
 
 def looks_like_events(column: Column) -> bool:
@@ -79,7 +79,7 @@ def _find_rating(roles: Assignment) -> None:
     ratings = [column for column in ratings if _could_be_figures(roles, "rating", column)]
     roles.take_best("rating", [column for column in ratings if not _is_about_the_item(roles, "rating", column)])
     event = roles.found.get("event")
-    if event and any(event_name(value) in RATING_EVENTS for value in event.values.unique().head(MOST_EVENT_NAMES)):
+    if event and any(snake_case(value) in RATING_EVENTS for value in event.values.unique().head(MOST_EVENT_NAMES)):
         roles.take_best("rating", [column for column in roles.free if _is_a_bare_value(column)])
 
 

@@ -1,0 +1,101 @@
+"""When a log's rows happened, how long ago that is, and which of them happened together."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from hoplight.data.arrays import Floats, Ints
+from hoplight.data.event_rows import EventRows, Origin
+from hoplight.data.policy import AFTER_ALL, DAY, LONGEST_SILENCE, NO_TIME, SECOND, Timing
+from hoplight.data.ragged import first_places
+
+SESSION_GAP = 30.0
+
+
+@dataclass(frozen=True)
+class Timeline(EventRows):
+    """The rows, with their times, ages and occasions."""
+
+    @cached_property
+    def times(self) -> Ints:
+        """In microseconds since 1970. A row with no time counts as simultaneous with the one before it."""
+        return self.rows["time"].cast(pl.Int64).forward_fill().fill_null(NO_TIME).to_numpy()
+
+    @cached_property
+    def sessions(self) -> Ints:
+        return self.rows["session"].to_numpy()
+
+    @cached_property
+    def end(self) -> int:
+        """The time of the latest row."""
+        return int(self.times.max(initial=NO_TIME))
+
+    @cached_property
+    def owner_ends(self) -> Ints:
+        """For each owner, and last for nobody, the time of the latest row."""
+        ends = np.full(self.owner_count + 1, NO_TIME)
+        np.maximum.at(ends, self.ints("owner"), self.times)
+        return ends
+
+    def horizons_since(self, times: Ints, log_end: Ints | int, now: Ints | int) -> Floats:
+        """`Policy.ages`, with the log's own long silences cut short too."""
+        ages = self.policy.ages(times, log_end, now)
+        ends, excesses = self._silences
+        if not len(ends):
+            return ages
+        after = np.append(excesses[::-1].cumsum()[::-1], 0)
+        skipped = after[ends.searchsorted(times, "right")] - after[ends.searchsorted(now, "right")]
+        return np.asarray(ages - np.where(times == NO_TIME, 0, skipped.clip(0)))
+
+    @cached_property
+    def _silences(self) -> tuple[Ints, Floats]:
+        """When each ended, and by how many horizons it was too long."""
+        times = self.times[self.times != NO_TIME] if self.policy.timing.is_shared else np.zeros(0, np.int64)
+        latest = np.maximum.accumulate(times)
+        excesses = np.diff(latest) / self.policy.horizon - LONGEST_SILENCE
+        return latest[1:][excesses > 0], excesses[excesses > 0]
+
+    @cached_property
+    def elapsed(self) -> Floats:
+        """The horizons since each row. Times that are only an order count from their owner's latest."""
+        end = self.owner_ends[self.ints("owner")] if self.policy.timing is Timing.ORDER else self.end
+        if self.policy.timing is not Timing.NONE:
+            return self.horizons_since(self.times, end, end)
+        # With no times, sessions are in the order of the file, and users' rows in none.
+        first = self.policy.span / self.policy.horizon if self.ordered else 0.0
+        return np.linspace(first, 0, len(self))
+
+    @property
+    def ages(self) -> Floats:
+        """The same as a share of the log's span, up to 1."""
+        return np.asarray(np.minimum(self.elapsed * (self.policy.horizon / self.policy.span), 1.0))
+
+    @cached_property
+    def occasions(self) -> Ints:
+        """For each row, a number that it shares with the rest of its session or impression, or else of its moment."""
+        sessions, impressions = self.sessions.astype(np.int64), self.rows["impression"].to_numpy()
+        is_alone = (sessions < 0) & (impressions < 0)
+        keys = np.where(is_alone, self.times, (sessions + 1) << 32 | (impressions + 1))
+        has_no_moment = np.flatnonzero(is_alone & self.rows["time"].is_null().to_numpy())
+        keys[has_no_moment] = AFTER_ALL + has_no_moment
+        return first_places(2 * self.rows["owner"].to_numpy() + is_alone, keys)
+
+    @cached_property
+    def file_time_step(self) -> int:
+        """What the files' times are rounded to, in microseconds."""
+        times = self.times[(self.rows["origin"] == Origin.FILE).to_numpy() & (self.times != NO_TIME)]
+        return next((step for step in (DAY, 60 * SECOND, SECOND, 1000) if not (times % step).any()), 1)
+
+    def session_numbers(self, gap: float = SESSION_GAP) -> Ints:
+        """Each row's session, or -1. With no `session` column, `gap` minutes without a row end one of a user's."""
+        if self.has("session") or not self.has("time"):
+            return self.ints("session")
+        is_timed = pl.col("time").is_not_null()
+        opens = (pl.col("time").diff() > timedelta(minutes=gap)).fill_null(True)
+        first_row = pl.when(opens).then(pl.col("row")).forward_fill().over("owner")
+        numbers = pl.when(is_timed).then(first_row).otherwise(-1)
+        rows = self.rows.with_columns(row=pl.int_range(pl.len()))
+        return rows.select(numbers).to_series().to_numpy().astype(np.int64)
