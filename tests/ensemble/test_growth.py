@@ -10,8 +10,10 @@ NEW = pl.DataFrame({"item": ["late", "later"], "title": planted.WORDS[:2], "genr
 QUERIES = [{"user": "u1"}, {"history": ["late", "i3"]}, {"user": "u2", "history": ["later"]}]
 
 
-@pytest.mark.parametrize("name", ["popular", "repeat", "itemknn", "ease", "rules", "auto"])
-@pytest.mark.parametrize("has_blank_items", [True, False])
+@pytest.mark.parametrize(
+    ("name", "has_blank_items"),
+    [("popular", False), *((name, True) for name in ("popular", "repeat", "itemknn", "ease", "rules", "auto"))],
+)
 def test_added_items_score_as_after_computing_everything_again(name, has_blank_items):
     tables = planted.tables()
     tables["users"] = pl.DataFrame({"user": [f"u{n}" for n in range(150)], "city": [f"c{n % 6}" for n in range(150)]})

@@ -15,6 +15,7 @@ import pytest
 
 import hoplight
 from hoplight.data import id_index
+from hoplight.features.item_content import ItemContent
 from hoplight.recommender import checksums, folder
 from tests import planted
 from tests.planted import MODELS
@@ -198,7 +199,7 @@ def as_if_large(monkeypatch):
 
 
 @pytest.mark.usefixtures("as_if_large")
-@pytest.mark.parametrize("name", ["itemknn", "repeat", "ease"])
+@pytest.mark.parametrize("name", ["itemknn", "repeat", "ease", "content"])
 def test_a_mapped_model_answers_from_what_was_stored_even_once_its_folder_is_gone(tmp_path, name):
     users = pl.DataFrame({"user": ["no", *(f"u{n}" for n in range(150))], "city": [f"c{n % 6}" for n in range(151)]})
     fitted = planted.fit(name, planted.tables() | {"users": users})
@@ -212,6 +213,7 @@ def test_a_mapped_model_answers_from_what_was_stored_even_once_its_folder_is_gon
     # The sessions are a column of the log as it lies.
     assert computed - {"sessions"} == stored.keys()
     assert not model.data.events.histories.values.flags.owndata
+    assert "tokens" not in vars(ItemContent.of(model.data.catalogue))
     assert "_codes" not in vars(model.data.users) | vars(model.data.catalogue.items)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -200,6 +200,11 @@ class Catalogue:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @cached_property
+    def known(self) -> dict[Any, Any]:
+        """What models and features have worked out about this very catalogue, for each other to use."""
+        return {}
 
     @cached_property
     def items(self) -> Vocabulary:

@@ -3,12 +3,13 @@
 Each is a cached property. One that a folder lacks, as in format 1, is computed when it is first used.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Arrays
 from hoplight.data.catalogue import Catalogue
@@ -42,9 +43,12 @@ _OF_EACH_ITEM = {"like_counts": 0, "log_like_counts": 0, "is_new": True}
 _OF_PEOPLE = ("owner_traits",)
 _CONTAINERS: dict[str, Any] = {"Ragged": Ragged, "Edges": Edges}
 
+Holder: TypeAlias = tuple[str, object, tuple[str, ...]]
+"""A label, an object, and the names of some of its cached properties."""
 
-def _holders(data: Dataset) -> Iterator[tuple[str, object, tuple[str, ...]]]:
-    """Each object's label, the object, and its properties. One that is itself a property follows its holder."""
+
+def holders_in(data: Dataset) -> Iterator[Holder]:
+    """One that is itself a property follows its holder."""
     events = data.events
     yield "events", events, (*_OF_THE_LOG, *_OF_EACH_ITEM, *(_OF_NAMED_EVENTS if events.policy.meanings else ()))
     yield "data", data, _OF_PEOPLE if len(data.people) else ()
@@ -62,17 +66,14 @@ class Derived:
     arrays: Arrays = field(default_factory=dict)
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, data: Dataset) -> Self:
-        derived = cls()
-        for label, holder, names in _holders(data):
-            derived.description[label] = {
-                name: derived._described(getattr(holder, name), f"{label}/{name}") for name in names
+    def note(self, holders: Iterable[Holder]) -> None:
+        for label, holder, names in holders:
+            self.description[label] = {
+                name: self._described(getattr(holder, name), f"{label}/{name}") for name in names
             }
-        return derived
 
-    def restore(self, data: Dataset) -> None:
-        for label, holder, names in _holders(data):
+    def restore(self, holders: Iterable[Holder]) -> None:
+        for label, holder, names in holders:
             stored = self.description.get(label, {})
             vars(holder).update({name: self._restored(stored[name]) for name in names if name in stored})
 
@@ -84,6 +85,8 @@ class Derived:
             return name
         if isinstance(value, tuple):
             return [self._described(part, f"{name}/{place}") for place, part in enumerate(value)]
+        if isinstance(value, csr_array):
+            return {"sparse": self._described((value.data, value.indices, value.indptr), name), "shape": value.shape}
         if isinstance(value, Vocabulary):
             table = name.replace("/", "_")
             self.tables[table] = value.ids.to_frame("id")
@@ -99,6 +102,8 @@ class Derived:
                 return self.arrays[about]
             case list():
                 return tuple(map(self._restored, about))
+            case {"sparse": parts, "shape": shape}:
+                return csr_array(self._restored(parts), shape=tuple(shape))
             case {"ids": table, "index": index}:
                 return stored_vocabulary(self.tables[table]["id"], self._restored(index))
             case {"type": container, "parts": parts}:

@@ -43,7 +43,7 @@ class Statistics:
 
     @cached_property
     def content(self) -> ItemContent:
-        return ItemContent(self.data.catalogue)
+        return ItemContent.of(self.data.catalogue)
 
     def get(self, compute: Callable[..., Statistic], *arguments: str | float) -> Statistic:
         """`compute(self, *arguments)`, which is known by the function's name and the arguments."""

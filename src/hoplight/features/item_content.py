@@ -21,6 +21,12 @@ class ItemContent:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
 
+    @classmethod
+    def of(cls, catalogue: Catalogue) -> "ItemContent":
+        """The one that all who ask about this catalogue share, and that is saved with a model."""
+        known: ItemContent = catalogue.known.setdefault(cls, cls(catalogue))
+        return known
+
     @cached_property
     def tokens(self) -> Tokens:
         return tokenize(self.catalogue.texts)

@@ -12,7 +12,7 @@ _SAMPLED_FANS = 64
 
 def likeness_vectors(data: Dataset) -> csr_array:
     """Unit rows, of an item's words, attributes and vectors, or else of who liked it."""
-    content = ItemContent(data.catalogue)
+    content = ItemContent.of(data.catalogue)
     rows = side_by_side([content.words, content.nodes, content.vectors, _fans(data, ~content.has_any)])
     lengths = np.sqrt((rows * rows).sum(axis=1))
     unit = csr_array(diags_array(1 / np.maximum(lengths, 1e-12)) @ rows)

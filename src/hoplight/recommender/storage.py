@@ -13,7 +13,7 @@ import polars as pl
 from hoplight.data.arrays import Arrays
 from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
 from hoplight.data.dataset import Dataset
-from hoplight.data.derived import Derived, over_catalogue
+from hoplight.data.derived import Derived, holders_in, over_catalogue
 from hoplight.data.event_rows import GROUPS
 from hoplight.data.events import Events
 from hoplight.data.graph import KnowledgeGraph
@@ -26,6 +26,7 @@ from hoplight.ensemble.ensemble import Ensemble
 from hoplight.ensemble.settings import Auto
 from hoplight.ensemble.storage import described, restored, state_of, under
 from hoplight.errors import HoplightError
+from hoplight.features.item_content import ItemContent
 from hoplight.query import PredictionKind
 from hoplight.recommender.appeal import Appeal
 from hoplight.recommender.folder import read_folder, read_manifest, write_folder
@@ -35,6 +36,7 @@ from hoplight.recommender.pipeline import Pipeline
 
 _FALLBACKS = ("fallback", "rating fallback")
 _APPEAL = "appeal"
+_CONTENT = ("words", "nodes", "vectors")
 _WEIGHTS = "weights.safetensors"
 _INDEXES = "indexes.safetensors"
 
@@ -81,7 +83,9 @@ def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, repla
             raise HoplightError(
                 f"The model's {name} are not all finite, so it was not saved. Set a lower `learning_rate`."
             )
-    derived = Derived.of(pipeline.data)
+    derived, content = Derived(), ItemContent.of(catalogue)
+    in_use = tuple(name for name in _CONTENT if name in vars(content))
+    derived.note([*holders_in(pipeline.data), ("content", content, in_use)])
     ids = {"ids/items": index_to_store(catalogue.items), "ids/users": index_to_store(pipeline.data.users)}
     indexes = derived.arrays | {name: index for name, index in ids.items() if index is not None}
     description = {
@@ -148,7 +152,9 @@ def read_model(folder: Path, device: str) -> tuple[Pipeline, ModelMetadata]:
     indexes = arrays.get(_INDEXES, {})
     data = _dataset_from(tables, under("ids", indexes), description["data"])
     if indexes:
-        Derived(description["derived"], indexes, tables).restore(data)
+        derived = Derived(description["derived"], indexes, tables)
+        derived.restore(holders_in(data))
+        derived.restore([("content", ItemContent.of(data.catalogue), _CONTENT)])
     if description["format"] == 1:
         data.events = with_timing(data.events)
     ensembles = {

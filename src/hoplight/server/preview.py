@@ -76,7 +76,7 @@ def _limitation(trial: LiveEvents, item: str, answer: Answer, of_blank: Answer, 
     if len(scores) < 2 or not math.isclose(*scores, rel_tol=1e-6):
         return None
     catalogue = trial.model.data.catalogue
-    if not ItemContent(catalogue).has_any[catalogue.items.look_up([item])[0]]:
+    if not ItemContent.of(catalogue).has_any[catalogue.items.look_up([item])[0]]:
         return "No other item shares a word or a fact with this one, so there is nothing to rank it by."
     if has_neighbours:
         return "Nothing in their history is like this item, so it scores no better than a blank one."

@@ -26,7 +26,7 @@ class ContentModel(HistoryModel[Content]):
         """No option changes the features."""
 
     def compute(self) -> None:
-        self._features = ItemContent(self.data.catalogue)
+        self._features = ItemContent.of(self.data.catalogue)
         self._has_features = self._features.has_any
 
     def has_signal(self) -> Bools:
