@@ -1,6 +1,7 @@
 """What an update measures, what it refuses, and what many updates in a row learn."""
 
 import re
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,9 @@ import pytest
 
 import hoplight
 from hoplight.cli import main
+from hoplight.data.merging import merged
+from hoplight.training.run import Run
+from hoplight.workflows.update_checks import UpdateCheck
 
 
 def visits(rng, count, first=0, shift=0, items=60):
@@ -56,13 +60,34 @@ def test_new_habits_may_replace_the_old(folder, rng, capsys):
     assert hoplight.load(folder).recommend(session=[3, 10], k=1)["item"].to_list() == ["17"]
 
 
-@pytest.mark.parametrize(("name", "task"), [("itemknn", "feed"), ("itemknn", "related"), ("bias", "rating")])
-def test_every_kind_of_question_is_asked_of_the_new_events(name, task, rng, capsys):
-    log = visits(rng, 400).with_columns(user=pl.col("user") % 50, rating=4 + pl.col("item") % 2)
-    model = hoplight.fit(hoplight.Dataset(log[:1400]), name, task=task, quiet=True)
-    news = log[1400:].with_columns(pl.col("item", "user").replace(1, 1000))
-    assert len(hoplight.update(model, hoplight.Dataset(news)).data.catalogue) == 61
-    assert f"the model has {model.validation.columns[1]}" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("task", "is_scrambled"), [*product(["feed", "related", "basket", "click"], [False, True]), ("rating", False)]
+)
+def test_a_loss_on_old_events_is_judged_by_held_out_new_ones(task, is_scrambled, rng):
+    def log(users):
+        """Each user keeps to one of ten genres, and likes its even items better."""
+        user = np.repeat(users, 6)
+        item = user % 10 * 12 + rng.integers(12, size=len(user))
+        rows = pl.DataFrame({"user": user, "session": user, "item": item})
+        if task == "click":
+            return pl.concat([rows.with_columns(label=True), rows.with_columns(pl.col("item").shuffle(0), label=False)])
+        return rows.with_columns(rating=3 + 2 * (item % 2)) if task == "rating" else rows
+
+    def fit(rows):
+        return hoplight.fit(hoplight.Dataset(rows, items=items), name, task=task, quiet=True)
+
+    items, name = pl.DataFrame({"item": range(120)}), "bias" if task == "rating" else "itemknn"
+    old, new = log(np.arange(400)), log(np.arange(300, 600)).with_columns(session=pl.col("session") + 1000)
+    new = new.with_columns(pl.col("item").shuffle(1)) if is_scrambled else new
+    new = new.with_columns(pl.col("item").replace(1, 1000))
+    if task == "rating":
+        new = new.with_columns(rating=8 - pl.col("rating"))
+    model, harmed = fit(old), fit(old.with_columns(pl.col("item").shuffle(2)))
+    both, fresh = merged(model.data, hoplight.Dataset(new))
+    check = UpdateCheck(model, model.data, both, fresh)
+    assert f"the model has {model.validation.columns[1]}" in check.on_new_events()
+    assert check.harm_to(model, Run(rng)) is None
+    assert (check.harm_to(harmed, Run(rng)) is not None) == is_scrambled
 
 
 @pytest.mark.parametrize("has_memory", [True, False])

@@ -4,15 +4,13 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hoplight.console import Reporter
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from hoplight.training.checkpoints import Checkpoints
 
 
@@ -31,7 +29,8 @@ class Epoch:
 class GradientMemory:
     """Where each stage leaves its optimiser's `gradient_sizes`. In an update, stages also start from them."""
 
-    sizes: "dict[Tensor, Tensor]"
+    sizes: dict[Any, Any]
+    """From weights to their sizes. Both are tensors, but baselines import this module and do without PyTorch."""
     is_update: bool
 
 

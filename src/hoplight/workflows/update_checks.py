@@ -67,10 +67,9 @@ class UpdateCheck:
         return None if failure is None else f"{fall}, and {failure}"
 
     def _failure_in_trial(self, run: Run) -> str | None:
+        news = self.both.with_events(self.fresh).replaced(pairs=self.both.pairs.clear())
         held_out = self.fresh.copy()
-        held_out[self.fresh] = self.task.split.for_test(
-            self.both.with_events(self.fresh), "random", TEST_SHARE, 0
-        ).held_out
+        held_out[self.fresh] = self.task.split.for_test(news, "random", TEST_SHARE, 0).held_out
         of_model = self._asking_about(held_out, self.known)
         if not len(of_model):
             return "the new events are too few to show a gain"
