@@ -11,6 +11,8 @@ import torch
 
 import hoplight
 from hoplight.cli import main
+from hoplight.data.ragged import Ragged
+from hoplight.nn.contenders import contenders
 from hoplight.nn.item_index import ItemIndex
 from hoplight.nn.item_table import ItemTable
 from tests import planted
@@ -57,8 +59,24 @@ def test_every_route_through_a_table_gives_the_same_scores(count, step):
     scores = table.scores(queries, wanted)
     torch.testing.assert_close(scores, table.scores(queries, wanted.repeat(count, 0)), rtol=1e-5, atol=1e-5)
     torch.testing.assert_close(scores, (queries @ vectors.T + offsets)[:, ::step], rtol=0, atol=0.02)
-    if table.can_estimate(wanted):
-        torch.testing.assert_close(table.scores(queries, wanted, roughly=True), scores, rtol=0, atol=0.05)
+    if table.can_find_contenders(wanted, 10):
+        best = wanted[0, scores.topk(13).indices.numpy()]
+        listed = table.contenders(queries, wanted, Ragged.from_rectangle(best[:, :3]), 10)
+        assert np.isin(listed, wanted).all()
+        assert Ragged.from_rectangle(listed).holds(best).tolist() == [[False] * 3 + [True] * 10] * count
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_contenders_hold_the_highest_scores_whatever_the_pieces_and_the_ties(seed):
+    rng = np.random.default_rng(seed)
+    width, count = rng.integers(1, 400), int(rng.integers(1, 30))
+    scores = rng.integers(rng.choice([2, 20, 10_000]), size=(4, width)).astype(np.float32)
+    excluded = rng.integers(width, size=(4, 6))
+    pieces = [piece.copy() for piece in np.array_split(scores, rng.integers(1, 6), 1)]
+    listed = contenders(pieces, Ragged.from_rectangle(excluded), count)
+    for row, items, barred in zip(scores, listed, excluded, strict=True):
+        items = np.setdiff1d(items, [-1, *barred])
+        assert sorted(row[items]) == sorted(np.delete(row, barred))[-count:]
 
 
 @pytest.mark.parametrize("dim", [31, 64])

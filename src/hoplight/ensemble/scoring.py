@@ -1,7 +1,6 @@
 """Scoring many queries or pairs in bounded memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -12,12 +11,11 @@ from hoplight.data.ragged import Ragged
 from hoplight.models.base.model import Block, Scorer, scored_in_turn
 from hoplight.nn.top_k import select
 
-BlockScorer: TypeAlias = Callable[[QueryBatch, Ints, Sequence[Ints]], Iterator[Block]]
+BlockScorer: TypeAlias = Callable[[QueryBatch, Ints, Sequence[Ints], int], Iterator[Block]]
 
 QUERIES_AT_ONCE = 1024
 SCORES_AT_ONCE = 6_000_000
 PAIRS_AT_ONCE = 65_536
-_SPARE = 10
 # A pass over a very large table is paid for by the queries that share it.
 _LEAST_QUERIES_IN_SCAN = 64
 
@@ -36,19 +34,13 @@ def top_k(
     if len(queries) <= step:
         return select(score(queries, real), candidates, queries.excluded, item_count, k)
     blocks = np.array_split(np.arange(len(queries)), -(-len(queries) // step))
-    scored = (in_blocks or partial(scored_in_turn, score))(queries, real, blocks)
-    parts = [
-        _best_of(block, candidates if is_shared else candidates[rows], queries.excluded.take(rows), item_count, k)
-        for rows, block in zip(blocks, scored, strict=True)
-    ]
+    scored = in_blocks(queries, real, blocks, k) if in_blocks else scored_in_turn(score, queries, real, blocks)
+    parts = []
+    for rows, block in zip(blocks, scored, strict=True):
+        given = candidates if is_shared else candidates[rows]
+        listed = given if block.items is None else block.items
+        parts.append(select(block.scores, listed, queries.excluded.take(rows), item_count, k))
     return np.vstack([items for items, _ in parts]), np.vstack([scores for _, scores in parts])
-
-
-def _best_of(block: Block, candidates: Ints, excluded: Ragged, item_count: int, k: int) -> tuple[Ints, Floats]:
-    if block.exact is None:
-        return select(block.scores, candidates, excluded, item_count, k)
-    near, _ = select(block.scores, candidates, excluded, item_count, k + max(_SPARE, k // 2))
-    return select(block.exact(np.maximum(near, 0)), near, Ragged.empty(len(near)), item_count, k)
 
 
 def score_pairs(score: Scorer, pairs: Pairs) -> Floats:

@@ -2,14 +2,19 @@
 
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from hoplight.data.arrays import Ints
+from hoplight.data.ragged import Ragged
+from hoplight.nn.contenders import contenders
 from hoplight.nn.item_index import ItemIndex
-from hoplight.nn.layers import pick
+from hoplight.nn.layers import pick, tensor
 from hoplight.nn.products import Int8Table, has_onednn, linear
+from hoplight.nn.sparse import dots
 
 _FEW_QUERIES = 3
+_SPARE = 10
 # Copying out a row costs about as much as scanning this many.
 _ROWS_PER_COPY = 12
 
@@ -27,20 +32,29 @@ class ItemTable:
         self._int8 = Int8Table(vectors) if Int8Table.suits(vectors) else None
         self.vectors = vectors if self._int8 is None else self._int8.as_floats()
 
-    def scores(self, queries: Tensor, candidates: Ints, roughly: bool = False) -> Tensor:
-        """`B × C`. Where `can_estimate` allows it, `roughly` gives quicker ones that are only close."""
+    def scores(self, queries: Tensor, candidates: Ints) -> Tensor:
+        """`B × C`."""
         if len(candidates) > 1:
-            return (pick(self.vectors, candidates) @ queries[..., None])[..., 0] + pick(self.offsets, candidates)
+            products = dots(Ragged.from_rectangle(candidates), queries, self.vectors).view(candidates.shape)
+            return products + pick(self.offsets, candidates)
         if not self._is_scanned(candidates):
             return linear(queries, pick(self.vectors, candidates[0]), pick(self.offsets, candidates[0]))
-        if self._int8 is not None and (roughly or len(queries) <= _FEW_QUERIES):
-            scores = (self._int8.estimates if roughly else self._int8.scores)(queries, self.offsets)
+        if self._int8 is not None and len(queries) <= _FEW_QUERIES:
+            scores = self._int8.scores(queries, self.offsets)
         else:
             scores = linear(queries, self.vectors, self.offsets)
         return scores if candidates is self._everything else scores[:, candidates[0].copy()]
 
-    def can_estimate(self, candidates: Ints) -> bool:
-        return self._int8 is not None and has_onednn() and self._is_scanned(candidates)
+    def can_find_contenders(self, candidates: Ints, k: int) -> bool:
+        is_short = k * _ROWS_PER_COPY < candidates.size
+        return self._int8 is not None and has_onednn() and self._is_scanned(candidates) and is_short
+
+    def contenders(self, queries: Tensor, candidates: Ints, excluded: Ragged, k: int) -> Ints:
+        """Each query's best `k` of the shared `candidates` by close estimates, and some to spare. -1 is padding."""
+        assert self._int8 is not None
+        offsets = torch.full_like(self.offsets, -torch.inf)
+        offsets[tensor(candidates[0], offsets)] = pick(self.offsets, candidates[0])
+        return contenders(self._int8.estimates(queries, offsets), excluded, k + max(_SPARE, k // 2))
 
     @cached_property
     def index(self) -> ItemIndex:

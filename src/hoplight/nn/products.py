@@ -4,6 +4,7 @@ PyTorch sends float32 products to MKL, which runs at less than half of oneDNN's 
 own it is the faster, since oneDNN compiles a kernel for each new shape.
 """
 
+from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import Any
 
@@ -18,6 +19,7 @@ from hoplight.data.kernels import float_kernel
 # Below this many multiplications, setting oneDNN up costs more than it saves.
 _LARGE = 2_000_000
 _ROW_STEP = 256
+_PIECE = 512
 
 
 @cache
@@ -124,25 +126,29 @@ class Int8Table:
         _score_bytes(*(part.contiguous().numpy() for part in (self._table, self._steps, offsets, queries, scores)))
         return scores
 
-    def estimates(self, queries: Tensor, offsets: Tensor) -> Tensor:
-        """`scores` to a few thousandths of their range, for a batch: the queries are rounded to bytes too."""
+    def estimates(self, queries: Tensor, offsets: Tensor) -> Iterator[Floats]:
+        """`scores` to a few thousandths of their range, piece by piece: the queries are rounded to bytes too."""
         # Without VNNI, oneDNN adds two products in 16 bits, which leaves a query only 7.
         zero = 128 if torch.cpu.get_capabilities().get("avx512_vnni") else 64
         step = float(queries.abs().max().clamp(min=1e-12)) / (zero - 1)
         rounded = (queries / step).round_().add_(zero).to(torch.uint8)
         # oneDNN would work the zero's share out anew at each call, which takes a third of its time.
-        table, zeros, sums = self._packed
-        offsets = offsets - step * zero * sums
-        scores: Tensor = torch.ops.onednn.qlinear_pointwise(
-            rounded, step, 0, table, self._steps, zeros, offsets, 1.0, 0, torch.float32, "none", [], ""
-        )
-        return scores
+        offsets = offsets - step * zero * self._sums
+        for (table, steps, zeros), their_offsets in zip(self._packed, offsets.split(_PIECE), strict=True):
+            yield torch.ops.onednn.qlinear_pointwise(
+                rounded, step, 0, table, steps, zeros, their_offsets, 1.0, 0, torch.float32, "none", [], ""
+            ).numpy()
 
     @cached_property
-    def _packed(self) -> tuple[Tensor, Tensor, Tensor]:
-        zeros = torch.zeros(len(self._table), dtype=torch.int64)
-        sums = self._table.sum(1, dtype=torch.int32)
-        return torch.ops.onednn.qlinear_prepack(self._table, None), zeros, sums * self._steps
+    def _sums(self) -> Tensor:
+        return self._table.sum(1, dtype=torch.int32) * self._steps
+
+    @cached_property
+    def _packed(self) -> list[tuple[Tensor, Tensor, Tensor]]:
+        return [
+            (torch.ops.onednn.qlinear_prepack(rows, None), steps, torch.zeros(len(rows), dtype=torch.int64))
+            for rows, steps in zip(self._table.split(_PIECE), self._steps.split(_PIECE), strict=True)
+        ]
 
 
 @float_kernel

@@ -21,10 +21,10 @@ S = TypeVar("S", bound=Settings)
 
 @dataclass(frozen=True)
 class Block:
-    """Some queries' scores. If they are only close, `exact` gives the true ones for each query's own few candidates."""
+    """Some queries' scores. Those of all candidates, or else of a few `items` for each, with -1 as padding."""
 
     scores: Floats
-    exact: Callable[[Ints], Floats] | None = None
+    items: Ints | None = None
 
 
 Scorer = Callable[[QueryBatch, Ints], Floats]
@@ -86,8 +86,11 @@ class Model(ABC, Generic[S]):
         """From its approximate index: about `count` items for each query, filled up with -1."""
         raise NotImplementedError
 
-    def score_blocks(self, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
-        """`score` for each block of rows in turn, so that a model can share work between them."""
+    def score_blocks(self, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints], k: int) -> Iterator[Block]:
+        """`score` for each block of rows in turn, so that a model can share work between them.
+
+        It may leave out the candidates that are not among the best `k` that a query does not exclude.
+        """
         return scored_in_turn(self.score, queries, candidates, blocks)
 
     def item_vectors(self) -> Floats | None:

@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Self, TypeVar
 
 import numpy as np
@@ -103,18 +102,21 @@ class SequenceModel(NeuralModel[Q, N]):
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         return self._scores_of(self.encode(queries), candidates)
 
-    def score_blocks(self, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
-        with torch.inference_mode():
-            encoded = self.encode(queries)
-        is_estimated = self.table.can_estimate(candidates)
-
-        @torch.inference_mode()
-        def score(rows: Ints, wanted: Ints, roughly: bool = False) -> Floats:
-            return self._scores_of(encoded.take(rows), wanted, roughly).cpu().numpy()
-
+    @torch.inference_mode()
+    def score_blocks(self, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints], k: int) -> Iterator[Block]:
+        encoded = self.encode(queries)
+        if not self.table.can_find_contenders(candidates, k):
+            for rows in blocks:
+                wanted = candidates if len(candidates) == 1 else candidates[rows]
+                yield Block(self._scores_of(encoded.take(rows), wanted).cpu().numpy())
+            return
+        # The table knows nothing of bonuses, so the items that have one are always listed.
+        own = Ragged.empty(len(queries)) if encoded.bonuses is None else encoded.items
+        others = self.table.contenders(encoded.vectors, candidates, queries.excluded.followed_by(own), k)
+        items = np.hstack([others, own.filter(np.isin(own.values, candidates)).padded()])
+        scores = self._scores_of(encoded, np.maximum(items, 0)).numpy()
         for rows in blocks:
-            scores = score(rows, candidates if len(candidates) == 1 else candidates[rows], is_estimated)
-            yield Block(scores, partial(score, rows) if is_estimated else None)
+            yield Block(scores[rows], items[rows])
 
     @torch.inference_mode()
     def nearby(self, queries: QueryBatch, count: int) -> Ints:
@@ -149,8 +151,8 @@ class SequenceModel(NeuralModel[Q, N]):
         offsets = offsets.masked_fill(~tensor(self.is_trained, offsets), _UNTRAINED_OFFSET)
         return ItemTable(vectors, offsets, self.data.catalogue.everything)
 
-    def _scores_of(self, encoded: QueryVectors, candidates: Ints, roughly: bool = False) -> Tensor:
-        scores = self.table.scores(encoded.vectors, candidates, roughly)
+    def _scores_of(self, encoded: QueryVectors, candidates: Ints) -> Tensor:
+        scores = self.table.scores(encoded.vectors, candidates)
         bonuses = encoded.bonuses
         if bonuses is None:
             return scores
