@@ -77,7 +77,7 @@ def test_a_loss_on_old_events_is_judged_by_held_out_new_ones(task, is_scrambled,
         return hoplight.fit(hoplight.Dataset(rows, items=items), name, task=task, quiet=True)
 
     items, name = pl.DataFrame({"item": range(120)}), "bias" if task == "rating" else "itemknn"
-    old, new = log(np.arange(400)), log(np.arange(300, 600)).with_columns(session=pl.col("session") + 1000)
+    old, new = log(np.arange(600)), log(np.arange(500, 800)).with_columns(session=pl.col("session") + 1000)
     new = new.with_columns(pl.col("item").shuffle(1)) if is_scrambled else new
     new = new.with_columns(pl.col("item").replace(1, 1000))
     if task == "rating":
