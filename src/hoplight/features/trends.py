@@ -112,6 +112,11 @@ def _has_repeats(data: Dataset, task: TaskSpec) -> bool:
     return lists_own_items(data, task) and data.events.policy.allows_repeats
 
 
+def _has_repeats_and_is_small(data: Dataset, task: TaskSpec) -> bool:
+    """Finding a large log's baskets takes more memory than the rest of its features."""
+    return _has_repeats(data, task) and not data.is_large
+
+
 def _has_funnel(data: Dataset, task: TaskSpec) -> bool:
     return data.events.has_weaker_kinds
 
@@ -136,7 +141,7 @@ _DATED = [
 ]
 FEATURES = [
     *(replace(one, needs_cut=True) for one in _DATED),
-    item_feature("repeat rate", repeat_rate, applies=_has_repeats),
+    item_feature("repeat rate", repeat_rate, applies=_has_repeats_and_is_small),
     item_feature("purchases per buyer", purchases_per_buyer, applies=_has_repeats),
     item_feature("buyers", buyers, applies=_has_funnel),
     item_feature("conversion rate", conversion_rate, applies=_has_funnel),

@@ -15,9 +15,11 @@ def nearest_columns(likes: csr_array, most: int, shrink: float, others: csr_arra
     `x` are the columns of `likes`, and `y` those of `others`, which are by default the same.
     """
     others = likes if others is None else others
-    by_item = likes.T.tocsr()
-    found = _room_for(np.minimum(by_item.sign() @ np.diff(others.indptr), most))
-    _nearest(_parts(by_item), _parts(others), _norms(likes), _norms(others), most, float(shrink), found)
+    reach = np.bincount(likes.indices, np.diff(others.indptr).repeat(np.diff(likes.indptr)), likes.shape[1])
+    norms = _norms(likes), _norms(others)
+    by_item = _parts(likes.T.tocsr())
+    found = _room_for(np.minimum(reach, most))
+    _nearest(by_item, _parts(others), *norms, most, float(shrink), found)
     return _square(found)
 
 
@@ -41,7 +43,11 @@ def best_columns(weights: csr_array, matrix: csr_array, most: int, bonuses: Floa
 
 
 def _parts(matrix: csr_array) -> Parts:
-    return as_ints(matrix.indptr), matrix.indices.astype(np.int32), matrix.data.astype(np.float32)
+    return (
+        as_ints(matrix.indptr),
+        matrix.indices.astype(np.int32, copy=False),
+        matrix.data.astype(np.float32, copy=False),
+    )
 
 
 def _norms(matrix: csr_array) -> Floats:
