@@ -1,7 +1,7 @@
 """The questions that a model can be asked, and all that differs between them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from hoplight.data import held_out, splits
@@ -10,6 +10,8 @@ from hoplight.data.held_out import HeldOut, Questions
 from hoplight.data.splits import SplitRule
 from hoplight.errors import unknown_name
 from hoplight.query import TaskName
+
+_ROWS_TO_LOOK_AT_FIRST = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +102,11 @@ def _lacks_sessions(data: Dataset) -> str | None:
 
 def _lacks_baskets(data: Dataset) -> str | None:
     events = data.events
-    has_baskets = events.policy.has_baskets or (events.has("session") and events.baskets.lengths.max(initial=0) > 1)
+    # The latest rows nearly always settle it, and finding all of a large log's baskets is slow.
+    parts = (replace(events, rows=events.rows.tail(_ROWS_TO_LOOK_AT_FIRST)), events)
+    has_baskets = events.policy.has_baskets or (
+        events.has("session") and any(part.baskets.lengths.max(initial=0) > 1 for part in parts)
+    )
     return _lacks_likes(data) or (None if has_baskets else "a `session` column that names each order")
 
 

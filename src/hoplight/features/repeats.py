@@ -16,6 +16,8 @@ from hoplight.features.own_items import OwnItems
 _HALF_LIVES = (0.1, 0.5, 2.0, 8.0)
 """In horizons."""
 _BASKET_DECAYS = (0.6, 0.9)
+_PERIOD = 0.5
+_PERIOD_HALF_LIFE = 6.0
 _SOON = 0.01
 _NOUNS = {Kind.VIEW: "views", Kind.INTENT: "intents", Kind.CONVERSION: "purchases"}
 
@@ -126,6 +128,20 @@ def _recent_basket_share(decay: float, past: OwnItems) -> Floats:
     )
 
 
+def _period_share(past: OwnItems) -> Floats:
+    """Of the periods in which the user bought anything, the share with the item. Three purchases in one count once."""
+    places = np.flatnonzero(past.is_purchase)
+    periods = (past.ages[places] / _PERIOD).astype(np.int64)
+    weights = np.exp2(-periods * _PERIOD / _PERIOD_HALF_LIFE)
+
+    def sums(groups: Ints, size: int) -> Floats:
+        _, firsts = np.unique(groups << 32 | periods, return_index=True)
+        return np.asarray(np.bincount(groups[firsts], weights[firsts], size))
+
+    of_user = sums(past.rows[places], past.query_count)
+    return np.asarray(sums(past.pairs[places], len(past.pair_rows)) / (of_user[past.pair_rows] + 0.5))
+
+
 def _baskets_since(past: OwnItems) -> Floats:
     return np.log1p(past.pair_least(past.later_baskets, past.is_purchase))
 
@@ -189,6 +205,7 @@ FEATURES = [
         _pair_feature(f"share of own baskets, decay {decay:g}", partial(_recent_basket_share, decay), _REPEATS)
         for decay in _BASKET_DECAYS
     ),
+    _pair_feature("share of own periods", _period_share, _TIMED_REPEATS),
     _pair_feature("own baskets since", _baskets_since, _REPEATS, np.nan),
     _pair_feature("own quantity of it", _relative_quantity, _REPEATS),
     _user_feature("user's baskets", lambda past: np.log1p(past.basket_counts), lists_own_items),
