@@ -1,7 +1,7 @@
 """Features that rank items with no events, from what they are."""
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, vstack
+from scipy.sparse import csr_array, vstack
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.catalogue import Catalogue
@@ -51,11 +51,10 @@ def descriptions(statistics: Statistics) -> csr_array:
     """What the regressions know of each item.
 
     Much is known about the items that many people like, so an item's nodes are not scaled to one length, and their
-    numbers are inputs too.
+    numbers are inputs too. Common nodes, such as a genre, say much about taste, so they count as much as rare ones.
     """
     content = statistics.content
-    node_counts = np.diff(content.nodes.indptr)
-    nodes = diags_array(np.sqrt(node_counts / max(1e-9, node_counts.mean()))) @ content.nodes
+    nodes = content.nodes.sign() / np.sqrt(max(1e-9, np.diff(content.nodes.indptr).mean()))
     edge_counts = _EDGE_COUNT_WEIGHT * _edge_counts(statistics.data.catalogue)
     return side_by_side([nodes, _WORD_WEIGHT * content.words, content.vectors, edge_counts])
 
