@@ -1,5 +1,6 @@
 import functools
 import itertools
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -15,6 +16,7 @@ from hoplight.models.multisage.network import ContextNetwork, Triples, contraste
 from hoplight.models.multisage.visits import Visits
 from hoplight.models.multisage.walks import walk
 from tests import planted
+from tests.recommender.test_folder import FORMAT_1
 
 VARIANTS = ["trans", "concat", "mask", "mask-diff", "mask-atn"]
 
@@ -228,3 +230,10 @@ def test_the_paper_preset_learns_from_pairs():
     )
     with pytest.raises(hoplight.HoplightError, match="no context type 'genr'"):
         planted.fit("multisage", contexts="genr")
+
+
+def test_a_folder_of_format_1_answers_under_a_context_as_it_did(tmp_path):
+    shutil.unpack_archive(FORMAT_1 / "models.tar.xz", tmp_path, filter="data")
+    lists = hoplight.load(tmp_path / "multisage").recommend(item="i40", context="genre=g1", k=4)
+    assert lists["item"].to_list() == ["i33", "i44", "i42", "i39"]
+    assert lists["score"].to_list() == pytest.approx([1.00314, 1.00290, 1.00202, 1.00175], abs=2e-5)
