@@ -74,9 +74,11 @@ def completed(queries: QueryBatch, events: Events, include_seen: bool | None, on
     """
     is_feed = _STARTS_FROM_USER[queries.tasks]
     is_as_stored = not len(queries.request_events.records) and queries.moment.at is None
-    if is_as_stored and include_seen is None and not only_seen and np.count_nonzero(is_feed) == len(is_feed):
+    if is_as_stored and include_seen is not False and not only_seen and np.count_nonzero(is_feed) == len(is_feed):
         # The commonest request needs only two lookups.
-        excluded = queries.excluded.followed_by(events.barred.take(queries.users))
+        excluded = queries.excluded
+        if not include_seen:
+            excluded = excluded.followed_by(events.barred.take(queries.users))
         return replace(queries, items=events.histories.take(queries.users), excluded=excluded)
     if include_seen is None:
         excludes_start = ~_ALLOWS_REPEATS[queries.tasks]

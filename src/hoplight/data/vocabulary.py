@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import repeat
 from typing import Self, cast
 
 import numpy as np
@@ -43,7 +44,7 @@ class Vocabulary:
 
     def look_up(self, ids: Sequence[str | None]) -> Ints:
         """`encode` for Python values. After the first call, its cost does not grow with the vocabulary."""
-        return np.array([self._codes.get(one, -1) for one in ids], np.int64)
+        return np.fromiter(map(self._codes.get, ids, repeat(-1)), np.int64, len(ids))
 
     def decode(self, codes: Ints) -> pl.Series:
         return self.ids.gather(codes)

@@ -13,7 +13,6 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -127,13 +126,9 @@ def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, Content]]:
     """The manifest, and the checked content of each file, which outlasts the file's removal."""
     while True:
         manifest = read_manifest(folder)
-        paths = [folder / manifest["version"] / name for name in manifest["files"]]
+        place = folder / manifest["version"]
         try:
-            with ThreadPoolExecutor() as pool:
-                contents = pool.map(
-                    lambda path, checksum: _checked(folder, path, checksum), paths, manifest["files"].values()
-                )
-                return manifest, dict(zip(manifest["files"], contents, strict=True))
+            return manifest, {name: _checked(folder, place / name, known) for name, known in manifest["files"].items()}
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
             # A save that finishes meanwhile takes the old files away.
             if read_manifest(folder)["version"] == manifest["version"]:
