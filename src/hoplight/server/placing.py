@@ -1,7 +1,8 @@
 """One request to a placement: its variant, its fields, and the record of what answered it."""
 
-import secrets
+import random
 import time
+from functools import cache
 
 from hoplight.experiments.counting import request_id
 from hoplight.recommender.result import Answer
@@ -11,6 +12,12 @@ from hoplight.server.placements import Placement
 from hoplight.store.list_log import Listing, visitor_of
 
 
+@cache
+def _random() -> random.Random:
+    """Made at first use, since workers that were forked with one would all draw alike."""
+    return random.Random()
+
+
 class PlacedRequest:
     """`sinks_for` is the visitor whose passed-over items are to sink, if any."""
 
@@ -18,7 +25,7 @@ class PlacedRequest:
         self._placement = placement
         self._query = query
         self._time = time.time_ns() // 1000
-        self.id = request_id(self._time, secrets.randbits(48))
+        self.id = request_id(self._time, _random().getrandbits(48))
         visitor = visitor_of(query.user, query.session_id)
         self.variant = placement.variant(query.variant or placement.assignment.variant_of(visitor or self.id))
         given = {name: value for name in query.model_fields_set if (value := getattr(query, name)) is not None}
