@@ -4,13 +4,13 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from hoplight.data.arrays import Floats, Ints
-from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.base import FeatureBatch, Statistics, feature
 from hoplight.features.cooccurrence import RANK, like_matrix, over_root_of_sums
 from hoplight.features.item_content import side_by_side
+from hoplight.features.regression import PENALTY, graph_inputs, scales_for
 from hoplight.features.user import history_weights
 from hoplight.nn.matrices import (
     averages,
@@ -22,41 +22,18 @@ from hoplight.nn.matrices import (
     weighted_rows,
 )
 
-_RIDGE_PENALTY = 2.0
-_WORD_WEIGHT = 0.25
-_EDGE_COUNT_WEIGHT = 0.55
-_MOST_COUNTED_RELATIONS = 32
-_LEAST_ITEMS_WITH_A_RELATION = 20
 _TWINS = 100
 _MOST_ITEMS_WITH_A_WORD = 1000
 _ITEMS_AT_ONCE = 2000
 
 
-def _edge_counts(catalogue: Catalogue) -> Floats:
-    """For the commonest relations, each item's log count of edges, standardised. Rows have a length of about 1."""
-    edges, size = catalogue.graph.edges, len(catalogue)
-    of_items = slice(edges.offsets[size])
-    counts = csr_array(
-        (np.ones(of_items.stop, np.float32), (edges.heads[of_items], edges.relations[of_items])),
-        shape=(size, edges.relations.max(initial=0) + 1),
-    )
-    holders = np.bincount(counts.indices, minlength=counts.shape[1])
-    commonest = np.argsort(-holders, kind="stable")[:_MOST_COUNTED_RELATIONS]
-    logs = np.log1p(counts[:, commonest[holders[commonest] >= _LEAST_ITEMS_WITH_A_RELATION]].toarray())
-    logs = logs[:, logs.std(axis=0) > 1e-3]
-    return np.asarray(((logs - logs.mean(axis=0)) / logs.std(axis=0)).clip(-4, 4) / np.sqrt(max(1, logs.shape[1])))
-
-
 def descriptions(statistics: Statistics) -> csr_array:
-    """What the regressions know of each item.
-
-    Much is known about the items that many people like, so an item's nodes are not scaled to one length, and their
-    numbers are inputs too. Common nodes, such as a genre, say much about taste, so they count as much as rare ones.
-    """
-    content = statistics.content
-    nodes = content.nodes.sign() / np.sqrt(max(1e-9, np.diff(content.nodes.indptr).mean()))
-    edge_counts = _EDGE_COUNT_WEIGHT * _edge_counts(statistics.data.catalogue)
-    return side_by_side([nodes, _WORD_WEIGHT * content.words, content.vectors, edge_counts])
+    """What the regressions know of each item."""
+    catalogue, content = statistics.data.catalogue, statistics.content
+    inputs = graph_inputs(catalogue.graph.edges, content.nodes, len(catalogue.graph.relations))
+    inputs["words"] = content.words
+    scales = scales_for(inputs, catalogue.everything[0])
+    return side_by_side([*(block * scales[kind] for kind, block in inputs.items()), content.vectors])
 
 
 def _can_predict(statistics: Statistics) -> bool:
@@ -88,7 +65,7 @@ def predicted_taste_vectors(statistics: Statistics) -> Floats:
         inputs = statistics.get(descriptions)
         old, new = np.flatnonzero(~is_new), np.flatnonzero(is_new)
         mean = tastes[old].mean(0)
-        predicted[new] = mix(inputs[new], ridge(inputs[old], tastes[old] - mean, _RIDGE_PENALTY)) + mean
+        predicted[new] = mix(inputs[new], ridge(inputs[old], tastes[old] - mean, PENALTY)) + mean
     return predicted.numpy()
 
 
@@ -126,7 +103,7 @@ def common_content(statistics: Statistics) -> Floats:
 
     inputs = statistics.get(descriptions)
     positions = mix(inputs, leading_axes(inputs, RANK)).numpy()
-    strengths = np.square(positions).sum(axis=0) + _RIDGE_PENALTY
+    strengths = np.square(positions).sum(axis=0) + PENALTY
     return np.asarray(positions * np.sqrt(1 - strengths.min() / strengths))
 
 

@@ -16,7 +16,7 @@ from hoplight.features.item_content import side_by_side
 Inputs = Mapping[str, csr_array]
 """Matrices with a row for each item: those of `graph_inputs`, and perhaps `words`."""
 
-_PENALTY = 1.5
+PENALTY = 1.5
 _SCALES = {"constant": 1.0, "relations": 0.22, "words": 0.5}
 _PREFIX = "regression/"
 
@@ -35,6 +35,12 @@ def graph_inputs(edges: Edges, neighbours: csr_array, relation_count: int) -> di
     return {"constant": constant, "nodes": neighbours.sign(), "relations": degrees.log1p()}
 
 
+def scales_for(inputs: Inputs, items: Ints) -> dict[str, float]:
+    """What to multiply each kind of input by, for one penalty to suit them all."""
+    mean_neighbours = max(1.0, inputs["nodes"][items].nnz / len(items))
+    return _SCALES | {"nodes": mean_neighbours**-0.5}
+
+
 @dataclass(frozen=True)
 class ContentRegression:
     """`prediction = Σ inputs[kind] @ weights[kind]`."""
@@ -48,11 +54,10 @@ class ContentRegression:
 
         from hoplight.nn.decomposition import ridge  # Serving does without PyTorch where it can.
 
-        mean_neighbours = max(1.0, inputs["nodes"][items].nnz / len(items))
-        scales = _SCALES | {"nodes": mean_neighbours**-0.5}
+        scales = scales_for(inputs, items)
         scaled = side_by_side([block[items] * scales[kind] for kind, block in inputs.items()])
         mean = targets.mean(axis=0)
-        solution = ridge(scaled, torch.from_numpy((targets - mean).astype(np.float32)), _PENALTY)
+        solution = ridge(scaled, torch.from_numpy((targets - mean).astype(np.float32)), PENALTY)
         parts = solution.split([block.shape[1] for block in inputs.values()])
         weights = {kind: part.numpy() * np.float32(scales[kind]) for kind, part in zip(inputs, parts, strict=True)}
         weights["constant"] += mean
