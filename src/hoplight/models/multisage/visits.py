@@ -36,7 +36,7 @@ class Visits:
         paired = csr_array((np.ones(len(pairs)), (first, second)), (item_count, item_count))
         paired = (paired + paired.T).sign()
         damping = diags_array(np.maximum(paired.sum(axis=1), 1) ** -0.25)
-        return cls([_thinned(damping @ paired @ damping)] * 3, _PAIR_SCALE)
+        return cls([_thinned(csr_array(damping @ paired @ damping))] * 3, _PAIR_SCALE)
 
     @classmethod
     def among_neighbours(cls, walks: Sequence[Neighbours], item_count: int) -> Self:
@@ -45,7 +45,7 @@ class Visits:
         for neighbours in walks:
             is_real = neighbours.items >= 0
             ends = np.nonzero(is_real)[0], neighbours.items[is_real]
-            shares += csr_array((neighbours.shares[is_real], ends), shares.shape)
+            shares = shares + csr_array((neighbours.shares[is_real], ends), shares.shape)
         return cls([_thinned(shares + shares.T)], _SHARE_SCALE)
 
     def of(self, starts: csr_array) -> csr_array:
@@ -54,6 +54,6 @@ class Visits:
 
 
 def _thinned(matrix: csr_array) -> csr_array:
-    thin = csr_array(matrix, dtype=np.float32)
+    thin: csr_array = matrix.astype(np.float32)
     keep_largest(thin, _MOST_STEPS)
     return thin
