@@ -96,8 +96,10 @@ def test_values_and_gradients_match_the_equations(options, monkeypatch):
         ]
     )
     torch.testing.assert_close(fast, slow)
-    trained = [weights for weights in network.parameters() if weights.requires_grad]
-    gradients = (torch.autograd.grad(each.sin().sum(), trained, materialize_grads=True) for each in (fast, slow))
+    gradients = (
+        torch.autograd.grad(each.sin().sum(), list(network.parameters()), materialize_grads=True)
+        for each in (fast, slow)
+    )
     torch.testing.assert_close(*([part.to_dense() for part in each] for each in gradients))
 
 

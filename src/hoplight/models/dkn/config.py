@@ -22,6 +22,7 @@ class DKN(NetworkSettings):
     presets = {
         "paper": {
             "dim": 100,
+            "epochs": 10,
             "entity_dim": 100,
             "embedding": "transd",
             "windows": (1, 2, 3, 4),
@@ -50,7 +51,8 @@ class DKN(NetworkSettings):
     }
 
     dim: int = Field(default=64, ge=1, le=1024)
-    epochs: int = Field(default=10, ge=1)
+    epochs: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
+    """The most passes over the data. By default 10, or down to 3 where there are many likes and no impressions."""
     batch_size: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
     """The histories in a step, each with its candidates. By default 256, or up to 1,024 for large data."""
     learning_rate: float = Field(default=0.005, gt=0)
@@ -63,8 +65,8 @@ class DKN(NetworkSettings):
     """How entities get their vectors."""
     entity_dim: int = Field(default=32, ge=1, le=1024)
     """The width of the entities' vectors."""
-    embedding_epochs: int = Field(default=5, ge=1)
-    """The passes over the graph around the linked entities. A small graph gets more."""
+    embedding_epochs: int = Field(default=5, ge=0)
+    """The passes over the graph around the linked entities. A small graph gets more. At 0 both channels are silent."""
     mapping: Literal["none", "linear", "tanh"] = "tanh"
     """From entities' vectors to the words' space."""
     windows: Numbers = (1, 2)

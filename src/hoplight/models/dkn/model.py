@@ -31,7 +31,7 @@ from hoplight.models.dkn.titles import Titles
 from hoplight.nn.layers import distinct, look_up, pick, tensor
 from hoplight.nn.matrices import averages
 from hoplight.nn.sparse import mix
-from hoplight.training.examples import LikeBatch, Likes
+from hoplight.training.examples import Likes
 from hoplight.training.loop import Stage, linear_decay, train
 from hoplight.training.losses import sampled_softmax
 from hoplight.training.optimisers import Adam
@@ -43,6 +43,8 @@ _SHORTLIST = 200
 _POOLED_NEGATIVES = 512
 _LEAST_STEPS_PER_EPOCH = 30
 _AMPLE_STEPS_PER_EPOCH = 400
+_MOST_EPOCHS = 10
+_AMPLE_LIKES = 1_200_000
 _SPREAD = 0.1
 _BIAS_PRECISION = 8.0
 _TRUSTS = (0.1, 1.0)
@@ -116,7 +118,8 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
             batches, loss = self._from_histories(fresh, run.rng, is_final=True)
         optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, lr_scales=lr_scales)
         if fresh is None:
-            epochs = settings.epochs if run.validate else min(settings.epochs, 4)
+            epochs = settings.epochs or (_MOST_EPOCHS if has_impressions else self._epochs_over_likes())
+            epochs = epochs if run.validate else min(epochs, 4)
             stage = Stage("DKN", batches, loss, optimiser, epochs, settings.patience, settings.averaging)
             self.epochs_kept = train(network, stage, run)
             if has_impressions and settings.item_bias and settings.trust is None:
@@ -146,11 +149,11 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
 
     def _from_histories(self, fresh: Bools | None, rng: np.random.Generator, is_final: bool) -> _BatchesAndLoss:
         events = self.data.events
-        likes = Likes(events, self.settings.history, 0.0, fresh)
+        likes = Likes(events, self.settings.history, fresh)
         # Before impressions, negatives are as popular as the likes are, so that only what goes together is learned.
         negatives = Negatives(events.like_counts, 0.5 if is_final else 1.0)
 
-        def loss(batch: LikeBatch) -> Tensor:
+        def loss(batch: Ragged) -> Tensor:
             return self._loss(self._like_examples(likes, negatives, batch, rng), is_final)
 
         return partial(likes.batches, self._batch_size(len(events.likes.values) // 3)), loss
@@ -163,6 +166,9 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         if settings.loss == "bce":
             return partial(shown.rows, size), self._loss
         return partial(shown.clicks_with_negatives, settings.negatives, size), self._loss
+
+    def _epochs_over_likes(self) -> int:
+        return int(np.clip(_AMPLE_LIKES // max(1, len(self.data.events.likes.values)), 3, _MOST_EPOCHS))
 
     def _batch_size(self, examples: int) -> int:
         # Histories that share a step share their words and items, so a large step is cheaper for each of them.
@@ -179,7 +185,7 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         used = np.unique(titles.node_bags.indices)[: len(network.nodes)]
         network.nodes.data[used] += _SPREAD * torch.randn_like(network.nodes[: len(used)])
         heads, relations, tails = triples_around(titles.knowledge, titles.linked[1:])
-        if len(heads):
+        if len(heads) and settings.embedding_epochs:
             nodes, (heads, tails) = distinct(heads, tails)
             kinds, (relations,) = distinct(relations)
             translation = Translation(settings.embedding, len(nodes), len(kinds), settings.entity_dim).to(self.device)
@@ -187,16 +193,14 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
             network.entities[nodes] = translation.vectors(np.arange(len(nodes))).detach()
         self.forget()
 
-    def _like_examples(
-        self, likes: Likes, negatives: Negatives, batch: LikeBatch, rng: np.random.Generator
-    ) -> Examples:
+    def _like_examples(self, likes: Likes, negatives: Negatives, batch: Ragged, rng: np.random.Generator) -> Examples:
         histories = likes.histories(batch, rng)
-        layout = batch.targets.padded()
+        layout = batch.padded()
         targets = self.data.events.histories.values[layout]
         # Each distinct item costs a pass of the convolution, so the histories take their negatives from one pool.
         pool = negatives.draw(max(_POOLED_NEGATIVES, 2 * self.settings.negatives), rng)
         drawn = rng.choice(pool, (len(layout), self.settings.negatives))
-        liked = histories.followed_by(Ragged(batch.targets.offsets, targets[layout >= 0])).padded()
+        liked = histories.followed_by(Ragged(batch.offsets, targets[layout >= 0])).padded()
         items = np.hstack([targets, drawn])
         nothing = np.zeros_like(drawn, np.bool_)
         refused = np.hstack([np.zeros_like(targets, np.bool_), (drawn[..., None] != liked[:, None]).all(2)])

@@ -50,7 +50,7 @@ class KnowledgeNetwork(nn.Module):
         )
         self.from_features = Dense(features, dim, bias=False)
         self.from_entities = Dense((channels - 1) * dim or 1, dim, bias=False)
-        self.from_vectors = nn.Parameter(torch.zeros(dim, vector_width), requires_grad=vector_width > 0)
+        self.from_vectors = nn.Parameter(torch.zeros(dim, vector_width))
         self.attend_click = Dense(width, hidden)
         self.attend_candidate = Dense(width, hidden, bias=False)
         self.attend = Dense(hidden, 1, bias=False)

@@ -97,8 +97,8 @@ class RippleNet(NetworkSettings):
     """
     negatives: int = Field(default=128, ge=1, le=100_000)
     """The negatives that a batch shares under the `softmax` loss."""
-    ripple_share: float = Field(default=0.15, gt=0, le=1)
-    """Under `softmax`, the share of steps that run the graph's hops, which cost more than all the rest of a step."""
+    ripple_share: float = Field(default=0.15, ge=0, le=1)
+    """Under `softmax`, the share of steps that run the graph's costly hops. At 0 the network does without them."""
     rows_per_set: int | None = Field(default=None, ge=1, le=1024)
     """Under `bce`, how many of a user's rows share one pass. By default a fifth of the average user's rows."""
     hop_zero: bool = True

@@ -40,9 +40,7 @@ class Encoder:
         graph = data.catalogue.graph
         count = len(data.catalogue)
         self.edges = _chosen_edges(settings, data)
-        self._ripple_edges = (
-            self.edges if settings.inverse_relations else self.edges.filter(self.edges.relations % 2 == 0)
-        )
+        self._ripple_edges = _ripple_edges(settings, self.edges)
         self.features = tf_idf(self.edges.neighbours.take(np.arange(count)), len(graph.nodes))
         self.has_features = np.diff(self.features.indptr) > 0
         self._blends = self.features if settings.compose_items else csr_array(self.features.shape, dtype=np.float32)
@@ -130,6 +128,12 @@ def direct_logits(tastes: Tensor | None, items: Items, candidates: Candidates, p
         return biases + products.squeeze(1)
     recent, lasting = products.unbind(1)
     return biases + torch.lerp(lasting, recent, pick(items.is_known, places))
+
+
+def _ripple_edges(settings: RippleNet, edges: Edges) -> Edges:
+    if settings.loss == "softmax" and not settings.ripple_share:
+        return edges.filter(np.zeros(len(edges), np.bool_))
+    return edges if settings.inverse_relations else edges.filter(edges.relations % 2 == 0)
 
 
 def _chosen_edges(settings: RippleNet, data: Dataset) -> Edges:

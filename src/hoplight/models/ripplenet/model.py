@@ -30,7 +30,7 @@ from hoplight.models.ripplenet.reasons import co_like_shares, evidence, logit_sh
 from hoplight.models.ripplenet.ripples import RippleSets
 from hoplight.nn.item_table import ItemTable
 from hoplight.nn.layers import Candidates, distinct, pick, pick_each, tensor
-from hoplight.training.examples import LikeBatch, Likes
+from hoplight.training.examples import Likes
 from hoplight.training.loop import Stage, train
 from hoplight.training.losses import sampled_softmax
 from hoplight.training.optimisers import Adam
@@ -65,9 +65,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
 
     def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
         origins = content_origins(self.data.catalogue, earlier.catalogue)
-        # With no relations the network still has one matrix.
-        relations = origins["relations"] if len(origins["relations"]) else np.zeros(1, np.int64)
-        return {"entities": origins["nodes"], "biases": origins["nodes"], "relations": relations}
+        return {"entities": origins["nodes"], "biases": origins["nodes"], "relations": origins["relations"]}
 
     def reindex(self, data: Dataset) -> None:
         earlier = self.data
@@ -108,7 +106,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         else:
             # With no order, a random stretch of a long history stands for the whole of it.
             window = self.encoder.window if events.ordered else min(self.encoder.window, _TRAINING_WINDOW)
-            likes = Likes(events, window, 0.0, fresh)
+            likes = Likes(events, window, fresh)
             batches = partial(likes.batches, settings.batch_size)
             loss = partial(self._like_loss, likes, Negatives(events.like_counts, 0.5), run.rng)
         # A matrix moves every score at once, so it takes smaller steps than an item's vector does.
@@ -149,12 +147,12 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
     def _weigh_co_likes(self, weight: float) -> None:
         self.settings = self.settings.model_copy(update={"co_likes": weight})
 
-    def _like_loss(self, likes: Likes, negatives: Negatives, rng: np.random.Generator, batch: LikeBatch) -> Tensor:
+    def _like_loss(self, likes: Likes, negatives: Negatives, rng: np.random.Generator, batch: Ragged) -> Tensor:
         settings = self.settings
         encoder = self.encoder
         network = self.network
         histories = likes.histories(batch, rng)
-        layout = batch.targets.padded()
+        layout = batch.padded()
         targets = self.data.events.histories.values[layout]
         drawn, log_weights = negatives.draw_distinct(settings.negatives, rng)
         ids, (history_places, target_places, drawn_places) = distinct(histories.values, targets, drawn)
@@ -173,7 +171,7 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
 
         positives = logits_of(Candidates(per_query=target_vectors), target_places, -negatives.log_shares[targets])
         rivals = logits_of(Candidates(shared=drawn_vectors), drawn_places[None], log_weights + np.log(len(drawn)))
-        liked = histories.followed_by(Ragged(batch.targets.offsets, target_places[layout >= 0]))
+        liked = histories.followed_by(Ragged(batch.offsets, target_places[layout >= 0]))
         losses = sampled_softmax(positives, rivals, tensor(~liked.contains(drawn_places), rivals))
         if not settings.cosine:
             losses = losses + _SHRINK * (target_vectors.square().sum(2) + drawn_vectors.square().sum(1).mean())
