@@ -7,6 +7,7 @@ import numpy as np
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.catalogue import Catalogue
+from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
 from hoplight.data.histories import user_events
 from hoplight.data.queries import QueryBatch
@@ -20,6 +21,7 @@ from hoplight.features.own_items import OwnItems
 from hoplight.features.repeats import lists_own_items
 from hoplight.models.base.model import Scorer
 from hoplight.nn.matrices import averages, profile_dots
+from hoplight.nn.top_k import select
 
 Sources: TypeAlias = tuple[int, ...]
 """Some of the query's items."""
@@ -54,14 +56,15 @@ def ranker_evidence(
     """
     data = statistics.data
     past = OwnItems(data.events, query) if lists_own_items(data, statistics.task) else None
-    field = np.union1d(_rivals(members, statistics, query), items)
+    bestsellers = _bestsellers(data, query)
+    field = np.unique(np.concatenate([_rivals(members, statistics, query), bestsellers, items]))
     query = _shortened(data.events, replace(query, excluded=Ragged.empty(1)))
     field = field[np.argsort(-score(query, field[None])[0], kind="stable")]
     explained = []
     for start in range(0, len(items), _ITEMS_AT_ONCE):
         some = items[start : start + _ITEMS_AT_ONCE]
         suggested = dict(zip(some.tolist(), _suggested_ties(members, statistics, query, some), strict=True))
-        removals = _Removals(score, query, _around(field, some))
+        removals = _Removals(score, query, _around(field, some, bestsellers))
         removals.measure([(tie.source,) for found in suggested.values() for tie in found])
         ties = {item: removals.telling(item, found) for item, found in suggested.items()}
         own_pasts = {item: _own_past(past, item) for item in ties}
@@ -167,11 +170,18 @@ def _rivals(members: Members, statistics: Statistics, query: QueryBatch) -> Ints
     return np.concatenate(rivals)
 
 
-def _around(field: Ints, items: Ints) -> Ints:
-    """The items and their neighbours in the `field`, which is in order of score."""
+def _bestsellers(data: Dataset, query: QueryBatch) -> Ints:
+    """What would take over if a whole list rested on one cause, such as a genre, and that were gone."""
+    everything = data.catalogue.everything
+    best = select(data.events.log_like_counts[None], everything, query.excluded, everything.size, _NEAR_RIVALS)[0]
+    return np.asarray(best[best >= 0])
+
+
+def _around(field: Ints, items: Ints, others: Ints) -> Ints:
+    """The items, their neighbours in the `field`, which is in order of score, and the `others`."""
     places = np.flatnonzero(np.isin(field, items))
     distances = np.abs(np.arange(len(field))[:, None] - places).min(axis=1)
-    return np.asarray(field[distances <= _NEAR_RIVALS])
+    return np.asarray(field[(distances <= _NEAR_RIVALS) | np.isin(field, others)])
 
 
 def _shortened(events: Events, query: QueryBatch) -> QueryBatch:

@@ -165,6 +165,10 @@ def _clean_requests(raw: RawTable) -> pl.DataFrame:
     """The answer refers to these rows by number, so they stay even where they are of no use."""
     roles = assign_by_name(Assignment(raw))
     if raw.table != TO_PREDICT:
+        for name in [name for name in raw.frame.columns if name.lower() in ("where", "candidates")]:
+            raise raw.error(
+                f"a filter holds for all the queries, so it cannot be a column. Give `{name}` as an option."
+            )
         note_ignored(raw, list(roles.values()))
     if raw.is_grid:
         blank = pl.DataFrame([is_blank(raw, cells) for cells in raw.frame]).select(pl.all_horizontal(pl.all()))
