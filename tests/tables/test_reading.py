@@ -87,3 +87,9 @@ def test_pairs_to_predict_keep_their_own_columns():
     assert given.equals(frame)
     assert pairs.to_dicts() == [{"user": "1", "item": "2"}, {"user": "3", "item": None}]
     assert report.rows_kept == 2
+
+
+@pytest.mark.parametrize("name", ["where", "Candidates"])
+def test_a_filter_among_the_queries_columns_is_not_ignored(name):
+    with pytest.raises(HoplightError, match=f"Give `{name}` as an option"):
+        read_table("queries", pl.DataFrame({"user": ["1"], name: ["genre=Comedy"]}))
