@@ -58,17 +58,6 @@ def pairs(model: Path, split: Path):
 
 
 @app.command
-def update(split: Path, model: str = "srgnn"):
-    """A fit on all but the latest 5% of the clicks, and then an update with those."""
-    log, test = pl.read_parquet(split / "train/interactions.parquet"), pl.read_parquet(split / "test.parquet")
-    is_late = log["session"].is_in(log["session"].tail(len(log) // 20).implode())
-    early, fit_seconds = timed(lambda: hoplight.fit(hoplight.Dataset(log.filter(~is_late)), model, quiet=True))
-    later, seconds = timed(lambda: hoplight.update(early, hoplight.Dataset(log.filter(is_late)), quiet=True))
-    for name, fitted, spent in (("fit on 95%", early, fit_seconds), ("update", later, seconds)):
-        show(step=name, seconds=spent, **evaluator_on(test, "next", fitted.data).evaluate(fitted).summary)
-
-
-@app.command
 def linker(split: Path):
     """The name matcher against the `mentions` table, over distinct (item, entity) pairs."""
     catalogue = hoplight.Dataset.read(split / "train").catalogue
@@ -113,36 +102,6 @@ def walks(split: Path):
         walk(graph, 10, 1, 1)
         seconds = timed(lambda graph=graph: walk(graph, 10, 100, 2))[1]
         show(contexts=name, million_steps_per_s=int((graph.held_by.lengths > 0).sum()) * 200 / seconds / 1e6)
-
-
-@app.command
-def steering(model: Path, split: Path, attribute: str = "tag", count: int = 2000):
-    """For held-out pairs that share a value, recall@10 under one such value, drawn at random."""
-    fitted, rng = hoplight.load(model), np.random.default_rng(0)
-    values = dict(fitted.data.catalogue.table.select("item", pl.col(attribute).fill_null([])).rows())
-    test = pl.read_parquet(split / "test.parquet")
-    evaluator = evaluator_on(test, "related", fitted.data)
-    known = pl.DataFrame([evaluator.raw_query(row) for row in range(len(evaluator))], infer_schema_length=None)
-    test = test.join(known, on="item", maintain_order="left").sample(fraction=1, shuffle=True, seed=0)
-    cases = [
-        ({"item": item, "exclude": exclude}, related, f"{attribute}={rng.choice(shared)}")
-        for item, related, exclude in test.select("item", "related", "exclude").rows()
-        if (shared := sorted(set(values[item]) & set(values[related])))
-    ][:count]
-
-    def recall(ask):
-        return float(np.mean([related in ask(query, context)["item"] for query, related, context in cases]))
-
-    def under(query, context):
-        return fitted.recommend(**query, context=context)
-
-    figures = {
-        "plain": recall(lambda query, _: fitted.recommend(**query)),
-        "filtered": recall(lambda query, context: fitted.recommend(**query, where=context)),
-        "under_context": recall(under),
-    }
-    fitted.pipeline.best_member.settings = fitted.settings.model_copy(update={"context_bonus": 0.0})
-    show(cases=len(cases), **figures, without_bonus=recall(under))
 
 
 if __name__ == "__main__":
