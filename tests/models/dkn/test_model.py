@@ -57,6 +57,13 @@ def test_learns_a_preference_that_only_the_graph_reveals():
     assert roc_auc_score(*predicted(knowledge="none")[1:]) < 0.55
 
 
+def test_the_paper_preset_learns_it_through_the_entity_channels():
+    given, test, _ = news()
+    small = {"dim": 32, "entity_dim": 8, "filters": 16, "windows": (1, 2), "embedding": "transe"}
+    model = hoplight.fit(hoplight.Dataset(**given), hoplight.DKN(preset="paper", patience=10, **small), quiet=True)
+    assert roc_auc_score(test["label"], model.predict(test.drop("label"))["prediction"]) > 0.75
+
+
 def test_where_titles_say_nothing_the_click_rates_decide():
     rng, given = np.random.default_rng(0), news()[0]
     appeals, shown = rng.uniform(0.1, 0.5, 600), given["impressions"]
