@@ -269,5 +269,5 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
 
 def _unliked_prior(like_counts: Ints) -> float:
     """The Good-Turing estimate of the likes due to an item that has none, held between the priors of 0 and 1 likes."""
-    estimate = np.count_nonzero(like_counts == 1) / max(1, np.count_nonzero(like_counts == 0))
+    estimate = int((like_counts == 1).sum()) / max(1, int((like_counts == 0).sum()))
     return float(np.clip(estimate, PRIOR_LIKES, 1 + PRIOR_LIKES))
