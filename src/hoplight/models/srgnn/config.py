@@ -63,7 +63,7 @@ class SRGNN(SequenceSettings):
     window: int = Field(default=19, ge=1, le=1000)
     negatives: int = Field(default=2048, ge=0, le=1_000_000)
     run_length: int | None = Field(default=None, ge=1)
-    """The successive clicks that are learned from one graph. By default 2, or 4 where sessions are long."""
+    """The successive clicks that are learned from one graph. By default 1, or 4 where sessions are long."""
 
     optimiser: Literal["adamw", "adam"] = "adamw"
     """`adamw` warms up and then decays in a line.

@@ -87,7 +87,7 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
         """Longer runs are quicker and teach a little less. A second step would tell every prefix's states apart."""
         if self.settings.steps > 1:
             return 1
-        return self.settings.run_length or (4 if len(sequences.values) >= _LONG_SESSION * len(sequences) else 2)
+        return self.settings.run_length or (4 if len(sequences.values) >= _LONG_SESSION * len(sequences) else 1)
 
     def _loss(
         self, graphs: SessionGraphs, targets: Ints, negatives: Negatives | None, rng: np.random.Generator
