@@ -43,14 +43,17 @@ def test_the_old_model_is_scored_on_the_new_events(folder, rng, capsys):
     assert float(said[1]) > 0.8
 
 
-def test_a_flood_of_senseless_clicks_is_refused_unless_forced(folder, rng, capsys):
-    visits(rng, 900, first=300).with_columns(item=rng.integers(8, size=3600)).write_csv("new.csv")
+def test_a_flood_of_senseless_clicks_is_refused_unless_forced(rng, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "model"
+    hoplight.fit(hoplight.Dataset(visits(rng, 300)), "rules", out=folder, quiet=True)
+    visits(rng, 12_000, first=300).with_columns(item=2 * rng.integers(30, size=48_000)).write_csv("new.csv")
     before = (folder / "manifest.json").read_text()
     assert main(["update", "model", "new.csv", "--quiet"]) == 2
     assert re.search("clearly worse: .* no better than `popular`.* --force", capsys.readouterr().err)
     assert (folder / "manifest.json").read_text() == before
     assert main(["update", "model", "new.csv", "--quiet", "--force"]) == 0
-    assert len(hoplight.load(folder).data.events) == 4 * 1200
+    assert len(hoplight.load(folder).data.events) == 4 * 12_300
 
 
 def test_new_habits_may_replace_the_old(folder, rng, capsys):
