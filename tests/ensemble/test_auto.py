@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import hoplight
+from benchmarks import updates
 from hoplight.data import dataset
 from hoplight.data.tasks import FEED
 from hoplight.ensemble import selection, trainer
@@ -169,3 +170,15 @@ def test_a_member_that_finds_what_the_best_one_misses_is_not_dropped():
     batch = RankerBatch(features, labels, sizes, sizes, sizes * 0)
     dataset = RankerDataset.drawn_from([batch], [*map(score_name, ensemble.members)], is_pointwise=False)
     assert selection.needed_for_candidates(ensemble, dataset, 0) == ["second"]
+
+
+def test_earlier_moments_make_up_for_a_cut_with_few_questions(capfd):
+    rng = np.random.default_rng(0)
+    shop = updates.Shop.generate(450, 1500, rng)
+    days = updates.history(shop, 80, rng)[: updates.MONTH]
+    data = hoplight.Dataset(pl.concat(days).drop("rating"), items=shop.items(len(days) - 1))
+    test = shop.visits(len(days), 1500, rng, pl.concat(days)).drop("rating")
+    model = hoplight.fit(data, hoplight.Auto(members="ease,rules"), task="feed")
+    assert "the ranker answers" in capfd.readouterr().err
+    popular = hoplight.fit(data, "popular", task="feed", quiet=True)
+    assert updates.figure_of(model, test)[1] > 1.2 * updates.figure_of(popular, test)[1]

@@ -162,8 +162,11 @@ def test_two_processes_share_out_the_training_set_of_auto(shop):
     settings = hoplight.Auto(members=["itemknn", "content"], ranker="always")
     alone = hoplight.fit(hoplight.Dataset.read(shop / "data"), settings, task="feed", quiet=True)
     rankers = [model.pipeline.ensembles[0].ranker for model in (together, alone)]
-    assert rankers[0].input_names == rankers[1].input_names
-    np.testing.assert_allclose(rankers[0].state()["mean"], rankers[1].state()["mean"], atol=1e-3)
+    # The two may keep different members. An input's mean depends on every row of the training set.
+    means, expected = (dict(zip(one.input_names, one.state()["mean"], strict=True)) for one in rankers)
+    names = means.keys() & expected.keys()
+    assert len(names) > 30
+    assert [means[name] for name in names] == pytest.approx([expected[name] for name in names], abs=1e-3)
     assert together.validation["ndcg@10"][0] == pytest.approx(alone.validation["ndcg@10"][0], abs=0.05)
 
 

@@ -48,7 +48,12 @@ def with_ranker(
         [np.zeros(0, np.int64), *(batch.folds for batch in batches if not batch.is_for_training)]
     )
     folds, sizes = np.unique(real_folds, return_counts=True)
-    if len(folds) < 2 or (len(real_folds) < _LEAST_GROUPS and not insists):
+    is_scarce = len(real_folds) < _LEAST_GROUPS
+    # Questions from earlier moments can make up for that, so long as enough are left to judge by.
+    is_made_up_for = (
+        2 * len(real_folds) >= _LEAST_GROUPS and sum(len(one.sizes) for one in batches) >= 2 * _LEAST_GROUPS
+    )
+    if len(folds) < 2 or (is_scarce and not is_made_up_for and not insists):
         run.reporter.say(f"`{task}`: there is too little held-out data to train a ranker, so {best} answers alone.")
         return alone
     dataset = RankerDataset.drawn_from(batches, names, is_pointwise)
@@ -59,8 +64,9 @@ def with_ranker(
         importances = trainer.importances(ranker)
         left_out = [name for label in ensemble.members if label not in kept for name in member_inputs(label)]
         comparisons = [_compared(trainer, ranker, dataset, unseen_fold, task)]
-        # A loss on a few questions is often bad luck, so rankers that each leave out another fold are heard too.
-        is_in_doubt = comparisons[0][0] <= comparisons[0][1] and sizes[0] < _AMPLE_JUDGED and not insists
+        # A verdict on a few questions is often luck, so rankers that each leave out another fold are heard too.
+        has_lost = comparisons[0][0] <= comparisons[0][1]
+        is_in_doubt = (is_scarce or has_lost) and sizes[0] < _AMPLE_JUDGED and not insists
         for fold in folds[1:] if is_in_doubt else ():
             if not run.out_of_time:
                 trainer.hold(dataset.folds == fold)
