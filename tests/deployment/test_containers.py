@@ -63,6 +63,8 @@ def test_a_site_is_fitted_served_and_updated_at_night(deployment, tmp_path):
         assert not deployment.is_healthy("serve")
         with site, deployment.running("serve") as server:
             _wait_until_healthy(deployment, "serve", server)
+            # A worker that finds no store as the server starts would stop it.
+            wait_for(lambda: "workers" not in site.get("/health").text)
             site.post("/v1/events", json={"events": [{"user": "newcomer", "item": "i1"}]}).raise_for_status()
             first = answer()
             assert first["source"] == "itemknn"

@@ -139,7 +139,11 @@ def test_the_index_finds_the_best_wide_unit_vectors_under_slight_offsets(spread)
 
 def test_autos_candidates_come_from_the_index_too(monkeypatch):
     settings = hoplight.Auto(members=[SETTINGS["srgnn"]], pool=10, ranker="always")
-    exact = hoplight.fit(fitted("srgnn").data, settings, task="next", quiet=True)
+    # Every session returns to its first item, so that even one epoch beats `popular`.
+    log = fitted("srgnn").data.table("interactions").select("user", "session", "item")
+    log = pl.concat([log, log.unique("session", keep="first", maintain_order=True)]).sort("user", maintain_order=True)
+    data = hoplight.Dataset(log, items=pl.DataFrame({"item": np.arange(ITEMS)}))
+    exact = hoplight.fit(data, settings, task="next", quiet=True)
     assert "srgnn" in exact.pipeline.ensembles[0].members
     model = hoplight.Recommender(replace(exact.pipeline, approximate=True), exact.metadata)
     searches, nearest = [], ItemIndex.nearest
