@@ -45,6 +45,8 @@ class Run:
     curve: list[Epoch] = field(default_factory=list)
     checkpoints: "Checkpoints | None" = None
     memory: GradientMemory | None = None
+    is_end_of_fit: bool = False
+    """Whether what an update learns is the part that `fit` held out, and no further update is to follow."""
 
     @property
     def out_of_time(self) -> bool:

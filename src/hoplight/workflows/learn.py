@@ -40,7 +40,7 @@ def learn(
         model.amend(validation=_beside_baselines(model, fitted, baselines, main_run))
     if fitted.validation.evaluator is not None:
         free_memory_of(fitted.validation.train)
-        model.learn(data, fitted.validation.held_out, main_run)
+        model.learn(data, fitted.validation.held_out, replace(main_run, is_end_of_fit=True))
     parts = [fitted]
     for place, other in enumerate(others):
         parts.append(_for_other_task(data, settings, other, run.within(1 / (len(others) - place)), device))
@@ -80,7 +80,7 @@ def _for_other_task(data: Dataset, settings: Settings, task: TaskSpec, run: Run,
         return Fitted(alternatives(data, run), Validation.none(data), None)
     _, part = validated(data, settings, [task], run.within(_TRAINING_SHARE), device)
     if part.validation.evaluator is not None:
-        part.ensemble.update(data, part.validation.held_out, run)
+        part.ensemble.update(data, part.validation.held_out, replace(run, is_end_of_fit=True))
     return part
 
 

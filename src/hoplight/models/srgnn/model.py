@@ -30,6 +30,7 @@ _LEAST_STEPS_PER_EPOCH = 100
 _LONG_SESSION = 10
 _SCALAR_LR_SCALE = 5.0
 _AUTHORS_DECAY = 0.1
+_FINISHING_LR_SCALE = 0.25
 
 
 class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
@@ -67,8 +68,9 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
         optimiser = Adam(network.parameters(), settings.learning_rate, settings.l2, not is_authors, lr_scales)
         if is_fresh is not None:
             replayed = batches(partial(with_replay, is_fresh[runs.lasts], REPLAY))
-            lr_scale = _AUTHORS_DECAY if is_authors else 1.0
-            self.train_onwards("SR-GNN", replayed, loss, optimiser, run, lr_scale)
+            # Daily updates need the full rate to keep up. A single one at that rate unsettles more than it teaches.
+            lr_scale = _FINISHING_LR_SCALE if run.is_end_of_fit else 1.0
+            self.train_onwards("SR-GNN", replayed, loss, optimiser, run, _AUTHORS_DECAY if is_authors else lr_scale)
             return
         ages = self.data.events.ages[rows.values[runs.lasts]]
         stage = Stage(
