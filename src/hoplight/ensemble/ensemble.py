@@ -100,7 +100,11 @@ class Ensemble:
         if self.is_alone:
             return self.best_member.can_answer(queries)
         queries = self._as_members_take_them(queries)
-        members = [member for member in self.members.values() if member.settings.is_personal] or self.members.values()
+        personal = [member for member in self.members.values() if member.settings.is_personal]
+        if not personal and self.ranker is not None and self.task.ranks_items:
+            # Only its features are personal. A stranger is better served by the fallback, which follows live events.
+            return queries.items.lengths > 0
+        members = personal or self.members.values()
         is_answered = np.zeros(len(queries), np.bool_)
         for member in members:
             is_answered |= member.can_answer(queries)
