@@ -70,7 +70,7 @@ class ModelMetadata:
 
 def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, replaces: str | None = None) -> str:
     """Gives the version under which it saved. With `replaces`, the folder must still hold that version."""
-    catalogue, events = pipeline.data.catalogue, pipeline.data.events
+    catalogue = pipeline.data.catalogue
     ensembles: dict[str, Ensemble] = {ensemble.task.name: ensemble for ensemble in pipeline.ensembles}
     ensembles |= dict(zip(_FALLBACKS, pipeline.fallbacks, strict=False))
     weights = {
@@ -92,20 +92,13 @@ def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, repla
         "task": pipeline.task.name,
         "model": {"name": pipeline.settings.name, "settings": pipeline.settings.model_dump(mode="json")},
         "ensembles": {role: described(ensemble) for role, ensemble in ensembles.items()},
-        "data": {
-            "founders": catalogue.founders,
-            "revisions": catalogue.revisions,
-            "owners": events.owner_count,
-            "ordered": events.ordered,
-            "scale": events.scale,
-            "policy": asdict(events.policy),
-        },
+        "data": described_data(pipeline.data),
         "derived": derived.description,
         "metadata": {name: value for name, value in asdict(metadata).items() if name != "version"},
     }
 
     def fill(place: Path) -> None:
-        for name, table in (_tables_of(pipeline.data) | _tables_of_revisions(pipeline) | derived.tables).items():
+        for name, table in (tables_of(pipeline.data) | _tables_of_revisions(pipeline) | derived.tables).items():
             write_table(table, place / f"{name}.arrow")
         write_arrays(weights, place / _WEIGHTS)
         write_arrays(indexes, place / _INDEXES)
@@ -113,7 +106,20 @@ def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, repla
     return write_folder(folder, description, fill, replaces)
 
 
-def _tables_of(data: Dataset) -> dict[str, pl.DataFrame]:
+def described_data(data: Dataset) -> dict[str, Any]:
+    """What `dataset_from` needs beside the tables."""
+    catalogue, events = data.catalogue, data.events
+    return {
+        "founders": catalogue.founders,
+        "revisions": catalogue.revisions,
+        "owners": events.owner_count,
+        "ordered": events.ordered,
+        "scale": events.scale,
+        "policy": asdict(events.policy),
+    }
+
+
+def tables_of(data: Dataset) -> dict[str, pl.DataFrame]:
     catalogue = data.catalogue
     return {
         "items": catalogue.table,
@@ -139,7 +145,11 @@ def _tables_of_revisions(pipeline: Pipeline) -> dict[str, pl.DataFrame]:
 
 
 def read_model(folder: Path, device: str) -> tuple[Pipeline, ModelMetadata]:
-    description, files = read_folder(folder)
+    return model_in(*read_folder(folder), device)
+
+
+def model_in(description: dict[str, Any], files: dict[str, Content], device: str) -> tuple[Pipeline, ModelMetadata]:
+    """From a folder's manifest and the content of its files."""
     arrays = {name: arrays_in(content) for name, content in files.items() if name.endswith(".safetensors")}
     tables = {Path(name).stem: _table(name, content) for name, content in files.items() if name not in arrays}
     weights: Arrays
@@ -150,7 +160,7 @@ def read_model(folder: Path, device: str) -> tuple[Pipeline, ModelMetadata]:
     else:
         described_ensembles, weights = description["ensembles"], arrays[_WEIGHTS]
     indexes = arrays.get(_INDEXES, {})
-    data = _dataset_from(tables, under("ids", indexes), description["data"])
+    data = dataset_from(tables, under("ids", indexes), description["data"])
     if indexes:
         derived = Derived(description["derived"], indexes, tables)
         derived.restore(holders_in(data))
@@ -177,7 +187,7 @@ def _table(name: str, content: Content) -> pl.DataFrame:
     return pl.read_parquet(bytes(content)).rechunk() if name.endswith(".parquet") else table_in(content)
 
 
-def _dataset_from(tables: dict[str, pl.DataFrame], id_indexes: Arrays, about: dict[str, Any]) -> Dataset:
+def dataset_from(tables: dict[str, pl.DataFrame], id_indexes: Arrays, about: dict[str, Any]) -> Dataset:
     users = stored_vocabulary(tables["users"]["user"], id_indexes.get("users"))
     items = stored_vocabulary(tables["items"]["item"], id_indexes.get("items"))
     graph = KnowledgeGraph(tables["nodes"], Vocabulary(tables["relations"]["relation"]), tables["triples"])
