@@ -5,14 +5,15 @@ import polars as pl
 
 TOPIC_SIZE = 100
 DAYS = 365
+MOST_ITEMS = 1_000_000
 
 
 def generate(folder, events):
-    """For each event a tenth of a user, a twentieth of an item and a quarter of a triple.
+    """For each event a tenth of a user and a twentieth of an item, up to a million. Each item has five triples.
 
     Users and items have long tails. Each user keeps mostly to one topic, which titles and the graph reveal.
     """
-    rng, users, items = np.random.default_rng(0), events // 10, events // 20
+    rng, users, items = np.random.default_rng(0), events // 10, min(events // 20, MOST_ITEMS)
     topics = max(1, items // TOPIC_SIZE)
 
     def skewed(size, count, power):
@@ -38,7 +39,7 @@ def generate(folder, events):
     topic = np.arange(items) % topics
     title = pl.concat_str(named("t", topic), *(named("w", skewed(20_000, items, 3)) for _ in range(6)), separator=" ")
     pl.select(item=np.arange(items), title=title, genre=named("g", topic % 30)).write_csv(folder / "items.csv")
-    heads = rng.integers(items, size=events // 4)
+    heads = rng.integers(items, size=5 * items)
     tails = skewed(20, len(heads), 2)
     graph = {"head": heads, "relation": named("r", tails % 8), "tail": named("e", tails * topics + heads % topics)}
     pl.DataFrame(graph).write_csv(folder / "graph.csv")

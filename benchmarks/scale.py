@@ -18,6 +18,15 @@ from hoplight.ensemble.settings import all_models, settings_for
 ASKED_USERS = 1000
 
 
+def generate_once(log, events):
+    """An interrupted run leaves no folder of this name."""
+    if not log.exists():
+        unfinished = log.with_suffix(".unfinished")
+        unfinished.mkdir(parents=True, exist_ok=True)
+        generate(unfinished, events)
+        unfinished.rename(log)
+
+
 def fit(log, out, name):
     tune_memory()
     settings = settings_for(name, {"epochs": 1} if "epochs" in all_models()[name].model_fields else {})
@@ -40,11 +49,20 @@ def ask(out):
     show(load_s=load_seconds, first_list_s=first_seconds, **single, batch_ms_each=batch_seconds * 1e3 / len(users))
 
 
-def main(*, events: int = 20_000_000, model: str = "auto"):
-    with tempfile.TemporaryDirectory() as log, tempfile.TemporaryDirectory() as out:
-        apart(generate, Path(log), events)
-        apart(fit, Path(log), Path(out), model)
-        apart(ask, Path(out))
+def main(*, events: int = 20_000_000, model: str = "auto", logs: Path | None = None, out: Path | None = None):
+    """
+    Args:
+        events: The size of the log. 100 million take 4 GB of disk, and their model twice that.
+        model: The model to fit.
+        logs: A folder that keeps each generated log for later runs.
+        out: A folder that keeps the model.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        log = (logs or Path(scratch)) / str(events)
+        out = out or Path(scratch) / "model"
+        apart(generate_once, log, events)
+        apart(fit, log, out, model)
+        apart(ask, out)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.attributes import vector_names
+from hoplight.data.blocks import BLOCK_SIZE
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.decoding import table_of
 from hoplight.data.events import Events
@@ -227,7 +228,8 @@ class Dataset:
             *self.catalogue.graph.triples,
         ]
         for column in [*columns, *(vector.explode() for vector in vectors)]:
-            digest.update(column.to_physical().cast(pl.Float64).fill_null(-1).to_numpy().tobytes())
+            for block in column.to_physical().to_frame().iter_slices(BLOCK_SIZE):
+                digest.update(block.to_series().cast(pl.Float64).fill_null(-1).to_numpy().tobytes())
         return digest.hexdigest()
 
     def __repr__(self) -> str:

@@ -98,7 +98,8 @@ class EventRows:
         owners = anonymous.fill_null(pl.col("user")) if (rows["user"] < 0).any() else pl.col("user")
         words = [name for name in rows.columns if name == "event" or name.startswith(ATTRIBUTE)]
         rows = rows.with_columns(pl.col(words).cast(pl.Categorical), owner=owners)
-        rows = rows.with_columns(pl.col("item", "owner", *_IDS).cast(pl.Int32))
+        # NumPy would copy a column of several chunks each time that it is read.
+        rows = rows.with_columns(pl.col("item", "owner", *_IDS).cast(pl.Int32)).rechunk()
         owner_count = max(user_count, int(rows["owner"].to_numpy().max(initial=-1)) + 1)
         if "event" in rows.columns:
             policy = policy.with_names(dict(rows.select("event", "meaning").drop_nulls().unique().sort("event").rows()))
@@ -109,7 +110,11 @@ class EventRows:
 
     def filter(self, keep: Bools | Ints) -> Self:
         """The rows with a flag set, or at these places."""
-        return replace(self, rows=self.rows.filter(keep) if keep.dtype == np.bool_ else self.rows[keep])
+        if keep.dtype != np.bool_:
+            return replace(self, rows=self.rows[keep])
+        count = np.count_nonzero(keep)
+        # What precedes a moment shares the log's memory.
+        return replace(self, rows=self.rows.head(count) if keep[:count].all() else self.rows.filter(keep))
 
     def ints(self, column: str) -> Ints:
         return self.rows[column].to_numpy().astype(np.int64)
@@ -129,21 +134,20 @@ class EventRows:
     @cached_property
     def user_row_counts(self) -> Ints:
         """For each user, the number of rows, and a 0 for user -1."""
-        users = self.ints("user")
+        users = self.rows["user"].to_numpy()
         return np.bincount(users[users >= 0], minlength=self.user_count + 1)
 
     @cached_property
     def by_owner(self) -> Ragged:
         """For each owner, the rows."""
-        return self._by_owner(np.ones(len(self), np.bool_))
+        return Ragged.places_by_key(self.rows["owner"].to_numpy(), self.owner_count)
 
     def _numbers(self, column: str) -> Floats:
         """NaN where there is none. A column with none at all takes no memory."""
         return self.rows[column].to_numpy() if self.has(column) else np.broadcast_to(np.nan, len(self))
 
     def _by_owner(self, chosen: Bools) -> Ragged:
-        rows = np.flatnonzero(chosen)
-        return Ragged.from_rows(self.rows["owner"].to_numpy()[rows], rows, self.owner_count)
+        return self.by_owner.filter(chosen[self.by_owner.values], np.int32)
 
     def items_of(self, rows: Ragged) -> Ragged:
         return Ragged(rows.offsets, self.rows["item"].to_numpy()[rows.values].astype(np.int64))

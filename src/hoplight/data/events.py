@@ -8,12 +8,22 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Floats, Ints
-from hoplight.data.kinds import Kind, given_kinds, is_barred, is_low, quantities_of, settle, shows_interest
+from hoplight.data.blocks import joined
+from hoplight.data.kinds import Kind, given_kinds, is_against, is_barred, is_low, quantities_of, settle, shows_interest
 from hoplight.data.policy import Policy
 from hoplight.data.ragged import Ragged
 from hoplight.data.timeline import SESSION_GAP, Timeline
 
-_KINDS_OF_ROWS = ("times", "name_codes", "given_kinds", "given_quantities", "_settled", "converted", "is_target")
+_KINDS_OF_ROWS = (
+    "times",
+    "by_owner",
+    "name_codes",
+    "given_kinds",
+    "given_quantities",
+    "_settled",
+    "converted",
+    "is_target",
+)
 _LEAST_WEIGHT = 0.05
 _UNLEARNED_WEIGHT = 0.3
 
@@ -23,7 +33,7 @@ class Events(Timeline):
     """The rows, with their kinds once returns are settled, and each owner's likes."""
 
     def forget_derived(self) -> None:
-        """Frees what has been worked out from the rows, but for their kinds. It comes back when it is asked for."""
+        """Frees what has been worked out from the rows, but for their kinds and owners. It comes back on demand."""
         for name in vars(self).keys() - {*(one.name for one in fields(self)), *_KINDS_OF_ROWS}:
             del vars(self)[name]
 
@@ -93,8 +103,21 @@ class Events(Timeline):
 
     @cached_property
     def _settled(self) -> tuple[Ints, Floats, int]:
-        owners, items = self.rows["owner"].to_numpy(), self.rows["item"].to_numpy()
-        return settle(owners, items, self.times, self.given_kinds, self.given_quantities)
+        kinds, quantities = self.given_kinds, self.given_quantities
+        if not is_against(kinds).any():
+            return kinds, quantities, 0
+        has_returns = (kinds == Kind.UNDO).any()
+        kinds = kinds.copy()
+        quantities = quantities.copy() if has_returns else quantities
+        items = self.rows["item"].to_numpy()
+        unmatched = 0
+        for block in self.by_owner.blocks():
+            rows = block.values.astype(np.int64)
+            kinds[rows], left, count = settle(block.rows, items[rows], self.times[rows], kinds[rows], quantities[rows])
+            unmatched += count
+            if has_returns:
+                quantities[rows] = left
+        return kinds, quantities, unmatched
 
     @property
     def kinds(self) -> Ints:
@@ -152,7 +175,8 @@ class Events(Timeline):
     def likes(self) -> Ragged:
         """For each owner, the row of the latest like of each item, oldest first."""
         rows = self._by_owner(self.liked)
-        return rows.filter(self.items_of(rows).lasts())
+        is_latest = joined((self.items_of(block).lasts() for block in rows.blocks()), len(rows.values))
+        return rows.filter(is_latest, np.int32)
 
     @cached_property
     def histories(self) -> Ragged:

@@ -33,8 +33,9 @@ class HeldOut:
 
     @classmethod
     def of_events(cls, events: Events, chosen: Bools, users: Vocabulary, items: Vocabulary) -> Self:
-        rows = events.rows.with_columns(is_liked=events.liked, is_target=events.is_target, occasion=events.occasions)
-        return cls(rows.filter(chosen), users, items)
+        facts = {"is_liked": events.liked, "is_target": events.is_target, "occasion": events.occasions}
+        rows = events.rows.filter(chosen).with_columns(**{name: values[chosen] for name, values in facts.items()})
+        return cls(rows, users, items)
 
     @classmethod
     def encode(cls, train: Dataset, table: pl.DataFrame) -> Self:

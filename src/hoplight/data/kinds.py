@@ -33,6 +33,11 @@ def shows_interest(kinds: Ints) -> Bools:
     return np.asarray((kinds >= _VIEW) & (kinds <= _CONVERSION))
 
 
+def is_against(kinds: Ints) -> Bools:
+    """Which events may take back others."""
+    return np.asarray((kinds >= _REFUSAL) & (kinds != _VOID))
+
+
 def is_barred(kinds: Ints, bars_conversions: Bools | bool) -> Bools:
     """Which settled events keep their item out of a default list."""
     return np.asarray((kinds == _REFUSAL) | ((kinds == _CONVERSION) & bars_conversions))
@@ -63,14 +68,14 @@ def settle(owners: Ints, items: Ints, times: Ints, kinds: Ints, quantities: Floa
     An undo takes its quantity from the latest conversions. If a refusal or a full return is an owner's last word on an
     item, it becomes a `REFUSAL` and their interest in the item is void. A later intent or conversion overrules it.
     """
-    is_against = (kinds >= _REFUSAL) & (kinds != _VOID)
-    if not is_against.any():
+    against = is_against(kinds)
+    if not against.any():
         return kinds, quantities, 0
     from hoplight.data.undo import settle_pairs  # Most logs are read without numba.
 
-    rows = np.flatnonzero(np.isin(owners, owners[is_against]) & np.isin(items, items[is_against]))
+    rows = np.flatnonzero(np.isin(owners, owners[against]) & np.isin(items, items[against]))
     # Within one moment the order is not known, and a return cannot come before its purchase.
-    rows = np.concatenate([rows[~is_against[rows]], rows[is_against[rows]]])
+    rows = np.concatenate([rows[~against[rows]], rows[against[rows]]])
     rows = rows[np.argsort(times[rows], kind="stable")]
     for keys in (items, owners):
         rows = rows[stable_order(keys[rows])]

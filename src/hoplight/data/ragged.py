@@ -1,13 +1,16 @@
 """Lists of integers of unequal length, packed without padding."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
+from hoplight.data.blocks import BLOCK_SIZE, joined
 
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
@@ -18,7 +21,8 @@ def spans(starts: Ints, lengths: Ints) -> Ints:
 
 def stable_order(keys: Ints) -> Ints:
     """A stable `argsort` of 32-bit keys. NumPy sorts plain numbers many times faster, so each key carries its place."""
-    packed = keys.astype(np.int64) << 32 | np.arange(len(keys))
+    packed = np.left_shift(keys, 32, dtype=np.int64)
+    packed |= np.arange(len(keys), dtype=np.uint32)
     packed.sort()
     packed &= 0xFFFFFFFF
     return packed
@@ -54,6 +58,11 @@ class Ragged:
     def from_rows(cls, rows: Ints, values: Ints, size: int) -> Self:
         """Groups `values` by `rows`. Values keep their order within a row."""
         return cls.from_lengths(np.bincount(rows, minlength=size), values[stable_order(rows)])
+
+    @classmethod
+    def places_by_key(cls, keys: Ints, size: int) -> Self:
+        """For each key, the places that have it. They take 32 bits each, as there may be one for each event."""
+        return cls(np.append(0, np.bincount(keys, minlength=size).cumsum()), stable_order(keys).astype(np.int32))
 
     @classmethod
     def from_rectangle(cls, rectangle: Ints) -> Self:
@@ -103,6 +112,13 @@ class Ragged:
             return np.arange(len(self.values) - 1, -1, -1)
         return (self.offsets[1:] - 1).repeat(self.lengths) - np.arange(len(self.values))
 
+    def blocks(self) -> Iterator[Self]:
+        """Runs of whole rows, with about `BLOCK_SIZE` values each. There is at least one."""
+        cuts = np.unique(self.offsets.searchsorted(np.arange(BLOCK_SIZE, len(self.values), BLOCK_SIZE)))
+        for first, end in pairwise([0, *cuts[cuts < len(self)], len(self)]):
+            offsets = self.offsets[first : end + 1]
+            yield type(self)(offsets - offsets[0], self.values[offsets[0] : offsets[-1]])
+
     def take(self, rows: Ints, latest: int | None = None) -> Self:
         """The given rows, or the `latest` few values of each. Row -1 is empty."""
         if len(rows) == 1 and latest is None and rows[0] >= 0:
@@ -113,9 +129,9 @@ class Ragged:
         lengths = lengths if latest is None else np.minimum(lengths, latest)
         return self.from_lengths(lengths, self.values[spans(ends - lengths, lengths)])
 
-    def filter(self, keep: Bools) -> Self:
+    def filter(self, keep: Bools, dtype: type[np.signedinteger[Any]] = np.int64) -> Self:
         kept = keep.nonzero()[0]
-        return type(self)(kept.searchsorted(self.offsets), self.values[kept].astype(np.int64, copy=False))
+        return type(self)(kept.searchsorted(self.offsets), self.values[kept].astype(dtype, copy=False))
 
     def latest(self, count: int) -> Self:
         if len(self.values) <= count:
@@ -127,6 +143,11 @@ class Ragged:
 
     def lasts(self) -> Bools:
         """Marks the last occurrence of each value in each row."""
+        if len(self.values) <= BLOCK_SIZE:
+            return self._lasts()
+        return joined((block._lasts() for block in self.blocks()), len(self.values))
+
+    def _lasts(self) -> Bools:
         order = stable_order(self.values)
         values, rows, keep = self.values[order], self.rows[order], np.ones(len(order), np.bool_)
         keep[order[:-1][(values[1:] == values[:-1]) & (rows[1:] == rows[:-1])]] = False

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Floats, Ints
+from hoplight.data.blocks import blockwise
 from hoplight.data.event_rows import EventRows, Origin
 from hoplight.data.policy import AFTER_ALL, DAY, LONGEST_SILENCE, NO_TIME, SECOND, Timing
 from hoplight.data.ragged import first_places
@@ -22,7 +23,8 @@ class Timeline(EventRows):
     @cached_property
     def times(self) -> Ints:
         """In microseconds since 1970. A row with no time counts as simultaneous with the one before it."""
-        return self.rows["time"].cast(pl.Int64).forward_fill().fill_null(NO_TIME).to_numpy()
+        times = self.rows["time"].to_physical()
+        return (times.forward_fill().fill_null(NO_TIME) if times.has_nulls() else times).to_numpy()
 
     @cached_property
     def sessions(self) -> Ints:
@@ -37,7 +39,7 @@ class Timeline(EventRows):
     def owner_ends(self) -> Ints:
         """For each owner, and last for nobody, the time of the latest row."""
         ends = np.full(self.owner_count + 1, NO_TIME)
-        np.maximum.at(ends, self.ints("owner"), self.times)
+        np.maximum.at(ends, self.rows["owner"].to_numpy(), self.times)
         return ends
 
     def horizons_since(self, times: Ints, log_end: Ints | int, now: Ints | int) -> Floats:
@@ -54,16 +56,20 @@ class Timeline(EventRows):
     def _silences(self) -> tuple[Ints, Floats]:
         """When each ended, and by how many horizons it was too long."""
         times = self.times[self.times != NO_TIME] if self.policy.timing.is_shared else np.zeros(0, np.int64)
-        latest = np.maximum.accumulate(times)
-        excesses = np.diff(latest) / self.policy.horizon - LONGEST_SILENCE
+        latest = np.maximum.accumulate(times, out=times)
+        excesses = blockwise(
+            lambda end, start: (end - start) / self.policy.horizon - LONGEST_SILENCE, latest[1:], latest[:-1]
+        )
         return latest[1:][excesses > 0], excesses[excesses > 0]
 
     @cached_property
     def elapsed(self) -> Floats:
         """The horizons since each row. Times that are only an order count from their owner's latest."""
-        end = self.owner_ends[self.ints("owner")] if self.policy.timing is Timing.ORDER else self.end
+        if self.policy.timing is Timing.ORDER:
+            ends = self.owner_ends[self.rows["owner"].to_numpy()]
+            return blockwise(self.horizons_since, self.times, ends, ends)
         if self.policy.timing is not Timing.NONE:
-            return self.horizons_since(self.times, end, end)
+            return blockwise(lambda times: self.horizons_since(times, self.end, self.end), self.times)
         # With no times, sessions are in the order of the file, and users' rows in none.
         first = self.policy.span / self.policy.horizon if self.ordered else 0.0
         return np.linspace(first, 0, len(self))
@@ -71,17 +77,25 @@ class Timeline(EventRows):
     @property
     def ages(self) -> Floats:
         """The same as a share of the log's span, up to 1."""
-        return np.asarray(np.minimum(self.elapsed * (self.policy.horizon / self.policy.span), 1.0))
+        shares = self.elapsed * (self.policy.horizon / self.policy.span)
+        return np.minimum(shares, 1.0, out=shares)
 
     @cached_property
     def occasions(self) -> Ints:
         """For each row, a number that it shares with the rest of its session or impression, or else of its moment."""
-        sessions, impressions = self.sessions.astype(np.int64), self.rows["impression"].to_numpy()
-        is_alone = (sessions < 0) & (impressions < 0)
-        keys = np.where(is_alone, self.times, (sessions + 1) << 32 | (impressions + 1))
-        has_no_moment = np.flatnonzero(is_alone & self.rows["time"].is_null().to_numpy())
-        keys[has_no_moment] = AFTER_ALL + has_no_moment
-        return first_places(2 * self.rows["owner"].to_numpy() + is_alone, keys)
+        all_impressions = self.rows["impression"].to_numpy()
+        lacks_time = self.rows["time"].is_null().to_numpy()
+        occasions = np.empty(len(self), np.int64)
+        for block in self.by_owner.blocks():
+            rows = block.values.astype(np.int64)
+            sessions = self.sessions[rows].astype(np.int64)
+            impressions = all_impressions[rows]
+            keys = (sessions + 1) << 32 | (impressions + 1)
+            is_alone = (sessions < 0) & (impressions < 0)
+            alone = rows[is_alone]
+            keys[is_alone] = np.where(lacks_time[alone], AFTER_ALL + alone, self.times[alone])
+            occasions[rows] = rows[first_places(2 * block.rows + is_alone, keys)]
+        return occasions
 
     @cached_property
     def file_time_step(self) -> int:

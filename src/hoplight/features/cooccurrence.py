@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array
 
 from hoplight.data.arrays import Floats
+from hoplight.data.blocks import joined
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
 from hoplight.data.ragged import Ragged
@@ -28,9 +29,11 @@ _BASKET_HALF_LIFE = 4.0
 
 def like_matrix(events: Events) -> csr_array:
     """Owners by items."""
-    recent = events.histories.ages < _LONGEST_HISTORY
-    likes = events.histories.filter(recent)
-    return csr_array((events.strengths[recent], likes.values, likes.offsets), shape=(len(likes), events.item_count))
+    histories = events.histories
+    recent = joined((block.ages < _LONGEST_HISTORY for block in histories.blocks()), len(histories.values))
+    offsets = np.append(0, np.minimum(histories.lengths, _LONGEST_HISTORY).cumsum()).astype(np.int32)
+    parts = events.strengths[recent], histories.values.astype(np.int32)[recent], offsets
+    return csr_array(parts, shape=(len(histories), events.item_count))
 
 
 def basket_matrix(events: Events, half_life: float = _BASKET_HALF_LIFE) -> csr_array:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hoplight.data.arrays import Floats
+from hoplight.data.blocks import blockwise, sums_by_key
 from hoplight.data.events import Events
 from hoplight.features.base import Statistics, item_feature
 
@@ -12,8 +13,8 @@ _PRIOR_SHOWINGS = 30
 
 
 def _decayed_counts(events: Events, chosen: np.ndarray, period: str) -> Floats:
-    weights = 0.5 ** (events.ages[chosen] / HALF_LIVES[period])
-    return np.bincount(events.ints("item")[chosen], weights, events.item_count).astype(np.float32)
+    weights = blockwise(lambda ages: 0.5 ** (ages / HALF_LIVES[period]), events.ages[chosen])
+    return sums_by_key(events.rows["item"].to_numpy()[chosen], weights, events.item_count).astype(np.float32)
 
 
 def _is_labelled(events: Events) -> np.ndarray:
@@ -47,7 +48,7 @@ def age_of_event(statistics: Statistics, which: str) -> Floats:
     events = statistics.data.events
     order = slice(None, None, -1 if which == "first" else 1)
     found = np.zeros(events.item_count)
-    found[events.ints("item")[order]] = events.ages[order]
+    found[events.rows["item"].to_numpy()[order]] = events.ages[order]
     return np.log(found + 1e-3).astype(np.float32)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.blocks import blockwise
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
 from hoplight.data.kinds import Kind
@@ -20,14 +21,14 @@ _SOON = 0.01
 
 
 def _by_item(events: Events, chosen: Bools, weights: Floats | None = None) -> Floats:
-    return np.asarray(np.bincount(events.ints("item")[chosen], weights, events.item_count), np.float64)
+    return np.asarray(np.bincount(events.rows["item"].to_numpy()[chosen], weights, events.item_count), np.float64)
 
 
 def _chosen(events: Events, kinds: str) -> Bools:
     return events.converted if kinds == "purchases" else events.liked & ~events.converted
 
 
-def _pairs(events: Events, chosen: Bools | Ints) -> tuple[Ints, Ints, Ints]:
+def _pairs(events: Events, chosen: Ints) -> tuple[Ints, Ints, Ints]:
     """The distinct owners and items of these rows, and how many rows each such pair has."""
     keys = events.rows["owner"].to_numpy()[chosen].astype(np.int64) << 32 | events.rows["item"].to_numpy()[chosen]
     keys, counts = np.unique(keys, return_counts=True)
@@ -36,7 +37,10 @@ def _pairs(events: Events, chosen: Bools | Ints) -> tuple[Ints, Ints, Ints]:
 
 def _people(events: Events, chosen: Bools) -> Floats:
     """For each item, the distinct owners of these rows."""
-    return np.asarray(np.bincount(_pairs(events, chosen)[1], minlength=events.item_count), np.float64)
+    people = np.zeros(events.item_count)
+    for block in events.by_owner.blocks():
+        np.add.at(people, events.items_of(block.filter(chosen[block.values])).distinct().values, 1.0)
+    return people
 
 
 def _rate(hits: Floats, tries: Floats) -> Floats:
@@ -49,7 +53,7 @@ def recent_share(statistics: Statistics, kinds: str, half_life: float) -> Floats
     """A share and not a count, so that it means the same in a busy season as in a quiet one."""
     events = statistics.data.events
     chosen = _chosen(events, kinds)
-    counts = _by_item(events, chosen, np.exp2(-events.elapsed[chosen] / half_life))
+    counts = _by_item(events, chosen, blockwise(lambda ages: np.exp2(-ages / half_life), events.elapsed[chosen]))
     return np.asarray(np.log((counts + 0.2) / (counts.sum() + 1)), np.float32)
 
 
@@ -60,7 +64,7 @@ def trend(statistics: Statistics, short: float, long: float) -> Floats:
 def time_since_purchase(statistics: Statistics) -> Floats:
     events = statistics.data.events
     least = np.full(events.item_count, events.policy.span / events.policy.horizon)
-    np.minimum.at(least, events.ints("item")[events.converted], events.elapsed[events.converted])
+    np.minimum.at(least, events.rows["item"].to_numpy()[events.converted], events.elapsed[events.converted])
     return np.asarray(np.log(least + _SOON), np.float32)
 
 

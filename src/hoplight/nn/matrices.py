@@ -46,16 +46,17 @@ def averages(groups: Ragged, width: int, weights: Floats | None = None) -> csr_a
     return sparse_rows(groups, width, (weights / np.bincount(rows, weights)[rows]).astype(np.float32))
 
 
-def _parts(weights: csr_array) -> Parts:
+def parts_of(matrix: csr_array) -> Parts:
     """In the one layout that the kernels are compiled for."""
-    return as_ints(weights.indptr), as_ints(weights.indices), weights.data.astype(np.float32, copy=False)
+    columns = matrix.indices.astype(np.int32, copy=False)
+    return as_ints(matrix.indptr), columns, matrix.data.astype(np.float32, copy=False)
 
 
 def weighted_rows(weights: csr_array, table: Floats, rows: Ints | None = None) -> Floats:
     """`weights @ table`. With `rows`, each column of `weights` has its row of the table there, or -1 for none."""
-    starts, sources, values = _parts(weights)
+    starts, sources, values = parts_of(weights)
     sums = np.zeros((weights.shape[0], table.shape[1]), table.dtype)
-    _weighted_rows(starts, sources if rows is None else rows[sources], values, table, sums)
+    _weighted_rows(starts, as_ints(sources if rows is None else rows[sources]), values, table, sums)
     return sums
 
 
@@ -93,35 +94,44 @@ def profile_dots(weights: csr_array, vectors: csr_array, candidates: Ints) -> Fl
     dots = np.zeros((weights.shape[0], candidates.shape[1]), np.float32)
     if len(vectors.data):
         rows = vectors.indptr, vectors.indices, vectors.data
-        _profile_dots(_parts(weights), rows, as_ints(candidates), np.zeros(vectors.shape[1], np.float32), dots)
+        _profile_dots(parts_of(weights), rows, as_ints(candidates), np.zeros(vectors.shape[1], np.float32), dots)
     return dots
 
 
 @kernel
-def _add_rows(weights: Parts, row: int, matrix: Parts, totals: Floats) -> int:
-    """Adds one row of `weights @ matrix` to `totals`, and counts the entries that it took."""
+def add_row(weights: Parts, row: int, matrix: Parts, totals: Floats, met: Ints | None) -> int:
+    """Adds one row of `weights @ matrix` to `totals`. Lists in `met` the columns that were 0, and counts those."""
     starts, sources, factors = weights
     offsets, columns, values = matrix
     count = 0
     for at in range(starts[row], starts[row + 1]):
-        factor, first, last = factors[at], offsets[sources[at]], offsets[sources[at] + 1]
+        factor = factors[at]
         # numba checks a signed index for being negative.
-        for entry in range(np.uint64(first), np.uint64(last)):
-            totals[np.uint64(columns[entry])] += factor * values[entry]
-        count += last - first
+        for entry in range(np.uint64(offsets[sources[at]]), np.uint64(offsets[sources[at] + 1])):
+            column = np.uint64(columns[entry])
+            product = factor * values[entry]
+            if met is not None:
+                # Written without a branch, which would be mispredicted half of the time.
+                met[np.uint64(count)] = column
+                count += (totals[column] == 0) & (product > 0)
+            totals[column] += product
     return count
 
 
 @kernel
-def _clear_rows(weights: Parts, row: int, matrix: Parts, totals: Floats, count: int) -> None:
-    """Undoes `_add_rows` on zeros, by the cheaper way."""
+def _clear_row(weights: Parts, row: int, matrix: Parts, totals: Floats) -> None:
+    """Undoes `add_row` on zeros, by the cheaper way."""
+    starts, sources, _ = weights
+    offsets, columns, _ = matrix
+    added = sources[starts[row] : starts[row + 1]]
+    count = 0
+    for source in added:
+        count += offsets[source + 1] - offsets[source]
     if count * _ZEROS_PER_ENTRY > len(totals):
         totals[:] = 0
         return
-    starts, sources, _ = weights
-    offsets, columns, _ = matrix
-    for at in range(starts[row], starts[row + 1]):
-        for entry in range(offsets[sources[at]], offsets[sources[at] + 1]):
+    for source in added:
+        for entry in range(offsets[source], offsets[source + 1]):
             totals[columns[entry]] = 0
 
 
@@ -129,14 +139,14 @@ def _clear_rows(weights: Parts, row: int, matrix: Parts, totals: Floats, count: 
 def _profile_dots(weights: Parts, vectors: Parts, candidates: Ints, profile: Floats, dots: Floats) -> None:
     offsets, features, values = vectors
     for row in range(len(dots)):
-        count = _add_rows(weights, row, vectors, profile)
+        add_row(weights, row, vectors, profile, None)
         items = candidates[row % len(candidates)]
         for column in range(len(items)):
             total = np.float32(0)
             for at in range(np.uint64(offsets[items[column]]), np.uint64(offsets[items[column] + 1])):
                 total += values[at] * profile[np.uint64(features[at])]
             dots[row, column] = total
-        _clear_rows(weights, row, vectors, profile, count)
+        _clear_row(weights, row, vectors, profile)
 
 
 def keep_largest(matrix: csr_array, most: int) -> None:
@@ -152,27 +162,27 @@ def sums_at(weights: csr_array, matrix: csr_array, candidates: Ints | None) -> F
     rows = matrix.indptr, matrix.indices, matrix.data
     if candidates is None:
         sums = np.zeros((weights.shape[0], matrix.shape[1]), np.float32)
-        _all_sums(_parts(weights), rows, sums)
+        _all_sums(parts_of(weights), rows, sums)
         return sums
     sums = np.empty((weights.shape[0], candidates.shape[1]), np.float32)
-    _sums_at(_parts(weights), rows, as_ints(candidates), np.zeros(matrix.shape[1], np.float32), sums)
+    _sums_at(parts_of(weights), rows, as_ints(candidates), np.zeros(matrix.shape[1], np.float32), sums)
     return sums
 
 
 @kernel
 def _all_sums(weights: Parts, matrix: Parts, sums: Floats) -> None:
     for row in range(len(sums)):
-        _add_rows(weights, row, matrix, sums[row])
+        add_row(weights, row, matrix, sums[row], None)
 
 
 @kernel
 def _sums_at(weights: Parts, matrix: Parts, candidates: Ints, totals: Floats, sums: Floats) -> None:
     for row in range(len(sums)):
-        count = _add_rows(weights, row, matrix, totals)
+        add_row(weights, row, matrix, totals, None)
         wanted = candidates[row % len(candidates)]
         for at in range(len(wanted)):
             sums[row, at] = totals[wanted[at]]
-        _clear_rows(weights, row, matrix, totals, count)
+        _clear_row(weights, row, matrix, totals)
 
 
 @kernel
@@ -241,7 +251,7 @@ class GramMatrix:
 
     def _in_tiles(self, weights: csr_array, candidates: Ints) -> Floats:
         sums = np.empty((weights.shape[0], len(candidates)), np.float32)
-        queries = _parts(weights)
+        queries = parts_of(weights)
         by_item = self.by_item.indptr, self.by_item.indices, self.by_item.data
         profiles = np.empty((self.by_owner.shape[0], _TILE_QUERIES), np.float32)
         _tile_dots(*queries, *by_item, as_ints(candidates), profiles, sums)

@@ -4,9 +4,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Floats, Ints
+from hoplight.data.blocks import joined, sums_by_key
 from hoplight.data.kernels import as_ints, kernel
 from hoplight.data.ragged import Ragged
-from hoplight.nn.matrices import Parts
+from hoplight.nn.matrices import Parts, add_row, parts_of
 
 
 def nearest_columns(likes: csr_array, most: int, shrink: float, others: csr_array | None = None) -> csr_array:
@@ -15,11 +16,11 @@ def nearest_columns(likes: csr_array, most: int, shrink: float, others: csr_arra
     `x` are the columns of `likes`, and `y` those of `others`, which are by default the same.
     """
     others = likes if others is None else others
-    reach = np.bincount(likes.indices, np.diff(others.indptr).repeat(np.diff(likes.indptr)), likes.shape[1])
     norms = _norms(likes), _norms(others)
-    by_item = _parts(likes.T.tocsr())
+    reach = sums_by_key(likes.indices, np.diff(others.indptr).repeat(np.diff(likes.indptr)), likes.shape[1])
+    by_item = parts_of(likes.T.tocsr())
     found = _room_for(np.minimum(reach, most))
-    _nearest(by_item, _parts(others), *norms, most, float(shrink), found)
+    _nearest(by_item, parts_of(others), *norms, most, float(shrink), found)
     return _square(found)
 
 
@@ -28,10 +29,11 @@ def sequence_rules(sequences: Ragged, size: int, reach: int, most: int, weights:
 
     `weights` lies beside the sequences' values. A row's total is damped, so that rare rules say less.
     """
-    followers = np.minimum(sequences.ages, reach)
-    places = Ragged.from_rows(sequences.values, np.arange(len(followers)), size)
+    places = Ragged.places_by_key(sequences.values, size)
+    in_reach = (np.minimum(block.ages, reach).astype(np.int32) for block in sequences.blocks())
+    followers = joined(in_reach, len(sequences.values))
     strengths = np.ones(len(followers), np.float32) if weights is None else weights.astype(np.float32)
-    found = _room_for(np.minimum(np.bincount(sequences.values, followers, size), most))
+    found = _room_for(np.minimum(sums_by_key(sequences.values, followers, size), most))
     _rules(places.offsets, places.values, as_ints(sequences.values), followers, strengths, most, found)
     return _square(found)
 
@@ -39,19 +41,11 @@ def sequence_rules(sequences: Ragged, size: int, reach: int, most: int, weights:
 def best_columns(weights: csr_array, matrix: csr_array, most: int, bonuses: Floats, factor: float) -> Ragged:
     """Of each row's entries in `weights @ matrix`, the `most` largest with `factor · bonuses` added, and their ties."""
     rows = matrix.indptr, matrix.indices, matrix.data
-    return Ragged(*_best(_parts(weights), rows, most, bonuses, float(factor)))
-
-
-def _parts(matrix: csr_array) -> Parts:
-    return (
-        as_ints(matrix.indptr),
-        matrix.indices.astype(np.int32, copy=False),
-        matrix.data.astype(np.float32, copy=False),
-    )
+    return Ragged(*_best(parts_of(weights), rows, most, bonuses, float(factor)))
 
 
 def _norms(matrix: csr_array) -> Floats:
-    return np.sqrt(np.bincount(matrix.indices, matrix.data**2, matrix.shape[1])).astype(np.float32)
+    return np.sqrt(sums_by_key(matrix.indices, matrix.data**2, matrix.shape[1])).astype(np.float32)
 
 
 def _room_for(lengths: Floats) -> Parts:
@@ -65,22 +59,6 @@ def _square(found: Parts) -> csr_array:
     # SciPy would widen the columns to match the offsets.
     offsets = offsets.astype(np.int32) if count < 2**31 else offsets
     return csr_array((values[:count], columns[:count], offsets), shape=(size, size))
-
-
-@kernel
-def _add_row(weights: Parts, row: int, matrix: Parts, totals: Floats, met: Ints) -> int:
-    """Adds one row of `weights @ matrix` to `totals`, which are zeros. Lists its columns in `met`, and counts them."""
-    starts, sources, factors = weights
-    offsets, columns, values = matrix
-    count = 0
-    for at in range(starts[row], starts[row + 1]):
-        for entry in range(offsets[sources[at]], offsets[sources[at] + 1]):
-            product = factors[at] * values[entry]
-            # Written without a branch, which would be mispredicted half of the time.
-            met[count] = columns[entry]
-            count += (totals[columns[entry]] == 0) & (product > 0)
-            totals[columns[entry]] += product
-    return count
 
 
 @kernel
@@ -113,7 +91,7 @@ def _nearest(
     met = np.empty(len(norms) + 1, np.int32)
     cosines = np.empty(len(norms), np.float32)
     for item in range(len(norms)):
-        count = _add_row(by_item, item, by_owner, totals, met)
+        count = add_row(by_item, item, by_owner, totals, met)
         totals[item] = 0
         for place in range(count):
             cosines[place] = totals[met[place]] / (norms[item] * other_norms[met[place]] + shrink)
@@ -152,7 +130,7 @@ def _best(weights: Parts, matrix: Parts, most: int, bonuses: Floats, factor: flo
     offsets = np.zeros(len(weights[0]), np.int64)
     kept = [0][:0]
     for row in range(len(offsets) - 1):
-        columns = met[: _add_row(weights, row, matrix, totals, met)]
+        columns = met[: add_row(weights, row, matrix, totals, met)]
         scores = totals[columns] + factor * bonuses[columns]
         totals[columns] = 0
         for column in columns[scores >= _least_of_best(scores, most)]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.blocks import blockwise, sums_by_key
 from hoplight.data.events import Events
 from hoplight.data.policy import DAY, Timing
 from hoplight.data.queries import Moment, QueryBatch
@@ -24,15 +25,20 @@ def _ages_of_likes(events: Events) -> Floats:
     """As shares of the log's span. What was popular before a long silence is not popular now, so silences count."""
     if not events.policy.timing.is_shared:
         return events.ages[events.likes.values]
-    horizons = events.policy.ages(events.times[events.likes.values], events.end, events.end)
-    return np.asarray(np.minimum(horizons * (events.policy.horizon / events.policy.span), 1.0))
+    policy = events.policy
+
+    def ages(rows: Ints) -> Floats:
+        horizons = policy.ages(events.times[rows], events.end, events.end)
+        return np.asarray(np.minimum(horizons * (policy.horizon / policy.span), 1.0))
+
+    return blockwise(ages, events.likes.values)
 
 
 def decayed_likers(events: Events, half_life: float) -> Floats:
     """For each item, and last for an unknown one, the people who like it, weighted by how lately and how much."""
-    weights = np.exp2(_ages_of_likes(events) / -half_life)
-    likers = np.bincount(events.histories.values, weights * events.strongest_interest, events.item_count + 1)
-    return np.asarray(likers, np.float64)
+    ages = _ages_of_likes(events)
+    weights = blockwise(lambda age, interest: np.exp2(age / -half_life) * interest, ages, events.strongest_interest)
+    return sums_by_key(events.histories.values, weights, events.item_count + 1)
 
 
 def _half_lives(events: Events) -> Grid:
@@ -45,7 +51,7 @@ def _half_lives(events: Events) -> Grid:
     half_lives = tuple(one for one in _HALF_LIVES if one >= shortest)
     debuts = np.zeros(events.item_count)
     np.maximum.at(debuts, items, ages)
-    lifetime = np.median(debuts[items] - ages) if len(ages) else 1.0
+    lifetime = np.median(debuts[items] - ages, overwrite_input=True) if len(ages) else 1.0
     return half_lives, min(int(np.searchsorted(half_lives, min(lifetime, _USUAL_HALF_LIFE))), len(half_lives) - 1)
 
 

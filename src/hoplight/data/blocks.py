@@ -1,0 +1,41 @@
+"""Working through a long array a block at a time, so that only the result is as long as the log."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hoplight.data.arrays import Floats, Ints
+
+BLOCK_SIZE = 1 << 18
+
+
+def joined(parts: Iterator[NDArray[Any]], length: int) -> NDArray[Any]:
+    """`np.concatenate` of one or more parts, holding only one of them at a time."""
+    first = next(parts)
+    if len(first) == length:
+        return first
+    whole = np.empty(length, first.dtype)
+    end = 0
+    for part in chain([first], parts):
+        whole[end : end + len(part)] = part
+        end += len(part)
+    return whole
+
+
+def blockwise(compute: Callable[..., NDArray[Any]], *arrays: NDArray[Any]) -> NDArray[Any]:
+    """`compute(*arrays)`, for a function of each element alone."""
+    length = len(arrays[0])
+    starts = range(0, max(length, 1), BLOCK_SIZE)
+    return joined((compute(*(array[start : start + BLOCK_SIZE] for array in arrays)) for start in starts), length)
+
+
+def sums_by_key(keys: Ints, values: Floats | Ints, size: int) -> Floats:
+    """`np.bincount(keys, values, size)`, which would first copy both into 64 bits."""
+    sums = np.zeros(size)
+    for start in range(0, len(keys), BLOCK_SIZE):
+        block = slice(start, start + BLOCK_SIZE)
+        np.add.at(sums, keys[block], values[block].astype(np.float64))
+    return sums
