@@ -29,13 +29,6 @@ from hoplight.ensemble import examples
 examples._QUERIES_AT_ONCE = 8
 raise SystemExit(main())
 """
-EACH_ITS_OWN_FILES = """
-import os, sys
-from hoplight.cli import main
-
-sys.argv[1:] = [word.replace("#", os.environ["RANK"]) for word in sys.argv[1:]]
-main()
-"""
 FIT = [
     "fit",
     "data",
@@ -168,22 +161,6 @@ def test_two_processes_share_out_the_training_set_of_auto(shop):
     assert len(names) > 30
     assert [means[name] for name in names] == pytest.approx([expected[name] for name in names], abs=1e-3)
     assert together.validation["ndcg@10"][0] == pytest.approx(alone.validation["ndcg@10"][0], abs=0.05)
-
-
-def test_processes_with_different_files_are_refused(shop):
-    (shop / "each.py").write_text(EACH_ITS_OWN_FILES)
-    clicks = planted.tables()["interactions"]
-    for rank in (0, 1):
-        clicks[rank:].write_csv(shop / f"clicks{rank}.csv")
-        planted.fit("popular").save(shop / f"model{rank}")
-    clicks.select("user").write_csv(shop / "queries.csv")
-    for command, cause in {
-        "fit clicks#.csv --model srgnn --out model": "data or settings",
-        "recommend model# --queries queries.csv": "model or queries",
-    }.items():
-        done = subprocess.run([*TORCHRUN, "each.py", *command.split()], cwd=shop, capture_output=True, text=True)
-        assert f"differ in their {cause}" in done.stderr
-    assert not (shop / "model").exists()
 
 
 def test_a_model_that_cannot_be_distributed_says_so(monkeypatch):

@@ -42,12 +42,12 @@ def export(
         wording: A TOML file that rewords or translates the reasons.
         quiet: Say nothing.
     """
+    from hoplight.training.sharing import joined
     from hoplight.workflows import export as workflow
-    from hoplight.workflows import sharing
-    from hoplight.workflows.load import load
+    from hoplight.workflows.handover import model_from_first
 
-    with sharing.joined(device) as own_device:
-        loaded = load(model, own_device, approximate, store=store, wording=wording)
+    with joined(device) as own_device:
+        loaded = model_from_first(model, own_device, approximate, store=store, wording=wording)
         workflow.export(loaded, out, related=related, quiet=quiet, **asdict(options))
 
 
@@ -73,13 +73,14 @@ def audience(
         device: A PyTorch device, such as cuda.
     """
     from hoplight.tables import check_output
+    from hoplight.training.sharing import done_by_first, is_first, joined
     from hoplight.workflows import audience as workflow
-    from hoplight.workflows import sharing
-    from hoplight.workflows.load import load
+    from hoplight.workflows.handover import model_from_first
 
-    with sharing.joined(device) as own_device:
-        if out is not None and sharing.is_first():
-            check_output(out)
-        users = workflow.audience(load(model, own_device, store=store), item, k, include_seen=include_seen)
-        if sharing.is_first():
+    with joined(device) as own_device:
+        if out is not None:
+            done_by_first(lambda: check_output(out))
+        loaded = model_from_first(model, own_device, store=store)
+        users = workflow.audience(loaded, item, k, include_seen=include_seen)
+        if is_first():
             emit(users, out)

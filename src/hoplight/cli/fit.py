@@ -66,14 +66,14 @@ def fit(
         quiet: Say nothing, and skip the baselines.
     """
     from hoplight.recommender.folder import check_destination
-    from hoplight.training import distributed
+    from hoplight.training.sharing import done_by_first, joined
     from hoplight.workflows import fit as workflow
+    from hoplight.workflows.handover import dataset_from_first
 
-    chosen = settings_of(model, preset, changes, settings)
-    with distributed.process_group(fitting.device) as local_device:
-        if distributed.is_first():
-            check_destination(out)
-        dataset = read_data(data, tables, reading, quiet or not distributed.is_first())
+    with joined(fitting.device) as local_device:
+        chosen = settings_of(model, preset, changes, settings)
+        done_by_first(lambda: check_destination(out))
+        dataset = dataset_from_first(lambda: read_data(data, tables, reading, quiet))
         options = asdict(replace(fitting, device=local_device))
         workflow.fit(
             dataset, chosen, time_budget=time_budget, quiet=quiet, out=out, resume=resume, store=store, **options

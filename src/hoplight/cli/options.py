@@ -148,15 +148,20 @@ def settings_of(
 ) -> "Settings":
     """A settings file's choices, under those of the command line."""
     from hoplight.ensemble.settings import Auto, settings_for
+    from hoplight.training.sharing import json_from_first
 
-    try:
-        options: dict[str, Any] = {} if file is None else tomllib.loads(file.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise HoplightError(f"Cannot read the settings in {file}: {cause_of(error)}.") from None
+    options: dict[str, Any] = {} if file is None else json_from_first(lambda: _settings_in(file))
     name = str(options.pop("model", Auto.name))
     options |= {key.replace("-", "_"): value for key, value in pairs_of("--set", changes).items()}
     options = {key: None if str(value).lower() == "none" else value for key, value in options.items()}
     return settings_for(model or name, options | ({"preset": preset} if preset else {}))
+
+
+def _settings_in(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise HoplightError(f"Cannot read the settings in {file}: {cause_of(error)}.") from None
 
 
 def emit(frame: "pl.DataFrame", out: Path | None, on_terminal: "pl.DataFrame | None" = None) -> None:

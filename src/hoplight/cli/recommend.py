@@ -43,19 +43,17 @@ def recommend(
         wording: A TOML file that rewords or translates the reasons.
     """
     from hoplight.tables import check_output
-    from hoplight.training.sharing import is_shared
-    from hoplight.workflows import sharing
-    from hoplight.workflows.load import load
+    from hoplight.training.sharing import done_by_first, is_first, is_shared, joined
+    from hoplight.workflows.handover import model_from_first
 
-    asked = _read("queries", queries, reading)
-    fields: Any = asdict(request) | {"candidates": _read("candidates", request.candidates, reading)}
-
-    with sharing.joined(device) as own_device:
-        if out is not None and sharing.is_first():
-            check_output(out)
-        loaded = load(model, own_device, approximate, store=store, wording=wording)
+    with joined(device) as own_device:
+        asked = _read("queries", queries, reading)
+        fields: Any = asdict(request) | {"candidates": _read("candidates", request.candidates, reading)}
+        if out is not None:
+            done_by_first(lambda: check_output(out))
+        loaded = model_from_first(model, own_device, approximate, store=store, wording=wording)
         lists = _shared_out(loaded, asked, fields) if is_shared() else loaded.recommend(asked, **fields)
-        if sharing.is_first():
+        if is_first():
             show_lists(lists, out)
 
 
@@ -66,7 +64,7 @@ def _shared_out(model: "Recommender", queries: "pl.DataFrame | None", fields: An
 
     if queries is None:
         raise HoplightError("Several processes can only share out --queries. Start one for a single query.")
-    parts = answered_in_parts(model, queries, lambda part: model.recommend(queries[part], **fields))
+    parts = answered_in_parts(model, queries, fields, lambda part: model.recommend(queries[part], **fields))
     return pl.concat(lists.with_columns(pl.col("query") + part.start) for part, lists in parts)
 
 
@@ -156,9 +154,14 @@ def show_lists(lists: "pl.DataFrame", out: Path | None) -> None:
 
 def _read(table: str, path: Path | None, reading: Reading) -> "pl.DataFrame | None":
     from hoplight.tables import read_table
+    from hoplight.workflows.handover import table_from_first
 
     if path is None:
         return None
-    frame, report = read_table(table, path, reading.options())
-    tell([report], quiet=not report.notes)
-    return frame
+
+    def read() -> "pl.DataFrame":
+        frame, report = read_table(table, path, reading.options())
+        tell([report], quiet=not report.notes)
+        return frame
+
+    return table_from_first(read)

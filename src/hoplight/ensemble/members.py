@@ -50,7 +50,7 @@ def members_for(settings: Auto, data: Dataset, task: TaskSpec) -> list[Settings]
         members.append(model_settings(task.baselines[0]))
     distinct = [member for place, member in enumerate(members) if member not in members[:place]]
     able = [member for member in distinct if task.name in member.tasks and not obstacle_to(member, data)]
-    # Every process computes a baseline for itself.
+    # One process can compute a baseline alone.
     return [member for member in able if not is_shared() or member.is_baseline or member.is_distributable]
 
 

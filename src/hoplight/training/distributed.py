@@ -3,28 +3,30 @@
 Every process runs the same program on the same data. They differ only in which part of each batch they take.
 """
 
+import mmap
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch import distributed as collectives
 
-from hoplight.errors import HoplightError
+from hoplight.errors import HoplightError, cause_of
 
 T = TypeVar("T")
 
 _NO_GRADIENT, _SPARSE, _DENSE = range(3)
+_BYTES_AT_ONCE = 1 << 26
+# PyTorch waits half an hour, and a query or a text encoder may take longer.
+_LONGEST_WAIT_FOR_FIRST = timedelta(days=1)
 
 
 @contextmanager
 def process_group(device: str) -> Iterator[str]:
-    """Joins the other processes, if there are any. Gives this one's own device."""
-    if int(os.environ.get("WORLD_SIZE", "1")) < 2:
-        yield device
-        return
+    """Joins the other processes. Gives this one's own device."""
     if device == "cuda":
         device = f"cuda:{os.environ.get('LOCAL_RANK', '0')}"
         torch.cuda.set_device(device)
@@ -75,16 +77,50 @@ def gathered(local: Tensor) -> list[Tensor]:
     return [part[: int(length)] for part, length in zip(parts, lengths, strict=True)]
 
 
-def from_each(message: bytes) -> list[bytes]:
+def content_from(
+    sender: int, content: bytearray | mmap.mmap, group: collectives.ProcessGroup | None = None
+) -> bytearray | mmap.mmap:
+    """The sender's content, which it does not copy. That of the other processes is ignored."""
     if size() == 1:
-        return [message]
-    # `frombuffer` refuses an empty buffer, so each message gets a byte in front.
-    prefixed = torch.frombuffer(bytearray(b"." + message), dtype=torch.uint8)
-    return [part.numpy().tobytes()[1:] for part in gathered(prefixed)]
+        return content
+    with _reporting_lost_processes():
+        length = torch.tensor([len(content)])
+        collectives.broadcast(length, sender, group)
+        if rank() != sender:
+            content = bytearray(int(length))
+        if len(content):
+            for part in torch.frombuffer(content, dtype=torch.uint8).split(_BYTES_AT_ONCE):
+                collectives.broadcast(part, sender, group)
+    return content
+
+
+def _message_from(sender: int, message: bytes, group: collectives.ProcessGroup | None = None) -> bytes:
+    return bytes(content_from(sender, bytearray(message if rank() == sender else b""), group))
+
+
+def from_each(message: bytes) -> list[bytes]:
+    return [_message_from(sender, message) for sender in range(size())]
 
 
 def from_first(message: bytes) -> bytes:
-    return from_each(message if is_first() else b"")[0]
+    return _message_from(0, message)
+
+
+def done_by_first(work: Callable[[], T]) -> T | None:
+    """The other processes wait, and get None. If the work fails, they all fail with its cause."""
+    if size() == 1:
+        return work()
+    with _reporting_lost_processes():
+        patient_group = collectives.new_group(timeout=_LONGEST_WAIT_FOR_FIRST, backend="gloo")
+    try:
+        result = work() if is_first() else None
+    except Exception as error:
+        _message_from(0, (cause_of(error) or type(error).__name__).encode(errors="replace"), patient_group)
+        raise
+    if cause := _message_from(0, b"", patient_group):
+        raise HoplightError(f"The first process of this job has stopped: {cause.decode()}")
+    collectives.destroy_process_group(patient_group)
+    return result
 
 
 def agreed(figure: float) -> float:
@@ -93,7 +129,7 @@ def agreed(figure: float) -> float:
 
 
 def check_same(what: str, fingerprint: str) -> None:
-    """Each host reads its own files, and one stale copy would spoil the result without any other sign."""
+    """One host that was started otherwise would spoil the result without any other sign."""
     if len(set(from_each(fingerprint.encode()))) > 1:
         raise HoplightError(f"The processes of this job differ in their {what}. Give every host the same.")
 

@@ -1,8 +1,10 @@
-"""Jobs that the processes which `torchrun` starts take turns at. One process needs no PyTorch for it."""
+"""Dividing work among the processes that `torchrun` starts. One process needs no PyTorch for it."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
@@ -10,6 +12,58 @@ Answer = TypeVar("Answer")
 
 def is_shared() -> bool:
     return int(os.environ.get("WORLD_SIZE", "1")) > 1
+
+
+def is_first() -> bool:
+    """Whether this is the process that reports and writes."""
+    if not is_shared():
+        return True
+    from hoplight.training import distributed
+
+    return distributed.is_first()
+
+
+@contextmanager
+def joined(device: str) -> Iterator[str]:
+    """Joins the other processes, if there are any. Gives this one's own device."""
+    if not is_shared():
+        yield device
+        return
+    from hoplight.training import distributed
+
+    with distributed.process_group(device) as own_device:
+        yield own_device
+
+
+def done_by_first(work: Callable[[], Answer]) -> Answer | None:
+    """None in the other processes, which wait for the first and fail if it does."""
+    if not is_shared():
+        return work()
+    from hoplight.training import distributed
+
+    return distributed.done_by_first(work)
+
+
+def read_by_first(
+    read: Callable[[], Answer], encode: Callable[[Answer], bytes], decode: Callable[[bytes], Answer]
+) -> Answer:
+    """In every process, what the first alone reads."""
+    if not is_shared():
+        return read()
+    from hoplight.training import distributed
+
+    return decode(distributed.from_first(distributed.done_by_first(lambda: encode(read())) or b""))
+
+
+def json_from_first(read: Callable[[], Any]) -> Any:
+    return read_by_first(read, lambda value: json.dumps(value, default=str).encode(), json.loads)
+
+
+def check_same(what: str, fingerprint: Callable[[], str]) -> None:
+    if is_shared():
+        from hoplight.training import distributed
+
+        distributed.check_same(what, fingerprint())
 
 
 def shared_out(

@@ -11,7 +11,8 @@ from hoplight.query import Id
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.requests import encode
 from hoplight.tables import as_id
-from hoplight.workflows.sharing import answered_in_parts, is_first
+from hoplight.training.sharing import is_first
+from hoplight.workflows.sharing import answered_in_parts
 
 _SCHEMA = pl.Schema({"rank": pl.Int64(), "user": pl.String(), "score": pl.Float64()})
 
@@ -44,7 +45,7 @@ def audience(
     queries = users.to_frame("user").with_columns(item=code)
     with reporter.progress("users", len(users)) as advance:
         for part, scored in answered_in_parts(
-            model, queries, lambda part: _scored(model, users[part], code, include_seen)
+            model, queries, {"include_seen": include_seen}, lambda part: _scored(model, users[part], code, include_seen)
         ):
             parts.append(scored)
             advance(part.stop - part.start)

@@ -25,6 +25,7 @@ from hoplight.models.baselines.config import Content, ItemKNN, Popular
 from hoplight.recommender.recommender import Recommender
 from hoplight.training.distributed import agreed
 from hoplight.training.run import Run
+from hoplight.workflows.shared_baselines import baselines_in_turns
 from hoplight.workflows.validation import Fitted, Validation, fit_alone, validation_for
 
 _AMPLE_PAIRS = 20_000
@@ -85,6 +86,11 @@ class EnsembleFit:
     def _fit(self, choice: Settings, data: Dataset, evaluator: Evaluator | None, run: Run) -> Recommender:
         return fit_alone(data, choice, self.task, evaluator, run, self.device, self.fallbacks)
 
+    def _shared_baselines(
+        self, choices: Mapping[str, Settings], data: Dataset, evaluator: Evaluator | None, run: Run
+    ) -> dict[str, Recommender]:
+        return baselines_in_turns(choices, data, self.fallbacks, lambda one: self._fit(one, data, evaluator, run))
+
     def _raced(self, choices: Mapping[str, Settings], evaluator: Evaluator, run: Run) -> list[_Member]:
         """The members, best first."""
         is_feed = self.task is FEED and self.settings.members is None
@@ -100,9 +106,11 @@ class EnsembleFit:
     def _validated(self, choices: Mapping[str, Settings], evaluator: Evaluator, run: Run) -> list[_Member]:
         brief = evaluator.briefly()
         cost_left = sum(choice.relative_cost for choice in choices.values())
+        shared = self._shared_baselines(choices, evaluator.train, brief, run)
         members = []
         for label, choice in choices.items():
-            alone = self._fit(choice, evaluator.train, brief, run.within(choice.relative_cost / cost_left))
+            own_run = run.within(choice.relative_cost / cost_left)
+            alone = shared.get(label) or self._fit(choice, evaluator.train, brief, own_run)
             result = brief.evaluate(alone)
             members.append(_Member(label, alone, result, agreed(brief.signed(result))))
             cost_left -= choice.relative_cost
@@ -130,7 +138,12 @@ class EnsembleFit:
         for other in self._other_evaluators(members, evaluator, further_splits, run.within(0.5)):
             quiet = Run(run.rng, deadline=run.deadline)
             stopping = other.briefly() if further_splits else None
-            refitted = {one.label: self._fit(one.model.settings, other.train, stopping, quiet) for one in members}
+            choices = {member.label: member.model.settings for member in members}
+            shared = self._shared_baselines(choices, other.train, stopping, quiet)
+            refitted = {
+                label: shared.get(label) or self._fit(choice, other.train, stopping, quiet)
+                for label, choice in choices.items()
+            }
             earlier = self._untrained({label: one.pipeline.best_member for label, one in refitted.items()}, other.train)
             further = other.examples(run.rng).batches(earlier, names, quiet)
             batches += [replace(batch, is_for_training=not further_splits) for batch in further]

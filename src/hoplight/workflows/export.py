@@ -15,7 +15,9 @@ from hoplight.nn.matrices import averages
 from hoplight.query import ListOptions
 from hoplight.recommender.recommender import Recommender
 from hoplight.tables import read_table
-from hoplight.workflows.sharing import answered_in_parts, is_first
+from hoplight.training.sharing import is_first
+from hoplight.workflows.handover import table_from_first
+from hoplight.workflows.sharing import answered_in_parts
 
 _RESULTS_AT_ONCE = 200_000
 
@@ -41,7 +43,7 @@ def export(
     reporter = Reporter(quiet)
     data = model.data
     if isinstance(candidates := options.get("candidates"), str | os.PathLike):
-        options["candidates"] = read_table("candidates", candidates)[0]
+        options["candidates"] = table_from_first(lambda: read_table("candidates", candidates)[0])
     # Asking nothing checks the options before any file is touched.
     model.recommend([], **options)
     users = model.known_users()
@@ -103,7 +105,7 @@ def _lists_in_parts(model: Recommender, askers: pl.Series, options: Any) -> Iter
         return answers.select(ids.gather(lists["query"]), pl.exclude("query", "title", "paths", "skipped"), "title")
 
     most_rows = max(1, _RESULTS_AT_ONCE // ((options.get("k") or 10) + (options.get("offset") or 0)))
-    return answered_in_parts(model, askers.to_frame(), answer, most_rows)
+    return answered_in_parts(model, askers.to_frame(), options, answer, most_rows)
 
 
 def _write_lists(model: Recommender, askers: pl.Series, options: Any, file: Path, reporter: Reporter) -> None:

@@ -3,7 +3,7 @@
 import os
 import time
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from hoplight.console import Reporter
@@ -17,10 +17,13 @@ from hoplight.recommender.folder import check_destination, claim, current_versio
 from hoplight.recommender.recommender import Provenance, Recommender
 from hoplight.recommender.storage import read_metadata
 from hoplight.store import find_store, open_store
+from hoplight.store.contract import Deletions
 from hoplight.training import distributed
 from hoplight.training.checkpoints import Checkpoints, discard_checkpoints, has_checkpoints
 from hoplight.training.run import Run
+from hoplight.training.sharing import is_first, json_from_first
 from hoplight.workflows.choices import baselines_for, check_dataset, choose, random_source, seconds_of
+from hoplight.workflows.handover import table_from_first
 from hoplight.workflows.inspect import policy_lines
 from hoplight.workflows.learn import learn
 from hoplight.workflows.load import catch_up, learn_from_lists
@@ -65,10 +68,9 @@ def fit(
     data = data.with_policy(target, repeats)
     budget, reporter = seconds_of(time_budget), Reporter(quiet or not distributed.is_first())
     folder = Path(out) if out is not None and distributed.is_first() else None
-    place = find_store(None if out is None else Path(out), store)
+    place = find_store(None if out is None else Path(out), store) if is_first() else None
     with nullcontext() if folder is None else writers_turn(folder, reporter.say):
-        if place is not None:
-            data = _without_deleted_users(data, place, reporter)
+        data = _without_deleted_users(data, place, reporter)
         settings, chosen_task = choose(data, model, task)
         choices = settings, task, seed, text_encoder
         if distributed.size() > 1:
@@ -95,9 +97,15 @@ def fit(
     return recommender
 
 
-def _without_deleted_users(data: Dataset, place: str, reporter: Reporter) -> Dataset:
+def _deletions_in(place: str | None) -> Deletions:
+    if place is None:
+        return Deletions({}, {})
     with open_store(place) as store:
-        deletions = store.deletions()
+        return store.deletions()
+
+
+def _without_deleted_users(data: Dataset, place: str | None, reporter: Reporter) -> Dataset:
+    deletions = Deletions(**json_from_first(lambda: asdict(_deletions_in(place))))
     kept = without_users(data, deletions.users, deletions.sessions)
     if dropped := len(data.events) - len(kept.events):
         reporter.say(f"Dropped {dropped:,} events of deleted users.")
@@ -144,4 +152,5 @@ def with_encoded_text(data: Dataset, encoder: str | None, reporter: Reporter) ->
             "A text encoder needs a `title` or `text` column in `items`. Add one, or leave the encoder out."
         )
     reporter.say(f"Encoding {count:,} texts with {encoder}.")
-    return data.with_catalogue(replace(data.catalogue, table=with_text_vectors(data.catalogue.table, encoder)))
+    table = table_from_first(lambda: with_text_vectors(data.catalogue.table, encoder))
+    return data.with_catalogue(replace(data.catalogue, table=table))
