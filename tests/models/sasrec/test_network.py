@@ -71,11 +71,14 @@ def test_values_and_gradients_match_the_equations(layers, heads, is_timed):
     seconds = SECONDS if is_timed else [[math.nan] * len(each) for each in SEQUENCES]
     windows = Windows.latest(sequences, settings.window)
     timeline = Timeline.of(windows, np.concatenate(seconds) if is_timed else None)
-    fast = network(pick(network.items, sequences.values[windows.places]), timeline)[windows.is_filled]
+    inputs = pick(network.items, sequences.values[windows.places])
+    fast = network(inputs, timeline)[windows.is_filled]
     slow = torch.stack(
         [state for pair in zip(SEQUENCES, seconds, strict=True) for state in literal_states(network, *pair)]
     )
     torch.testing.assert_close(fast, slow, rtol=1e-5, atol=1e-5)
+    lasts = network(inputs, timeline, windows.lengths - 1)[:, 0]
+    torch.testing.assert_close(lasts, slow[windows.lengths.cumsum() - 1], rtol=1e-5, atol=1e-5)
     weights = list(network.parameters())
     gradients = (torch.autograd.grad(each.sin().sum(), weights, materialize_grads=True) for each in (fast, slow))
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)

@@ -222,9 +222,8 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
 
     def _query_vectors(self, inputs: Tensor, windows: Windows, seconds: Floats | None) -> Tensor:
         """`B × d`, from the state after each window's last item."""
-        states = self.network(inputs, Timeline.of(windows, seconds))
-        last_cells = np.arange(len(windows)) * states.shape[1] + windows.lengths - 1
-        return self.network.queries(pick(states.flatten(0, 1), last_cells))
+        states = self.network(inputs, Timeline.of(windows, seconds), windows.lengths - 1)
+        return self.network.queries(states[:, 0])
 
     def _seconds_of(self, queries: QueryBatch, sequences: Ragged) -> Floats | None:
         """When each query's user last liked each item of its sequence."""

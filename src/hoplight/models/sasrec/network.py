@@ -51,8 +51,8 @@ class AttentionNetwork(nn.Module):
         self.blocks = nn.ModuleList(AttentionBlock(settings, dim) for _ in range(settings.layers))
         self.norm = nn.LayerNorm(dim)
 
-    def forward(self, items: Tensor, timeline: Timeline) -> Tensor:
-        """From the items' vectors (`B × L × d`) to the state after each of them."""
+    def forward(self, items: Tensor, timeline: Timeline, lasts: Ints | None = None) -> Tensor:
+        """From the items' vectors (`B × L × d`) to the state after each, or only after each window's `lasts` cell."""
         settings = self.settings
         depths = pick(self.depths.to(items.dtype), _depth_bands(timeline.depths))
         states = torch.add(depths, items, alpha=math.sqrt(items.shape[-1]))
@@ -62,8 +62,8 @@ class AttentionNetwork(nn.Module):
             states = states + pick(gaps.to(items.dtype), _gap_bands(timeline.seconds))
             elapsed = _log_minutes(timeline.seconds, states)
         states = dropout(states, settings.dropout or 0.0, self.training)
-        for block in self.blocks:
-            states = block(states, elapsed)
+        for depth, block in enumerate(self.blocks, 1):
+            states = block(states, elapsed, lasts if depth == len(self.blocks) else None)
         return states
 
     def queries(self, states: Tensor) -> Tensor:
@@ -84,30 +84,52 @@ class AttentionBlock(nn.Module):
         self.by_distance = nn.Parameter(-slopes * torch.arange(settings.window).log1p())
         self.by_time = nn.Parameter(torch.zeros(settings.heads, 1, 1))
 
-    def forward(self, states: Tensor, elapsed: Tensor | None) -> Tensor:
+    def forward(self, states: Tensor, elapsed: Tensor | None, lasts: Ints | None) -> Tensor:
         rate = self.settings.dropout or 0.0
-        attended = self.merge(self._attend(_normalised(states), elapsed))
-        states = states + dropout(attended, rate, self.training)
+        attended = self.merge(self._attend(_normalised(states), elapsed, lasts))
+        states = _at(states, lasts) + dropout(attended, rate, self.training)
         transformed = self.narrow(self.widen(_normalised(states)).relu())
         return states + dropout(transformed, rate, self.training)
 
-    def _attend(self, states: Tensor, elapsed: Tensor | None) -> Tensor:
+    def _attend(self, states: Tensor, elapsed: Tensor | None, lasts: Ints | None) -> Tensor:
         count, length, dim = states.shape
         heads = self.settings.heads
-        projected = self.project(states).view(count, length, 3, heads, dim // heads)
-        queries, keys, values = projected.permute(2, 0, 3, 1, 4).contiguous().unbind()
-        logits = torch.add(self._distance_biases(length, states), queries @ keys.mT, alpha=(dim // heads) ** -0.5)
-        if elapsed is not None:
-            logits = torch.addcmul(logits, self.by_time.to(states.dtype), elapsed.unsqueeze(1))
-        attended: Tensor = logits.softmax(-1) @ values
-        return attended.transpose(1, 2).reshape(count, length, dim)
+        if lasts is None:
+            projected = self.project(states).view(count, length, 3, heads, dim // heads)
+            queries, keys, values = projected.permute(2, 0, 3, 1, 4).contiguous().unbind()
+            attended = self._attention(queries @ keys.mT, elapsed, np.arange(length)[None]) @ values
+            return attended.transpose(1, 2).reshape(count, length, dim)
+        # For one cell, it is cheaper to take its query back through W_k, and to apply W_v after the weighted sum.
+        # The keys' bias adds the same to all of a cell's logits.
+        to_query, to_key, to_value = self.project.weight.view(3, heads, dim // heads, dim)
+        query_bias, _, value_bias = self.project.bias.view(3, heads, 1, dim // heads)
+        queries = _at(states, lasts)[:, 0] @ to_query.mT + query_bias
+        dots = (queries @ to_key).transpose(0, 1) @ states.mT
+        elapsed = None if elapsed is None else _at(elapsed, lasts)
+        sums = self._attention(dots.unsqueeze(2), elapsed, lasts[:, None])[:, :, 0] @ states
+        return (sums.transpose(0, 1) @ to_value.mT + value_bias).transpose(0, 1).reshape(count, 1, dim)
 
-    def _distance_biases(self, length: int, like: Tensor) -> Tensor:
-        """`heads × L × L`, with minus infinity for the items that come later."""
-        distances = np.subtract.outer(np.arange(length), np.arange(length))
+    def _attention(self, dots: Tensor, elapsed: Tensor | None, cells: Ints) -> Tensor:
+        """`A`, from `Q · K`, as `B × heads × cells × L`. The `cells` that attend are each window's own, or shared."""
+        width = self.merge.in_features // self.settings.heads
+        logits = torch.add(self._distance_biases(cells, dots), dots, alpha=width**-0.5)
+        if elapsed is not None:
+            logits = torch.addcmul(logits, self.by_time.to(dots.dtype), elapsed.unsqueeze(1))
+        return logits.softmax(-1)
+
+    def _distance_biases(self, cells: Ints, like: Tensor) -> Tensor:
+        """With minus infinity for the items that come later."""
+        distances = cells[..., None] - np.arange(like.shape[-1])
         columns = np.where(distances < 0, self.settings.window, distances)
         biases = functional.pad(self.by_distance, (0, 1), value=-math.inf).to(like.dtype)
-        return biases.index_select(1, tensor(columns.ravel(), like)).view(-1, length, length)
+        return biases.index_select(1, tensor(columns.ravel(), like)).view(-1, *columns.shape).transpose(0, 1)
+
+
+def _at(values: Tensor, cells: Ints | None) -> Tensor:
+    """One cell of each window, as `B × 1 × …`. None stands for all."""
+    if cells is None:
+        return values
+    return pick(values.flatten(0, 1), np.arange(len(cells)) * values.shape[1] + cells).unsqueeze(1)
 
 
 def _normalised(states: Tensor) -> Tensor:
