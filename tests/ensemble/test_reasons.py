@@ -1,13 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
 import hoplight
-from hoplight.data.queries import QueryBatch
+from hoplight.data.queries import EventLists, QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import FEED
 from hoplight.ensemble.reasons import ranker_evidence
 from hoplight.features.base import Statistics
+from hoplight.features.evidence import NO_ITEM
 from hoplight.recommender.reasons import ReasonWriter
 from hoplight.recommender.wording import Wording
 
@@ -39,7 +42,7 @@ def reason(members, item, own_score, pulls):
 
     data = members["popular"].data
     query = QueryBatch.of(FEED, Ragged.from_lengths(np.array([3]), np.array(HISTORY)))
-    (evidence,) = ranker_evidence(members, Statistics(data, FEED), score, query, np.array([item]))
+    (evidence,) = ranker_evidence(members, Statistics(data, FEED), score, query, Ragged.singles(np.array([item])))
     return ReasonWriter(data, {}, Wording.read()).reason(item, evidence)["reason"]
 
 
@@ -56,3 +59,27 @@ def reason(members, item, own_score, pulls):
 )
 def test_a_reason_names_only_what_holds_the_item_in_its_place(members, item, own_score, pulls, sentence):
     assert reason(members, item, own_score, pulls) == sentence
+
+
+def test_lists_have_the_same_reasons_together_as_alone(members):
+    """The lists differ in length, one is explained in two parts, and one history is too long to be used whole."""
+    rng = np.random.default_rng(0)
+    pulls = rng.normal(size=(SIZE, SIZE))
+
+    def score(queries, candidates):
+        totals = np.array([pulls[queries.items[row]].sum(axis=0) for row in range(len(queries))])
+        return np.take_along_axis(totals + queries.request_events.items.lengths[:, None], candidates, axis=1)
+
+    statistics = Statistics(members["popular"].data, FEED)
+    histories = Ragged.from_lengths(np.array([4, 9, 6]), 2 * rng.permutation(19))
+    events = Ragged.from_lengths(np.array([2, 0, 300]), rng.integers(15, size=302))
+    queries = replace(QueryBatch.of(FEED, histories), request_events=EventLists.of(events))
+    lists = Ragged.from_lengths(np.array([2, 12, 5]), 2 * rng.permutation(19) + 1)
+    together = ranker_evidence(members, statistics, score, queries, lists)
+    alone = [
+        evidence
+        for row in np.arange(3)[:, None]
+        for evidence in ranker_evidence(members, statistics, score, queries.take(row), lists.take(row))
+    ]
+    assert together == alone
+    assert sum(evidence[0].source != NO_ITEM for evidence in together) >= 3

@@ -1,6 +1,7 @@
 """What a query starts from and what its list leaves out, given what is known of its user."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.events import Events
 from hoplight.data.kinds import Kind, is_barred, settle, shows_interest
 from hoplight.data.policy import AFTER_ALL, NO_TIME, Timing
-from hoplight.data.queries import EventLists, QueryBatch
+from hoplight.data.queries import EventLists, Moment, QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import FEED, TASKS
 
@@ -18,7 +19,8 @@ _ALLOWS_REPEATS = np.array([task.allows_repeats for task in TASKS])
 
 def known_users(events: Events, users: Ints) -> Ints:
     """A user is known by their events. Any other becomes -1."""
-    return np.where(events.user_row_counts[np.minimum(users, events.user_count)], users, -1)
+    counts = events.user_row_counts.take(users, mode="clip")
+    return users if all(counts.tolist()) else np.where(counts, users, -1)
 
 
 def user_events(events: Events, queries: QueryBatch) -> EventLists:
@@ -66,6 +68,19 @@ def event_ages(events: Events, queries: QueryBatch, lists: EventLists) -> Floats
     return events.horizons_since(lists.times, events.end, now[rows])
 
 
+@lru_cache(64)
+def _blank_feeds(size: int) -> QueryBatch:
+    return QueryBatch.of(FEED, Ragged.empty(size))
+
+
+def stored_feeds(events: Events, users: Ints, traits: Ragged, moment: Moment) -> QueryBatch:
+    """What `completed` makes of default feeds at the log's end, for users with no other events: two lookups."""
+    blank = _blank_feeds(len(users))
+    likes = events.histories.take(users)
+    barred = events.barred.take(users)
+    return QueryBatch(blank.tasks, users, likes, blank.contexts, blank.request_events, barred, traits, None, moment)
+
+
 def completed(queries: QueryBatch, events: Events, include_seen: bool | None, only_seen: bool = False) -> QueryBatch:
     """Gives feeds their users' likes to start from, and every list what it leaves out.
 
@@ -75,7 +90,6 @@ def completed(queries: QueryBatch, events: Events, include_seen: bool | None, on
     is_feed = _STARTS_FROM_USER[queries.tasks]
     is_as_stored = not len(queries.request_events.records) and queries.moment.at is None
     if is_as_stored and include_seen is not False and not only_seen and np.count_nonzero(is_feed) == len(is_feed):
-        # The commonest request needs only two lookups.
         excluded = queries.excluded
         if not include_seen:
             excluded = excluded.followed_by(events.barred.take(queries.users))

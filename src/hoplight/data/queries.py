@@ -1,6 +1,6 @@
 """Queries as integers: what goes from a request to the models and the ranker."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -149,7 +149,12 @@ class QueryBatch:
     @property
     def task(self) -> TaskSpec:
         """The task of a batch that has only one."""
-        return TASKS[self.tasks[0] if len(self.tasks) else 0]
+        return TASKS[self.tasks.item(0) if len(self.tasks) else 0]
+
+    @property
+    def has_contexts(self) -> bool:
+        # For one query, a list is several times as quick as an array.
+        return bool(self.contexts.tolist().count(-1) < len(self.contexts))
 
     @property
     def names_anyone(self) -> bool:
@@ -169,11 +174,13 @@ class QueryBatch:
     def as_task(self, task: TaskSpec) -> Self:
         return replace(self, tasks=np.full(len(self), TASKS.index(task)))
 
-    def by_task(self) -> Iterator[tuple[Ints, Self]]:
+    def by_task(self) -> list[tuple[Ints, Self]]:
         """For each task, its rows and their batch."""
-        for task in set(self.tasks.tolist()):
-            rows = (self.tasks == task).nonzero()[0]
-            yield rows, self.subset(rows)
+        tasks = set(self.tasks.tolist())
+        if len(tasks) == 1:
+            return [(np.arange(len(self.tasks)), self)]
+        groups = [np.flatnonzero(self.tasks == task) for task in tasks]
+        return [(rows, self.take(rows)) for rows in groups]
 
     def subset(self, rows: Ints) -> Self:
         """`take` for sorted, distinct rows, which costs nothing if they are all."""

@@ -92,7 +92,7 @@ class Ragged:
         return len(self.offsets) - 1
 
     def __getitem__(self, row: int) -> Ints:
-        return self.values[self.offsets[row] : self.offsets[row + 1]]
+        return self.values[self.offsets.item(row) : self.offsets.item(row + 1)]
 
     @cached_property
     def lengths(self) -> Ints:
@@ -121,8 +121,8 @@ class Ragged:
 
     def take(self, rows: Ints, latest: int | None = None) -> Self:
         """The given rows, or the `latest` few values of each. Row -1 is empty."""
-        if len(rows) == 1 and latest is None and rows[0] >= 0:
-            values = self[rows[0]].astype(np.int64)
+        if len(rows) == 1 and latest is None and (row := rows.item()) >= 0:
+            values = self[row].astype(np.int64)
             return type(self)(np.array([0, len(values)]), values)
         ends = self.offsets[rows + 1]
         lengths = (ends - self.offsets[rows]) * (rows >= 0)
@@ -192,6 +192,8 @@ class Ragged:
 
     def has_any(self, flags: Bools) -> Bools:
         """Whether each row holds a value whose flag is set."""
+        if len(self.offsets) == 2:
+            return np.array([True in flags[self.values].tolist()])
         return np.bincount(self.rows[flags[self.values]], minlength=len(self)) > 0
 
     def padded(self) -> Ints:

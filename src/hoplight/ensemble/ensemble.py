@@ -19,7 +19,7 @@ from hoplight.ensemble.inputs import Members, member_inputs, member_scores, rank
 from hoplight.ensemble.personal import REORDERED, fused_with_taste
 from hoplight.ensemble.reasons import members_evidence, ranker_evidence
 from hoplight.ensemble.scans import KeptScan
-from hoplight.ensemble.scoring import PAIRS_AT_ONCE, top_k
+from hoplight.ensemble.scoring import PAIRS_AT_ONCE, QUERIES_AT_ONCE, SCORES_AT_ONCE, top_k
 from hoplight.features.base import FeatureBatch, Statistics
 from hoplight.features.contexts import with_context_bonus
 from hoplight.features.evidence import Evidence
@@ -37,6 +37,7 @@ LEAD = 3
 _NEW_ITEMS_SHARE = 0.6
 _TWINS_SHARE = 0.1
 _CONTEXT_BONUS = 100.0
+_LEAST_QUERIES_AT_ONCE = 64
 
 
 class Ranker(Protocol):
@@ -121,6 +122,14 @@ class Ensemble:
             return self
         return replace(self, scans={label: KeptScan(member) for label, member in self.members.items()})
 
+    def queries_at_once(self, k: int) -> int:
+        """Where members scan the catalogue, so few that they are ranked in one block, which can reuse the scans."""
+        if self.ranker is None:
+            return QUERIES_AT_ONCE
+        most_candidates = sum(max(k, generator.depth) for generator in self.generators())
+        count = max(_LEAST_QUERIES_AT_ONCE, PAIRS_AT_ONCE // (most_candidates + 1))
+        return min(count, QUERIES_AT_ONCE) if count * len(self.data.catalogue) <= SCORES_AT_ONCE else QUERIES_AT_ONCE
+
     def retrieve(self, queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
         """The candidates for lists of `k`: each query's own, or all that are `permitted` if those are few enough."""
         if queries.allowed is not None:
@@ -131,7 +140,7 @@ class Ensemble:
             return narrowed(self.best_member, queries, permitted, k, approximate)
         if not generators or 2 * sum(max(k, generator.depth) for generator in generators) >= permitted.shape[1]:
             return permitted
-        if (queries.contexts >= 0).any():
+        if queries.has_contexts:
             generators = [one.rescored(self._steered) for one in generators]
         return pooled([one.generate(self.data, queries, permitted, k, approximate) for one in generators])
 
@@ -168,11 +177,13 @@ class Ensemble:
 
     def rank(self, queries: QueryBatch, candidates: Ints, k: int) -> tuple[Ints, Floats]:
         """Each query's best `k` candidates, filled up with -1, and their scores."""
+        member = self.best_member
         is_plain = self.is_alone and not self._must_steer(queries)
-        in_blocks = self.best_member.score_blocks if is_plain else None
+        score = member.score if is_plain else self.score
+        in_blocks = member.score_blocks if is_plain else None
         if self.taste is None:
-            return top_k(self.score, queries, candidates, k, len(self.data.catalogue), in_blocks)
-        items, scores = top_k(self.score, queries, candidates, max(k, REORDERED), len(self.data.catalogue), in_blocks)
+            return top_k(score, queries, candidates, k, len(member.data.catalogue), in_blocks)
+        items, scores = top_k(score, queries, candidates, max(k, REORDERED), len(member.data.catalogue), in_blocks)
         feeds = as_feeds(queries, self.data.events)
         if len(rows := np.flatnonzero(self.taste.can_answer(feeds) & (feeds.items.lengths > 0))):
             head = items[rows, :REORDERED]
@@ -218,9 +229,7 @@ class Ensemble:
         return replace(queries, request_events=EventLists.of(queries.items))
 
     def _must_steer(self, queries: QueryBatch) -> bool:
-        if not np.count_nonzero(queries.contexts >= 0):
-            return False
-        return not (self.is_alone and self.best_member.settings.takes_context)
+        return queries.has_contexts and not (self.is_alone and self.best_member.settings.takes_context)
 
     def _steered(self, score: Scorer) -> Scorer:
         """Under a context, the items that have it come first."""
@@ -231,12 +240,18 @@ class Ensemble:
 
         return steered
 
-    def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
-        if self.is_alone:
-            return self.best_member.explain(query, items)
-        if self.statistics is None:
-            return members_evidence(self.members, self._as_members_take_them(query), items)
-        return ranker_evidence(self.members, self.statistics, self._ranked, query, items)
+    def explain(self, queries: QueryBatch, lists: Ragged) -> list[list[Evidence]]:
+        """For each item of each query's list. No list may be empty."""
+        if self.statistics is not None:
+            return ranker_evidence(self.members, self.statistics, self._ranked, queries, lists)
+        evidence = []
+        for row in range(len(queries)):
+            query = queries.subset(np.array([row]))
+            if self.is_alone:
+                evidence += self.best_member.explain(query, lists[row])
+            else:
+                evidence += members_evidence(self.members, self._as_members_take_them(query), lists[row])
+        return evidence
 
     def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
         """Trains the members on, and computes the statistics again. The ranker stays as it is."""

@@ -1,7 +1,7 @@
 """Why an ensemble listed an item."""
 
 from dataclasses import replace
-from typing import TypeAlias
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from hoplight.data.events import Events
 from hoplight.data.histories import user_events
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
+from hoplight.ensemble.candidates import pooled
 from hoplight.ensemble.inputs import Members, ranks_new_items_by_content
+from hoplight.ensemble.removals import Removals, Sources, measure
 from hoplight.ensemble.scoring import top_k
 from hoplight.features.base import Statistics
 from hoplight.features.evidence import MOST_REASONS, NO_ITEM, Evidence, connect, strongest
@@ -20,13 +22,11 @@ from hoplight.features.item_content import ItemContent
 from hoplight.features.own_items import OwnItems
 from hoplight.features.repeats import lists_own_items
 from hoplight.models.base.model import Scorer
+from hoplight.models.baselines.config import Repeat
 from hoplight.nn.matrices import averages, profile_dots
-from hoplight.nn.top_k import select
-
-Sources: TypeAlias = tuple[int, ...]
-"""Some of the query's items."""
 
 _ITEMS_AT_ONCE = 10
+_GROUPS_AT_ONCE = 64
 _LONGEST_HISTORY = 200
 _CANDIDATES_OF_EACH_MEMBER = 50
 _NEAR_RIVALS = 6
@@ -47,38 +47,85 @@ def members_evidence(members: Members, query: QueryBatch, items: Ints) -> list[l
 
 
 def ranker_evidence(
-    members: Members, statistics: Statistics, score: Scorer, query: QueryBatch, items: Ints
+    members: Members, statistics: Statistics, score: Scorer, queries: QueryBatch, lists: Ragged
 ) -> list[list[Evidence]]:
-    """The members and the items' content suggest ties to the query's items, and the ranker tries each.
+    """For each listed item. The members and the items' content suggest ties to the query's, and the ranker tries each.
 
     The user's own past with the item goes first. Otherwise a reason names the least without which the item would lose a
     place: one of the query's items, two, or a value that several share. Failing those, it names none.
     """
     data = statistics.data
-    past = OwnItems(data.events, query) if lists_own_items(data, statistics.task) else None
-    bestsellers = _bestsellers(data, query)
-    field = np.unique(np.concatenate([_rivals(members, statistics, query), bestsellers, items]))
-    query = _shortened(data.events, replace(query, excluded=Ragged.empty(1)))
-    field = field[np.argsort(-score(query, field[None])[0], kind="stable")]
+    own_pasts = _own_pasts(statistics, queries, lists)
+    bestsellers = _bestsellers(data, queries)
+    rivals = _rivals(members, statistics, queries)
+    queries = _shortened(data.events, replace(queries, excluded=Ragged.empty(len(queries))))
+    fields = _in_order(score, queries, pooled([*rivals, bestsellers, lists.padded()]))
+    parts, rows = lists.chunked(_ITEMS_AT_ONCE)
+    groups = [
+        Removals(row, parts[part].tolist(), _around(fields[row], parts[part], bestsellers[row]))
+        for part, row in enumerate(rows.tolist())
+    ]
     explained = []
-    for start in range(0, len(items), _ITEMS_AT_ONCE):
-        some = items[start : start + _ITEMS_AT_ONCE]
-        suggested = dict(zip(some.tolist(), _suggested_ties(members, statistics, query, some), strict=True))
-        removals = _Removals(score, query, _around(field, some, bestsellers))
-        removals.measure([(tie.source,) for found in suggested.values() for tie in found])
-        ties = {item: removals.telling(item, found) for item, found in suggested.items()}
-        own_pasts = {item: _own_past(past, item) for item in ties}
-        wider = {
-            item: _wider_causes(data.catalogue, query, ties[item], suggested[item])
-            for item in ties
-            if not own_pasts[item] and not (ties[item] and removals.moves(item, (ties[item][0].source,)))
-        }
-        removals.measure([sources for causes in wider.values() for sources in causes])
-        for item, causes in wider.items():
-            found = next((evidence for sources, evidence in causes.items() if removals.moves(item, sources)), None)
-            ties[item] = found or [_naming_no_item(members, query, item, len(ties[item])), *ties[item]]
-        explained += [own_pasts[item] + ties[item] for item in some.tolist()]
+    for start in range(0, len(groups), _GROUPS_AT_ONCE):
+        cases = [
+            _Case(members, statistics, queries.take(np.array([one.row])), one, own_pasts[one.row])
+            for one in groups[start : start + _GROUPS_AT_ONCE]
+        ]
+        measure(score, queries, [(case.removals, case.single_sources()) for case in cases])
+        measure(score, queries, [(case.removals, case.wider_sources()) for case in cases])
+        explained += [evidence for case in cases for evidence in case.evidence()]
     return explained
+
+
+class _Case:
+    """The ties that are suggested for a few items of one list. Its steps alternate with measuring the `removals`."""
+
+    def __init__(
+        self,
+        members: Members,
+        statistics: Statistics,
+        query: QueryBatch,
+        removals: Removals,
+        own_pasts: dict[int, list[Evidence]],
+    ) -> None:
+        self.removals = removals
+        self._members = members
+        self._catalogue = statistics.data.catalogue
+        self._query = query
+        self._own_pasts = own_pasts
+        suggested = _suggested_ties(members, statistics, query, np.array(removals.items))
+        self._suggested = dict(zip(removals.items, suggested, strict=True))
+
+    def single_sources(self) -> list[Sources]:
+        return [(tie.source,) for ties in self._suggested.values() for tie in ties]
+
+    def wider_sources(self) -> list[Sources]:
+        return [sources for causes in self._wider.values() for sources in causes]
+
+    def evidence(self) -> list[list[Evidence]]:
+        return [self._own_pasts[item] + self._cause_of(item) for item in self.removals.items]
+
+    @cached_property
+    def _ties(self) -> dict[int, list[Evidence]]:
+        return {item: self.removals.telling(item, ties) for item, ties in self._suggested.items()}
+
+    @cached_property
+    def _wider(self) -> dict[int, dict[Sources, list[Evidence]]]:
+        """For the items that neither the user's own past nor one source explains."""
+        return {
+            item: _wider_causes(self._catalogue, self._query, ties, self._suggested[item])
+            for item, ties in self._ties.items()
+            if not self._own_pasts[item] and not (ties and self.removals.moves(item, (ties[0].source,)))
+        }
+
+    def _cause_of(self, item: int) -> list[Evidence]:
+        ties = self._ties[item]
+        if item not in self._wider:
+            return ties
+        for sources, evidence in self._wider[item].items():
+            if self.removals.moves(item, sources):
+                return evidence
+        return [_naming_no_item(self._members, self._query, item, len(ties)), *ties]
 
 
 def _wider_causes(
@@ -98,50 +145,16 @@ def _wider_causes(
     return causes
 
 
-class _Removals:
-    """How the ranker scores a `field` of listed items and their rivals, best first, without some query items."""
-
-    def __init__(self, score: Scorer, query: QueryBatch, field: Ints) -> None:
-        self._score = score
-        self._query = query
-        self._field = field
-        self._scores: dict[Sources, Floats] = {}
-
-    def measure(self, removals: list[Sources]) -> None:
-        unmeasured = sorted({(), *removals} - self._scores.keys())
-        if not unmeasured:
-            return
-        copies = self._query.take(np.zeros(len(unmeasured), np.int64))
-        kept = np.concatenate([~np.isin(self._query.items.values, sources) for sources in unmeasured])
-        fields = np.tile(self._field, (len(unmeasured), 1))
-        scores = self._score(replace(copies, items=copies.items.filter(kept)), fields)
-        self._scores.update(zip(unmeasured, scores, strict=True))
-
-    def telling(self, item: int, ties: list[Evidence]) -> list[Evidence]:
-        """The ties that raise the item, the weightiest first."""
-        weighed = [replace(tie, weight=self._weight(item, (tie.source,))) for tie in ties]
-        return sorted((tie for tie in weighed if tie.weight > 0), key=lambda tie: -tie.weight)[:MOST_REASONS]
-
-    def moves(self, item: int, sources: Sources) -> bool:
-        """Whether the item loses a place without the sources. The last of the field can only lose score."""
-        if item == self._field[-1]:
-            return bool(self._scores[sources][-1] < self._scores[()][-1])
-        return self._places_lost(item, sources) > 0
-
-    def _places_lost(self, item: int, sources: Sources) -> int:
-        is_item = self._field == item
-        before, after = (int((scores > scores[is_item]).sum()) for scores in (self._scores[()], self._scores[sources]))
-        return after - before
-
-    def _weight(self, item: int, sources: Sources) -> float:
-        """The places lost, plus a fraction that grows with the score lost beyond what the field loses."""
-        falls = self._scores[()] - self._scores[sources]
-        fall = float(falls[self._field == item][0] - np.median(falls))
-        return max(0, self._places_lost(item, sources)) + float(np.tanh(max(0.0, fall)))
-
-
-def _own_past(past: OwnItems | None, item: int) -> list[Evidence]:
-    return [] if past is None else past.evidence(int(past.places(np.array([[item]]))[0, 0]))
+def _own_pasts(statistics: Statistics, queries: QueryBatch, lists: Ragged) -> list[dict[int, list[Evidence]]]:
+    """For each query, the evidence of its user's own past with each listed item."""
+    rows = [lists[row].tolist() for row in range(len(lists))]
+    if not lists_own_items(statistics.data, statistics.task):
+        return [{item: [] for item in items} for items in rows]
+    past = OwnItems.of(statistics.data.events, queries)
+    return [
+        {item: past.evidence(pair) if pair >= 0 else [] for item, pair in zip(items, pairs, strict=False)}
+        for items, pairs in zip(rows, past.places(lists.padded()).tolist(), strict=True)
+    ]
 
 
 def _naming_no_item(members: Members, query: QueryBatch, item: int, tie_count: int) -> Evidence:
@@ -157,40 +170,54 @@ def _naming_no_item(members: Members, query: QueryBatch, item: int, tie_count: i
     return Evidence.of_item("based_on_several" if tie_count > 1 else "general")
 
 
-def _rivals(members: Members, statistics: Statistics, query: QueryBatch) -> Ints:
-    """The items that could take a listed one's place."""
+def _rivals(members: Members, statistics: Statistics, queries: QueryBatch) -> list[Ints]:
+    """By each member, the items that could take a listed one's place, filled up with -1."""
     everything = statistics.data.catalogue.everything
-    rivals = [np.zeros(0, np.int64)]
+    rivals = []
     for member in members.values():
-        if member.can_answer(query)[0]:
+        rows = np.flatnonzero(member.can_answer(queries))
+        if len(rows):
             retrievers = member.retrievers(statistics.task)
             score = retrievers[-1][0] if retrievers else member.score
-            best = top_k(score, query, everything, _CANDIDATES_OF_EACH_MEMBER, everything.size)[0]
-            rivals.append(best[best >= 0])
-    return np.concatenate(rivals)
+            best = np.full((len(queries), _CANDIDATES_OF_EACH_MEMBER), -1)
+            best[rows], _ = top_k(score, queries.subset(rows), everything, _CANDIDATES_OF_EACH_MEMBER, everything.size)
+            rivals.append(best)
+    return rivals
 
 
-def _bestsellers(data: Dataset, query: QueryBatch) -> Ints:
+def _bestsellers(data: Dataset, queries: QueryBatch) -> Ints:
     """What would take over if a whole list rested on one cause, such as a genre, and that were gone."""
-    everything = data.catalogue.everything
-    best = select(data.events.log_like_counts[None], everything, query.excluded, everything.size, _NEAR_RIVALS)[0]
-    return np.asarray(best[best >= 0])
+
+    def popularity(some: QueryBatch, candidates: Ints) -> Floats:
+        return np.tile(data.events.log_like_counts, (len(some), 1))
+
+    return top_k(popularity, queries, data.catalogue.everything, _NEAR_RIVALS, len(data.catalogue))[0]
+
+
+def _in_order(score: Scorer, queries: QueryBatch, candidates: Ints) -> list[Ints]:
+    """Each query's candidates, best first and with no padding."""
+    scores = score(queries, np.maximum(candidates, 0))
+    in_order = np.take_along_axis(candidates, np.lexsort((candidates, -scores)), axis=1)
+    return [row[row >= 0] for row in in_order]
 
 
 def _around(field: Ints, items: Ints, others: Ints) -> Ints:
     """The items, their neighbours in the `field`, which is in order of score, and the `others`."""
-    places = np.flatnonzero(np.isin(field, items))
+    places = np.flatnonzero((field[:, None] == items).any(axis=1))
     distances = np.abs(np.arange(len(field))[:, None] - places).min(axis=1)
-    return np.asarray(field[(distances <= _NEAR_RIVALS) | np.isin(field, others)])
+    return np.asarray(field[(distances <= _NEAR_RIVALS) | (field[:, None] == others).any(axis=1)])
 
 
-def _shortened(events: Events, query: QueryBatch) -> QueryBatch:
-    """With only the end of a long history, since the query is scored again for every tie."""
-    query = replace(query, items=query.items.latest(_LONGEST_HISTORY))
-    past = user_events(events, query)
-    if len(past.records) <= _LONGEST_HISTORY:
-        return query
-    return replace(query, users=np.full(1, -1), request_events=past.filter(past.items.ages < _LONGEST_HISTORY))
+def _shortened(events: Events, queries: QueryBatch) -> QueryBatch:
+    """With only the end of a long history, since a query is scored again for every tie."""
+    queries = replace(queries, items=queries.items.latest(_LONGEST_HISTORY))
+    past = user_events(events, queries)
+    is_long = past.items.lengths > _LONGEST_HISTORY
+    if not is_long.any():
+        return queries
+    of_long = past.filter(is_long[past.items.rows] & (past.items.ages < _LONGEST_HISTORY))
+    of_short = queries.request_events.filter(~is_long[queries.request_events.items.rows])
+    return replace(queries, users=np.where(is_long, -1, queries.users), request_events=of_short.merged_with(of_long))
 
 
 def _suggested_ties(members: Members, statistics: Statistics, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
@@ -199,7 +226,8 @@ def _suggested_ties(members: Members, statistics: Statistics, query: QueryBatch,
     is_known = ~(statistics.data.events.is_new[items] & ranks_new_items_by_content(statistics))
     known = np.flatnonzero(is_known)
     for member in members.values():
-        if len(known) and member.settings.is_personal and member.can_answer(query)[0]:
+        names_sources = member.settings.is_personal and member.settings.name != Repeat.name
+        if len(known) and names_sources and member.can_answer(query)[0]:
             for place, found in zip(known.tolist(), member.explain(query, items[known]), strict=True):
                 for one in found:
                     if one.source != NO_ITEM:

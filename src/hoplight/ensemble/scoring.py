@@ -28,7 +28,7 @@ def top_k(
     Candidates are shared (`1 × C`), or each query's own with -1 as padding. `in_blocks` scores many at once.
     """
     is_shared = len(candidates) == 1
-    real = candidates if is_shared and candidates[0, -1] >= 0 else np.maximum(candidates, 0)
+    real = candidates if is_shared and candidates.item(-1) >= 0 else np.maximum(candidates, 0)
     width = candidates.shape[1]
     step = max(_LEAST_QUERIES_IN_SCAN, SCORES_AT_ONCE // width) if is_shared else max(1, PAIRS_AT_ONCE // width)
     if len(queries) <= step:

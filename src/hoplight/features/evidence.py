@@ -83,12 +83,16 @@ def connect(
     `pull` is the model's own weight for each of the nodes that the two share.
     """
     near_source = edges.neighbours[source]
-    shared = np.intersect1d(near_source, edges.neighbours[item], assume_unique=True)
+    near_item = edges.neighbours[item]
+    if not len(near_source):
+        return [], 0.0
+    are_joined = bool(near_source.take(near_source.searchsorted(item), mode="clip") == item)
+    shared = near_item[near_source.take(near_source.searchsorted(near_item), mode="clip") == near_item]
     if not len(shared):
-        return ([source, item], 1.0) if item in near_source else ([], 0.0)
+        return ([source, item], 1.0) if are_joined else ([], 0.0)
     telling = specificity(edges, shared)
-    best = int((telling if pull is None else telling * pull(shared)).argmax())
-    if item in near_source and telling[best] < 0.5:
+    best = int((telling if pull is None or len(shared) == 1 else telling * pull(shared)).argmax())
+    if are_joined and telling[best] < 0.5:
         return [source, item], 0.5
     return [source, int(shared[best]), item], float(telling[best])
 

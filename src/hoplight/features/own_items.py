@@ -157,6 +157,6 @@ def _least(groups: Ints, size: int, values: Floats, chosen: Bools) -> Floats:
 
 def activities(events: Events, queries: QueryBatch) -> Floats:
     """For each query, the log of how much its user has done lately."""
-    own_items = OwnItems(events, queries)
-    recent = own_items.query_sums(own_items.is_interest * np.exp2(-own_items.ages / 2))
-    return np.asarray(np.log(recent + 0.1))
+    past = user_events(events, queries)
+    weights = shows_interest(past.kinds) * np.exp2(-event_ages(events, queries, past) / 2)
+    return np.asarray(np.log(np.bincount(past.items.rows, weights, len(queries)) + 0.1))

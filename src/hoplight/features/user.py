@@ -10,7 +10,7 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.base import Condition, FeatureBatch, Statistics, always, feature
 from hoplight.features.popularity import log_likes
-from hoplight.nn.matrices import averages
+from hoplight.nn.matrices import averages, decayed_averages
 
 Window: TypeAlias = Literal["history", "recent items", "latest item"]
 
@@ -46,9 +46,8 @@ def history_weights(batch: FeatureBatch, window: Window) -> csr_array:
         return averages(histories, size)
     if window == "latest item":
         return averages(histories.latest(1), size)
-    recent = histories.latest(_RECENT_ITEMS)
     decay = _SESSION_DECAY if batch.statistics.task.starts_from_session else _HISTORY_DECAY
-    return averages(recent, size, decay**recent.ages)
+    return decayed_averages(histories.latest(_RECENT_ITEMS), size, decay)
 
 
 def refusals_of_users(statistics: Statistics) -> Floats:

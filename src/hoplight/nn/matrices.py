@@ -1,9 +1,8 @@
 """Sparse matrices over items: building them, thinning them, and scoring candidates with them. No PyTorch."""
 
-import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,31 +18,55 @@ _CSR_PARTS = ("data", "indices", "indptr")
 _FEW_ROWS = 64
 _ZEROS_PER_ENTRY = 8
 _TILE_QUERIES = 32
+# Reading one cell of a row costs about as much as this many in a pass over the whole row.
+_CELLS_PER_LOOKUP = 24
 # Taking a tile of queries over an entry costs about as much as this many steps of one query's walk.
 _STEPS_PER_TILE_ENTRY = 4
 
 
 def sparse_rows(groups: Ragged, width: int, values: Floats) -> csr_array:
     """The matrix with each group's values in its columns. It has indices of its own, which SciPy may sort in place."""
-    parts = values, groups.values.astype(np.int64), groups.offsets.astype(np.int64)
-    if len(groups) > _FEW_ROWS:
-        return csr_array(parts, shape=(len(groups), width))
+    columns = groups.values.astype(np.int64)
+    offsets = groups.offsets.astype(np.int64)
+    height = len(offsets) - 1
+    if height > _FEW_ROWS:
+        return csr_array((values, columns, offsets), shape=(height, width))
     # SciPy's checks take longer than all the arithmetic on one query.
-    matrix: Any = copy.copy(_blank(len(groups), width))
-    matrix.data, matrix.indices, matrix.indptr = parts
-    return cast(csr_array, matrix)
+    matrix = object.__new__(csr_array)
+    vars(matrix).update(_blank_attributes(height, width), data=values, indices=columns, indptr=offsets)
+    return matrix
 
 
 @lru_cache(256)
-def _blank(height: int, width: int) -> csr_array:
-    return csr_array((height, width)).astype(np.float32)
+def _blank_attributes(height: int, width: int) -> dict[str, Any]:
+    return vars(csr_array((height, width)).astype(np.float32))
 
 
 def averages(groups: Ragged, width: int, weights: Floats | None = None) -> csr_array:
     """The matrix that takes each group's mean, or its weighted mean."""
-    weights = np.ones(len(groups.values)) if weights is None else weights
+    if weights is None:
+        return decayed_averages(groups, width, 1.0)
     rows = groups.rows
     return sparse_rows(groups, width, (weights / np.bincount(rows, weights)[rows]).astype(np.float32))
+
+
+def decayed_averages(groups: Ragged, width: int, decay: float) -> csr_array:
+    """The same, with each value weighing `decay` times as much as the one after it."""
+    shares = np.empty(len(groups.values), np.float32)
+    _decayed_shares(groups.offsets, decay, shares)
+    return sparse_rows(groups, width, shares)
+
+
+@kernel
+def _decayed_shares(offsets: Ints, decay: float, shares: Floats) -> None:
+    for row in range(len(offsets) - 1):
+        total = 0.0
+        for _ in range(offsets[row], offsets[row + 1]):
+            total = decay * total + 1
+        weight = 1.0
+        for at in range(offsets[row + 1] - 1, offsets[row] - 1, -1):
+            shares[at] = weight / total
+            weight *= decay
 
 
 def parts_of(matrix: csr_array) -> Parts:
@@ -79,6 +102,36 @@ def _weighted_rows(starts: Ints, sources: Ints, weights: Floats, table: Floats, 
                 totals[at] += weight * source[at]
 
 
+def dense_sums_at(weights: csr_array, table: Floats, places: Ints, candidates: Ints) -> Floats:
+    """`weights @ table` at the candidates, shaped as a model's scores are.
+
+    `places` has each item's row and column of the table, or -1 for none.
+    """
+    columns = places[candidates]
+    if _CELLS_PER_LOOKUP * columns.shape[1] < table.shape[1]:
+        starts, sources, values = parts_of(weights)
+        sums = np.zeros((weights.shape[0], columns.shape[1]), np.float32)
+        _weighted_cells(starts, places[sources], values, table, as_ints(np.maximum(columns, 0)), sums)
+    else:
+        whole = weighted_rows(weights, table, places)
+        sums = whole.take(columns[0], axis=1) if len(columns) == 1 else np.take_along_axis(whole, columns, axis=1)
+    np.copyto(sums, 0, where=columns < 0)
+    return sums
+
+
+@float_kernel
+def _weighted_cells(starts: Ints, sources: Ints, weights: Floats, table: Floats, columns: Ints, sums: Floats) -> None:
+    for row in range(len(sums)):
+        totals = sums[row]
+        wanted = columns[row % len(columns)]
+        for place in range(starts[row], starts[row + 1]):
+            if sources[place] >= 0:
+                weight = weights[place]
+                source = table[sources[place]]
+                for at in range(len(totals)):
+                    totals[at] += weight * source[np.uint64(wanted[at])]
+
+
 def dense_profile_dots(weights: csr_array, vectors: Floats, candidates: Ints | None) -> Floats:
     """`(weights @ vectors) · vectors[c]`, shaped as a model's scores are. None stands for every item."""
     profiles = weighted_rows(weights, vectors)
@@ -86,7 +139,21 @@ def dense_profile_dots(weights: csr_array, vectors: Floats, candidates: Ints | N
         return np.asarray(profiles @ vectors.T)
     if len(candidates) == 1:
         return np.asarray(profiles @ vectors[candidates[0]].T)
-    return np.stack([vectors[items] @ profile for profile, items in zip(profiles, candidates, strict=True)])
+    dots = np.empty(candidates.shape, profiles.dtype)
+    _own_dots(profiles, vectors, as_ints(candidates), dots)
+    return dots
+
+
+@float_kernel
+def _own_dots(profiles: Floats, vectors: Floats, candidates: Ints, dots: Floats) -> None:
+    for row in range(len(dots)):
+        profile = profiles[row]
+        for column in range(dots.shape[1]):
+            vector = vectors[candidates[row, column]]
+            total = np.float32(0)
+            for at in range(len(profile)):
+                total += profile[at] * vector[at]
+            dots[row, column] = total
 
 
 def profile_dots(weights: csr_array, vectors: csr_array, candidates: Ints) -> Floats:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +11,10 @@ import numpy as np
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import Pairs, QueryBatch
+from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import CLICK, FEED, RATING, RELATED, TaskSpec
 from hoplight.ensemble.ensemble import Ensemble
-from hoplight.ensemble.scoring import QUERIES_AT_ONCE, score_pairs
+from hoplight.ensemble.scoring import score_pairs
 from hoplight.ensemble.settings import Auto
 from hoplight.models.base.model import Model
 from hoplight.models.base.settings import Settings
@@ -20,6 +23,8 @@ from hoplight.recommender.reasons import Reason, ReasonWriter
 from hoplight.recommender.reranking import Page, Reranker
 from hoplight.recommender.result import Lists
 from hoplight.recommender.rule_kernels import Placed
+
+_EXPLAINED_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Pipeline:
     appeal: Appeal | None = None
     revised: Dataset | None = None
 
-    @property
+    @cached_property
     def best_member(self) -> Model[Any]:
         """A lone model itself."""
         return self.ensembles[0].best_member
@@ -64,7 +69,7 @@ class Pipeline:
     def fallback(self) -> Ensemble:
         return self.fallbacks[0]
 
-    @property
+    @cached_property
     def sources(self) -> tuple[str, str]:
         """What lists call the model and its fallback."""
         return self.sources_for(FEED)
@@ -95,9 +100,9 @@ class Pipeline:
         if not permitted.size:
             return Lists.empty(size, k)
         lists = None
-        for ensemble, rows, batch in self._batches(queries):
+        for ensemble, rows, batch in self._batches(queries, k):
             items, scores = ensemble.rank(batch, ensemble.retrieve(batch, permitted, k, self.approximate), k)
-            fell_back = np.array([ensemble is self.fallback]).repeat(len(rows))
+            fell_back = np.array([ensemble is self.fallback] * len(rows))
             if len(rows) == size:
                 return Lists(items, scores, fell_back)
             lists = lists or Lists.empty(size, k)
@@ -107,43 +112,55 @@ class Pipeline:
     def _reranked(self, queries: QueryBatch, permitted: Ints, k: int, reranker: Reranker) -> Lists:
         page = Page.empty(len(queries), max(1, min(k, permitted.shape[1])))
         fell_back = np.zeros(len(queries), np.bool_)
-        for ensemble, rows, batch in self._batches(queries):
+        for ensemble, rows, batch in self._batches(queries, k):
             reranker.fill(page, rows, ensemble, batch, permitted, self.approximate)
             fell_back[rows] = ensemble is self.fallback
         return Lists(page.items, page.scores, fell_back, page)
 
-    def _batches(self, queries: QueryBatch) -> Iterator[tuple[Ensemble, Ints, QueryBatch]]:
+    def _batches(self, queries: QueryBatch, k: int) -> Iterator[tuple[Ensemble, Ints, QueryBatch]]:
         """The queries in batches of one task, each with its rows and whoever answers it."""
         for task_rows, of_task in queries.by_task():
-            ensemble = self.ensemble_for(of_task.task)
+            task = of_task.task
+            ensemble = self.ensemble_for(task)
             is_answered = ensemble.can_answer(of_task)
-            if not of_task.task.starts_from_user and not ensemble.knows_users and of_task.names_anyone:
+            if not task.starts_from_user and not ensemble.knows_users and of_task.names_anyone:
                 ensemble = replace(ensemble, taste=self.ensemble_for(FEED))
-            if len(of_task) <= QUERIES_AT_ONCE and np.count_nonzero(is_answered) == len(of_task):
+            step = 1 if len(task_rows) == 1 else ensemble.queries_at_once(k)
+            if len(task_rows) <= step and all(is_answered.tolist()):
                 yield ensemble.for_one_batch(), task_rows, of_task
                 continue
             for answerer, is_chosen in ((ensemble, is_answered), (self.fallback, ~is_answered)):
                 chosen = np.flatnonzero(is_chosen)
-                for start in range(0, len(chosen), QUERIES_AT_ONCE):
-                    rows = chosen[start : start + QUERIES_AT_ONCE]
+                for start in range(0, len(chosen), step):
+                    rows = chosen[start : start + step]
                     yield answerer.for_one_batch(), task_rows[rows], of_task.subset(rows)
 
     def explain(self, queries: QueryBatch, lists: Lists, writer: ReasonWriter) -> list[Reason]:
         """A reason for each listed item, list by list."""
-        reasons = []
-        for row in np.flatnonzero(lists.items[:, 0] >= 0):
-            query, items = queries.take(np.array([row])), lists.items[row]
-            ensemble = self.fallback if lists.fell_back[row] else self.ensemble_for(query.task)
+        listed = Ragged.from_rectangle(lists.items).filter(lists.items.ravel() >= 0)
+        placed = np.full(lists.items.shape, Placed.BY_RANK) if lists.page is None else lists.page.placed
+        reasons: list[list[Reason]] = [[] for _ in range(len(queries))]
+        for ensemble, rows in self._explainers(queries, lists):
             otherwise = ensemble.best_member.general_reason if ensemble.is_alone else Model.general_reason
-            listed = items[items >= 0]
-            found = ensemble.explain(query, listed)
-            for place, (item, evidence) in enumerate(zip(listed.tolist(), found, strict=True)):
-                placed = Placed.BY_RANK if lists.page is None else Placed(lists.page.placed[row, place])
-                if placed is Placed.BY_RANK:
-                    reasons.append(writer.reason(item, evidence, otherwise))
-                else:
-                    reasons.append(writer.reason(item, [], "pinned" if placed is Placed.BY_PIN else "on_trial"))
-        return reasons
+            found = iter(ensemble.explain(queries.subset(rows), listed.take(rows)))
+            for row in rows.tolist():
+                for item, how in zip(listed[row].tolist(), placed[row].tolist(), strict=False):
+                    evidence = next(found)
+                    if how == Placed.BY_RANK:
+                        reasons[row].append(writer.reason(item, evidence, otherwise))
+                    else:
+                        reasons[row].append(writer.reason(item, [], "pinned" if how == Placed.BY_PIN else "on_trial"))
+        return list(chain.from_iterable(reasons))
+
+    def _explainers(self, queries: QueryBatch, lists: Lists) -> Iterator[tuple[Ensemble, Ints]]:
+        """The rows whose lists are not empty, in batches of one task, each with whoever answered it."""
+        for task_rows, of_task in queries.by_task():
+            rows = task_rows[lists.items[task_rows, 0] >= 0]
+            fell_back = lists.fell_back[rows]
+            answerers = (self.ensemble_for(of_task.task), rows[~fell_back]), (self.fallback, rows[fell_back])
+            for ensemble, chosen in answerers:
+                for start in range(0, len(chosen), _EXPLAINED_AT_ONCE):
+                    yield ensemble, chosen[start : start + _EXPLAINED_AT_ONCE]
 
     def score_pairs(self, pairs: Pairs) -> tuple[Floats, Bools]:
         """Each pair's score, and whether the fallback gave it."""

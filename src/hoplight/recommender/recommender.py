@@ -17,6 +17,7 @@ from hoplight.data.derived import over_catalogue
 from hoplight.data.queries import LiveLikes, Pairs
 from hoplight.data.tasks import CLICK
 from hoplight.ensemble.drift import update_measuring_drift
+from hoplight.ensemble.ensemble import Ensemble
 from hoplight.errors import HoplightError, unknown_name
 from hoplight.models.base.settings import Settings
 from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, Id, ListOptions, PredictionKind, Request, TaskName
@@ -103,11 +104,14 @@ class Recommender:
         Args:
             queries: Many queries: a frame, a file or a list of dictionaries, with the fields from `user` to `exclude`.
         """
-        given: dict[str, Any] = {name: value for name, value in request.items() if value is not None}
-        for name in request.keys() - QUERY_FIELDS.keys() - OPTION_FIELDS.keys():
-            raise unknown_name("query field or option", name, [*QUERY_FIELDS, *OPTION_FIELDS])
-        columns, size = query_columns(queries, {name: value for name, value in given.items() if name in QUERY_FIELDS})
-        options: Any = {name: value for name, value in given.items() if name in OPTION_FIELDS}
+        query: dict[str, Any] = {}
+        options: Any = {}
+        for name, value in request.items():
+            if name not in QUERY_FIELDS and name not in OPTION_FIELDS:
+                raise unknown_name("query field or option", name, [*QUERY_FIELDS, *OPTION_FIELDS])
+            if value is not None:
+                (query if name in QUERY_FIELDS else options)[name] = value
+        columns, size = query_columns(queries, query)
         return self.answer(columns, size, options).to_frame()
 
     recommend.__doc__ = (recommend.__doc__ or "").rstrip() + "".join(
@@ -125,23 +129,25 @@ class Recommender:
         """`recommend`, for `size` queries that have been checked into `columns`, and with users' `live` events."""
         options = _DEFAULT_OPTIONS | options
         k: Any = options["k"]
-        if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+        if isinstance(k, bool) or not isinstance(k, (int, np.integer)) or k < 1:
             raise HoplightError(f"k must be a whole number of 1 or more, not {k!r}.")
         k = int(k)
         if any(columns.get("context", ())) and not self.settings.takes_context:
             raise HoplightError(f"{self.settings.name} takes no context. Filter with `where`, or fit multisage.")
-        queries, skipped = encode(columns, size, self.data, options, self.live_users(live))
+        data = self.data
+        queries, skipped = encode(columns, size, data, options, self.live_users(live))
         permitted = self.permitted(options["candidates"], options["where"] or ())
         if size * min(k, permitted.size) > MOST_RESULTS:
             raise HoplightError(
                 f"That asks for more than {MOST_RESULTS:,} results. Lower k, or send fewer queries at once."
             )
-        reranker = Reranker.of(self.rulebook, size, options, self.predictor.log_odds, feedback)
+        reranker = Reranker.of(self.rulebook, size, options, self._log_odds, feedback)
         lists = self.pipeline.lists(queries, permitted, k, reranker)
         reasons = self.pipeline.explain(queries, lists, self._reason_writer) if options["explain"] else None
-        return Result(
-            self.data.catalogue, lists, self.pipeline.sources, skipped, reasons, self.metadata.version, reranker
-        )
+        return Result(data.catalogue, lists, self.pipeline.sources, skipped, reasons, self.metadata.version, reranker)
+
+    def _log_odds(self, ensemble: Ensemble, scores: Floats) -> Floats:
+        return self.predictor.log_odds(ensemble, scores)
 
     @property
     def rulebook(self) -> Rulebook:

@@ -11,7 +11,7 @@ import polars as pl
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
-from hoplight.data.histories import completed, known_users
+from hoplight.data.histories import completed, known_users, stored_feeds
 from hoplight.data.kinds import Kind, is_low
 from hoplight.data.queries import EVENT, EventLists, LiveLikes, Moment, Pairs, QueryBatch
 from hoplight.data.ragged import Ragged
@@ -139,14 +139,14 @@ def encode(
     if options.get("only_seen") and options.get("include_seen") is False:
         raise HoplightError("A list cannot hold only what was seen, and exclude it. Give one of the two.")
     reader = _ColumnReader(columns, size)
-    items = data.catalogue.items
     users = reader.users(data, live)
     moment = Moment(time_of(options.get("at")), live.likes)
     include_seen, only_seen = options.get("include_seen"), bool(options.get("only_seen"))
-    if columns.keys() == {"user"} and not live.histories and size <= QUERIES_AT_ONCE:
+    has_defaults = moment.at is None and include_seen is None and not only_seen
+    if has_defaults and columns.keys() == {"user"} and not live.histories and size <= QUERIES_AT_ONCE:
         # The commonest request has nothing more to read.
-        queries = _feeds_of(users, reader.traits(data, users, live), moment)
-        return completed(queries, data.events, include_seen, only_seen), reader.skipped
+        return stored_feeds(data.events, users, reader.traits(data, users, live), moment), reader.skipped
+    items = data.catalogue.items
     anchors = reader.anchors(items)
     sessions, _ = reader.lists("session", items)
     baskets, _ = reader.lists("basket", items)
@@ -172,16 +172,9 @@ def encode(
     return completed(queries, data.events, include_seen, only_seen), reader.skipped
 
 
-def _feeds_of(users: Ints, traits: Ragged, moment: Moment) -> QueryBatch:
-    blank = _blank_feeds(len(users))
-    return QueryBatch(
-        blank.tasks, users, blank.items, blank.contexts, blank.request_events, blank.excluded, traits, moment=moment
-    )
-
-
 @lru_cache(64)
-def _blank_feeds(size: int) -> QueryBatch:
-    return QueryBatch.of(FEED, Ragged.empty(size))
+def _empty_lists(size: int) -> Ragged:
+    return Ragged.empty(size)
 
 
 def encode_pairs(rows: pl.DataFrame, data: Dataset, task: TaskSpec, live: LiveUsers = _NO_NEWS) -> Pairs:
@@ -202,7 +195,7 @@ class _ColumnReader:
 
     @property
     def _nothing(self) -> Ragged:
-        return _blank_feeds(self._size).items if self._size <= QUERIES_AT_ONCE else Ragged.empty(self._size)
+        return _empty_lists(self._size) if self._size <= QUERIES_AT_ONCE else Ragged.empty(self._size)
 
     def is_given(self, name: str) -> Bools:
         return np.array([bool(value) for value in self._columns[name]], np.bool_)
@@ -308,8 +301,8 @@ class _ColumnReader:
         return ratings
 
     def _noted(self, codes: Ints, ids: Sequence[str | None], rows: Ints | None = None) -> Ints:
-        for place in (codes < 0).nonzero()[0].tolist():
-            if (unknown := ids[place]) is not None:
+        for place, code in enumerate(codes.tolist()):
+            if code < 0 and (unknown := ids[place]) is not None:
                 self.skipped.setdefault(place if rows is None else int(rows[place]), []).append(unknown)
         return codes
 

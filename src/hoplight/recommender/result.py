@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import accumulate
 from typing import NotRequired, Self
 
 import numpy as np
@@ -67,37 +68,47 @@ class Result:
 
     def to_frame(self) -> pl.DataFrame:
         """One row for each listed item."""
-        rows, places, items = self._entries()
-        if len(self.lists.items) == 1 and len(rows) <= _MOST_CACHED_RANKS:
-            numbers = _numbers_of_one_list(self._first_rank, len(rows))
-        else:
-            numbers = pl.DataFrame({"query": rows, "rank": places + self._first_rank})
-        columns = [
-            self.catalogue.items.ids[items].alias("item"),
-            self.catalogue.titles[items],
-            pl.Series("score", self.lists.scores[rows, places]),
-            source_column(self.sources, self.lists.fell_back[rows]),
-        ]
-        if self.reasons is not None:
-            columns += pl.DataFrame(self.reasons, {"reason": pl.String, "paths": PATHS}).get_columns()
+        items, scores = self._entries()
+        frame = self._labels(len(scores))
+        frame.insert_column(2, self.catalogue.items.ids[items].alias("item"))
+        frame.insert_column(3, self.catalogue.titles[items])
+        frame.insert_column(4, pl.Series("score", scores))
+        for column in self._explanations():
+            frame.insert_column(-1, column)
+        return frame
+
+    def _labels(self, length: int) -> pl.DataFrame:
+        """`query`, `rank`, `source` and `skipped`."""
+        fell_back = self.lists.fell_back
+        if len(fell_back) == 1 and length <= _MOST_CACHED_RANKS and not self.skipped and not self._unknown_pins:
+            source = self.sources[1] if fell_back[0] else self.sources[0]
+            return _labels_of_one_list(self._first_rank, length, source).clone()
+        rows, places = (self.lists.items >= 0).nonzero()
+        sources = source_column(self.sources, fell_back[rows])
+        return _label_frame(rows, places + self._first_rank, sources, self._skipped_column(rows))
+
+    def _explanations(self) -> list[pl.Series]:
+        if self.reasons is None:
+            return []
+        columns = pl.DataFrame(self.reasons, {"reason": pl.String, "paths": PATHS}).get_columns()
         if (effects := self._effects()) is not None:
             columns.append(pl.Series("rules", effects, pl.List(pl.String)))
-        return numbers.hstack([*columns, self._skipped_column(rows)])
+        return columns
 
     def to_answers(self) -> list[Answer]:
         """One JSON object for each query."""
-        rows, places, items = self._entries()
+        items, scores = self._entries()
         ids, titles = self.catalogue.items.ids[items].to_list(), self.catalogue.titles[items].to_list()
         entries: list[Recommended] = [
             {"item": item, "title": title, "score": score}
-            for item, title, score in zip(ids, titles, self.lists.scores[rows, places].tolist(), strict=True)
+            for item, title, score in zip(ids, titles, scores.tolist(), strict=True)
         ]
         for entry, reason in zip(entries, self.reasons or (), strict=False):
             entry["reason"] = reason["reason"]
             entry["paths"] = reason["paths"]
         for entry, effects in zip(entries, self._effects() or (), strict=False):
             entry["rules"] = effects
-        starts = rows.searchsorted(np.arange(len(self.lists.items) + 1)).tolist()
+        starts = list(accumulate(self._lengths(), initial=0))
         answers: list[Answer] = []
         for row, fell_back in enumerate(self.lists.fell_back.tolist()):
             listed = entries[starts[row] : starts[row + 1]]
@@ -110,9 +121,12 @@ class Result:
 
     def chances(self) -> list[list[float]]:
         """For each query, the probability that each item had of standing in its place."""
-        lengths = (self.lists.items >= 0).sum(axis=1).tolist()
         chances: Floats = np.ones(self.lists.items.shape) if self.lists.page is None else self.lists.page.chances
-        return [row[:length] for row, length in zip(chances.tolist(), lengths, strict=True)]
+        return [row[:length] for row, length in zip(chances.tolist(), self._lengths(), strict=True)]
+
+    def _lengths(self) -> list[int]:
+        lengths: list[int] = (self.lists.items >= 0).sum(axis=1).tolist()
+        return lengths
 
     @property
     def _first_rank(self) -> int:
@@ -123,10 +137,12 @@ class Result:
             return None
         return self.reranker.effects(self.lists.page)
 
-    def _entries(self) -> tuple[Ints, Ints, pl.Series]:
-        """The query, the place and the item of everything that is listed."""
-        rows, places = (self.lists.items >= 0).nonzero()
-        return rows, places, pl.Series(self.lists.items[rows, places].astype(np.uint32))
+    def _entries(self) -> tuple[pl.Series, Floats]:
+        """The listed items and their scores, list by list."""
+        items, scores = self.lists.items, self.lists.scores
+        is_one_full_list = len(items) == 1 and -1 not in items[0].tolist()
+        listed = 0 if is_one_full_list else items >= 0
+        return pl.Series("", items[listed].astype(np.uint32)), scores[listed]
 
     def _skipped_in(self, row: int) -> list[str]:
         return list(dict.fromkeys([*self.skipped.get(row, ()), *self._unknown_pins]))
@@ -152,10 +168,16 @@ def source_column(sources: tuple[str, str], fell_back: Bools) -> pl.Series:
     return names.new_from_index(0, len(fell_back))
 
 
-@lru_cache(64)
-def _numbers_of_one_list(first_rank: int, length: int) -> pl.DataFrame:
-    """Making a frame costs a sixth of a simple model's whole list."""
-    return pl.DataFrame({"query": np.zeros(length, np.int64), "rank": np.arange(length) + first_rank})
+def _label_frame(rows: Ints, ranks: Ints, sources: pl.Series, skipped: pl.Series) -> pl.DataFrame:
+    return pl.DataFrame({"query": rows, "rank": ranks, "source": sources, "skipped": skipped})
+
+
+@lru_cache(256)
+def _labels_of_one_list(first_rank: int, length: int, source: str) -> pl.DataFrame:
+    """Making them anew would take as long as a simple model takes to rank the items."""
+    sources = pl.Series([source] * length, dtype=pl.String)
+    skipped = _NOTHING_SKIPPED.new_from_index(0, length)
+    return _label_frame(np.zeros(length, np.int64), np.arange(length) + first_rank, sources, skipped)
 
 
 @cache

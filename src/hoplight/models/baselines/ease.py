@@ -10,7 +10,7 @@ from hoplight.features.cooccurrence import interaction_matrix
 from hoplight.models.baselines.base import Grid
 from hoplight.models.baselines.config import EASE
 from hoplight.models.baselines.history import HistoryModel
-from hoplight.nn.matrices import weighted_rows
+from hoplight.nn.matrices import dense_sums_at
 from hoplight.training.run import Run
 
 _BLOCK_ROWS = 1024
@@ -58,10 +58,7 @@ class EASEModel(HistoryModel[EASE]):
         return gram
 
     def similarity(self, weights: csr_array, candidates: Ints) -> Floats:
-        sums = weighted_rows(weights, self._similarities, self._columns)
-        columns = self._columns[candidates]
-        picked = sums.take(columns[0], axis=1) if len(columns) == 1 else np.take_along_axis(sums, columns, axis=1)
-        return np.where(columns < 0, np.float32(0), picked)
+        return dense_sums_at(weights, self._similarities, self._columns, candidates)
 
     def state(self) -> Arrays:
         return {"items": self._items, "weights": self._similarities}

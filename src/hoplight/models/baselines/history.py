@@ -13,7 +13,7 @@ from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence, strongest
 from hoplight.models.baselines.base import Baseline, Grid
 from hoplight.models.baselines.config import HistorySettings
-from hoplight.nn.matrices import add_to_rows, averages
+from hoplight.nn.matrices import add_to_rows, decayed_averages
 
 H = TypeVar("H", bound=HistorySettings)
 
@@ -77,4 +77,4 @@ class HistoryModel(Baseline[H]):
         ]
 
     def _weights(self, items: Ragged) -> csr_array:
-        return averages(items, len(self.data.catalogue), self.option("decay") ** items.ages)
+        return decayed_averages(items, len(self.data.catalogue), self.option("decay"))

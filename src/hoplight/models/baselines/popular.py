@@ -1,5 +1,7 @@
 """Popularity, which is also every other model's fallback."""
 
+from itertools import dropwhile
+
 import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
@@ -25,19 +27,17 @@ def _ages_of_likes(events: Events) -> Floats:
     """As shares of the log's span. What was popular before a long silence is not popular now, so silences count."""
     if not events.policy.timing.is_shared:
         return events.ages[events.likes.values]
-    policy = events.policy
-
-    def ages(rows: Ints) -> Floats:
-        horizons = policy.ages(events.times[rows], events.end, events.end)
-        return np.asarray(np.minimum(horizons * (policy.horizon / policy.span), 1.0))
-
-    return blockwise(ages, events.likes.values)
+    span = events.policy.span
+    return blockwise(lambda rows: np.minimum((events.end - events.times.take(rows)) / span, 1.0), events.likes.values)
 
 
 def decayed_likers(events: Events, half_life: float) -> Floats:
     """For each item, and last for an unknown one, the people who like it, weighted by how lately and how much."""
-    ages = _ages_of_likes(events)
-    weights = blockwise(lambda age, interest: np.exp2(age / -half_life) * interest, ages, events.strongest_interest)
+    weights = _ages_of_likes(events)
+    weights /= -half_life
+    np.exp2(weights, out=weights)
+    if events.has_weaker_kinds:
+        weights *= events.strongest_interest
     return sums_by_key(events.histories.values, weights, events.item_count + 1)
 
 
@@ -47,11 +47,14 @@ def _half_lives(events: Events) -> Grid:
     In news, whatever follows the cut is about items that do not exist before it, so validation may have nothing to say.
     """
     ages, items = _ages_of_likes(events), events.histories.values
-    shortest = np.sort(ages)[:_LEAST_LIKES].max(initial=0)
-    half_lives = tuple(one for one in _HALF_LIVES if one >= shortest)
+    enough = min(_LEAST_LIKES, len(ages))
+    half_lives = tuple(dropwhile(lambda one: np.count_nonzero(ages <= one) < enough, _HALF_LIVES))
     debuts = np.zeros(events.item_count)
     np.maximum.at(debuts, items, ages)
-    lifetime = np.median(debuts[items] - ages, overwrite_input=True) if len(ages) else 1.0
+    since_debuts = debuts[items] - ages
+    # Counting is quicker than the median, which matters only where items are short-lived.
+    is_short_lived = np.count_nonzero(since_debuts < _USUAL_HALF_LIFE) >= max(1, len(ages) / 2)
+    lifetime = np.median(since_debuts, overwrite_input=True) if is_short_lived else 1.0
     return half_lives, min(int(np.searchsorted(half_lives, min(lifetime, _USUAL_HALF_LIFE))), len(half_lives) - 1)
 
 
