@@ -12,6 +12,11 @@ from hoplight.data.arrays import Floats, Ints
 BLOCK_SIZE = 1 << 18
 
 
+def slices(length: int) -> Iterator[slice]:
+    """There is at least one."""
+    return (slice(start, start + BLOCK_SIZE) for start in range(0, max(length, 1), BLOCK_SIZE))
+
+
 def joined(parts: Iterator[NDArray[Any]], length: int) -> NDArray[Any]:
     """`np.concatenate` of one or more parts, holding only one of them at a time."""
     first = next(parts)
@@ -28,14 +33,12 @@ def joined(parts: Iterator[NDArray[Any]], length: int) -> NDArray[Any]:
 def blockwise(compute: Callable[..., NDArray[Any]], *arrays: NDArray[Any]) -> NDArray[Any]:
     """`compute(*arrays)`, for a function of each element alone."""
     length = len(arrays[0])
-    starts = range(0, max(length, 1), BLOCK_SIZE)
-    return joined((compute(*(array[start : start + BLOCK_SIZE] for array in arrays)) for start in starts), length)
+    return joined((compute(*(array[block] for array in arrays)) for block in slices(length)), length)
 
 
 def sums_by_key(keys: Ints, values: Floats | Ints, size: int) -> Floats:
     """`np.bincount(keys, values, size)`, which would first copy both into 64 bits."""
     sums = np.zeros(size)
-    for start in range(0, len(keys), BLOCK_SIZE):
-        block = slice(start, start + BLOCK_SIZE)
+    for block in slices(len(keys)):
         np.add.at(sums, keys[block], values[block].astype(np.float64))
     return sums

@@ -12,7 +12,7 @@ import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.attributes import vector_names
-from hoplight.data.blocks import BLOCK_SIZE
+from hoplight.data.blocks import slices
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.decoding import table_of
 from hoplight.data.events import Events
@@ -110,7 +110,7 @@ class Dataset:
         given = {"interactions": interactions} | {name: value for name, value in options.items() if value is not None}
         reading = with_schema(_read_options(given))
         tables = read_compact_tables({name: given[name] for name in TABLES if name in given}, reading)
-        _compact_ids(tables.interactions)
+        _compact(tables.interactions)
         self.read_options = replace(reading, sql=None)  # For test files, which the queries do not name.
         self.report = tables.report
         self.item_source = tables.item_source
@@ -228,8 +228,8 @@ class Dataset:
             *self.catalogue.graph.triples,
         ]
         for column in [*columns, *(vector.explode() for vector in vectors)]:
-            for block in column.to_physical().to_frame().iter_slices(BLOCK_SIZE):
-                digest.update(block.to_series().cast(pl.Float64).fill_null(-1).to_numpy().tobytes())
+            for block in slices(len(column)):
+                digest.update(column[block].to_physical().cast(pl.Float64).fill_null(-1).to_numpy().tobytes())
         return digest.hexdigest()
 
     def __repr__(self) -> str:
@@ -239,11 +239,12 @@ class Dataset:
         )
 
 
-def _compact_ids(log: pl.DataFrame) -> None:
-    """In place, so that each column of text is freed before the next is numbered."""
+def _compact(log: pl.DataFrame) -> None:
+    """In place, so that each column is freed before the next is copied."""
     for place, name in enumerate(log.columns):
-        if name in LOG_IDS:
-            log.replace_column(place, as_enum(log[name]))
+        # Sessions are many, and are never looked up, so a table of their numbers would only cost memory.
+        is_compact = name not in LOG_IDS or (name == "session" and log[name].dtype.is_integer())
+        log.replace_column(place, (log[name] if is_compact else as_enum(log[name])).rechunk())
 
 
 def _listed(tables: Tables, catalogue: Catalogue) -> Bools:

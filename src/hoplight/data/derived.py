@@ -79,7 +79,7 @@ class Derived:
 
     def _described(self, value: Any, name: str) -> Any:
         if isinstance(value, np.ndarray) and value.strides == (0,) and len(value):
-            return {"constant": value[0].item(), "length": len(value)}
+            return {"constant": value[0].item(), "dtype": value.dtype.name, "length": len(value)}
         if isinstance(value, np.ndarray):
             # Where nothing was taken back, the settled kinds and quantities are the given arrays themselves.
             name = next((known for known, array in self.arrays.items() if array is value), name)
@@ -104,8 +104,8 @@ class Derived:
                 return self.arrays[about]
             case list():
                 return tuple(map(self._restored, about))
-            case {"constant": constant, "length": length}:
-                return np.broadcast_to(constant, length)
+            case {"constant": constant, "dtype": dtype, "length": length}:
+                return np.broadcast_to(np.array(constant, dtype), length)
             case {"sparse": parts, "shape": shape}:
                 return csr_array(self._restored(parts), shape=tuple(shape))
             case {"ids": table, "index": index}:

@@ -163,10 +163,15 @@ def _numbered(rows: pl.DataFrame, name: str) -> tuple[pl.Expr, pl.Series]:
     if not rows[name].count():
         return pl.lit(-1).alias(name), pl.Series(name, dtype=pl.String)
     # Visit numbers such as 1, 2, 3 recur for each user, so the user is part of the key.
-    ids = rows[name] if isinstance(rows[name].dtype, pl.Enum) else as_enum(rows[name])
-    codes = ids.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    codes = _codes_of(rows[name]).cast(pl.Int32).fill_null(-1).to_numpy()
     numbers, first_rows = _by_first_row(codes, rows["user"].to_numpy())
-    return pl.lit(pl.Series(name, numbers)), ids.gather(first_rows).cast(pl.String)
+    return pl.lit(pl.Series(name, numbers)), rows[name].gather(first_rows).cast(pl.String)
+
+
+def _codes_of(ids: pl.Series) -> pl.Series:
+    if ids.dtype.is_integer():
+        return ids.rank("dense")
+    return (ids if isinstance(ids.dtype, pl.Enum) else as_enum(ids)).to_physical()
 
 
 def _by_first_row(codes: Ints, users: Ints) -> tuple[Ints, Ints]:

@@ -79,7 +79,7 @@ class Events(Timeline):
     def name_codes(self) -> Ints:
         """Each row's event name, as the policy numbers it."""
         if "event" not in self.rows.columns:
-            return np.full(len(self), -1, np.int16)
+            return np.broadcast_to(np.int16(-1), len(self))
         names = self.rows["event"].cast(pl.Enum(list(self.policy.meanings)), strict=False)
         return names.to_physical().cast(pl.Int16).fill_null(-1).to_numpy()
 
@@ -194,7 +194,7 @@ class Events(Timeline):
     def strengths(self) -> Floats:
         """For each value of `histories`, the log of its summed weights and interest, scaled to a mean of 1."""
         if not (self.has("weight") or self.has_weaker_kinds) or not len(self.likes.values):
-            return np.ones(len(self.likes.values), np.float32)
+            return np.broadcast_to(np.float32(1), len(self.likes.values))
         amounts = self.rows.select("owner", "item", amount=self.quantities * self.interest)
         totals = amounts.select(pl.col("amount").sum().over("owner", "item")).to_series().to_numpy()
         strengths = np.log1p(totals[self.likes.values])
@@ -204,7 +204,7 @@ class Events(Timeline):
     def strongest_interest(self) -> Floats:
         """For each value of `histories`, the `interest` of its strongest row."""
         if not self.has_weaker_kinds:
-            return np.ones(len(self.likes.values), np.float32)
+            return np.broadcast_to(np.float32(1), len(self.likes.values))
         rows = self.rows.select("owner", "item", interest=self.interest)
         return rows.select(pl.col("interest").max().over("owner", "item")).to_series().to_numpy()[self.likes.values]
 

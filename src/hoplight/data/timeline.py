@@ -1,5 +1,6 @@
 """When a log's rows happened, how long ago that is, and which of them happened together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -7,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from hoplight.data.arrays import Floats, Ints
-from hoplight.data.blocks import blockwise
+from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.blocks import blockwise, slices
 from hoplight.data.event_rows import EventRows, Origin
 from hoplight.data.policy import AFTER_ALL, DAY, LONGEST_SILENCE, NO_TIME, SECOND, Timing
 from hoplight.data.ragged import first_places
@@ -77,8 +78,19 @@ class Timeline(EventRows):
     @property
     def ages(self) -> Floats:
         """The same as a share of the log's span, up to 1."""
-        shares = self.elapsed * (self.policy.horizon / self.policy.span)
-        return np.minimum(shares, 1.0, out=shares)
+        return blockwise(self.as_shares_of_span, self.elapsed)
+
+    def as_shares_of_span(self, horizons: Floats) -> Floats:
+        return np.asarray(np.minimum(horizons * (self.policy.horizon / self.policy.span), 1.0))
+
+    def decayed_counts(self, chosen: Bools, decay: Callable[[Floats], Floats]) -> Floats:
+        """For each item, the sum of `decay(elapsed)` over its chosen rows."""
+        items = self.rows["item"].to_numpy()
+        counts = np.zeros(self.item_count)
+        for block in slices(len(self)):
+            rows = np.flatnonzero(chosen[block])
+            np.add.at(counts, items[block][rows], decay(self.elapsed[block][rows]))
+        return counts
 
     @cached_property
     def occasions(self) -> Ints:
@@ -101,7 +113,8 @@ class Timeline(EventRows):
     def file_time_step(self) -> int:
         """What the files' times are rounded to, in microseconds."""
         times = self.times[(self.rows["origin"] == Origin.FILE).to_numpy() & (self.times != NO_TIME)]
-        return next((step for step in (DAY, 60 * SECOND, SECOND, 1000) if not (times % step).any()), 1)
+        steps = (DAY, 60 * SECOND, SECOND, 1000)
+        return next((step for step in steps if not any((times[block] % step).any() for block in slices(len(times)))), 1)
 
     def session_numbers(self, gap: float = SESSION_GAP) -> Ints:
         """Each row's session, or -1. With no `session` column, `gap` minutes without a row end one of a user's."""

@@ -38,20 +38,25 @@ class Drift:
     shift: float = 0.0
 
 
-def update_measuring_drift(model: Updatable, data: Dataset, fresh: Bools, run: Run) -> Drift:
+def _probes(model: Updatable) -> Pairs | None:
     events = model.data.events
     labelled = np.flatnonzero(events.rows["label"].is_not_null().to_numpy() | (not events.has_refusals))
     if not len(labelled):
-        model.update(data, fresh, run)
-        return Drift()
+        return None
     rng = np.random.default_rng(0)
     owners = events.ints("owner")[rng.choice(labelled, _PROBED_OWNERS)]
     queries = QueryBatch.of(CLICK, events.histories.take(owners), np.where(owners < events.user_count, owners, -1))
     rows = np.flatnonzero(model.can_answer(queries)).repeat(_ITEMS_FOR_EACH)
-    pairs = Pairs(queries, rows, events.ints("item")[rng.choice(labelled, len(rows))])
+    return Pairs(queries, rows, events.ints("item")[rng.choice(labelled, len(rows))])
+
+
+def update_measuring_drift(model: Updatable, data: Dataset, fresh: Bools, run: Run) -> Drift:
+    if (pairs := _probes(model)) is None:
+        model.update(data, fresh, run)
+        return Drift()
     before = score_pairs(model.score, pairs)
     model.update(data, fresh, run)
-    if not len(rows) or not before.std() or not model.can_answer(queries)[rows].all():
+    if not len(pairs.rows) or not before.std() or not model.can_answer(pairs.queries)[pairs.rows].all():
         return Drift()
     after = score_pairs(model.score, pairs)
     gain = float(after.std() / before.std()) or 1.0

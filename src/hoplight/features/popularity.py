@@ -3,7 +3,6 @@
 import numpy as np
 
 from hoplight.data.arrays import Floats
-from hoplight.data.blocks import blockwise, sums_by_key
 from hoplight.data.events import Events
 from hoplight.features.base import Statistics, item_feature
 
@@ -13,8 +12,9 @@ _PRIOR_SHOWINGS = 30
 
 
 def _decayed_counts(events: Events, chosen: np.ndarray, period: str) -> Floats:
-    weights = blockwise(lambda ages: 0.5 ** (ages / HALF_LIVES[period]), events.ages[chosen])
-    return sums_by_key(events.rows["item"].to_numpy()[chosen], weights, events.item_count).astype(np.float32)
+    half_life = HALF_LIVES[period]
+    counts = events.decayed_counts(chosen, lambda elapsed: 0.5 ** (events.as_shares_of_span(elapsed) / half_life))
+    return counts.astype(np.float32)
 
 
 def _is_labelled(events: Events) -> np.ndarray:
@@ -48,8 +48,8 @@ def age_of_event(statistics: Statistics, which: str) -> Floats:
     events = statistics.data.events
     order = slice(None, None, -1 if which == "first" else 1)
     found = np.zeros(events.item_count)
-    found[events.rows["item"].to_numpy()[order]] = events.ages[order]
-    return np.log(found + 1e-3).astype(np.float32)
+    found[events.rows["item"].to_numpy()[order]] = events.elapsed[order]
+    return np.log(events.as_shares_of_span(found) + 1e-3).astype(np.float32)
 
 
 def is_new(statistics: Statistics) -> Floats:

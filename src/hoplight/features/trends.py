@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
-from hoplight.data.blocks import blockwise
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
 from hoplight.data.kinds import Kind
@@ -20,8 +19,8 @@ _PRIOR_EVENTS = 10
 _SOON = 0.01
 
 
-def _by_item(events: Events, chosen: Bools, weights: Floats | None = None) -> Floats:
-    return np.asarray(np.bincount(events.rows["item"].to_numpy()[chosen], weights, events.item_count), np.float64)
+def _by_item(events: Events, chosen: Bools) -> Floats:
+    return np.asarray(np.bincount(events.rows["item"].to_numpy()[chosen], minlength=events.item_count), np.float64)
 
 
 def _chosen(events: Events, kinds: str) -> Bools:
@@ -52,8 +51,7 @@ def _rate(hits: Floats, tries: Floats) -> Floats:
 def recent_share(statistics: Statistics, kinds: str, half_life: float) -> Floats:
     """A share and not a count, so that it means the same in a busy season as in a quiet one."""
     events = statistics.data.events
-    chosen = _chosen(events, kinds)
-    counts = _by_item(events, chosen, blockwise(lambda ages: np.exp2(-ages / half_life), events.elapsed[chosen]))
+    counts = events.decayed_counts(_chosen(events, kinds), lambda elapsed: np.exp2(-elapsed / half_life))
     return np.asarray(np.log((counts + 0.2) / (counts.sum() + 1)), np.float32)
 
 
