@@ -134,8 +134,10 @@ class EventRows:
     @cached_property
     def user_row_counts(self) -> Ints:
         """For each user, the number of rows, and a 0 for user -1."""
-        users = self.rows["user"].to_numpy()
-        return np.bincount(users[users >= 0], minlength=self.user_count + 1)
+        counts = np.zeros(self.user_count + 1, np.int64)
+        np.add.at(counts, self.rows["user"].to_numpy(), 1)
+        counts[-1] = 0
+        return counts
 
     @cached_property
     def by_owner(self) -> Ragged:
@@ -155,7 +157,7 @@ class EventRows:
     @cached_property
     def is_new(self) -> Bools:
         """Which items have no rows at all."""
-        return np.asarray(np.bincount(self.ints("item"), minlength=self.item_count) == 0)
+        return np.asarray(np.bincount(self.rows["item"].to_numpy(), minlength=self.item_count) == 0)
 
 
 def _numbered(rows: pl.DataFrame, name: str) -> tuple[pl.Expr, pl.Series]:

@@ -211,7 +211,13 @@ class Events(Timeline):
     @cached_property
     def seen(self) -> Ragged:
         """For each owner, the items of all events but mere showings."""
-        return self.items_of(self._by_owner(self.kinds != Kind.SHOWN))
+        return self._items_seen(self.by_owner)
+
+    def seen_by(self, owners: Ints) -> Ragged:
+        return self._items_seen(self.by_owner.take(owners))
+
+    def _items_seen(self, rows: Ragged) -> Ragged:
+        return self.items_of(rows.filter(self.kinds[rows.values] != Kind.SHOWN))
 
     @cached_property
     def barred(self) -> Ragged:

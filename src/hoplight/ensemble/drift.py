@@ -44,10 +44,10 @@ def _probes(model: Updatable) -> Pairs | None:
     if not len(labelled):
         return None
     rng = np.random.default_rng(0)
-    owners = events.ints("owner")[rng.choice(labelled, _PROBED_OWNERS)]
+    owners = events.filter(rng.choice(labelled, _PROBED_OWNERS)).ints("owner")
     queries = QueryBatch.of(CLICK, events.histories.take(owners), np.where(owners < events.user_count, owners, -1))
     rows = np.flatnonzero(model.can_answer(queries)).repeat(_ITEMS_FOR_EACH)
-    return Pairs(queries, rows, events.ints("item")[rng.choice(labelled, len(rows))])
+    return Pairs(queries, rows, events.filter(rng.choice(labelled, len(rows))).ints("item"))
 
 
 def update_measuring_drift(model: Updatable, data: Dataset, fresh: Bools, run: Run) -> Drift:

@@ -101,12 +101,13 @@ def _default_members(data: Dataset, task: TaskSpec) -> list[Settings]:
         return [DKN(), Content()]
     if task.predicts_clicks:
         return [RippleNet(), ease, ItemKNN()]
-    linear: Settings = GFCF() if ease.obstacle(data) else ease
-    rules = Rules()
     if data.catalogue.is_large:
         # These find their best items without scoring them all.
-        linear = ItemKNN(neighbours=_NEIGHBOURS_IN_A_LARGE_CATALOGUE)
+        linear: Settings = ItemKNN(neighbours=_NEIGHBOURS_IN_A_LARGE_CATALOGUE)
         rules = Rules(neighbours=_NEIGHBOURS_IN_A_LARGE_CATALOGUE)
+    else:
+        linear = GFCF() if ease.obstacle(data) else ease
+        rules = Rules()
     members = [Repeat(), linear]
     if data.events.ordered and not data.events.policy.is_orders:
         members.append(rules)

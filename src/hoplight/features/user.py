@@ -52,7 +52,8 @@ def history_weights(batch: FeatureBatch, window: Window) -> csr_array:
 
 def refusals_of_users(statistics: Statistics) -> Floats:
     events = statistics.data.events
-    counts = np.bincount(events.ints("owner")[~events.liked], minlength=events.owner_count)[: events.user_count]
+    owners = events.rows["owner"].to_numpy()
+    counts = np.bincount(owners[~events.liked], minlength=events.owner_count)[: events.user_count]
     return np.asarray(np.log1p(np.append(counts, 0)), np.float32)
 
 

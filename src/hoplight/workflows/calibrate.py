@@ -63,8 +63,8 @@ def conversions(model: Recommender, data: Dataset, held_out: Bools, rng: np.rand
     The conversions, the head of each feed and the user's own items are there in full, and the rest is drawn at random.
     """
     train, events = model.data, data.events
-    rows = np.flatnonzero(held_out & events.is_target & (events.ints("user") >= 0))
-    later = Ragged.from_rows(events.ints("user")[rows], events.ints("item")[rows], events.user_count)
+    targets = events.filter(held_out & events.is_target & (events.rows["user"].to_numpy() >= 0))
+    later = Ragged.from_rows(targets.ints("user"), targets.ints("item"), events.user_count)
     is_known = train.events.user_row_counts[:-1] > 0
     sorts = [is_known & (later.lengths > 0)]
     if events.policy.timing is not Timing.ORDER:

@@ -111,7 +111,7 @@ class ListEvaluator(Evaluator):
             return result
         relevant, is_known = self.relevant, self.queries.users >= 0
         parts = {}
-        is_repeat = relevant.among(self.train.events.seen.take(self.queries.users))
+        is_repeat = relevant.among(self.train.events.seen_by(self.queries.users))
         if (is_repeat & ~relevant.among(self.queries.excluded)).any():
             # Discoveries are asked for as a site would, with what was seen left out.
             unseen = completed(replace(self.queries, items=Ragged.empty(len(self))), self.train.events, False)
