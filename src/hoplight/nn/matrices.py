@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.data.kernels import as_ints, float_kernel, kernel
 from hoplight.data.ragged import Ragged
+from hoplight.nn.scratch import borrowed_zeros
 
 Parts: TypeAlias = tuple[Ints, Ints, Floats]
 """A sparse matrix's offsets, columns and values."""
@@ -161,7 +162,7 @@ def profile_dots(weights: csr_array, vectors: csr_array, candidates: Ints) -> Fl
     dots = np.zeros((weights.shape[0], candidates.shape[1]), np.float32)
     if len(vectors.data):
         rows = vectors.indptr, vectors.indices, vectors.data
-        _profile_dots(parts_of(weights), rows, as_ints(candidates), np.zeros(vectors.shape[1], np.float32), dots)
+        _profile_dots(parts_of(weights), rows, as_ints(candidates), borrowed_zeros(vectors.shape[1], np.float32), dots)
     return dots
 
 
@@ -232,7 +233,7 @@ def sums_at(weights: csr_array, matrix: csr_array, candidates: Ints | None) -> F
         _all_sums(parts_of(weights), rows, sums)
         return sums
     sums = np.empty((weights.shape[0], candidates.shape[1]), np.float32)
-    _sums_at(parts_of(weights), rows, as_ints(candidates), np.zeros(matrix.shape[1], np.float32), sums)
+    _sums_at(parts_of(weights), rows, as_ints(candidates), borrowed_zeros(matrix.shape[1], np.float32), sums)
     return sums
 
 

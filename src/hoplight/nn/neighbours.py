@@ -8,6 +8,7 @@ from hoplight.data.blocks import joined, sums_by_key
 from hoplight.data.kernels import as_ints, kernel
 from hoplight.data.ragged import Ragged
 from hoplight.nn.matrices import Parts, add_row, parts_of
+from hoplight.nn.scratch import borrowed_zeros
 
 
 def nearest_columns(likes: csr_array, most: int, shrink: float, others: csr_array | None = None) -> csr_array:
@@ -41,7 +42,8 @@ def sequence_rules(sequences: Ragged, size: int, reach: int, most: int, weights:
 def best_columns(weights: csr_array, matrix: csr_array, most: int, bonuses: Floats, factor: float) -> Ragged:
     """Of each row's entries in `weights @ matrix`, the `most` largest with `factor · bonuses` added, and their ties."""
     rows = matrix.indptr, matrix.indices, matrix.data
-    return Ragged(*_best(parts_of(weights), rows, most, bonuses, float(factor)))
+    totals = borrowed_zeros(len(bonuses), np.float32)
+    return Ragged(*_best(parts_of(weights), rows, most, bonuses, float(factor), totals))
 
 
 def _norms(matrix: csr_array) -> Floats:
@@ -124,8 +126,9 @@ def _rules(
 
 
 @kernel
-def _best(weights: Parts, matrix: Parts, most: int, bonuses: Floats, factor: float) -> tuple[Ints, Ints]:
-    totals = np.zeros(len(bonuses), np.float32)
+def _best(
+    weights: Parts, matrix: Parts, most: int, bonuses: Floats, factor: float, totals: Floats
+) -> tuple[Ints, Ints]:
     met = np.empty(len(bonuses) + 1, np.int32)
     offsets = np.zeros(len(weights[0]), np.int64)
     kept = [0][:0]

@@ -5,6 +5,7 @@ import numpy as np
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.kernels import as_ints, kernel
 from hoplight.data.ragged import Ragged
+from hoplight.nn.scratch import borrowed_zeros
 
 _LEAST_GROUPS = 96
 _LANES_PER_GROUP = 16
@@ -19,7 +20,7 @@ def select(scores: Floats, candidates: Ints, excluded: Ragged, item_count: int, 
     items, best = np.empty((len(scores), k), np.int64), np.empty((len(scores), k), np.float32)
     scores = np.ascontiguousarray(scores, np.float32)
     scores = scores if scores.flags.writeable else scores.copy()
-    is_excluded = np.zeros(item_count, np.bool_)
+    is_excluded = borrowed_zeros(item_count, np.bool_)
     _select(scores, as_ints(candidates), excluded.offsets, as_ints(excluded.values), is_excluded, items, best)
     return items, best
 

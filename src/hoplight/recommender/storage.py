@@ -33,12 +33,14 @@ from hoplight.recommender.folder import read_folder, read_manifest, write_folder
 from hoplight.recommender.mapped import Content, arrays_in, table_in, write_arrays, write_table
 from hoplight.recommender.migration import metadata_from_format_1, pipeline_from_format_1, tables_from_format_1
 from hoplight.recommender.pipeline import Pipeline
+from hoplight.recommender.prefetch import prefetch
 
 _FALLBACKS = ("fallback", "rating fallback")
 _APPEAL = "appeal"
 _CONTENT = ("words", "nodes", "vectors")
 _WEIGHTS = "weights.safetensors"
 _INDEXES = "indexes.safetensors"
+_READ_BY_LISTS = (_WEIGHTS, "users.arrow", "items.arrow", "nodes.arrow", _INDEXES, "events.arrow")
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,9 @@ def _tables_of_revisions(pipeline: Pipeline) -> dict[str, pl.DataFrame]:
 
 
 def read_model(folder: Path, device: str) -> tuple[Pipeline, ModelMetadata]:
-    return model_in(*read_folder(folder), device)
+    description, files = read_folder(folder)
+    prefetch([folder / description["version"] / name for name in _READ_BY_LISTS if name in files])
+    return model_in(description, files, device)
 
 
 def model_in(description: dict[str, Any], files: dict[str, Content], device: str) -> tuple[Pipeline, ModelMetadata]:
