@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.blocks import joined
@@ -24,6 +25,7 @@ _KINDS_OF_ROWS = (
     "converted",
     "is_target",
 )
+_PAIR = ("owner", "item")
 _LEAST_WEIGHT = 0.05
 _UNLEARNED_WEIGHT = 0.3
 
@@ -142,15 +144,14 @@ class Events(Timeline):
     @cached_property
     def conversion_rates(self) -> Floats:
         """For each name's code, and last for no name: the share of such events that a target on the item follows."""
-        rows = np.flatnonzero(self.liked)
-        frame = self.rows[rows].select("owner", "item", time=self.times[rows], is_target=self.is_target[rows])
-        last_target = pl.col("time").filter("is_target").max().over("owner", "item")
+        last_target = pl.col("time").filter("is_target").max().over(*_PAIR)
         # An event at the moment of a purchase led to it, unless it is a purchase itself.
         is_followed = (last_target > pl.col("time")) | ((last_target == pl.col("time")) & ~pl.col("is_target"))
-        followed = frame.select(is_followed.fill_null(False)).to_series().to_numpy()
+        followed = self._over_pairs(is_followed.fill_null(False), time=self.times, is_target=self.is_target)
         size = len(self.policy.meanings) + 1
-        codes = self.name_codes[rows] % size
-        return np.asarray((np.bincount(codes, followed, size) + 1) / (np.bincount(codes, minlength=size) + 10))
+        codes = self.name_codes % size
+        hits = np.bincount(codes[self.liked & followed], minlength=size)
+        return np.asarray((hits + 1) / (np.bincount(codes[self.liked], minlength=size) + 10))
 
     @cached_property
     def weaker_interest(self) -> Floats:
@@ -164,7 +165,7 @@ class Events(Timeline):
         """How much interest each row shows, where a conversion shows 1."""
         if not self.has_weaker_kinds:
             return self.liked.astype(np.float32)
-        weaker = self.weaker_interest[self.name_codes]
+        weaker = self.weaker_interest.astype(np.float32)[self.name_codes]
         return np.asarray(np.where(self.converted, 1, weaker) * self.liked, np.float32)
 
     @property
@@ -195,8 +196,8 @@ class Events(Timeline):
         """For each value of `histories`, the log of its summed weights and interest, scaled to a mean of 1."""
         if not (self.has("weight") or self.has_weaker_kinds) or not len(self.likes.values):
             return np.broadcast_to(np.float32(1), len(self.likes.values))
-        amounts = self.rows.select("owner", "item", amount=self.quantities * self.interest)
-        totals = amounts.select(pl.col("amount").sum().over("owner", "item")).to_series().to_numpy()
+        total = (pl.col("quantity") * pl.col("interest")).sum().over(*_PAIR)
+        totals = self._over_pairs(total, quantity=self.quantities, interest=self.interest)
         strengths = np.log1p(totals[self.likes.values])
         return np.asarray(strengths / strengths.mean(), np.float32)
 
@@ -205,8 +206,20 @@ class Events(Timeline):
         """For each value of `histories`, the `interest` of its strongest row."""
         if not self.has_weaker_kinds:
             return np.broadcast_to(np.float32(1), len(self.likes.values))
-        rows = self.rows.select("owner", "item", interest=self.interest)
-        return rows.select(pl.col("interest").max().over("owner", "item")).to_series().to_numpy()[self.likes.values]
+        return self._over_pairs(pl.col("interest").max().over(*_PAIR), interest=self.interest)[self.likes.values]
+
+    def _over_pairs(self, expression: pl.Expr, **columns: NDArray[Any]) -> NDArray[Any]:
+        """Each row's value of a window over `_PAIR`. For all owners at once, its groups would outweigh the log."""
+        columns["item"] = self.rows["item"].to_numpy()
+
+        def values_of(block: Ragged) -> NDArray[Any]:
+            frame = pl.DataFrame({name: column[block.values] for name, column in columns.items()})
+            return frame.with_columns(owner=block.rows).select(expression).to_series().to_numpy()
+
+        in_owners_order = joined(map(values_of, self.by_owner.blocks()), len(self))
+        values = np.empty_like(in_owners_order)
+        values[self.by_owner.values] = in_owners_order
+        return values
 
     @cached_property
     def seen(self) -> Ragged:

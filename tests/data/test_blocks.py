@@ -1,0 +1,88 @@
+import tracemalloc
+
+import numpy as np
+import polars as pl
+import pytest
+
+from hoplight import Dataset
+from hoplight.data.ragged import Ragged
+from hoplight.data.tasks import FEED
+from hoplight.features.cooccurrence import like_matrix
+from hoplight.models.baselines.popular import decayed_likers
+from hoplight.nn.neighbours import nearest_columns, sequence_rules
+
+
+def set_block_size(monkeypatch, size):
+    for module in ("blocks", "ragged"):
+        monkeypatch.setattr(f"hoplight.data.{module}.BLOCK_SIZE", size)
+
+
+def shop_log(seed, size):
+    """With views, returns, visitors who are logged out, and a user whose rows fill several blocks."""
+    rng = np.random.default_rng(seed)
+    users = 1 + (size // 10 * rng.random(size) ** 2).astype(int)
+    log = pl.DataFrame(
+        {
+            "user": users,
+            "session": users * 10 + rng.integers(3, size=size),
+            "item": 1 + rng.integers(30, size=size),
+            "time": 1_700_000_000 + 3600 * rng.integers(2000, size=size),
+            "event": rng.choice(["view", "add_to_cart", "purchase", "return"], size, p=[0.5, 0.15, 0.3, 0.05]),
+            "weight": 1 + rng.integers(3, size=size),
+        }
+    )
+    return log.with_columns(
+        pl.when(pl.col("user") % 7 > 0).then("user"), pl.when(pl.col("user") % 7 != 3).then("session")
+    )
+
+
+def derived_from(data):
+    events = data.events
+    names = ("kinds", "quantities", "unmatched_returns", "occasions", "elapsed", "conversion_rates", "strengths")
+    arrays = {name: getattr(events, name) for name in (*names, "strongest_interest", "file_time_step")}
+    return arrays | {
+        **{name: getattr(events, name).padded() for name in ("likes", "histories", "seen", "barred", "baskets")},
+        "counts": events.decayed_counts(events.liked, np.exp),
+        "likers": decayed_likers(events, 0.1),
+        "neighbours": nearest_columns(like_matrix(events), 5, 3.0).toarray(),
+        "rules": sequence_rules(events.histories, events.item_count, 3, 5).toarray(),
+    }
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_size_of_blocks_changes_nothing(seed, monkeypatch):
+    whole = Dataset(shop_log(seed, 600))
+    expected, fingerprint = derived_from(whole), whole.fingerprint()
+    set_block_size(monkeypatch, 23 + seed)
+    in_blocks = Dataset(shop_log(seed, 600))
+    assert len(list(in_blocks.events.by_owner.blocks())) > 10
+    assert in_blocks.fingerprint() == fingerprint
+    for name, values in derived_from(in_blocks).items():
+        np.testing.assert_allclose(values, expected[name], rtol=1e-12, err_msg=name)
+
+
+@pytest.mark.parametrize("lengths", [[], [0, 0], [9], [0, 4, 0, 0, 4, 0], [1, 13, 0, 2, 2, 3]])
+def test_blocks_hold_each_row_once_and_whole(lengths, monkeypatch):
+    set_block_size(monkeypatch, 4)
+    blocks = list(Ragged.from_lengths(np.array(lengths, int), np.arange(sum(lengths))).blocks())
+    assert np.concatenate([block.lengths for block in blocks]).tolist() == lengths
+    assert np.concatenate([block.values for block in blocks]).tolist() == list(range(sum(lengths)))
+
+
+def test_what_precedes_a_cut_shares_the_memory_of_the_log():
+    data = Dataset(shop_log(0, 600).drop("session"))
+    train = FEED.split.at_horizon(data, 100, np.random.default_rng(0)).train
+    assert 0 < len(train.events) < len(data.events)
+    assert np.shares_memory(train.events.times, data.events.times)
+
+
+@pytest.mark.parametrize("name", ["kinds", "occasions", "elapsed", "histories", "conversion_rates", "strengths"])
+def test_deriving_takes_little_more_than_it_keeps(name, monkeypatch):
+    events = Dataset(shop_log(0, 40_000)).events
+    events = events.filter(np.arange(len(events)))
+    set_block_size(monkeypatch, 2000)
+    tracemalloc.start()
+    getattr(events, name)
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (peak - kept) / len(events) < 20
