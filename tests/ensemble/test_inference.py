@@ -7,7 +7,16 @@ from hoplight.recommender.requests import encode
 from tests import planted
 
 
-def test_the_arrays_score_as_the_network_that_was_trained():
+def literal_scores(inputs, weights):
+    with np.errstate(invalid="ignore"):
+        z = weights["gain"] * (np.arcsinh((inputs - weights["centre"]) / weights["spread"]) - weights["mean"])
+    hidden = z = np.nan_to_num(z).clip(-8, 8)
+    for layer in ("deep.0", "deep.2"):
+        hidden = np.maximum(hidden @ weights[f"{layer}.weight"].T + weights[f"{layer}.bias"], 0)
+    return z @ weights["direct.weight"][0] + weights["direct.bias"] + hidden @ weights["deep.4.weight"][0]
+
+
+def test_training_and_serving_score_by_the_equations():
     rng = np.random.default_rng(0)
     inputs = (rng.standard_cauchy((3, 700, 9)) * 10.0 ** rng.integers(-3, 4, 9)).astype(np.float32)
     inputs[rng.random(inputs.shape) < 0.1] = np.nan
@@ -18,7 +27,9 @@ def test_the_arrays_score_as_the_network_that_was_trained():
     with torch.no_grad():
         for weights in ranker.parameters():
             weights.copy_(torch.from_numpy(rng.normal(0, 0.3, weights.shape)))
-        expected = ranker(ranker.standardised(torch.from_numpy(inputs))).numpy()
+        in_training = ranker(torch.from_numpy(ranker.as_arrays().standardised(inputs.reshape(-1, 9)))).numpy()
+    expected = literal_scores(inputs, ranker.state())
+    assert in_training == pytest.approx(expected.ravel(), abs=1e-4)
     assert ranker.score(inputs) == pytest.approx(expected, abs=1e-4)
 
 

@@ -1,12 +1,16 @@
-"""A trained ranker as plain arrays. A list takes a fraction of PyTorch's time, and loading need not import it."""
+"""The ranker's equations, and a trained one as plain arrays, which is quicker than PyTorch and does not import it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hoplight.data.arrays import Arrays, Floats
 from hoplight.data.kernels import kernel
 from hoplight.ensemble.drift import Drift
+
+T = TypeVar("T")
 
 LIMIT = 8
 """Of a standardised input."""
@@ -15,20 +19,44 @@ _CANDIDATES_AT_ONCE = 1024
 _BY_INPUT = ("centre", "spread", "mean", "gain", "direct.weight", "deep.0.weight")
 
 
+def logits(standardised: T, rectified: Callable[[str, T], T], summed: Callable[[str, T], Any]) -> Any:
+    """`w · z + MLP(z)`, for tensors in training and for arrays in serving.
+
+    Both functions apply a layer by its name: `rectified` with a ReLU after it, and `summed` one with a single output.
+    """
+    hidden = rectified("deep.2", rectified("deep.0", standardised))
+    return summed("direct", standardised) + summed("deep.4", hidden)
+
+
 @dataclass(eq=False)
 class TrainedRanker:
-    """Computes what `MLPRanker` does, from its `weights`."""
+    """For the inputs `x` of each candidate (`… × F`):
+
+    z = gain · (asinh((x - centre) / spread) - mean)      … × F
+    score = logits(z)                                     …
+
+    The asinh tames counts and similarities with long tails. A missing input is NaN, and counts as average.
+    """
 
     input_names: list[str]
     weights: Arrays
 
     def score(self, inputs: Floats) -> Floats:
         """From `… × F`. It is quickest if each input's values lie side by side in memory."""
-        by_input = np.ascontiguousarray(inputs.reshape(-1, inputs.shape[-1]).T, np.float32)
+        by_input = _by_input(inputs)
         scores = np.empty(by_input.shape[1], np.float32)
         for start in range(0, len(scores), _CANDIDATES_AT_ONCE):
-            scores[start : start + _CANDIDATES_AT_ONCE] = self._forward(self._standardised(by_input, start))
+            standardised = self._standardised(by_input, start)
+            scores[start : start + _CANDIDATES_AT_ONCE] = logits(standardised, self._rectified, self._summed)
         return scores.reshape(inputs.shape[:-1])
+
+    def standardised(self, inputs: Floats) -> Floats:
+        """`z`, from `rows × F`."""
+        standardised = np.empty(inputs.shape, np.float32)
+        for start in range(0, len(inputs), _CANDIDATES_AT_ONCE):
+            rows = slice(start, start + _CANDIDATES_AT_ONCE)
+            standardised[rows] = self._standardised(_by_input(inputs[rows]), 0).T
+        return standardised
 
     def _standardised(self, by_input: Floats, start: int) -> Floats:
         """NumPy's logarithm runs on vector instructions, and numba's does not, so the asinh is taken in three steps."""
@@ -40,13 +68,13 @@ class TrainedRanker:
         _standardise(tamed, scaled, weights["mean"], weights["gain"])
         return tamed
 
-    def _forward(self, standardised: Floats) -> Floats:
-        weights, hidden = self.weights, standardised
-        for layer in ("deep.0", "deep.2"):
-            hidden = weights[f"{layer}.weight"] @ hidden
-            _add_and_rectify(hidden, weights[f"{layer}.bias"])
-        direct = weights["direct.weight"][0] @ standardised + weights["direct.bias"]
-        return np.asarray(direct + weights["deep.4.weight"][0] @ hidden)
+    def _rectified(self, layer: str, inputs: Floats) -> Floats:
+        outputs = np.asarray(self.weights[f"{layer}.weight"] @ inputs)
+        _add_and_rectify(outputs, self.weights[f"{layer}.bias"])
+        return outputs
+
+    def _summed(self, layer: str, inputs: Floats) -> Floats:
+        return np.asarray(self.weights[f"{layer}.weight"][0] @ inputs + self.weights.get(f"{layer}.bias", 0))
 
     def without_unused_inputs(self) -> "TrainedRanker":
         """The same function of those inputs alone whose gain is not 0."""
@@ -62,6 +90,10 @@ class TrainedRanker:
 
     def state(self) -> Arrays:
         return self.weights
+
+
+def _by_input(inputs: Floats) -> Floats:
+    return np.ascontiguousarray(inputs.reshape(-1, inputs.shape[-1]).T, np.float32)
 
 
 @kernel

@@ -10,20 +10,14 @@ from torch import Tensor, nn
 from hoplight.data.arrays import Arrays, Floats
 from hoplight.ensemble.drift import Drift
 from hoplight.ensemble.inference import LIMIT as _LIMIT
-from hoplight.ensemble.inference import TrainedRanker
+from hoplight.ensemble.inference import TrainedRanker, logits
 from hoplight.nn.layers import Dense
 
 _WIDTHS = (64, 32)
 
 
 class MLPRanker(nn.Module):
-    """For the inputs `x` of each candidate (`… × F`):
-
-    z = gain · (asinh((x - centre) / spread) - mean)      … × F
-    score = w · z + MLP(z)                                …
-
-    The asinh tames counts and similarities with long tails. A missing input is NaN, and counts as average.
-    """
+    """The weights of a `TrainedRanker`, as PyTorch trains them. `inference.py` has the equations."""
 
     def __init__(self, input_names: Sequence[str]) -> None:
         super().__init__()
@@ -34,8 +28,9 @@ class MLPRanker(nn.Module):
         self.mean = nn.Buffer(torch.zeros(width))
         self.gain = nn.Buffer(torch.ones(width))
         self.direct = Dense(width, 1)
-        self.deep = nn.Sequential(
-            Dense(width, _WIDTHS[0]), nn.ReLU(), Dense(*_WIDTHS), nn.ReLU(), Dense(_WIDTHS[1], 1, bias=False)
+        # Saved rankers know the layers by these names.
+        self.deep = nn.ModuleDict(
+            {"0": Dense(width, _WIDTHS[0]), "2": Dense(*_WIDTHS), "4": Dense(_WIDTHS[1], 1, bias=False)}
         )
         nn.init.zeros_(self.direct.weight)
         nn.init.zeros_(self.deep.get_parameter("4.weight"))
@@ -50,9 +45,13 @@ class MLPRanker(nn.Module):
     def state(self) -> Arrays:
         return {name: weights.numpy() for name, weights in self.state_dict().items()}
 
+    def as_arrays(self) -> TrainedRanker:
+        """It shares this one's memory."""
+        return TrainedRanker(self.input_names, self.state())
+
     def without_unused_inputs(self) -> Self:
         """The same function of those inputs alone whose gain is not 0."""
-        used = TrainedRanker(self.input_names, self.state()).without_unused_inputs()
+        used = self.as_arrays().without_unused_inputs()
         return self.restored(used.input_names, used.weights)
 
     def measure(self, sample: Floats) -> None:
@@ -74,18 +73,15 @@ class MLPRanker(nn.Module):
             self.gain[column] = 1 / max(tamed.std(), largest / _LIMIT, 0.1)
 
     def follow(self, name: str, drift: Drift) -> None:
-        """The arrays of its state are its own memory."""
-        TrainedRanker(self.input_names, self.state()).follow(name, drift)
-
-    def standardised(self, inputs: Tensor) -> Tensor:
-        scaled = (inputs - self.centre) / self.spread
-        # PyTorch's own asinh is not vectorised.
-        tamed = (scaled.abs() + (scaled.square() + 1).sqrt()).log().copysign(scaled)
-        return torch.nan_to_num((tamed - self.mean) * self.gain).clamp(-_LIMIT, _LIMIT)
+        self.as_arrays().follow(name, drift)
 
     def forward(self, standardised: Tensor) -> Tensor:
-        scores: Tensor = self.direct(standardised)[..., 0].float() + self.deep(standardised)[..., 0].float()
+        scores: Tensor = logits(
+            standardised,
+            rectified=lambda layer, inputs: self.get_submodule(layer)(inputs).relu(),
+            summed=lambda layer, inputs: self.get_submodule(layer)(inputs)[..., 0].float(),
+        )
         return scores
 
     def score(self, inputs: Floats) -> Floats:
-        return TrainedRanker(self.input_names, self.state()).score(inputs)
+        return self.as_arrays().score(inputs)

@@ -62,8 +62,8 @@ class RankerDataset:
         )
         end = len(labels)
         while batches:
-            inputs = torch.from_numpy(batches.pop().inputs)
-            dataset.standardised[end - len(inputs) : end] = untrained.standardised(inputs)
+            inputs = untrained.as_arrays().standardised(batches.pop().inputs)
+            dataset.standardised[end - len(inputs) : end] = torch.from_numpy(inputs)
             end -= len(inputs)
         return dataset
 
