@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,7 @@ class ReasonWriter:
 
     def __init__(self, data: Dataset, schema: Mapping[str, Any], wording: Wording) -> None:
         self._graph = data.catalogue.graph
+        self._names = self._graph.nodes["name"]
         self._item_count = len(data.catalogue)
         self._is_private = private_relations(data.catalogue, schema)
         self._tables = ("shop", "reasons") if records_purchases(data) else ("reasons",)
@@ -132,7 +134,7 @@ class ReasonWriter:
 
     def _joint_sentence(self, first: Evidence, second: Evidence) -> str:
         """What two ties both say, with both their items. If they say different things, only the items."""
-        names = self._graph.nodes["name"]
+        names = self._names
         if NO_ITEM in (first.source, second.source) or names[first.source] == names[second.source]:
             return self._sentence(first)
         both = self._filled("both", {"first": names[first.source], "second": names[second.source]})
@@ -142,7 +144,7 @@ class ReasonWriter:
     def _sentence(self, evidence: Evidence, source_name: str | None = None) -> str:
         fields: dict[str, Any] = dict(evidence.values)
         if evidence.source != NO_ITEM:
-            fields["item"] = source_name or self._graph.nodes["name"][evidence.source]
+            fields["item"] = source_name or self._names[evidence.source]
         if "gap" in fields:
             fields["gap"] = self._wording.gap(fields["gap"])
         if evidence.path and (sentence := self._path_sentence(evidence.path, fields["item"])):
@@ -192,11 +194,7 @@ class ReasonWriter:
 
     def _relation_key(self, code: int) -> str:
         """What an edge's far end is to its near end."""
-        name = self._graph.relations.ids[code // 2]
-        parts = re.split(r"[./#:]", name) if " " not in name else [name]
-        # Freebase's `film.director.film` leads from a director to a film.
-        is_typed_inverse = code % 2 == 1 and len(parts) == 3
-        return snake_case(parts[-2] if is_typed_inverse else parts[-1])
+        return _key_of(self._graph.relations.ids[code // 2], code % 2 == 1)
 
     def _noun(self, relation: str) -> str:
         noun = self._wording.template(("nouns", relation))
@@ -214,6 +212,15 @@ def records_purchases(data: Dataset) -> bool:
     return policy.is_orders or any("price" in name for name in data.catalogue.table.columns)
 
 
+@lru_cache(1024)
+def _key_of(relation: str, is_inverse: bool) -> str:
+    parts = re.split(r"[./#:]", relation) if " " not in relation else [relation]
+    # Freebase's `film.director.film` leads from a director to a film.
+    is_typed_inverse = is_inverse and len(parts) == 3
+    return snake_case(parts[-2] if is_typed_inverse else parts[-1])
+
+
+@lru_cache(1024)
 def _singular(word: str) -> str:
     if word.endswith(("ss", "us", "is", "series", "species", "news")):
         return word

@@ -65,26 +65,27 @@ def evidence(
     network: RippleNetwork, encoder: Encoder, items: Items, sources: Ints, shares: Floats, trails: Trails, wanted: Ints
 ) -> list[list[Evidence]]:
     """Of the `sources` that add most to each score, those with the most specific paths come first."""
+    edges = encoder.edges
+    near = edges.neighbours.take(wanted)
+    cosines = (unit(pick(network.entities, near.values)) * unit(pick(items.vectors, wanted[near.rows]))).sum(1)
+    affinities = np.split(cosines.exp().cpu().numpy(), near.offsets[1:-1])
 
-    def reasons(item: int, weights: Floats) -> list[Evidence]:
-        def affinity(nodes: Ints) -> Floats:
-            return (unit(pick(network.entities, nodes)) @ unit(items.vectors[item])).exp().cpu().numpy()
-
+    def reasons(item: int, weights: Floats, pulls: Floats) -> list[Evidence]:
         found = []
-        for place in strongest(np.where(sources == item, 0, weights), _CONSIDERED):
-            source = int(sources[place])
-            weight = float(weights[place])
-            walks = [
-                connect(encoder.edges, source, item, affinity),
-                *(_extended(encoder, trail, item) for trail in trails[source]),
-            ]
+        places = strongest(np.where(sources == item, 0, weights), _CONSIDERED)
+        for source, weight in zip(sources[places].tolist(), weights[places].tolist(), strict=True):
+            walks = [connect(edges, source, item, pulls), *(_extended(encoder, one, item) for one in trails[source])]
             nodes, walk_specificity = max(walks, key=lambda walk: walk[1])
-            key = "goes_with" if encoder.is_known[[source, item]].all() else "similar"
-            reason = Evidence(source, weight, encoder.edges.steps(nodes), key)
-            found.append((weight * max(walk_specificity, _WITHOUT_PATH) ** 0.5, reason))
-        return [reason for _, reason in sorted(found, key=lambda pair: -pair[0])[:MOST_REASONS]]
+            found.append((weight * max(walk_specificity, _WITHOUT_PATH) ** 0.5, source, weight, nodes))
+        return [
+            Evidence(source, weight, edges.steps(nodes), key_of(source, item))
+            for _, source, weight, nodes in sorted(found, key=lambda one: -one[0])[:MOST_REASONS]
+        ]
 
-    return [reasons(int(item), weights) for item, weights in zip(wanted, shares.T, strict=True)]
+    def key_of(source: int, item: int) -> str:
+        return "goes_with" if encoder.is_known[source] and encoder.is_known[item] else "similar"
+
+    return [reasons(*each) for each in zip(wanted.tolist(), shares.T, affinities, strict=True)]
 
 
 def _extended(encoder: Encoder, trail: list[int], item: int) -> tuple[list[int], float]:
