@@ -83,6 +83,17 @@ class SplitRule:
         is_asked = held_out & events.rows["user"].is_in(asked.implode()).to_numpy()
         return replace(_without_events(data, events, held_out, is_asked), is_cut=True)
 
+    def at_cut(self, data: Dataset, held_out: Bools, most_queries: int, rng: np.random.Generator) -> Split | None:
+        """Holds out what `at_horizon` did for another task. Of sessions, it asks about the first after the cut."""
+        if self._uses_pairs(data):
+            return None
+        if self.by_user:
+            return self.at_horizon(data, most_queries, rng)
+        events = self._events(data, SESSION_GAP)
+        units = np.where(held_out, self.units(events), -1)
+        is_asked = np.isin(units, units[units >= 0][:most_queries]) if self.cuts_sessions else units >= 0
+        return replace(_without_events(data, events, held_out, is_asked), is_cut=True)
+
     def for_test(self, data: Dataset, method: str, share: float | None, seed: int) -> Split:
         """Holds out about `share` of what the task asks about. By default a fifth, or each user's one latest."""
         if share is None and not takes_one_of_each(data, method):

@@ -29,7 +29,6 @@ from hoplight.features.registry import features_for
 from hoplight.features.repeats import lists_own_items
 from hoplight.models.base.model import Model, Scorer, scored_in_turn
 from hoplight.models.baselines.config import Repeat
-from hoplight.models.registry import copy_of
 from hoplight.training.run import Run
 
 LEAD = 3
@@ -75,9 +74,9 @@ class Ensemble:
     scans: Mapping[str, KeptScan] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, model: Model[Any]) -> Self:
-        """A lone model."""
-        return cls(model.task, {model.settings.name: model})
+    def of(cls, model: Model[Any], task: TaskSpec | None = None) -> Self:
+        """A lone model, by default for the task that it was fitted for."""
+        return cls(task or model.task, {model.settings.name: model})
 
     @property
     def best_member(self) -> Model[Any]:
@@ -256,6 +255,8 @@ class Ensemble:
     def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
         """Trains the members on, and computes the statistics again. The ranker stays as it is."""
         for place, (label, member) in enumerate(self.members.items()):
+            if member.data is data:
+                continue  # Another task's ensemble shares it, and came first.
             share = run.within(1 / (len(self.members) - place))
             if self.ranker is None or not self.task.predicts_clicks:
                 member.update(data, fresh, share)
@@ -279,9 +280,9 @@ class Ensemble:
             query = QueryBatch.of(self.task, Ragged.singles(np.zeros(1, np.int64)))
             self.inputs(self.ranker.input_names, query, self.retrieve(query, self.data.catalogue.everything, 1, False))
 
-    def copy(self) -> Self:
-        """One that can be updated while this one goes on answering."""
-        members = {label: copy_of(member) for label, member in self.members.items()}
+    def copy(self, copies: Mapping[Model[Any], Model[Any]]) -> Self:
+        """One that can be updated while this one goes on answering, given `copies` of its members."""
+        members = {label: copies[member] for label, member in self.members.items()}
         return replace(self, members=members, ranker=copy.deepcopy(self.ranker))
 
 

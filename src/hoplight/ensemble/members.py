@@ -3,10 +3,20 @@
 from collections.abc import Mapping
 
 from hoplight.data.dataset import Dataset
-from hoplight.data.tasks import FEED, TaskSpec
+from hoplight.data.tasks import TaskSpec
 from hoplight.ensemble.settings import Auto
 from hoplight.models.base.settings import Settings
-from hoplight.models.baselines.config import EASE, GFCF, Content, CoPurchase, Factorisation, ItemKNN, Repeat, Rules
+from hoplight.models.baselines.config import (
+    EASE,
+    GFCF,
+    Content,
+    CoPurchase,
+    Factorisation,
+    ItemKNN,
+    Popular,
+    Repeat,
+    Rules,
+)
 from hoplight.models.dkn.config import DKN
 from hoplight.models.glocalk.config import GLocalK
 from hoplight.models.multisage.config import MultiSage
@@ -20,10 +30,10 @@ from hoplight.training.sharing import is_shared
 # Each is about where that model would take more than a few minutes of a laptop's time.
 _EASE_ITEMS = 5000
 _GLOCALK_SIDES = 100_000
-_EVENTS_FOR_TWO_NETWORKS = 150_000
 _FEW_EVENTS = 50_000
-_CONTENDING = 0.8
 _NEIGHBOURS_IN_A_LARGE_CATALOGUE = 50
+CONTENDING = 0.8
+"""The share of the best figure on validation that keeps a model in the race."""
 
 
 def obstacle_to(settings: Settings, data: Dataset) -> str | None:
@@ -54,26 +64,27 @@ def members_for(settings: Auto, data: Dataset, task: TaskSpec) -> list[Settings]
     return [member for member in able if not is_shared() or member.is_baseline or member.is_distributable]
 
 
-def networks_after_race(settings: Auto, data: Dataset, task: TaskSpec, figures: Mapping[str, float]) -> list[Settings]:
+def networks_for_feed(data: Dataset, figures: Mapping[str, float]) -> list[Settings]:
     """The networks that a feed should go on to, given the held-out `figures` of its first members.
 
     A network takes minutes, so a quick model of the same signal races in its place: `rules` for the order of a user's
     items, and a linear model for who likes what. Neither network can repeat, so none follows where `repeat` leads.
     """
-    if settings.members is not None or task is not FEED or _is_news(data) or data.catalogue.is_large:
+    if data.catalogue.is_large or figures.get(Repeat.name) == max(figures.values()):
         return []
-    if figures.get(Repeat.name) == max(figures.values()):
-        return []
-    contenders = {name for name, figure in figures.items() if figure >= _CONTENDING * max(figures.values())}
-    catalogue, events = data.catalogue, data.events
+    contenders = {name for name, figure in figures.items() if figure >= CONTENDING * max(figures.values())}
     networks: list[Settings] = []
     if Rules.name in contenders:
         networks.append(SASRec())
-    if catalogue.in_graph.any() and not contenders.isdisjoint({EASE.name, GFCF.name}):
+    if data.catalogue.in_graph.any() and not contenders.isdisjoint({EASE.name, GFCF.name}):
         # If it has to answer alone, only RippleNet can tell from the graph what a new item is like.
         networks.insert(0 if data.has_many_new_items else len(networks), RippleNet())
-    chosen = networks if len(events) <= _EVENTS_FOR_TWO_NETWORKS else networks[:1]
-    return [one for one in _affordable(chosen, data) if not obstacle_to(one, data)]
+    return [one for one in _affordable(networks, data) if not obstacle_to(one, data)]
+
+
+def is_the_same_for_all_tasks(settings: Settings) -> bool:
+    """The other quick models read histories, sessions or baskets, as the task has it."""
+    return isinstance(settings, Popular | Content | ItemKNN)
 
 
 def _affordable(members: list[Settings], data: Dataset) -> list[Settings]:

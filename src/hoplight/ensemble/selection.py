@@ -43,7 +43,7 @@ def with_ranker(
     Unless the user `insists`, it is kept only if it beats the best of them.
     """
     task, best = ensemble.task, next(iter(ensemble.members))
-    alone = Selection(Ensemble.of(ensemble.best_member))
+    alone = Selection(Ensemble.of(ensemble.best_member, task))
     real_folds = np.concatenate(
         [np.zeros(0, np.int64), *(batch.folds for batch in batches if not batch.is_for_training)]
     )

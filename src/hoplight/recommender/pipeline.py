@@ -18,6 +18,7 @@ from hoplight.ensemble.scoring import score_pairs
 from hoplight.ensemble.settings import Auto
 from hoplight.models.base.model import Model
 from hoplight.models.base.settings import Settings
+from hoplight.models.registry import copy_of
 from hoplight.recommender.appeal import Appeal
 from hoplight.recommender.reasons import Reason, ReasonWriter
 from hoplight.recommender.reranking import Page, Reranker
@@ -188,8 +189,10 @@ class Pipeline:
             ensemble.reindex(data)
 
     def copy(self) -> Self:
-        ensembles = tuple(ensemble.copy() for ensemble in self.ensembles)
-        return replace(self, ensembles=ensembles, fallbacks=tuple(one.copy() for one in self.fallbacks))
+        members = {member for ensemble in (*self.ensembles, *self.fallbacks) for member in ensemble.members.values()}
+        copies = {member: copy_of(member) for member in members}
+        ensembles = tuple(ensemble.copy(copies) for ensemble in self.ensembles)
+        return replace(self, ensembles=ensembles, fallbacks=tuple(one.copy(copies) for one in self.fallbacks))
 
 
 def prediction_task(fitted: list[TaskSpec]) -> TaskSpec:

@@ -24,7 +24,7 @@ from hoplight.data.profiling import with_timing
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.ensemble.ensemble import Ensemble
 from hoplight.ensemble.settings import Auto
-from hoplight.ensemble.storage import described, restored, state_of, under
+from hoplight.ensemble.storage import restored, stored, under
 from hoplight.errors import HoplightError
 from hoplight.features.item_content import ItemContent
 from hoplight.query import PredictionKind
@@ -75,9 +75,7 @@ def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, repla
     catalogue = pipeline.data.catalogue
     ensembles: dict[str, Ensemble] = {ensemble.task.name: ensemble for ensemble in pipeline.ensembles}
     ensembles |= dict(zip(_FALLBACKS, pipeline.fallbacks, strict=False))
-    weights = {
-        f"{role}/{name}": array for role, ensemble in ensembles.items() for name, array in state_of(ensemble).items()
-    }
+    described_ensembles, weights = stored(ensembles)
     if pipeline.appeal is not None:
         weights |= {f"{_APPEAL}/{name}": array for name, array in asdict(pipeline.appeal).items()}
     for name, array in weights.items():
@@ -93,7 +91,7 @@ def write_model(folder: Path, pipeline: Pipeline, metadata: ModelMetadata, repla
     description = {
         "task": pipeline.task.name,
         "model": {"name": pipeline.settings.name, "settings": pipeline.settings.model_dump(mode="json")},
-        "ensembles": {role: described(ensemble) for role, ensemble in ensembles.items()},
+        "ensembles": described_ensembles,
         "data": described_data(pipeline.data),
         "derived": derived.description,
         "metadata": {name: value for name, value in asdict(metadata).items() if name != "version"},
@@ -171,10 +169,7 @@ def model_in(description: dict[str, Any], files: dict[str, Content], device: str
         derived.restore([("content", ItemContent.of(data.catalogue), _CONTENT)])
     if description["format"] == 1:
         data.events = with_timing(data.events)
-    ensembles = {
-        role: restored(about, under(role, weights), data, "cpu" if role in _FALLBACKS else device)
-        for role, about in described_ensembles.items()
-    }
+    ensembles = restored(described_ensembles, weights, data, device)
     fallbacks = tuple(ensembles.pop(role) for role in _FALLBACKS if role in ensembles)
     auto = Auto(**description["model"]["settings"]) if description["model"]["name"] == Auto.name else None
     appeal = Appeal(**counts) if (counts := under(_APPEAL, weights)) else None

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from hoplight.data.dataset import Dataset
-from hoplight.ensemble.storage import state_of
+from hoplight.ensemble.storage import stored
 from hoplight.models.base.settings import Settings
 from hoplight.recommender.recommender import Recommender
 from hoplight.testing import planted
@@ -191,7 +191,7 @@ class ModelContract:
 
     def test_the_same_seed_gives_the_same_model(self, model: Recommender) -> None:
         again = fit(Dataset(**planted.tables(_USERS)), self.settings, quiet=True)
-        first, second = (state_of(one.pipeline.ensembles[0]) for one in (model, again))
+        first, second = (stored({"main": one.pipeline.ensembles[0]})[1] for one in (model, again))
         assert first.keys() == second.keys()
         assert all(np.array_equal(first[name], second[name]) for name in first)
 

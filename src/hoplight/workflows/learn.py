@@ -19,7 +19,15 @@ from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.storage import ModelMetadata
 from hoplight.training.run import Run
 from hoplight.workflows.calibrate import against_chance, calibrate, clicks, conversions
-from hoplight.workflows.validation import Fitted, Validation, fallbacks_for, fit_alone, free_memory_of, validation_for
+from hoplight.workflows.validation import (
+    Fitted,
+    Validation,
+    fallbacks_for,
+    fit_alone,
+    free_memory_of,
+    validation_beside,
+    validation_for,
+)
 
 _TRAINING_SHARE = 0.75
 """Of a time budget. The rest is for learning the held-out part."""
@@ -31,19 +39,19 @@ def learn(
 ) -> Recommender:
     """A model of all of `data`."""
     others = _other_tasks(data, settings, task)
-    main_run = run.within(_MAIN_TASK_WEIGHT / (_MAIN_TASK_WEIGHT + len(others)))
-    model, fitted = validated(data, settings, [task, *others], main_run.within(_TRAINING_SHARE), device)
-    _calibrate(model, data, fitted.validation, run.rng)
-    if fitted.unseen is None:
+    training = run.within(_TRAINING_SHARE)
+    main_run = training.within(_MAIN_TASK_WEIGHT / (_MAIN_TASK_WEIGHT + len(others)))
+    model, main = validated(data, settings, [task, *others], main_run, device)
+    _calibrate(model, data, main.validation, run.rng)
+    if main.unseen is None:
         run.reporter.say("There is too little data to hold any out, so nothing was validated.")
     else:
-        model.amend(validation=_beside_baselines(model, fitted, baselines, main_run))
-    if fitted.validation.evaluator is not None:
-        free_memory_of(fitted.validation.train)
-        model.learn(data, fitted.validation.held_out, replace(main_run, is_end_of_fit=True))
-    parts = [fitted]
+        model.amend(validation=_beside_baselines(model, main, baselines, run))
+    parts = [main]
     for place, other in enumerate(others):
-        parts.append(_for_other_task(data, settings, other, run.within(1 / (len(others) - place)), device))
+        share = training.within(1 / (len(others) - place))
+        parts.append(_for_other_task(data, model.pipeline, parts, other, share, device))
+    _learn_held_out(model, data, parts, replace(run, is_end_of_fit=True))
     model.pipeline = replace(model.pipeline, ensembles=tuple(part.ensemble for part in parts))
     model.amend(
         curve=[asdict(epoch) for epoch in run.curve],
@@ -72,16 +80,32 @@ def validated(
     return model, fitted
 
 
-def _for_other_task(data: Dataset, settings: Settings, task: TaskSpec, run: Run, device: str) -> Fitted:
-    is_default = isinstance(settings, Auto) and settings.members is None
-    if is_default and task.starts_from_item and data.events.policy.is_orders and not len(data.pairs):
-        from hoplight.workflows.auto import alternatives
+def _for_other_task(
+    data: Dataset, main: Pipeline, earlier: list[Fitted], task: TaskSpec, run: Run, device: str
+) -> Fitted:
+    from hoplight.workflows.auto import EnsembleFit, alternatives
 
+    settings = main.auto
+    assert settings is not None
+    if settings.members is None and task.starts_from_item and data.events.policy.is_orders and not len(data.pairs):
         return Fitted(alternatives(data, run), Validation.none(data), None)
-    _, part = validated(data, settings, [task], run.within(_TRAINING_SHARE), device)
-    if part.validation.evaluator is not None:
-        part.ensemble.update(data, part.validation.held_out, replace(run, is_end_of_fit=True))
-    return part
+    validation = validation_beside(earlier[0].validation, data, settings, task, run.rng)
+    is_shared = validation.train is earlier[0].validation.train
+    fallbacks = main.fallbacks if is_shared else fallbacks_for(data, validation, [task], run)
+    return EnsembleFit(settings, data, task, validation, fallbacks, device, earlier).fitted(run)
+
+
+def _learn_held_out(model: Recommender, data: Dataset, parts: list[Fitted], run: Run) -> None:
+    """`model` has the first part's ensemble, and its calibration must follow."""
+    for place, part in enumerate(parts):
+        if part.validation.evaluator is None:
+            continue
+        free_memory_of(part.validation.train)
+        share = run.within(1 / (len(parts) - place))
+        if place == 0:
+            model.learn(data, part.validation.held_out, share)
+        else:
+            part.ensemble.update(model.data, part.validation.held_out, share)
 
 
 def _calibrate(model: Recommender, data: Dataset, validation: Validation, rng: np.random.Generator) -> None:
@@ -109,7 +133,7 @@ def _beside_baselines(
     """Out of time, a baseline is still fitted, though with its options left at their starting values."""
     evaluator = fitted.unseen
     assert evaluator is not None
-    tried = {one.settings.name: one for one in fitted.tried}
+    tried = {one.choice.name: one.alone for one in fitted.tried}
     models = [model]
     for baseline in baselines:
         if baseline.name in tried:

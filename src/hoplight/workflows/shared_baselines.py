@@ -8,7 +8,7 @@ from safetensors.numpy import load, save
 
 from hoplight.data.dataset import Dataset
 from hoplight.ensemble.ensemble import Ensemble
-from hoplight.ensemble.storage import described, restored, state_of
+from hoplight.ensemble.storage import restored, stored
 from hoplight.models.base.settings import Settings
 from hoplight.models.baselines.base import Baseline
 from hoplight.models.registry import BUILT_IN, model_class
@@ -19,6 +19,7 @@ from hoplight.tables.limits import MEMORY_VARIABLE
 from hoplight.training.sharing import check_same, is_shared, shared_out
 
 _FACTS = "facts"
+_ROLE = "member"
 
 
 def baselines_in_turns(
@@ -44,13 +45,14 @@ def _draws_no_random_numbers(settings: Settings) -> bool:
 def _encoded(model: Recommender) -> bytes:
     (ensemble,) = model.pipeline.ensembles
     metadata = {"calibrations": model.metadata.calibrations, "calibrated_as": model.metadata.calibrated_as}
-    facts = json.dumps({"ensemble": described(ensemble), "metadata": metadata}).encode()
-    arrays = {name: np.asarray(array, order="C") for name, array in state_of(ensemble).items()}
+    description, state = stored({_ROLE: ensemble})
+    facts = json.dumps({"ensemble": description, "metadata": metadata}).encode()
+    arrays = {name: np.asarray(array, order="C") for name, array in state.items()}
     return save(arrays | {_FACTS: np.frombuffer(facts, np.uint8)})
 
 
 def _decoded(message: bytes, data: Dataset, fallbacks: tuple[Ensemble, ...]) -> Recommender:
     arrays = load(message)
     facts = json.loads(arrays.pop(_FACTS).tobytes())
-    ensemble = restored(facts["ensemble"], arrays, data, "cpu")
+    ensemble = restored(facts["ensemble"], arrays, data, "cpu")[_ROLE]
     return Recommender(Pipeline((ensemble,), fallbacks), ModelMetadata(**facts["metadata"]))

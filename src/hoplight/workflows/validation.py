@@ -1,7 +1,7 @@
 """Holding out a part of the data, and fitting one model whose choices are made on it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from hoplight.data.policy import Timing
 from hoplight.data.tasks import FEED, RATING, TaskSpec
 from hoplight.data.timeline import SESSION_GAP
 from hoplight.ensemble.ensemble import Ensemble
-from hoplight.evaluation.evaluators import ClickEvaluator, Evaluator, ListEvaluator, evaluator_for
+from hoplight.evaluation.evaluators import ClickEvaluator, EvalResult, Evaluator, ListEvaluator, evaluator_for
+from hoplight.models.base.model import Model
 from hoplight.models.base.settings import Settings
 from hoplight.models.registry import create, model_settings
 from hoplight.recommender.pipeline import Pipeline
@@ -41,6 +42,21 @@ class Validation:
 
 
 @dataclass(frozen=True)
+class Entrant:
+    """A model that `auto` has tried: the settings that it started from, the model, and how it did on validation."""
+
+    choice: Settings
+    alone: Recommender
+    result: EvalResult
+    figure: float
+    """Its headline. Higher is better."""
+
+    @property
+    def model(self) -> Model[Any]:
+        return self.alone.pipeline.best_member
+
+
+@dataclass(frozen=True)
 class Fitted:
     """An ensemble of `validation.train`. `unseen` has those of the held-out questions that it has not learned from.
 
@@ -51,7 +67,7 @@ class Fitted:
     validation: Validation
     unseen: Evaluator | None
     importances: dict[str, float] = field(default_factory=dict)
-    tried: tuple[Recommender, ...] = ()
+    tried: tuple[Entrant, ...] = ()
 
 
 def validation_for(
@@ -68,6 +84,16 @@ def validation_for(
     if len(evaluator) and split.train.events.liked.any():
         return Validation(split.train, split.held_out, evaluator, split.is_cut)
     return Validation.none(data)
+
+
+def validation_beside(
+    main: Validation, data: Dataset, settings: Settings, task: TaskSpec, rng: np.random.Generator
+) -> Validation:
+    """For a further task. Where it can hold out the same events as the main one, the two share their training data."""
+    split = task.split.at_cut(data, main.held_out, task.ranker_queries, rng) if main.is_cut else None
+    if split is not None and len(evaluator := evaluator_for(task, main.train, split.test)):
+        return replace(main, evaluator=evaluator)
+    return validation_for(data, settings, task, rng, task.ranker_queries)
 
 
 def free_memory_of(data: Dataset) -> None:
