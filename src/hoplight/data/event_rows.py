@@ -112,7 +112,7 @@ class EventRows:
         """The rows with a flag set, or at these places."""
         if keep.dtype != np.bool_:
             return replace(self, rows=self.rows[keep])
-        count = np.count_nonzero(keep)
+        count = int(np.count_nonzero(keep))
         # What precedes a moment shares the log's memory.
         return replace(self, rows=self.rows.head(count) if keep[:count].all() else self.rows.filter(keep))
 

@@ -49,7 +49,7 @@ def age_of_event(statistics: Statistics, which: str) -> Floats:
     order = slice(None, None, -1 if which == "first" else 1)
     found = np.zeros(events.item_count)
     found[events.rows["item"].to_numpy()[order]] = events.elapsed[order]
-    return np.log(events.as_shares_of_span(found) + 1e-3).astype(np.float32)
+    return np.asarray(np.log(events.as_shares_of_span(found) + 1e-3), np.float32)
 
 
 def is_new(statistics: Statistics) -> Floats:

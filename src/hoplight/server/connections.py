@@ -19,7 +19,7 @@ class TimedProtocol(HttpToolsProtocol):
         transport.set_write_buffer_limits(0)
         self._sending = self._abort_later()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._sending = self._sending or self._abort_later()
         super().data_received(data)
 
