@@ -13,6 +13,7 @@ import hoplight
 from hoplight.cli import main
 from hoplight.data.ragged import Ragged
 from hoplight.nn.contenders import contenders
+from hoplight.nn.grades import SLACK, Grader, can_grade
 from hoplight.nn.item_index import ItemIndex
 from hoplight.nn.item_table import ItemTable
 from tests import planted
@@ -62,21 +63,62 @@ def test_every_route_through_a_table_gives_the_same_scores(count, step):
     if table.can_find_contenders(wanted, 10):
         best = wanted[0, scores.topk(13).indices.numpy()]
         listed = table.contenders(queries, wanted, Ragged.from_rectangle(best[:, :3]), 10)
-        assert np.isin(listed, wanted).all()
+        assert np.isin(listed[listed != -1], wanted).all()
         assert Ragged.from_rectangle(listed).holds(best).tolist() == [[False] * 3 + [True] * 10] * count
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_contenders_hold_the_highest_scores_whatever_the_pieces_and_the_ties(seed):
+def test_contenders_hold_all_that_is_within_the_slack_of_the_best(seed):
     rng = np.random.default_rng(seed)
-    width, count = rng.integers(1, 400), int(rng.integers(1, 30))
-    scores = rng.integers(rng.choice([2, 20, 10_000]), size=(4, width)).astype(np.float32)
+    width, k = rng.integers(1, 1500), int(rng.integers(1, 30))
+    grades = rng.integers(rng.choice([2, 200, 256]), size=(4, width)).astype(np.uint8)
     excluded = rng.integers(width, size=(4, 6))
-    pieces = [piece.copy() for piece in np.array_split(scores, rng.integers(1, 6), 1)]
-    listed = contenders(pieces, Ragged.from_rectangle(excluded), count)
-    for row, items, barred in zip(scores, listed, excluded, strict=True):
-        items = np.setdiff1d(items, [-1, *barred])
-        assert sorted(row[items]) == sorted(np.delete(row, barred))[-count:]
+    listed, is_unclear = contenders(grades.copy(), Ragged.from_rectangle(excluded), k)
+    for row, items, barred in zip(grades[~is_unclear], listed[~is_unclear], excluded[~is_unclear], strict=True):
+        floor = np.sort(np.delete(row, barred))[-k] - SLACK
+        assert set(items) >= set(np.flatnonzero(row >= floor)) - set(barred)
+        assert set(items).isdisjoint(barred)
+
+
+@pytest.mark.skipif(not can_grade(), reason="This processor has no product of bytes.")
+@pytest.mark.parametrize("dim", [1, 2, 31, 128, 1024])
+def test_no_sum_of_bytes_overflows(dim):
+    rng = np.random.default_rng(0)
+    some = np.vstack([rng.standard_normal((30, dim)), np.ones(dim), np.eye(3, dim), np.eye(1, dim) + np.eye(1, dim, 1)])
+    vectors = np.vstack([some, -some], dtype=np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+    grading = Grader(vectors).for_queries(vectors, np.zeros(70, np.float32), np.arange(1, 70))
+    grades = grading.of(np.arange(70))
+    assert not grades[:, [0, *range(70, 96)]].any()
+    cosines = (vectors @ vectors[1:].T).clip(0)
+    best = np.median(grades[cosines.max(axis=1) > 0.999, 1:70].max(axis=1))
+    assert best > 60
+    # Equal numbers are all rounded the same way, which is far coarser than for learned vectors.
+    assert np.abs(grades[:, 1:70] - best * cosines).max() < 0.2 * best
+
+
+@pytest.mark.parametrize("oddity", ["none", "ties", "outlying offset", "mostly untrained", "uneven queries", "opposed"])
+def test_a_tables_contenders_hold_the_exact_best(oddity):
+    torch.manual_seed(0)
+    vectors, offsets, queries = torch.randn(32_003, 64) / 8, torch.randn(32_003) / 2, torch.randn(400, 64)
+    if oddity == "ties":
+        vectors, offsets = vectors[:7].repeat(4572, 1)[:32_003], offsets * 0
+    if oddity == "outlying offset":
+        offsets[5] = 1000
+    if oddity == "mostly untrained":
+        offsets[10_000:] = -100
+    if oddity == "uneven queries":
+        queries *= torch.logspace(-4, 1, 400)[:, None]
+    if oddity == "opposed":
+        vectors, queries = vectors.abs(), -queries.abs()
+    everything = np.arange(32_003)[None]
+    table = ItemTable(vectors, offsets, everything)
+    if not table.can_find_contenders(everything, 10):
+        pytest.skip("This processor has no product of bytes.")
+    scores = table.scores(queries, everything)
+    listed = torch.from_numpy(table.contenders(queries, everything, Ragged.empty(400), 10))
+    found = scores.gather(1, listed.clamp(min=0)).masked_fill(listed < 0, -torch.inf)
+    torch.testing.assert_close(found.topk(10).values, scores.topk(10).values)
 
 
 @pytest.mark.parametrize("dim", [31, 64])

@@ -1,56 +1,67 @@
-"""Each query's best few items of a large table, gathered a piece of the table at a time.
+"""The few items of a large table that can be among a query's best, from scores that are rounded to bytes.
 
-A piece's scores stay in the processor's cache. Writing those of the whole table and reading them back takes longer
-than the product does.
+Bytes take a quarter of the memory's time, and can be counted where floats would have to be sorted.
 """
-
-from collections.abc import Iterable
 
 import numpy as np
 
-from hoplight.data.arrays import Floats, Ints
+from hoplight.data.arrays import Bools, Ints
 from hoplight.data.kernels import kernel
 from hoplight.data.ragged import Ragged
-from hoplight.nn.top_k import sink
+from hoplight.nn.grades import SLACK
 
-_LANES = 16
+_LANES_PER_ITEM = 32
+_SPARE = 20
 
 
-def contenders(pieces: Iterable[Floats], excluded: Ragged, count: int) -> Ints:
-    """`B × count` items in no order, filled up with -1, from the scores of successive stretches of the items.
+def contenders(grades: Ints, excluded: Ragged, k: int) -> tuple[Ints, Bools]:
+    """Each row's items that are at most `SLACK` grades below its best `k`, in no order and filled up with -1.
 
-    An item that scores minus infinity is never listed. The pieces are overwritten.
+    Also gives the rows that it could not list: too many items are close, or too few are above grade 0.
+    `grades` is overwritten.
     """
-    items = np.full((len(excluded), count), -1)
-    best = np.full(items.shape, -np.inf, np.float32)
-    order = np.argsort(excluded.values)
-    rows = excluded.rows[order]
-    columns = excluded.values[order]
-    first = 0
-    for scores in pieces:
-        start, end = columns.searchsorted([first, first + scores.shape[1]])
-        scores[rows[start:end], columns[start:end] - first] = -np.inf
-        _admit(scores, first, items, best)
-        first += scores.shape[1]
-    return items
+    grades[excluded.rows, excluded.values] = 0
+    items = np.full((len(grades), 2 * k + _SPARE), -1)
+    is_unclear = np.zeros(len(grades), np.bool_)
+    _list_close_items(grades, k, SLACK, items, is_unclear)
+    return items, is_unclear
 
 
 @kernel
-def _admit(scores: Floats, first: int, items: Ints, best: Floats) -> None:
-    """Each row of `best` is a heap whose root is its lowest."""
-    width = scores.shape[1]
-    for row in range(len(scores)):
-        heap = best[row]
-        listed = items[row]
-        for start in range(0, width, _LANES):
-            least = heap[0]
-            has_better = start + _LANES > width
-            if not has_better:
-                # With a fixed length, no branch and an unsigned index, this runs on vector instructions.
-                for lane in range(_LANES):
-                    has_better |= scores[row, np.uint64(start + lane)] > least
-            if has_better:
-                for at in range(start, min(width, start + _LANES)):
-                    if scores[row, at] > least:
-                        sink(listed, heap, len(heap), first + at, scores[row, at])
-                        least = heap[0]
+def _list_close_items(grades: Ints, k: int, slack: int, items: Ints, is_unclear: Bools) -> None:
+    width = grades.shape[1]
+    peaks = np.empty(min(width, _LANES_PER_ITEM * k), np.uint8)
+    for row in range(len(grades)):
+        row_grades = grades[row]
+        _lane_peaks(row_grades, peaks)
+        floor = _kth_highest(peaks, k) - slack
+        count = 0
+        for lane in range(len(peaks)):
+            if peaks[lane] >= floor:
+                for item in range(lane, width, len(peaks)):
+                    if row_grades[item] >= floor:
+                        items[row, min(count, items.shape[1] - 1)] = item
+                        count += 1
+        is_unclear[row] = floor < 1 or count > items.shape[1]
+
+
+@kernel
+def _lane_peaks(grades: Ints, peaks: Ints) -> None:
+    """The highest of every `len(peaks)`-th grade. It runs on vector instructions."""
+    peaks[:] = 0
+    for start in range(0, len(grades), len(peaks)):
+        part = grades[start : start + len(peaks)]
+        for lane in range(len(part)):
+            peaks[lane] = np.maximum(peaks[lane], part[lane])
+
+
+@kernel
+def _kth_highest(grades: Ints, k: int) -> int:
+    counts = np.zeros(256, np.int64)
+    for grade in grades:
+        counts[grade] += 1
+    for grade in range(255, 0, -1):
+        k -= counts[grade]
+        if k <= 0:
+            return grade
+    return 0

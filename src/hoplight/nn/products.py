@@ -1,10 +1,9 @@
 """Matrix products. This module alone chooses their kernel and their precision.
 
-PyTorch sends float32 products to MKL, which runs at less than half of oneDNN's speed on AMD processors. On Intel's
-own it is the faster, since oneDNN compiles a kernel for each new shape.
+PyTorch sends float32 products to MKL, which runs at less than half of oneDNN's speed on AMD processors with
+AVX-512. Elsewhere it is as fast or faster, since oneDNN compiles a kernel for each new shape.
 """
 
-from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import Any
 
@@ -19,7 +18,7 @@ from hoplight.data.kernels import float_kernel
 # Below this many multiplications, setting oneDNN up costs more than it saves.
 _LARGE = 2_000_000
 _ROW_STEP = 256
-_PIECE = 512
+_LEAST_ROUNDED_ROWS = 16
 
 
 @cache
@@ -74,8 +73,9 @@ def has_onednn() -> bool:
 
 @cache
 def _prefers_onednn() -> bool:
-    is_intel = "Intel" in str(torch.cpu.get_capabilities().get("cpu_name"))
-    return has_onednn() and not (is_intel and torch.backends.mkl.is_available())
+    capabilities = torch.cpu.get_capabilities()
+    suits_mkl = "Intel" in str(capabilities.get("cpu_name")) or not capabilities.get("avx512_f")
+    return has_onednn() and not (suits_mkl and torch.backends.mkl.is_available())
 
 
 def _onednn(inputs: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -116,47 +116,37 @@ class Int8Table:
 
     @staticmethod
     def suits(vectors: Tensor) -> bool:
-        return vectors.is_cpu and vectors.numel() >= _LARGE
+        return vectors.is_cpu and vectors.numel() >= _LARGE and len(vectors) >= _LEAST_ROUNDED_ROWS
 
     def as_floats(self) -> Tensor:
         return self._table.float().mul_(self._steps[:, None])
 
     def scores(self, queries: Tensor, offsets: Tensor) -> Tensor:
-        scores = torch.empty(len(queries), len(self._table))
-        _score_bytes(*(part.contiguous().numpy() for part in (self._table, self._steps, offsets, queries, scores)))
-        return scores
-
-    def estimates(self, queries: Tensor, offsets: Tensor) -> Iterator[Floats]:
-        """`scores` to a few thousandths of their range, piece by piece: the queries are rounded to bytes too."""
-        # Without VNNI, oneDNN adds two products in 16 bits, which leaves a query only 7.
-        zero = 128 if torch.cpu.get_capabilities().get("avx512_vnni") else 64
-        step = float(queries.abs().max().clamp(min=1e-12)) / (zero - 1)
-        rounded = (queries / step).round_().add_(zero).to(torch.uint8)
-        # oneDNN would work the zero's share out anew at each call, which takes a third of its time.
-        offsets = offsets - step * zero * self._sums
-        for (table, steps, zeros), their_offsets in zip(self._packed, offsets.split(_PIECE), strict=True):
-            yield torch.ops.onednn.qlinear_pointwise(
-                rounded, step, 0, table, steps, zeros, their_offsets, 1.0, 0, torch.float32, "none", [], ""
-            ).numpy()
+        table, steps = self._arrays
+        scores = np.empty((queries.shape[0], len(table)), np.float32)
+        _score_bytes(table, steps, offsets.contiguous().numpy(), queries.contiguous().numpy(), scores)
+        return torch.from_numpy(scores)
 
     @cached_property
-    def _sums(self) -> Tensor:
-        return self._table.sum(1, dtype=torch.int32) * self._steps
-
-    @cached_property
-    def _packed(self) -> list[tuple[Tensor, Tensor, Tensor]]:
-        return [
-            (torch.ops.onednn.qlinear_prepack(rows, None), steps, torch.zeros(len(rows), dtype=torch.int64))
-            for rows, steps in zip(self._table.split(_PIECE), self._steps.split(_PIECE), strict=True)
-        ]
+    def _arrays(self) -> tuple[Ints, Floats]:
+        return self._table.contiguous().numpy(), self._steps.numpy()
 
 
 @float_kernel
 def _score_bytes(table: Ints, steps: Floats, offsets: Floats, queries: Floats, scores: Floats) -> None:
+    """It reads the table's four quarters side by side, so that the processor fetches from four places at once."""
+    quarter = (len(table) + 3) // 4
     for row in range(len(queries)):
         query = queries[row]
-        for item in range(len(table)):
-            total = np.float32(0)
+        for first in range(quarter):
+            second = first + quarter
+            third = second + quarter
+            fourth = min(third + quarter, len(table) - 1)
+            of_first = of_second = of_third = of_fourth = np.float32(0)
             for column in range(table.shape[1]):
-                total += np.float32(table[item, column]) * query[column]
-            scores[row, item] = total * steps[item] + offsets[item]
+                of_first += np.float32(table[first, column]) * query[column]
+                of_second += np.float32(table[second, column]) * query[column]
+                of_third += np.float32(table[third, column]) * query[column]
+                of_fourth += np.float32(table[fourth, column]) * query[column]
+            for item, total in ((first, of_first), (second, of_second), (third, of_third), (fourth, of_fourth)):
+                scores[row, item] = total * steps[item] + offsets[item]

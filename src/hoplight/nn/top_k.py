@@ -33,7 +33,7 @@ def _is_worse(score: float, item: int, other_score: float, other_item: int) -> b
 
 
 @kernel
-def sink(items: Ints, scores: Floats, size: int, item: int, score: float) -> None:
+def _sink(items: Ints, scores: Floats, size: int, item: int, score: float) -> None:
     """Puts an entry in place of the root of a heap whose root is its worst."""
     at = 0
     while 2 * at + 1 < size:
@@ -89,10 +89,10 @@ def _select(
                     if score >= least and (is_first or score < floor):
                         item = row_candidates[at]
                         if item >= 0 and not is_excluded[item] and _is_worse(heap[0], items[0], score, item):
-                            sink(items, heap, k, item, score)
+                            _sink(items, heap, k, item, score)
         for size in range(k - 1, 0, -1):
             item, score = items[size], heap[size]
             items[size], heap[size] = items[0], heap[0]
-            sink(items, heap, size, item, score)
+            _sink(items, heap, size, item, score)
         for at in range(starts[row], starts[row + 1]):
             is_excluded[excluded[at]] = False
