@@ -6,7 +6,7 @@ from scipy.sparse import random_array
 import hoplight
 from hoplight.data.ragged import Ragged
 from hoplight.nn import products
-from hoplight.nn.layers import dropout, look_up
+from hoplight.nn.layers import dropout, look_up, unit
 from hoplight.nn.products import linear
 from hoplight.nn.sparse import dots, mix, pooled
 from hoplight.training.loop import Stage, train
@@ -66,6 +66,19 @@ def test_the_fused_partition_is_a_masked_logsumexp(low_precision, tolerance):
     )
 
 
+def test_a_drawn_gradient_of_the_partition_averages_to_the_whole_one():
+    queries, items, offsets = parts = weights((3, 8), (1100, 8), (1100,))
+    excluded, rng = (np.array([0, 1, 2]), np.array([1099, 7, 7])), np.random.default_rng(0)
+
+    def gradients(rng):
+        totals = log_partition(queries * 16, items, offsets, excluded, False, rng)
+        return torch.autograd.grad(totals @ torch.tensor([1.0, -2.0, 3.0]), parts)
+
+    for whole, *drawn in zip(gradients(None), *(gradients(rng) for _ in range(400)), strict=True):
+        assert (drawn[0] - whole).norm() > 0.03 * whole.norm()
+        assert (torch.stack(drawn).mean(0) - whole).norm() < 0.03 * whole.norm()
+
+
 def test_a_sample_of_negatives_estimates_the_whole_sum():
     rng = np.random.default_rng(0)
     counts, values = rng.integers(0, 50, 3000), rng.random(3000)
@@ -87,6 +100,16 @@ def test_adam_moves_the_touched_rows_as_pytorchs_does_and_no_others():
         reference.step()
     torch.testing.assert_close(ours, theirs)
     assert (ours != start).any(1).tolist() == [False, True, False, False, True, False]
+
+
+@pytest.mark.parametrize("shape", [(5,), (4, 3), (2, 3, 4)])
+def test_unit_has_the_values_and_gradients_of_a_division_by_the_length(shape):
+    torch.manual_seed(0)
+    vectors = torch.randn(shape, dtype=torch.double, requires_grad=True)
+    torch.testing.assert_close(unit(vectors), vectors / vectors.norm(dim=-1, keepdim=True))
+    torch.testing.assert_close(unit(vectors.detach()), unit(vectors))
+    assert torch.autograd.gradcheck(unit, vectors)
+    assert not unit(vectors * 0).any()
 
 
 def test_dropout_blanks_its_share_and_keeps_the_mean():

@@ -1,6 +1,7 @@
 """Pieces of network that several models use."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -81,7 +82,32 @@ def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
 
 def unit(vectors: Tensor) -> Tensor:
     """Vectors of length 1. A zero vector stays zero."""
-    return vectors * torch.rsqrt(vectors.square().sum(-1, keepdim=True) + 1e-12)
+    if not vectors.requires_grad:
+        return vectors / _lengths(vectors)
+    units: Tensor = _Unit.apply(vectors)  # type: ignore[no-untyped-call]
+    return units
+
+
+def _lengths(vectors: Tensor) -> Tensor:
+    lengths: Tensor = torch.linalg.vector_norm(vectors, dim=-1, keepdim=True)
+    return lengths.clamp_(min=1e-6)
+
+
+class _Unit(torch.autograd.Function):
+    """The gradient in closed form takes half as many passes over the vectors."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor) -> Tensor:
+        lengths = _lengths(vectors)
+        units = vectors / lengths
+        ctx.save_for_backward(units, lengths)
+        return units
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        units, lengths = ctx.saved_tensors
+        along = (gradient * units).sum(-1, keepdim=True)
+        return torch.addcmul(gradient, units, along, value=-1).div_(lengths)
 
 
 class Dense(nn.Linear):

@@ -37,7 +37,8 @@ def _bags(matrix: csr_array | Sparse, table: Tensor) -> Tensor:
     )
 
 
-def _transposed_bags(matrix: csr_array | Sparse, width: int, table: Tensor) -> Tensor:
+def mix_transposed(matrix: csr_array | Sparse, width: int, table: Tensor) -> Tensor:
+    """`matrix.T @ table` with no gradient, for a matrix of that `width`."""
     transposed = csc_array((matrix.data, matrix.indices, matrix.indptr), (width, len(table)))
     return _bags(transposed.tocsr(), table.contiguous())
 
@@ -53,7 +54,7 @@ class _Mix(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        return None, _transposed_bags(ctx.matrix, ctx.width, gradient)
+        return None, mix_transposed(ctx.matrix, ctx.width, gradient)
 
 
 def pooled(table: Tensor, groups: Ragged, weights: Tensor) -> Tensor:
@@ -77,7 +78,7 @@ class _Pool(torch.autograd.Function):
         for_weights = None
         if ctx.needs_input_grad[2]:
             for_weights = _dots(groups, gradient, table)
-        return None, _transposed_bags(ctx.matrix, len(table), gradient), for_weights
+        return None, mix_transposed(ctx.matrix, len(table), gradient), for_weights
 
 
 def dots(groups: Ragged, vectors: Tensor, table: Tensor) -> Tensor:
@@ -97,7 +98,7 @@ class _Dots(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
         vectors, table = ctx.saved_tensors
         matrix = _weighted(ctx.groups, gradient)
-        return None, _bags(matrix, table), _transposed_bags(matrix, len(table), vectors)
+        return None, _bags(matrix, table), mix_transposed(matrix, len(table), vectors)
 
 
 def _dots(groups: Ragged, vectors: Tensor, table: Tensor) -> Tensor:

@@ -110,7 +110,7 @@ class Adam:
         parts = [table.index_select(0, rows) for table in tables]
         self._update([(*parts, gradient._values().contiguous())], lr_scale)
         for table, part in zip(tables, parts, strict=True):
-            table.index_copy_(0, rows, part)
+            _put_rows(table, rows, part)
 
     def _update(self, groups: list[tuple[Tensor, ...]], lr_scale: float) -> None:
         weights, means, squares, gradients = map(list, zip(*groups, strict=True))
@@ -120,6 +120,14 @@ class Adam:
             beta1=0.9, beta2=_SQUARES_DECAY, eps=1e-8, weight_decay=self._l2, decoupled_weight_decay=self._decoupled,
             amsgrad=False, maximize=False,
         )  # fmt: skip
+
+
+def _put_rows(table: Tensor, rows: Tensor, values: Tensor) -> None:
+    if table.is_cpu:
+        # NumPy copies whole rows, and PyTorch one number at a time.
+        table.detach().numpy()[rows.numpy()] = values.numpy()
+    else:
+        table.index_copy_(0, rows, values)
 
 
 class LBFGS:

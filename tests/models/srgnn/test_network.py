@@ -27,8 +27,8 @@ def ragged(lists):
 
 def matrices(session, edges, transitions=None):
     connections, count = session_graphs(ragged([session]), edges, transitions).connections, matrix_count(edges)
-    whole = csr_array(tuple(connections), (len(set(session)) * count,) * 2).toarray()
-    return [whole[at::count, at::count] for at in range(count)]
+    whole = csr_array(tuple(connections), (len(set(session)), len(set(session)) * count)).toarray()
+    return [whole[:, at::count] for at in range(count)]
 
 
 def test_the_papers_worked_example():

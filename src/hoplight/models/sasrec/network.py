@@ -95,14 +95,14 @@ class AttentionBlock(nn.Module):
         count, length, dim = states.shape
         heads = self.settings.heads
         if lasts is None:
-            projected = self.project(states).view(count, length, 3, heads, dim // heads)
-            queries, keys, values = projected.permute(2, 0, 3, 1, 4).contiguous().unbind()
+            projected: Tensor = self.project(states).view(count, length, 3, heads, dim // heads)
+            queries, keys, values = (part.transpose(1, 2).contiguous() for part in projected.unbind(2))
             attended = self._attention(queries @ keys.mT, elapsed, np.arange(length)[None]) @ values
             return attended.transpose(1, 2).reshape(count, length, dim)
         # For one cell, it is cheaper to take its query back through W_k, and to apply W_v after the weighted sum.
         # The keys' bias adds the same to all of a cell's logits.
-        to_query, to_key, to_value = self.project.weight.view(3, heads, dim // heads, dim)
-        query_bias, _, value_bias = self.project.bias.view(3, heads, 1, dim // heads)
+        to_query, to_key, to_value = self.project.weight.view(3, heads, dim // heads, dim).unbind()
+        query_bias, _, value_bias = self.project.bias.view(3, heads, 1, dim // heads).unbind()
         queries = _at(states, lasts)[:, 0] @ to_query.mT + query_bias
         dots = (queries @ to_key).transpose(0, 1) @ states.mT
         elapsed = None if elapsed is None else _at(elapsed, lasts)

@@ -24,8 +24,8 @@ class SessionGraphs:
     Attributes:
         items: Each session's distinct items, which are the network's inputs.
         inputs: For each state, its node's place in `items`.
-        connections: `K` matrices: in, out, and for full connections their long-range twins. Entry `[s·K + k, i·K + k]`
-            is the weight that matrix `k` gives input `i` in the message to state `s`.
+        connections: `K` matrices: in, out, and for full connections their long-range twins. Entry `[s, i·K + k]` is
+            the weight that matrix `k` gives input `i` in the message to state `s`.
         clicks: For each graph, the state of each click's node.
         nodes: For each graph, the state of each node.
         ages: Beside `nodes`, the clicks since each one's latest.
@@ -68,9 +68,8 @@ def session_graphs(
         sessions.offsets, sessions.values, prefixes, matrix_count(edges), edges == "counted"
     )
     if transitions is not None and len(columns):
-        rows = Ragged(starts, columns).rows
-        is_out = rows % 2 == _OUT
-        receivers = items[inputs[rows // 2]]
+        is_out = columns % 2 == _OUT
+        receivers = items[inputs[Ragged(starts, columns).rows]]
         senders = items[columns // 2]
         totals = np.where(is_out, transitions.sum(axis=1)[receivers], transitions.sum(axis=0)[receivers])
         counts = transitions[np.where(is_out, receivers, senders), np.where(is_out, senders, receivers)]
@@ -89,7 +88,7 @@ def _build(
     inputs = np.empty(most_clicks, np.int64)
     weights = np.empty(most_edges, np.float32)
     columns = np.empty(most_edges, np.int64)
-    starts = np.zeros(matrices * most_clicks + 1, np.int64)
+    starts = np.zeros(most_clicks + 1, np.int64)
     click_offsets = np.zeros(prefixes.sum() + 1, np.int64)
     node_offsets = np.zeros_like(click_offsets)
     clicks = np.empty_like(inputs)
@@ -116,7 +115,7 @@ def _build(
                     is_stale[node] = False
                     states[node] = state_count
                     inputs[state_count] = first_input + node
-                    _add_rows(links[node], first_input, weights, columns, starts[state_count * matrices :])
+                    _add_row(links[node], first_input, weights, columns, starts[state_count:])
                     state_count += 1
                 nodes[node_offsets[graph] + node] = states[node]
             for at in range(length):
@@ -127,7 +126,7 @@ def _build(
             node_offsets[graph + 1] = node_offsets[graph] + reached
             graph += 1
         first_input += size
-    starts = starts[: state_count * matrices + 1]
+    starts = starts[: state_count + 1]
     node_count = node_offsets[-1]
     return (
         items[:first_input],
@@ -173,8 +172,8 @@ def _link_last_click(path: Ints, counted: bool, links: Floats, is_stale: Bools) 
 
 
 @kernel
-def _add_rows(links: Floats, first_input: int, weights: Floats, columns: Ints, starts: Ints) -> None:
-    """Appends one state's row of each matrix. `starts` begins at its first."""
+def _add_row(links: Floats, first_input: int, weights: Floats, columns: Ints, starts: Ints) -> None:
+    """Appends one state's row. `starts` begins at it."""
     filled = starts[0]
     for matrix in range(len(links)):
         total = links[matrix].sum()
@@ -183,4 +182,4 @@ def _add_rows(links: Floats, first_input: int, weights: Floats, columns: Ints, s
                 columns[filled] = (first_input + sender) * len(links) + matrix
                 weights[filled] = links[matrix, sender] / total
                 filled += 1
-        starts[matrix + 1] = filled
+    starts[1] = filled

@@ -165,7 +165,8 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
 
     def _forward(self, queries: QueryBatch) -> tuple[SessionGraphs, SessionStates]:
         graphs = self._graphs(self.known_items(queries).latest(self.settings.window))
-        return graphs, self.network(pick(self.table.vectors, graphs.items), graphs)
+        inputs = pick(self.table.vectors, graphs.items)
+        return graphs, self.network(inputs, graphs, self.cached(self.network.gate_layers))
 
 
 def _authors_schedule(epochs: int, progress: float) -> float:

@@ -6,14 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from hoplight.models.srgnn.config import SRGNN
 from hoplight.models.srgnn.graphs import SessionGraphs, matrix_count
 from hoplight.nn.layers import Dense, dropout, pick, tensor, unit
+from hoplight.nn.products import linear
 from hoplight.nn.sparse import mix
 
 _MOST_VISITS = 4
 _MOST_NODES = 12
+
+
+@dataclass(frozen=True)
+class GateLayers:
+    """The weights and biases from a node to the GRU's `3d` inputs: its own, and its neighbours' through each matrix."""
+
+    neighbours: tuple[Tensor, Tensor]
+    own: tuple[Tensor, Tensor]
+    update_bias: Tensor
 
 
 @dataclass(frozen=True)
@@ -63,27 +74,35 @@ class SessionNetwork(nn.Module):
     def item_vectors(self, rows: Tensor) -> Tensor:
         return rows if self.settings.scale is None else unit(rows)
 
-    def forward(self, nodes: Tensor, graphs: SessionGraphs) -> SessionStates:
+    def gate_layers(self) -> GateLayers:
+        """Sending and receiving are both linear, so their weights are multiplied once and not for every node."""
+        dim = self.settings.dim
+        receiving = self.from_messages.weight.view(3 * dim, -1, dim).transpose(0, 1)
+        weights = receiving @ self.send.weight.view(-1, dim, dim)
+        bias = receiving @ self.send.bias.view(-1, dim, 1)
+        gate_bias, update_bias = self.from_messages(self.message_bias).split_with_sizes([2 * dim, dim])
+        own_bias = self.from_states.bias + functional.pad(gate_bias, (0, dim))
+        return GateLayers((weights.flatten(0, 1), bias.flatten()), (self.from_states.weight, own_bias), update_bias)
+
+    def forward(self, nodes: Tensor, graphs: SessionGraphs, layers: GateLayers | None = None) -> SessionStates:
         """`nodes` are the `item_vectors` of `graphs.items`. Several steps need one graph for each session."""
         settings = self.settings
         nodes = dropout(nodes, settings.dropout, self.training)
         for _ in range(settings.steps):
-            nodes = self._propagate(nodes, graphs)
+            nodes = self._propagate(nodes, graphs, layers or self.gate_layers())
         if not settings.steps:
             nodes = _by_state(nodes, graphs)
         states = pick(nodes, graphs.clicks.values)
-        sessions = graphs.clicks.rows
         if settings.positions:
             states = states + pick(self.places.to(states.dtype), graphs.clicks.ages)
         last = pick(states, graphs.clicks.offsets[1:] - 1)
         if settings.readout in ("attention", "hybrid"):
-            attention = self.attend((pick(self.attend_last(last), sessions) + self.attend_click(states)).sigmoid())
+            attention = self.attend((self.attend_click(states) + _by_click(self.attend_last(last), graphs)).sigmoid_())
         else:
             only_last = np.where(graphs.clicks.ages == 0, 1.0, 0.0)
-            shares = 1 / graphs.clicks.lengths[sessions] if settings.readout == "average" else only_last
+            shares = 1 / graphs.clicks.lengths[graphs.clicks.rows] if settings.readout == "average" else only_last
             attention = tensor(shares, states)[:, None]
-        summed = torch.zeros_like(last).index_add(0, tensor(sessions, last), attention * states)
-        session_vectors = self.joined(summed, last)
+        session_vectors = self.joined(_summed_by_graph(attention * states, graphs), last)
         bonuses = self._bonuses(nodes, graphs) if settings.repeats else None
         return SessionStates(session_vectors, states, attention, bonuses)
 
@@ -96,14 +115,14 @@ class SessionNetwork(nn.Module):
     def queries(self, sessions: Tensor) -> Tensor:
         return sessions if self.settings.scale is None else unit(sessions) * self.settings.scale
 
-    def _propagate(self, nodes: Tensor, graphs: SessionGraphs) -> Tensor:
-        sent = self.send(nodes).view(-1, self.settings.dim)
-        messages = mix(graphs.connections, sent).view(len(graphs.inputs), -1) + self.message_bias.to(nodes.dtype)
-        sizes = [2 * self.settings.dim, self.settings.dim]
-        message_gates, message_update = self.from_messages(messages).split(sizes, 1)
-        state_gates, state_update = _by_state(self.from_states(nodes), graphs).split(sizes, 1)
-        reset, keep = (message_gates + state_gates).sigmoid().chunk(2, 1)
-        return torch.lerp(torch.addcmul(message_update, reset, state_update).tanh(), _by_state(nodes, graphs), keep)
+    def _propagate(self, nodes: Tensor, graphs: SessionGraphs, layers: GateLayers) -> Tensor:
+        dim = self.settings.dim
+        from_neighbours = mix(graphs.connections, linear(nodes, *layers.neighbours).view(-1, 3 * dim))
+        message_gates, message_update = from_neighbours.split_with_sizes([2 * dim, dim], 1)
+        own_gates, own_update = _by_state(linear(nodes, *layers.own), graphs).split_with_sizes([2 * dim, dim], 1)
+        reset, keep = (message_gates + own_gates).sigmoid_().chunk(2, 1)
+        update = torch.addcmul(message_update + layers.update_bias.to(nodes.dtype), reset, own_update).tanh_()
+        return torch.lerp(update, _by_state(nodes, graphs), keep)
 
     def _bonuses(self, nodes: Tensor, graphs: SessionGraphs) -> Tensor:
         """How much likelier a return to each node is than its cosine says."""
@@ -116,4 +135,16 @@ class SessionNetwork(nn.Module):
 
 
 def _by_state(per_input: Tensor, graphs: SessionGraphs) -> Tensor:
-    return per_input if len(per_input) == len(graphs.inputs) else pick(per_input, graphs.inputs)
+    return per_input if per_input.shape[0] == len(graphs.inputs) else pick(per_input, graphs.inputs)
+
+
+def _by_click(per_graph: Tensor, graphs: SessionGraphs) -> Tensor:
+    """A lone graph's row is left to broadcast, since one query's time is the number of its calls."""
+    return per_graph if len(graphs.clicks) == 1 else pick(per_graph, graphs.clicks.rows)
+
+
+def _summed_by_graph(per_click: Tensor, graphs: SessionGraphs) -> Tensor:
+    if len(graphs.clicks) == 1:
+        return per_click.sum(0, keepdim=True)
+    sums = per_click.new_zeros(len(graphs.clicks), per_click.shape[1])
+    return sums.index_add_(0, tensor(graphs.clicks.rows, sums), per_click)
