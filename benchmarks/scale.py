@@ -1,8 +1,12 @@
 """Fits a model for feeds on a very large generated log, beside the baselines, and then loads it and times its lists.
 
-The log's signal is each user's topic. A network alone trains for one epoch.
+The log's signal is each user's topic. A network alone trains for one epoch. `peak_gb` is the peak resident set of the
+process that reads the files, fits and saves.
 """
 
+import hashlib
+import inspect
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -10,12 +14,18 @@ from pathlib import Path
 import cyclopts
 
 import hoplight
+from benchmarks import logs
 from benchmarks.figures import apart, latencies, peak_gb, show, timed
-from benchmarks.logs import generate
 from hoplight.cli.process import tune_memory
 from hoplight.ensemble.settings import all_models, settings_for
 
 ASKED_USERS = 1000
+LOGS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hoplight-logs"
+
+
+def place_of_log(events):
+    """Another generator makes another log."""
+    return LOGS / f"{events}-{hashlib.sha256(inspect.getsource(logs).encode()).hexdigest()[:8]}"
 
 
 def generate_once(log, events):
@@ -23,7 +33,7 @@ def generate_once(log, events):
     if not log.exists():
         unfinished = log.with_suffix(".unfinished")
         unfinished.mkdir(parents=True, exist_ok=True)
-        generate(unfinished, events)
+        logs.generate(unfinished, events)
         unfinished.rename(log)
 
 
@@ -34,35 +44,55 @@ def fit(log, out, name):
     data = hoplight.Dataset.read(log)
     model = hoplight.fit(data, settings, task="feed", out=out)
     seconds = {"fit_s": time.perf_counter() - started, "fit_cpu_s": time.process_time()}
-    show(events=len(data.events), items=len(data.catalogue), **seconds, peak_gb=peak_gb())
+    sizes = {"events": len(data.events), "users": len(data.users), "items": len(data.catalogue)}
+    show(**sizes, **seconds, peak_gb=peak_gb(), folder_gb=sum(file.stat().st_size for file in files_in(out)) / 1e9)
     for row in model.validation.iter_rows(named=True):
         show(model=row["model"], ndcg=row["ndcg@10"], of_first_likes=row.get("ndcg@10 of discoveries"))
 
 
-def ask(out):
+def files_in(folder):
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def drop_from_cache(folder):
+    """As after a restart of the machine."""
+    for path in files_in(folder):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def ask(out, files):
+    """Cold lists are those of users whom this process has not met. Warm ones are the same users' second."""
     tune_memory()
     model, load_seconds = timed(hoplight.load, out)
-    users = model.data.users.ids.sample(ASKED_USERS, seed=0).to_list()
-    first_seconds = timed(model.recommend, user=users[0])[1]
-    single = latencies(lambda user: model.recommend(user=user), users)
+    first, *users = model.data.users.ids.sample(1 + ASKED_USERS, seed=0).to_list()
+    figures = {"load_s": load_seconds, "first_list_s": timed(model.recommend, user=first)[1]}
+    for state in ("cold", "warm"):
+        figures |= {
+            f"{state}_{name}": ms for name, ms in latencies(lambda one: model.recommend(user=one), users).items()
+        }
     batch_seconds = timed(model.recommend, [{"user": user} for user in users])[1]
-    show(load_s=load_seconds, first_list_s=first_seconds, **single, batch_ms_each=batch_seconds * 1e3 / len(users))
+    show(files=files, **figures, batch_ms_each=batch_seconds * 1e3 / len(users))
 
 
-def main(*, events: int = 20_000_000, model: str = "auto", logs: Path | None = None, out: Path | None = None):
+def main(*, events: int = 20_000_000, model: str = "auto", out: Path | None = None):
     """
     Args:
-        events: The size of the log. 100 million take 4 GB of disk, and their model twice that.
+        events: The size of the log, which is kept in ~/.cache/hoplight-logs. 100 million take 4 GB of disk, and their
+            model 10 GB until the end of the run.
         model: The model to fit.
-        logs: A folder that keeps each generated log for later runs.
         out: A folder that keeps the model.
     """
-    with tempfile.TemporaryDirectory() as scratch:
-        log = (logs or Path(scratch)) / str(events)
+    log = place_of_log(events)
+    apart(generate_once, log, events)
+    # The usual temporary folder may be in memory.
+    with tempfile.TemporaryDirectory(dir=LOGS) as scratch:
         out = out or Path(scratch) / "model"
-        apart(generate_once, log, events)
         apart(fit, log, out, model)
-        apart(ask, out)
+        apart(ask, out, "cached")
+        if hasattr(os, "posix_fadvise"):
+            drop_from_cache(out)
+            apart(ask, out, "on disk")
 
 
 if __name__ == "__main__":
