@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hoplight.data.arrays import Floats, Ints
+from hoplight.data.arrays import Bools, Floats, Ints
 
 BLOCK_SIZE = 1 << 18
 
@@ -36,7 +36,7 @@ def blockwise(compute: Callable[..., NDArray[Any]], *arrays: NDArray[Any]) -> ND
     return joined((compute(*(array[block] for array in arrays)) for block in slices(length)), length)
 
 
-def sums_by_key(keys: Ints, values: Floats | Ints, size: int) -> Floats:
+def sums_by_key(keys: Ints, values: Floats | Ints | Bools, size: int) -> Floats:
     """`np.bincount(keys, values, size)`, which would first copy both into 64 bits."""
     sums = np.zeros(size)
     for block in slices(len(keys)):

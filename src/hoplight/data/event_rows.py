@@ -119,6 +119,10 @@ class EventRows:
     def ints(self, column: str) -> Ints:
         return self.rows[column].to_numpy().astype(np.int64)
 
+    def with_id(self, column: str) -> Bools:
+        """Which rows have a user, a session or an impression."""
+        return np.asarray(self.rows[column].to_numpy() >= 0)
+
     def has(self, column: str) -> bool:
         values = self.rows[column]
         return bool((values >= 0).any()) if column in _IDS else values.count() > 0
@@ -157,7 +161,9 @@ class EventRows:
     @cached_property
     def is_new(self) -> Bools:
         """Which items have no rows at all."""
-        return np.asarray(np.bincount(self.rows["item"].to_numpy(), minlength=self.item_count) == 0)
+        is_new = np.ones(self.item_count, np.bool_)
+        is_new[self.rows["item"].to_numpy()] = False
+        return is_new
 
 
 def _numbered(rows: pl.DataFrame, name: str) -> tuple[pl.Expr, pl.Series]:
@@ -186,5 +192,7 @@ def _by_first_row(codes: Ints, users: Ints) -> tuple[Ints, Ints]:
     _, first_others, places = np.unique(pairs, return_index=True, return_inverse=True)
     firsts[others] = others[first_others][places]
     is_first = (firsts == np.arange(len(codes), dtype=np.int32)) & (codes >= 0)
-    numbers = is_first.cumsum(dtype=np.int32) - 1
-    return np.where(codes >= 0, numbers[firsts], -1), np.flatnonzero(is_first)
+    numbers = is_first.cumsum(dtype=np.int32)[firsts]
+    numbers -= 1
+    numbers[codes < 0] = -1
+    return numbers, np.flatnonzero(is_first)

@@ -1,6 +1,6 @@
 """The log of what people did, and what each row counts as."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -25,6 +25,18 @@ _KINDS_OF_ROWS = (
     "converted",
     "is_target",
 )
+_LONG_AS_THE_LOG = (
+    "elapsed",
+    "occasions",
+    "baskets",
+    "interest",
+    "likes",
+    "histories",
+    "strengths",
+    "strongest_interest",
+    "seen",
+    "barred",
+)
 _PAIR = ("owner", "item")
 _LEAST_WEIGHT = 0.05
 _UNLEARNED_WEIGHT = 0.3
@@ -35,8 +47,8 @@ class Events(Timeline):
     """The rows, with their kinds once returns are settled, and each owner's likes."""
 
     def forget_derived(self) -> None:
-        """Frees what has been worked out from the rows, but for their kinds and owners. It comes back on demand."""
-        for name in vars(self).keys() - {*(one.name for one in fields(self)), *_KINDS_OF_ROWS}:
+        """Frees the long arrays that follow from the rows, but for their kinds and owners. They come back on demand."""
+        for name in vars(self).keys() & _LONG_AS_THE_LOG:
             del vars(self)[name]
 
     def under(self, policy: Policy) -> Self:
@@ -183,6 +195,11 @@ class Events(Timeline):
     def histories(self) -> Ragged:
         """For each owner, the distinct items liked, oldest first."""
         return self.items_of(self.likes)
+
+    def histories_of(self, owners: Ints) -> Ragged:
+        """`histories.take(owners)`, without working out everyone else's."""
+        rows = self.by_owner.take(owners)
+        return self.items_of(rows.filter(shows_interest(self.kinds[rows.values]))).distinct()
 
     def session_rows(self, gap: float = SESSION_GAP) -> Ragged:
         """For each session, the rows that show interest, repeats included."""

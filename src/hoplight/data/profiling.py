@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from hoplight.data.arrays import Ints
 from hoplight.data.events import Events
 from hoplight.data.kinds import Kind
 from hoplight.data.policy import DAY, EARLIEST_CLOCK, HOUR, NO_TIME, SECOND, WEEK, Policy, Timing
@@ -78,14 +79,12 @@ def _span_and_horizon(events: Events) -> tuple[int, int]:
     timing = events.policy.timing
     if timing is Timing.NONE:
         return round(SECOND / HELD_OUT_SHARE), SECOND
-    times = events.times[events.times != NO_TIME]
-    times.sort()
+    times = _in_order(events.times)
     if timing is Timing.ORDER:
         return max(SECOND, int(np.quantile(times, 0.99)) - int(times[0])), SECOND
     # One stray early date must not stretch the span.
     span = max(SECOND, events.end - int(times[len(times) // 100]))
-    targets = events.times[events.is_target & (events.times != NO_TIME)]
-    targets.sort()
+    targets = _in_order(events.times[events.is_target])
     targets = targets if len(targets) else times
     earlier = times[: times.searchsorted(targets[int((1 - HELD_OUT_SHARE) * len(targets))])]
     horizon = max(1, events.end - int(earlier[-1])) if len(earlier) else span
@@ -97,11 +96,16 @@ def _span_and_horizon(events: Events) -> tuple[int, int]:
     return span, horizon
 
 
+def _in_order(times: Ints) -> Ints:
+    """Those that are known. A log's are mostly in order already, and are then not copied."""
+    times = np.sort(times) if (times[1:] < times[:-1]).any() else times
+    return times[times.searchsorted(NO_TIME, "right") :]
+
+
 def _repeat_share(events: Events) -> float:
     """The share of the later half of users' targets that return to an item of an earlier occasion."""
-    users = events.rows["user"].to_numpy()
-    is_sampled = users % (1 + len(events) // _ROWS_TO_MEASURE) == 0
-    is_counted = events.is_target & is_sampled & (users >= 0) & (events.rows["impression"].to_numpy() < 0)
+    is_sampled = events.rows["user"].to_numpy() % (1 + len(events) // _ROWS_TO_MEASURE) == 0
+    is_counted = events.is_target & is_sampled & events.with_id("user") & ~events.with_id("impression")
     targets = events.rows.select("user", "item", "session", "time").filter(is_counted)
     # A second click within the hour is no return.
     step = HOUR if events.policy.timing is Timing.CLOCK else 1

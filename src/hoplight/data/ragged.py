@@ -20,11 +20,17 @@ def spans(starts: Ints, lengths: Ints) -> Ints:
 
 
 def stable_order(keys: Ints) -> Ints:
-    """A stable `argsort` of 32-bit keys. NumPy sorts plain numbers many times faster, so each key carries its place."""
+    """A stable `argsort` of 32-bit keys."""
+    packed = _sorted_with_places(keys)
+    packed &= 0xFFFFFFFF
+    return packed
+
+
+def _sorted_with_places(keys: Ints) -> Ints:
+    """NumPy sorts plain numbers many times faster than it finds an order, so each key has its place in the low bits."""
     packed = np.left_shift(keys, 32, dtype=np.int64)
     packed |= np.arange(len(keys), dtype=np.uint32)
     packed.sort()
-    packed &= 0xFFFFFFFF
     return packed
 
 
@@ -62,7 +68,8 @@ class Ragged:
     @classmethod
     def places_by_key(cls, keys: Ints, size: int) -> Self:
         """For each key, the places that have it. They take 32 bits each, as there may be one for each event."""
-        return cls(np.append(0, np.bincount(keys, minlength=size).cumsum()), stable_order(keys).astype(np.int32))
+        packed = _sorted_with_places(keys)
+        return cls(packed.searchsorted(np.arange(size + 1) << 32), packed.astype(np.int32))
 
     @classmethod
     def from_rectangle(cls, rectangle: Ints) -> Self:

@@ -191,9 +191,9 @@ def _after_cut(events: Events, units: Ints, share: float) -> Bools:
 
 def _with_whole_baskets(events: Events, held: Bools) -> Bools:
     """A basket or an impression that straddles the cut is held out whole."""
-    is_grouped = events.ints("impression") >= 0
+    is_grouped = events.with_id("impression")
     if events.policy.has_baskets:
-        is_grouped |= events.converted & (events.ints("session") >= 0)
+        is_grouped |= events.converted & events.with_id("session")
     if not is_grouped.any():
         return held
     return np.asarray(held | (is_grouped & np.isin(events.occasions, events.occasions[held & is_grouped])))
@@ -290,7 +290,7 @@ def _user_rows(answer: str) -> Callable[[Events], Ints]:
     """Each row of a user that has this column."""
 
     def units(events: Events) -> Ints:
-        is_asked = (events.ints("user") >= 0) & events.rows[answer].is_not_null().to_numpy()
+        is_asked = events.with_id("user") & events.rows[answer].is_not_null().to_numpy()
         return np.where(is_asked, np.arange(len(events)), -1)
 
     return units
@@ -312,7 +312,7 @@ def _impressions_or(otherwise: Callable[[Events], Ints]) -> Callable[[Events], I
 
 def _users_targets(events: Events) -> Ints:
     """Each of users' baskets, sessions or lone rows that has a target."""
-    return np.where(events.is_target & (events.ints("user") >= 0), events.occasions, -1)
+    return np.where(events.is_target & events.with_id("user"), events.occasions, -1)
 
 
 def _targets_apart(events: Events) -> Ints:

@@ -56,12 +56,16 @@ class Timeline(EventRows):
     @cached_property
     def _silences(self) -> tuple[Ints, Floats]:
         """When each ended, and by how many horizons it was too long."""
-        times = self.times[self.times != NO_TIME] if self.policy.timing.is_shared else np.zeros(0, np.int64)
-        latest = np.maximum.accumulate(times, out=times)
-        excesses = blockwise(
-            lambda end, start: (end - start) / self.policy.horizon - LONGEST_SILENCE, latest[1:], latest[:-1]
-        )
-        return latest[1:][excesses > 0], excesses[excesses > 0]
+        dates = self.times if self.policy.timing.is_shared else self.times[:0]
+        latest = dates[:0]
+        all_ends, all_excesses = [], []
+        for block in slices(len(dates)):
+            times = dates[block]
+            latest = np.maximum.accumulate(np.append(latest[-1:], times[times != NO_TIME]))
+            excesses = np.diff(latest) / self.policy.horizon - LONGEST_SILENCE
+            all_ends.append(latest[1:][excesses > 0])
+            all_excesses.append(excesses[excesses > 0])
+        return np.concatenate(all_ends), np.concatenate(all_excesses)
 
     @cached_property
     def elapsed(self) -> Floats:
@@ -97,7 +101,7 @@ class Timeline(EventRows):
         """For each row, a number that it shares with the rest of its session or impression, or else of its moment."""
         all_impressions = self.rows["impression"].to_numpy()
         lacks_time = self.rows["time"].is_null().to_numpy()
-        occasions = np.empty(len(self), np.int64)
+        occasions = np.empty(len(self), np.int32)
         for block in self.by_owner.blocks():
             rows = block.values.astype(np.int64)
             sessions = self.sessions[rows].astype(np.int64)
@@ -112,9 +116,12 @@ class Timeline(EventRows):
     @cached_property
     def file_time_step(self) -> int:
         """What the files' times are rounded to, in microseconds."""
-        times = self.times[(self.rows["origin"] == Origin.FILE).to_numpy() & (self.times != NO_TIME)]
-        steps = (DAY, 60 * SECOND, SECOND, 1000)
-        return next((step for step in steps if not any((times[block] % step).any() for block in slices(len(times)))), 1)
+        is_counted = (self.rows["origin"] == Origin.FILE).to_numpy() & (self.times != NO_TIME)
+
+        def divides_all(step: int) -> bool:
+            return not any((self.times[block][is_counted[block]] % step).any() for block in slices(len(self)))
+
+        return next(filter(divides_all, (DAY, 60 * SECOND, SECOND, 1000)), 1)
 
     def session_numbers(self, gap: float = SESSION_GAP) -> Ints:
         """Each row's session, or -1. With no `session` column, `gap` minutes without a row end one of a user's."""

@@ -38,6 +38,8 @@ class Vocabulary:
         if isinstance(dtype := ids.dtype, pl.Enum):
             codes = pl.Series(self.encode(dtype.categories)).gather(ids.to_physical())
             return codes.fill_null(-1).to_numpy(writable=True)
+        if ids.is_empty():  # A join would still hash the whole vocabulary.
+            return np.zeros(0, np.int64)
         known = self.ids.to_frame("id").with_row_index("code")
         codes = ids.cast(pl.String).to_frame("id").join(known, on="id", how="left", maintain_order="left")["code"]
         return codes.cast(pl.Int64).fill_null(-1).to_numpy(writable=True)

@@ -40,12 +40,12 @@ class Drift:
 
 def _probes(model: Updatable) -> Pairs | None:
     events = model.data.events
-    labelled = np.flatnonzero(events.rows["label"].is_not_null().to_numpy() | (not events.has_refusals))
-    if not len(labelled):
+    if not len(events):
         return None
+    labelled = np.flatnonzero(events.rows["label"].is_not_null().to_numpy()) if events.has_refusals else len(events)
     rng = np.random.default_rng(0)
     owners = events.filter(rng.choice(labelled, _PROBED_OWNERS)).ints("owner")
-    queries = QueryBatch.of(CLICK, events.histories.take(owners), np.where(owners < events.user_count, owners, -1))
+    queries = QueryBatch.of(CLICK, events.histories_of(owners), np.where(owners < events.user_count, owners, -1))
     rows = np.flatnonzero(model.can_answer(queries)).repeat(_ITEMS_FOR_EACH)
     return Pairs(queries, rows, events.filter(rng.choice(labelled, len(rows))).ints("item"))
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.blocks import slices, sums_by_key
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
 from hoplight.data.kinds import Kind
@@ -20,7 +21,7 @@ _SOON = 0.01
 
 
 def _by_item(events: Events, chosen: Bools) -> Floats:
-    return np.asarray(np.bincount(events.rows["item"].to_numpy()[chosen], minlength=events.item_count), np.float64)
+    return sums_by_key(events.rows["item"].to_numpy(), chosen, events.item_count)
 
 
 def _chosen(events: Events, kinds: str) -> Bools:
@@ -62,14 +63,17 @@ def trend(statistics: Statistics, short: float, long: float) -> Floats:
 def time_since_purchase(statistics: Statistics) -> Floats:
     events = statistics.data.events
     least = np.full(events.item_count, events.policy.span / events.policy.horizon)
-    np.minimum.at(least, events.rows["item"].to_numpy()[events.converted], events.elapsed[events.converted])
+    items = events.rows["item"].to_numpy()
+    for block in slices(len(events)):
+        rows = np.flatnonzero(events.converted[block])
+        np.minimum.at(least, items[block][rows], events.elapsed[block][rows])
     return np.asarray(np.log(least + _SOON), np.float32)
 
 
 def repeat_rate(statistics: Statistics) -> Floats:
     """Repeat purchases, beside those that its buyers' habits with other items would lead one to expect."""
     events = statistics.data.events
-    rows = events.baskets.values[events.ints("user")[events.baskets.values] >= 0]
+    rows = events.baskets.values[events.with_id("user")[events.baskets.values]]
     users, items, counts = _pairs(events, rows)
     repeats_per_item = np.bincount(users, counts - 1) / np.maximum(np.bincount(users), 1)
     expected = np.bincount(items, repeats_per_item[users], events.item_count)
@@ -78,7 +82,7 @@ def repeat_rate(statistics: Statistics) -> Floats:
 
 def purchases_per_buyer(statistics: Statistics) -> Floats:
     events = statistics.data.events
-    by_users = events.converted & (events.ints("user") >= 0)
+    by_users = events.converted & events.with_id("user")
     return _rate(_by_item(events, by_users), _people(events, by_users))
 
 

@@ -31,9 +31,9 @@ def sequence_rules(sequences: Ragged, size: int, reach: int, most: int, weights:
     `weights` lies beside the sequences' values. A row's total is damped, so that rare rules say less.
     """
     places = Ragged.places_by_key(sequences.values, size)
-    in_reach = (np.minimum(block.ages, reach).astype(np.int32) for block in sequences.blocks())
+    in_reach = (np.minimum(block.ages, reach).astype(np.min_scalar_type(reach)) for block in sequences.blocks())
     followers = joined(in_reach, len(sequences.values))
-    strengths = np.ones(len(followers), np.float32) if weights is None else weights.astype(np.float32)
+    strengths = None if weights is None else weights.astype(np.float32)
     found = _room_for(np.minimum(sums_by_key(sequences.values, followers, size), most))
     _rules(places.offsets, places.values, as_ints(sequences.values), followers, strengths, most, found)
     return _square(found)
@@ -103,7 +103,7 @@ def _nearest(
 
 @kernel
 def _rules(
-    starts: Ints, places: Ints, items: Ints, followers: Ints, strengths: Floats, most: int, found: Parts
+    starts: Ints, places: Ints, items: Ints, followers: Ints, strengths: Floats | None, most: int, found: Parts
 ) -> None:
     totals = np.zeros(len(starts) - 1, np.float32)
     met = np.empty(len(starts), np.int32)
@@ -112,8 +112,9 @@ def _rules(
         count = 0
         total = 1.0
         for place in places[starts[item] : starts[item + 1]]:
-            for distance in range(1, followers[place] + 1):
-                strength = np.float32(strengths[place] / distance)
+            weight = np.float32(1) if strengths is None else strengths[place]
+            for distance in range(1, int(followers[place]) + 1):
+                strength = np.float32(weight / distance)
                 follower = items[place + distance]
                 met[count] = follower
                 count += (totals[follower] == 0) & (strength > 0)

@@ -28,8 +28,8 @@ class RulesModel(NeighbourModel[Rules]):
     def compute(self) -> None:
         events = self.data.events
         size = len(self.data.catalogue)
-        rows = events.likes if self.task.starts_from_user else events.session_rows()
-        self._similar = sequence_rules(events.items_of(rows), size, self.settings.reach, self.settings.neighbours)
+        sequences = events.histories if self.task.starts_from_user else events.items_of(events.session_rows())
+        self._similar = sequence_rules(sequences, size, self.settings.reach, self.settings.neighbours)
 
     def evidence(self, source: int, item: int, weight: float) -> Evidence:
         return Evidence(source, weight, key="follows")
