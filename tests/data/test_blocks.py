@@ -5,9 +5,12 @@ import polars as pl
 import pytest
 
 from hoplight import Dataset
+from hoplight.data.policy import DAY, LONGEST_SILENCE
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import FEED
+from hoplight.features.base import Statistics
 from hoplight.features.cooccurrence import like_matrix
+from hoplight.features.trends import time_since_purchase
 from hoplight.models.baselines.popular import decayed_likers
 from hoplight.nn.neighbours import nearest_columns, sequence_rules
 
@@ -43,6 +46,7 @@ def derived_from(data):
     return arrays | {
         **{name: getattr(events, name).padded() for name in ("likes", "histories", "seen", "barred", "baskets")},
         "counts": events.decayed_counts(events.liked, np.exp),
+        "since": time_since_purchase(Statistics(data, FEED)),
         "likers": decayed_likers(events, 0.1),
         "neighbours": nearest_columns(like_matrix(events), 5, 3.0).toarray(),
         "rules": sequence_rules(events.histories, events.item_count, 3, 5).toarray(),
@@ -69,6 +73,25 @@ def test_blocks_hold_each_row_once_and_whole(lengths, monkeypatch):
     assert np.concatenate([block.values for block in blocks]).tolist() == list(range(sum(lengths)))
 
 
+@pytest.mark.parametrize("block_size", [99, 100, 101, 1000])
+def test_a_long_silence_is_cut_short_wherever_a_block_ends(block_size, monkeypatch):
+    set_block_size(monkeypatch, block_size)
+    days = np.append(np.arange(100), 1000 + np.arange(100))
+    log = pl.DataFrame({"user": 1 + days % 7, "item": 1 + days % 11, "time": 1_700_000_000 + 86_400 * days})
+    events = Dataset(log).events
+    steps = -np.diff(events.elapsed)
+    assert steps[99] == pytest.approx(LONGEST_SILENCE)
+    np.testing.assert_allclose(np.delete(steps, 99), DAY / events.policy.horizon)
+
+
+def test_a_few_owners_histories_need_no_index_of_all():
+    events = Dataset(shop_log(0, 600)).events
+    owners = np.array([3, -1, 0, events.owner_count - 1, 3])
+    found = events.histories_of(owners)
+    assert "likes" not in vars(events)
+    np.testing.assert_array_equal(found.padded(), events.histories.take(owners).padded())
+
+
 def test_what_precedes_a_cut_shares_the_memory_of_the_log():
     data = Dataset(shop_log(0, 600).drop("session"))
     train = FEED.split.at_horizon(data, 100, np.random.default_rng(0)).train
@@ -76,8 +99,14 @@ def test_what_precedes_a_cut_shares_the_memory_of_the_log():
     assert np.shares_memory(train.events.times, data.events.times)
 
 
-@pytest.mark.parametrize("name", ["kinds", "occasions", "elapsed", "histories", "conversion_rates", "strengths"])
-def test_deriving_takes_little_more_than_it_keeps(name, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "most_bytes"),
+    [
+        *((name, 20) for name in ("kinds", "occasions", "histories", "conversion_rates", "strengths")),
+        *((name, 6) for name in ("elapsed", "is_new", "file_time_step")),
+    ],
+)
+def test_deriving_takes_little_more_than_it_keeps(name, most_bytes, monkeypatch):
     events = Dataset(shop_log(0, 40_000)).events
     events = events.filter(np.arange(len(events)))
     set_block_size(monkeypatch, 2000)
@@ -85,4 +114,4 @@ def test_deriving_takes_little_more_than_it_keeps(name, monkeypatch):
     getattr(events, name)
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert (peak - kept) / len(events) < 20
+    assert (peak - kept) / len(events) < most_bytes
