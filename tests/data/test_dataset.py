@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from hoplight import Dataset
 from hoplight.data.catalogue import times_of
+from hoplight.data.extending import extended
 from hoplight.data.merging import merged
 from hoplight.data.ragged import Ragged, stable_order
 from hoplight.data.tasks import task_named
@@ -88,7 +89,7 @@ def test_the_latest_part_is_held_out(task, group):
 def test_added_items_leave_the_bands_and_the_numbers_as_they_were():
     before = Dataset(**planted.tables()).catalogue
     items = pl.DataFrame({"item": ["new", "odd", "i0"], "year": [1993.0, 2050.0, None], "title": ["A", "B", "C"]})
-    after = before.extended(items, times_of(items, 0), {})
+    after = extended(before, items, times_of(items, 0), {})
     origins, ids = after.node_origins(before), after.graph.nodes["id"]
     assert ids.filter(origins < 0).to_list() == ["new", "odd", "year=2050"]
     assert ids.filter(origins >= 0).equals(before.graph.nodes["id"].gather(origins[origins >= 0]))

@@ -1,8 +1,11 @@
 """Added items are padded in, and score as if the models had been computed again."""
 
+import numpy as np
 import polars as pl
 import pytest
 
+import hoplight
+from hoplight.data.catalogue import Catalogue
 from hoplight.features.base import Statistics
 from tests import planted
 
@@ -32,3 +35,44 @@ def test_added_items_score_as_after_computing_everything_again(name, has_blank_i
     assert found["item"].equals(expected["item"])
     assert found["score"].to_list() == pytest.approx(expected["score"].to_list(), abs=1e-3)
     assert fitted.recommend(user="u1", k=200).equals(before)
+
+
+def test_adding_one_by_one_equals_adding_at_once_and_building_again():
+    rng = np.random.default_rng(0)
+    count = 4
+    items = pl.DataFrame(
+        {
+            "item": [f"late{n}" for n in range(count)],
+            "title": [" ".join(rng.choice([*planted.WORDS[1].split(), "unheard", "of"], 3)) for _ in range(count)],
+            "genre": rng.choice(["g1", "g10", "a first"], count),
+            "year": rng.integers(1980, 2010, count),
+        }
+    )
+    graph = pl.DataFrame({"head": items["item"], "relation": "maker", "tail": rng.choice(["m1-0", "m1-00"], count)})
+    fitted = planted.fit("content")
+    singly, at_once, rebuilt = (fitted.copy() for _ in range(3))
+    for row in range(count):
+        singly.add_items(items[row], graph=graph[row])
+    at_once.add_items(items, graph=graph)
+    grown = at_once.data.catalogue
+    rebuilt.take_catalogue(Catalogue(grown.table, grown.sources, grown.founders, grown.times))
+    queries = [{"user": "u1"}, {"history": ["late0", "i3"]}]
+    for options in ({"explain": True}, {"where": "genre=g1|a first", "at_most": "maker=2"}, {"at_most": "genre=1"}):
+        expected = rebuilt.recommend(queries, k=20, **options)
+        assert singly.recommend(queries, k=20, **options).equals(expected)
+        assert at_once.recommend(queries, k=20, **options).equals(expected)
+
+
+def test_a_large_model_takes_an_item_and_lists_it_without_a_graph(monkeypatch, tmp_path):
+    monkeypatch.setattr("hoplight.data.catalogue._MANY_ITEMS", 10)
+    planted.fit("auto", members=("itemknn",)).save(tmp_path)
+    model = hoplight.load(tmp_path)
+    assert model.pipeline.ensembles[0].ranker is not None
+    graph = pl.DataFrame({"head": ["late"], "relation": "maker", "tail": "newcomer"})
+    model.add_items(pl.DataFrame({"item": ["late"], "title": "Late", "genre": "a first"}), graph=graph)
+    model.add_items(pl.DataFrame({"item": ["late"], "title": "Later"}))
+    assert len(model.recommend(user="u1", explain=True, at_most="genre=5", where="year>1900")) == 10
+    assert model.recommend(user="u1", where="genre=a first")["title"].to_list() == ["Later"]
+    assert not model.data.catalogue.is_graph_in_use
+    assert model.recommend(user="u1", where="maker=newcomer")["title"].to_list() == ["Later"]
+    assert model.data.catalogue.is_graph_in_use

@@ -1,14 +1,15 @@
 """Everything that is known about the items, apart from what people did with them."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
+from hoplight.data.attribute_values import AttributeValues
 from hoplight.data.attributes import vector_names
 from hoplight.data.graph import KnowledgeGraph
 from hoplight.data.vocabulary import Vocabulary
@@ -18,13 +19,6 @@ from hoplight.tables import Tables
 GRAPH_TABLES = ("graph", "links", "entities", "mentions")
 _MANY_ITEMS = 250_000
 
-Revisable: TypeAlias = Callable[["Catalogue", str], bool]
-"""Whether a column's values may change while the graph stays as it is."""
-
-
-def nothing_revisable(catalogue: "Catalogue", column: str) -> bool:
-    return False
-
 
 @dataclass(frozen=True)
 class Catalogue:
@@ -32,15 +26,17 @@ class Catalogue:
 
     `sources` holds those of `GRAPH_TABLES` that were given. The first `founders` items were there from the start.
     `times` has the rows of `table`, and says for each value when it was written, in microseconds since 1970.
-    `revisions` counts, for some columns, the changes to `table` that the edges of `graph` do not reflect.
+    `revisions` counts, for some columns, the changes to `table` that the edges of `graph` do not reflect. Those are the
+    edges of `unrevised`. Without that or a `ready_graph`, the graph is built when it is first asked for.
     """
 
     table: pl.DataFrame
     sources: Mapping[str, pl.DataFrame]
     founders: int
-    graph: KnowledgeGraph
     times: pl.DataFrame
+    ready_graph: KnowledgeGraph | None = None
     revisions: Mapping[str, int] = field(default_factory=dict)
+    unrevised: "Catalogue | None" = None
 
     @classmethod
     def build(cls, tables: Tables) -> Self:
@@ -56,80 +52,44 @@ class Catalogue:
             table = table.with_columns(title=pl.lit(None, pl.String))
         sources = {name: getattr(tables, name) for name in GRAPH_TABLES if getattr(tables, name) is not None}
         written_at = 0 if tables.item_source is None else tables.item_source.time
-        return cls(
-            table, sources, len(table), KnowledgeGraph.build(table, sources, len(table)), times_of(table, written_at)
-        )
+        graph = KnowledgeGraph.build(table, sources, len(table))
+        return cls(table, sources, len(table), times_of(table, written_at), graph)
 
-    def extended(
-        self,
-        items: pl.DataFrame,
-        times: pl.DataFrame,
-        sources: Mapping[str, pl.DataFrame],
-        is_revisable: Revisable = nothing_revisable,
-    ) -> Self:
-        """With new items after the old, which keep their numbers. A value given for an old item replaces its own.
+    @cached_property
+    def graph(self) -> KnowledgeGraph:
+        if self.unrevised is None:
+            return self.ready_graph or KnowledgeGraph.build(self.table, self.sources, self.founders)
+        return self.unrevised.graph.renamed(self.names) if "title" in self.revisions else self.unrevised.graph
 
-        `items` must have the catalogue's types, as `in_own_types` gives them. If they differ from the catalogue's only
-        in columns that are revisable, the graph is not built again.
-        """
-        items = items.select(column for column in items if column.count() or column.name == "item")
-        codes = self.items.encode(items["item"])
-        is_new = codes < 0
-        differing = None if is_new.any() or sources else self._differing(items, codes)
-        if differing is not None and all(is_revisable(self, name) for name in differing):
-            return self._with_values(items.select(differing), times.drop("item"), codes)
-        table = _updated(self.table, items, is_new)
-        times = _updated(self.times, times, is_new)
-        merged = dict(self.sources)
-        if "links" in sources and "links" not in merged:
-            unlinked = self.table.select("item").join(sources["links"], on="item", how="anti")
-            merged["links"] = unlinked.with_columns(entity="item")
-        for name, rows in sources.items():
-            both = pl.concat([merged[name], rows], how="diagonal") if name in merged else rows
-            merged[name] = both.unique("entity" if name == "entities" else None, keep="last", maintain_order=True)
-        has_same_graph = all(name in self.sources and merged[name].equals(self.sources[name]) for name in sources)
-        if has_same_graph and table.equals(self.table):
-            return self if times.equals(self.times) else replace(self, times=times)
-        graph = KnowledgeGraph.build(table, merged, self.founders)
-        return type(self)(table, merged, self.founders, graph, times).knowing(items=self.items.extended(items["item"]))
+    @property
+    def is_graph_in_use(self) -> bool:
+        """Whether anything has asked for it."""
+        return "graph" in vars(self.origin)
 
-    def _differing(self, items: pl.DataFrame, codes: Ints) -> list[str] | None:
-        """The columns in which these known items get other values. None if one gets a new column or its first title."""
-        if not set(items.columns) <= set(self.table.columns):
-            return None
-        known = self.table.select(items.columns)[codes]
-        if "title" in items.columns and (known["title"].is_null() & items["title"].is_not_null()).any():
-            return None
-        return [new.name for new in items if (new.is_not_null() & new.ne_missing(known[new.name])).any()]
-
-    def _with_values(self, values: pl.DataFrame, times: pl.DataFrame, codes: Ints) -> Self:
-        times = times.select(column for column in times if column.count())
-        if not values.width and not times.width:
-            return self
-        latest = max([self.latest_time, *(int(column.fill_null(0).to_numpy().max(initial=0)) for column in times)])
-        all_times = self.times.with_columns(_replaced(self.times, times, codes))
-        return self.revised(_replaced(self.table, values, codes), all_times).knowing(latest_time=latest)
+    @property
+    def origin(self) -> "Catalogue":
+        """The catalogue that this is a revision of, or else itself."""
+        return self if self.unrevised is None else self.unrevised
 
     def revised(self, columns: pl.DataFrame, times: pl.DataFrame) -> Self:
         """With these whole columns in place of its own, and the same edges."""
-        graph = self.graph
-        if "title" in columns.columns:
-            names = pl.concat([columns["title"].fill_null(self.names), graph.nodes["name"][len(self) :]])
-            graph = replace(graph, nodes=graph.nodes.with_columns(name=names.rechunk()))
-            vars(graph)["edges"] = self.graph.edges
         revisions = {**self.revisions, **{name: self.revisions.get(name, 0) + 1 for name in columns.columns}}
-        revised = replace(self, table=self.table.with_columns(columns), graph=graph, times=times, revisions=revisions)
-        return revised.knowing(items=self.items, everything=self.everything, has_features=self.has_features)
-
-    def is_revision_of(self, earlier: "Catalogue") -> bool:
-        return self.graph.triples is earlier.graph.triples
+        table = self.table.with_columns(columns)
+        revised = type(self)(table, self.sources, self.founders, times, revisions=revisions, unrevised=self.origin)
+        revised.knowing(
+            items=self.items,
+            everything=self.everything,
+            has_features=self.has_features,
+            given_relations=self.given_relations,
+            coded_columns={name: values for name, values in self.coded_columns.copy().items() if name not in columns},
+        )
+        return revised if "title" in columns else revised.knowing(names=self.names, titles=self.titles)
 
     def settled(self) -> Self:
         """With a graph that reflects every revision."""
         if not self.revisions:
             return self
-        graph = KnowledgeGraph.build(self.table, self.sources, self.founders)
-        return replace(self, graph=graph, revisions={}).knowing(items=self.items)
+        return type(self)(self.table, self.sources, self.founders, self.times).knowing(items=self.items)
 
     def knowing(self, **properties: object) -> Self:
         """Itself, with the values of some cached properties."""
@@ -174,7 +134,7 @@ class Catalogue:
     @cached_property
     def latest_time(self) -> int:
         """When the newest value was written."""
-        return max((int(column.fill_null(0).to_numpy().max()) for column in self.times.drop("item")), default=0)
+        return latest_of(self.times)
 
     @property
     def is_large(self) -> bool:
@@ -218,12 +178,33 @@ class Catalogue:
     @cached_property
     def titles(self) -> pl.Series:
         """`names`, but null where that is only the id."""
-        return self.names.set(self.names == self.items.ids, None).alias("title")
+        return titles_among(self.names, self.items.ids)
 
     @cached_property
     def names(self) -> pl.Series:
         """What to call each item: its title, its entity's name or its id."""
-        return self.graph.nodes["name"].head(len(self))
+        titles = self.table["title"].alias("name")
+        if self.unrevised is not None:
+            return titles.fill_null(self.unrevised.names)
+        if self.ready_graph is None and not ("entities" in self.sources and titles.has_nulls()):
+            return titles.fill_null(self.table["item"])
+        return (self.ready_graph or self.graph).nodes["name"].head(len(self))
+
+    @cached_property
+    def coded_columns(self) -> dict[str, AttributeValues]:
+        """The `values` that have been asked for."""
+        return {}
+
+    def values(self, name: str) -> AttributeValues:
+        """Of a column of lists of words."""
+        if name not in self.coded_columns:
+            self.coded_columns[name] = AttributeValues.of(self.table[name])
+        return self.coded_columns[name]
+
+    @cached_property
+    def given_relations(self) -> frozenset[str]:
+        """Those that the `graph` table has. The graph has one for each attribute too."""
+        return relations_in(self.sources)
 
     @property
     def in_graph(self) -> Bools:
@@ -233,7 +214,7 @@ class Catalogue:
     @cached_property
     def has_features(self) -> bool:
         """Whether anything is known about what the items are."""
-        return bool(self.in_graph.any() or (self.texts != "").any() or vector_names(self.table))
+        return bool(vector_names(self.table) or (self.texts != "").any() or self.in_graph.any())
 
     def entity_nodes(self, entities: pl.Series) -> Ints:
         """The node of each entity, or -1. An entity that is one item's alone shares that item's node."""
@@ -259,29 +240,20 @@ def times_of(items: pl.DataFrame, written_at: int) -> pl.DataFrame:
     return items.select("item", *(pl.when(pl.col(name).is_not_null()).then(moment).alias(name) for name in names))
 
 
+def latest_of(times: pl.DataFrame) -> int:
+    return max((int(column.fill_null(0).to_numpy().max(initial=0)) for column in times.drop("item")), default=0)
+
+
+def relations_in(sources: Mapping[str, pl.DataFrame]) -> frozenset[str]:
+    return frozenset(sources["graph"]["relation"].unique() if "graph" in sources else ())
+
+
+def titles_among(names: pl.Series, ids: pl.Series) -> pl.Series:
+    return names.set(names == ids, None).alias("title")
+
+
 def _aligned(table: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
     return items.select("item").join(table, on="item", how="left", maintain_order="left")
-
-
-def _updated(table: pl.DataFrame, rows: pl.DataFrame, is_new: Bools) -> pl.DataFrame:
-    if rows.width == 1:
-        return pl.concat([table, rows.filter(is_new)], how="diagonal")
-    added = (pl.lit(None, kind).alias(name) for name, kind in rows.schema.items() if name not in table.columns)
-    table = table.with_columns(added)
-    if not is_new.all():
-        table = table.update(rows, on="item")
-    return pl.concat([table, rows.filter(is_new)], how="diagonal").rechunk()
-
-
-def _replaced(table: pl.DataFrame, values: pl.DataFrame, codes: Ints) -> pl.DataFrame:
-    """The whole columns that `values` names, with each value that it gives at its row's code."""
-    columns = []
-    for given in values:
-        known = table.get_column(given.name, default=given.clear(len(table)))
-        places = np.arange(len(table), dtype=np.uint32)
-        places[codes[given.is_not_null().to_numpy()]] = len(table) + np.arange(given.count())
-        columns.append(pl.concat([known, given.drop_nulls()]).rechunk()[pl.Series(places)])
-    return pl.DataFrame(columns)
 
 
 def _check_vector_lengths(table: pl.DataFrame, items: pl.DataFrame) -> None:

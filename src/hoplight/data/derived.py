@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from hoplight.data.appending import padded
 from hoplight.data.arrays import Arrays
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
@@ -54,8 +55,9 @@ def holders_in(data: Dataset) -> Iterator[Holder]:
     yield "data", data, _OF_PEOPLE if len(data.people) else ()
     yield "people", data.people, ("_by_user",) if len(data.people.facts) else ()
     yield "catalogue", data.catalogue, ("has_features", "latest_time")
-    yield "graph", data.catalogue.graph, ("edges",)
-    yield "edges", data.catalogue.graph.edges, ("neighbours", "degrees", "_relation_sizes")
+    graph = data.catalogue.ready_graph or data.catalogue.graph
+    yield "graph", graph, ("edges",)
+    yield "edges", graph.edges, ("neighbours", "degrees", "_relation_sizes")
 
 
 @dataclass
@@ -121,11 +123,8 @@ def over_catalogue(data: Dataset, catalogue: Catalogue) -> Dataset:
     _carry(data, moved, _OF_PEOPLE)
     if moved.events is not data.events:
         _carry(data.events, moved.events, _OF_THE_LOG + _OF_NAMED_EVENTS)
-        added = len(catalogue) - len(data.catalogue)
         for name in _OF_EACH_ITEM.keys() & vars(data.events).keys():
-            vars(moved.events)[name] = np.pad(
-                getattr(data.events, name), (0, added), constant_values=_OF_EACH_ITEM[name]
-            )
+            vars(moved.events)[name] = padded(getattr(data.events, name), len(catalogue), _OF_EACH_ITEM[name])
     return moved
 
 

@@ -122,9 +122,16 @@ class KnowledgeGraph:
         """Every triple in both directions. Relation `r` becomes `2r`, and its inverse `2r + 1`."""
         forwards = self.triples.with_columns(pl.col("relation") * 2)
         inverses = forwards.select(head="tail", relation=pl.col("relation") + 1, tail="head")
-        both = pl.concat([forwards, inverses]).sort("head", "tail", "relation").cast(pl.Int64)
-        heads, relations, tails = (column.to_numpy(writable=True) for column in both)
+        both = pl.concat([forwards, inverses]).sort("head", "tail", "relation")
+        heads, relations, tails = (column.to_numpy().astype(np.int64) for column in both)
         return Edges(np.searchsorted(heads, np.arange(len(self.nodes) + 1)), heads, relations, tails)
+
+    def renamed(self, item_names: pl.Series) -> Self:
+        """The same edges, with other names for the items."""
+        names = pl.concat([item_names, self.nodes["name"].slice(len(item_names))]).rechunk()
+        graph = type(self)(self.nodes.with_columns(name=names), self.relations, self.triples)
+        vars(graph)["edges"] = self.edges
+        return graph
 
     def find(self, text: str) -> int:
         """The node with this id (`genre=Comedy`, `Q42`) or else this name, or -1."""

@@ -8,6 +8,7 @@ from zlib import crc32
 import numpy as np
 import polars as pl
 
+from hoplight.data.appending import appended
 from hoplight.data.arrays import Ints
 from hoplight.data.vocabulary import Vocabulary
 
@@ -23,7 +24,7 @@ class IndexedVocabulary(Vocabulary):
     """`index` is sorted, and has each id's hash in its high bits and its code in the low. It can be memory-mapped."""
 
     def __init__(self, ids: pl.Series, index: Ints) -> None:
-        super().__init__(ids)
+        self.ids = ids
         self.index = index
 
     @classmethod
@@ -35,9 +36,7 @@ class IndexedVocabulary(Vocabulary):
         if added.is_empty():
             return self
         entries = _index_of(added, len(self))
-        return type(self)(
-            pl.concat([self.ids, added]), np.insert(self.index, self.index.searchsorted(entries), entries)
-        )
+        return type(self)(appended(self.ids, added), np.insert(self.index, self.index.searchsorted(entries), entries))
 
     def encode(self, ids: pl.Series) -> Ints:
         return self.look_up(ids.cast(pl.String).to_list()) if self._are_few(len(ids)) else super().encode(ids)
@@ -60,6 +59,11 @@ class IndexedVocabulary(Vocabulary):
                 return int(code)
             place += 1
         return -1
+
+
+def indexed_if_large(vocabulary: Vocabulary) -> Vocabulary:
+    """One that is cheap to extend."""
+    return stored_vocabulary(vocabulary.ids, index_to_store(vocabulary))
 
 
 def index_to_store(vocabulary: Vocabulary) -> Ints | None:

@@ -9,6 +9,7 @@ from hoplight.data.arrays import Bools
 from hoplight.data.dataset import Dataset
 from hoplight.data.event_rows import GROUPS, Origin, with_every_column
 from hoplight.data.events import Events
+from hoplight.data.extending import extended
 from hoplight.data.kinds import Kind
 from hoplight.data.matching import match_events
 from hoplight.data.vocabulary import digest
@@ -22,7 +23,7 @@ def merged(data: Dataset, later: Dataset, fresh: Bools | None = None) -> tuple[D
     Those of `data` that were `fresh` stay so. Old items and users keep their numbers, and new items come bare.
     """
     bare_items = later.catalogue.table.select("item")
-    catalogue = data.catalogue.extended(bare_items, bare_items, {})
+    catalogue = extended(data.catalogue, bare_items, bare_items, {})
     users = data.users.extended(later.users.ids)
     items = catalogue.items.encode(later.catalogue.items.ids)
     new = _with_raw_groups(later.events).with_columns(

@@ -32,7 +32,7 @@ def shuffled(catalogue: Catalogue, seed: int) -> Catalogue:
         sources["graph"] = sources["graph"].with_columns(mixed("tail").over("relation"))
     if "mentions" in sources:
         sources["mentions"] = sources["mentions"].with_columns(mixed("entity"))
-    return replace(catalogue, table=table, sources=sources, graph=_rewired(catalogue.graph, rng))
+    return Catalogue(table, sources, catalogue.founders, catalogue.times, _rewired(catalogue.graph, rng))
 
 
 def moved_share(graph: KnowledgeGraph, other: KnowledgeGraph) -> float:

@@ -17,12 +17,16 @@ _HALF_LIVES = (0.5, 4.0)
 """In horizons."""
 
 
-def _groupings(data: Dataset) -> list[pl.Series]:
-    """The first value of each attribute that sorts items into groups, the finest first."""
-    table = data.catalogue.table
-    columns = [column.list.first() for column in table if column.dtype == pl.List(pl.String)]
-    groupings = [one for one in columns if 1 < one.n_unique() <= one.count() / _LEAST_ITEMS_IN_A_GROUP]
-    return sorted(groupings, key=lambda one: -one.n_unique())
+def _groupings(data: Dataset) -> list[Ints]:
+    """The groups by the first value of each attribute that sorts items into groups, the finest first."""
+    catalogue = data.catalogue
+    found = []
+    for name in [name for name, kind in catalogue.table.schema.items() if kind == pl.List(pl.String)]:
+        groups = catalogue.values(name).groups
+        sizes = np.bincount(groups)
+        if 1 < (count := np.count_nonzero(sizes)) <= sizes[1:].sum() / _LEAST_ITEMS_IN_A_GROUP:
+            found.append((count, groups))
+    return [groups for _, groups in sorted(found, key=lambda one: -one[0])]
 
 
 def item_groups(statistics: Statistics, fineness: int) -> Ints:
@@ -30,7 +34,7 @@ def item_groups(statistics: Statistics, fineness: int) -> Ints:
     groupings = _groupings(statistics.data)
     if fineness >= len(groupings):
         return np.zeros(len(statistics.data.catalogue), np.int64)
-    return groupings[fineness].rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    return groupings[fineness]
 
 
 def _places(batch: FeatureBatch, fineness: int) -> tuple[Ints, Ints, int]:

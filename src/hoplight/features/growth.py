@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import numpy as np
 from scipy.sparse import csr_array
 
+from hoplight.data.appending import padded
 from hoplight.data.dataset import Dataset
 from hoplight.features import cooccurrence, popularity, trends
 from hoplight.features.base import Statistics
@@ -22,11 +22,11 @@ def over_later_catalogue(statistics: Statistics, data: Dataset) -> Statistics:
     if data.events.rows is not earlier.events.rows or data.pairs is not earlier.pairs:
         return Statistics(data, statistics.task)
     size = len(data.catalogue)
-    added = size - len(earlier.catalogue)
     is_blank = earlier.events.is_new.copy()
     is_blank[earlier.pair_codes.ravel()] = False
     # A new item has the values of any other that the log does not name.
-    blanks = np.flatnonzero(is_blank)[:1].repeat(added)
+    blank = int(is_blank.argmax())
+    can_fill = is_blank[blank] or size == len(earlier.catalogue)
     kept: dict[str, Any] = {}
     for name, value in statistics.items():
         function = name.partition(" ")[0]
@@ -35,9 +35,9 @@ def over_later_catalogue(statistics: Statistics, data: Dataset) -> Statistics:
         elif function in _OF_ITEMS and isinstance(value, csr_array):
             kept[name] = widened(value, (size, size))
         elif function in _OF_ITEMS and value.ndim == 2:
-            kept[name] = np.pad(value, ((0, added), (0, 0)))
-        elif function in _OF_ITEMS and len(blanks) == added:
-            kept[name] = np.append(value, value[blanks])
-        elif function in _OF_NO_ITEM and len(blanks) == added:
+            kept[name] = padded(value, size)
+        elif function in _OF_ITEMS and can_fill:
+            kept[name] = padded(value, size, value[blank])
+        elif function in _OF_NO_ITEM and can_fill:
             kept[name] = value
     return Statistics(data, statistics.task, kept)

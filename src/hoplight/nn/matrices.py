@@ -7,6 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
+from hoplight.data.appending import padded
 from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.data.kernels import as_ints, float_kernel, kernel
 from hoplight.data.ragged import Ragged
@@ -264,7 +265,7 @@ def add_to_rows(rows: Floats, factor: np.float32, values: Floats) -> None:
 
 def widened(matrix: csr_array, shape: tuple[int, int]) -> csr_array:
     """With empty rows and columns added. It shares its entries with `matrix`."""
-    offsets = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), "edge")
+    offsets = padded(matrix.indptr, shape[0] + 1, matrix.indptr[-1])
     return csr_array((matrix.data, matrix.indices, offsets), shape=shape)
 
 
@@ -286,7 +287,7 @@ class GramMatrix:
 
     def with_items(self, count: int) -> Self:
         owners = self.by_owner.shape[0]
-        walk_steps = np.pad(self.walk_steps, (0, count - len(self.walk_steps)))
+        walk_steps = padded(self.walk_steps, count)
         return type(self)(widened(self.by_owner, (owners, count)), widened(self.by_item, (count, owners)), walk_steps)
 
     def state(self) -> Arrays:

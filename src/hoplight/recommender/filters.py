@@ -91,20 +91,15 @@ def _spellings(condition: str, name: str, values: pl.Series, wanted: list[str]) 
 
 def values_of(catalogue: Catalogue, name: str) -> tuple[Ragged, pl.DataFrame]:
     """The values that an attribute or a relation gives each item, as rows of a frame with their `id` and `name`."""
-    if name.lower() in catalogue.revisions and catalogue.table[name.lower()].dtype == pl.List(pl.String):
-        return _values_in(catalogue.table[name.lower()])
+    column = name.lower()
+    is_of_words = catalogue.table.schema.get(column) == pl.List(pl.String)
+    if is_of_words and catalogue.given_relations.isdisjoint({name, column}):
+        values = catalogue.values(column)
+        return values.of_items, pl.DataFrame({"id": f"{column}=" + values.names.ids, "name": values.names.ids})
     graph = catalogue.graph
-    relation = int(graph.relations.look_up([name, name.lower()]).max())
-    if relation < 0 and name.lower() not in attribute_names(catalogue.table):
+    relation = int(graph.relations.look_up([name, column]).max())
+    if relation < 0 and column not in attribute_names(catalogue.table):
         raise unknown_name("attribute or relation", name, graph.relations.ids)
     edges = graph.edges
     offsets = edges.offsets[: len(catalogue) + 1]
     return Ragged(offsets, edges.tails).filter(edges.relations[: offsets[-1]] == 2 * relation), graph.nodes
-
-
-def _values_in(column: pl.Series) -> tuple[Ragged, pl.DataFrame]:
-    given = column.to_frame("name").with_row_index("item").explode("name").drop_nulls()
-    names = given["name"].unique()
-    codes = given["name"].cast(pl.Enum(names)).to_physical().to_numpy()
-    lengths = np.bincount(given["item"].to_numpy(), minlength=len(column))
-    return Ragged.from_lengths(lengths, codes), pl.DataFrame({"id": f"{column.name}=" + names, "name": names})

@@ -6,7 +6,8 @@ from typing import Any
 import polars as pl
 
 from hoplight.data.attributes import attribute_names
-from hoplight.data.catalogue import Catalogue, Revisable, nothing_revisable, times_of
+from hoplight.data.catalogue import Catalogue, times_of
+from hoplight.data.extending import Revisable, extended, nothing_revisable
 from hoplight.features.text import with_text_vectors
 from hoplight.recommender.privacy import is_private
 from hoplight.tables import ItemSource
@@ -21,8 +22,7 @@ def revisable_columns(schema: Mapping[str, Any]) -> Revisable:
     def is_revisable(catalogue: Catalogue, name: str) -> bool:
         if name not in attribute_names(catalogue.table):
             return name == "title"
-        is_also_relation = "graph" in catalogue.sources and (catalogue.sources["graph"]["relation"] == name).any()
-        return is_private(catalogue, schema, name) and not is_also_relation
+        return is_private(catalogue, schema, name) and name not in catalogue.given_relations
 
     return is_revisable
 
@@ -44,4 +44,4 @@ def with_file_items(
     if source is not None:
         items = catalogue.in_own_types(items, source.spellings)
     items = with_text_vectors(items, text_encoder, catalogue.table)
-    return catalogue.extended(items, times_of(items, 0 if source is None else source.time), graph_tables, is_revisable)
+    return extended(catalogue, items, times_of(items, 0 if source is None else source.time), graph_tables, is_revisable)

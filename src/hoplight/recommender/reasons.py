@@ -3,14 +3,16 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import polars as pl
 from typing_extensions import TypedDict
 
+from hoplight.data.arrays import Bools
 from hoplight.data.dataset import Dataset
+from hoplight.data.graph import KnowledgeGraph
 from hoplight.features.evidence import NO_ITEM, Evidence
 from hoplight.recommender.privacy import private_relations
 from hoplight.recommender.wording import Wording, without_direction_controls
@@ -65,12 +67,20 @@ class ReasonWriter:
     """Puts evidence into words, and leaves out what is private."""
 
     def __init__(self, data: Dataset, schema: Mapping[str, Any], wording: Wording) -> None:
-        self._graph = data.catalogue.graph
-        self._names = self._graph.nodes["name"]
-        self._item_count = len(data.catalogue)
-        self._is_private = private_relations(data.catalogue, schema)
+        self._catalogue = data.catalogue
+        self._names = data.catalogue.names
+        self._schema = schema
         self._tables = ("shop", "reasons") if records_purchases(data) else ("reasons",)
         self._wording = wording
+
+    @property
+    def _graph(self) -> KnowledgeGraph:
+        """Only a path needs it, and after a change to the catalogue it has yet to be built."""
+        return self._catalogue.graph
+
+    @cached_property
+    def _is_private(self) -> Bools:
+        return private_relations(self._catalogue, self._schema)
 
     def reason(self, item: int, evidence: Sequence[Evidence], otherwise: str = "general") -> Reason:
         """The first piece of `evidence` makes the sentence. With none, it is the one for the key `otherwise`."""
@@ -113,7 +123,7 @@ class ReasonWriter:
         return ()
 
     def _path(self, evidence: Evidence) -> Path:
-        source_id, source_name = self._graph.nodes.row(evidence.source)
+        source_name = self._names[evidence.source]
         sentence = self._sentence(evidence)
         text = source_name if evidence.path else sentence
         steps: list[Step] = []
@@ -124,7 +134,7 @@ class ReasonWriter:
             steps.append({"relation": relation, "forward": is_forward, "node": node_id, "name": node_name})
             text += f" -{relation}-> {node_name}" if is_forward else f" <-{relation}- {node_name}"
         return {
-            "item": source_id,
+            "item": self._catalogue.items.ids[evidence.source],
             "name": source_name,
             "weight": evidence.weight,
             "sentence": sentence,
@@ -177,7 +187,7 @@ class ReasonWriter:
 
     def _leads_through_hub(self, path: Sequence[tuple[int, int]]) -> bool:
         """What most items share sets none of them apart, and makes no two alike."""
-        limit = max(_SMALL_CATALOGUE, self._item_count / 2)
+        limit = max(_SMALL_CATALOGUE, len(self._catalogue) / 2)
         return any(self._graph.edges.degrees[node] > limit for _, node in path[:-1])
 
     def _filled(self, key: str, fields: Mapping[str, Any], special: Sequence[tuple[str, str]] = ()) -> str:

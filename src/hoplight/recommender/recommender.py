@@ -229,7 +229,7 @@ class Recommender:
         if catalogue is self.data.catalogue:
             return
         data = over_catalogue(self.data, catalogue)
-        if catalogue.is_revision_of(self.data.catalogue):
+        if catalogue.origin is self.data.catalogue.origin:
             self.pipeline = replace(self.pipeline, revised=data)
             self._forget()
         else:

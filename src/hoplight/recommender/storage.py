@@ -192,7 +192,7 @@ def dataset_from(tables: dict[str, pl.DataFrame], id_indexes: Arrays, about: dic
     graph = KnowledgeGraph(tables["nodes"], Vocabulary(tables["relations"]["relation"]), tables["triples"])
     sources = {name: tables[name] for name in GRAPH_TABLES if name in tables}
     revisions = about.get("revisions", {})
-    catalogue = Catalogue(tables["items"], sources, about["founders"], graph, tables["item_times"], revisions)
+    catalogue = Catalogue(tables["items"], sources, about["founders"], tables["item_times"], graph, revisions)
     catalogue.knowing(items=items)
     scale = about["scale"] and tuple(about["scale"])
     group_ids = {name: tables[f"{name}_ids"][name] for name in GROUPS}

@@ -89,7 +89,7 @@ class LiveModel:
             model = with_change(before, change)
         is_revision = model.pipeline.data is before.pipeline.data
         if not is_revision:
-            _warm_up(model)
+            _warm_up(model, before)
         position = self._store.change({**change, "is_revision": is_revision})
         # Another host may have made a change meanwhile, and every host must apply them in one order.
         backlog = Backlog.read(self._store, before)
@@ -143,7 +143,7 @@ class LiveModel:
         successor = model.copy(shares_weights=True)
         _apply(backlog, successor)
         if successor.pipeline.data is not model.pipeline.data:
-            _warm_up(successor)
+            _warm_up(successor, model)
         return successor
 
 
@@ -166,9 +166,11 @@ def _apply(backlog: Backlog, model: Recommender) -> None:
         log.warning("%s", problem)
 
 
-def _warm_up(model: Recommender) -> None:
+def _warm_up(model: Recommender, predecessor: Recommender | None = None) -> None:
     """Shows that it runs, and fills its caches before a request has to."""
     data = model.data
+    if predecessor is not None and predecessor.data.catalogue.is_graph_in_use:
+        _ = data.catalogue.in_graph
     item = data.catalogue.items.ids[int(data.events.like_counts.argmax())]
     user = data.users.ids[0] if len(data.users) else None
     model.recommend([{"user": user, "history": [item]}, {"session": [item]}, {"item": item}, {}], k=1)

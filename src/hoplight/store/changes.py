@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import polars as pl
 
-from hoplight.data.catalogue import GRAPH_TABLES, Catalogue, Revisable, nothing_revisable
+from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
+from hoplight.data.extending import Revisable, extended, nothing_revisable
 from hoplight.errors import HoplightError, cause_of
 from hoplight.features.text import with_text_vectors
 from hoplight.recommender.items import revisable_columns
@@ -124,7 +125,7 @@ def changed(
         items = with_text_vectors(items, metadata.text_encoder, catalogue.table)
         taken = [name for name in times.columns[1:] if name in items.columns and items[name].count()]
         times = times.select("item", *(pl.when(items[name].is_not_null()).then(name) for name in taken))
-        return catalogue.extended(items, times, graph_tables, is_revisable)
+        return extended(catalogue, items, times, graph_tables, is_revisable)
     except pl.exceptions.PolarsError as error:
         raise HoplightError(f"These items do not fit the catalogue ({cause_of(error)}). Check their fields.") from None
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
+from hoplight.data.appending import padded
 from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.features.cooccurrence import interaction_matrix
 from hoplight.models.baselines.base import Grid
@@ -44,11 +45,10 @@ class GFCFModel(HistoryModel[GFCF]):
         self._axes = np.ascontiguousarray(self._axes[:, : self._rank])
 
     def take_items(self) -> None:
-        added = len(self.data.catalogue) - len(self._axes)
-        if added:
-            self._gram = self._gram.with_items(len(self.data.catalogue))
-            self._degrees = np.pad(self._degrees, (0, added), constant_values=1)
-            self._axes = np.pad(self._axes, ((0, added), (0, 0)))
+        size = len(self.data.catalogue)
+        self._gram = self._gram.with_items(size)
+        self._degrees = padded(self._degrees, size, 1)
+        self._axes = padded(self._axes, size)
 
     def compute(self) -> None:
         normalised = self._normalise()

@@ -4,6 +4,7 @@ from itertools import dropwhile
 
 import numpy as np
 
+from hoplight.data.appending import padded
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.blocks import blockwise, sums_by_key
 from hoplight.data.events import Events
@@ -85,7 +86,7 @@ class PopularModel(Baseline[Popular]):
         self.restore({"scores": np.log1p(decayed_likers(self.data.events, self.option("half_life")), dtype=np.float32)})
 
     def take_items(self) -> None:
-        self._scores = np.pad(self._scores, (0, len(self.data.catalogue) + 1 - len(self._scores)))
+        self._scores = padded(self._scores, len(self.data.catalogue) + 1)
         self._statistics = over_later_catalogue(self._statistics, self.data)
         self._at_moment = None
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hoplight.data.appending import padded
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
@@ -36,7 +37,7 @@ class RepeatModel(Baseline[Repeat]):
         self._recent = (likers / max(likers.max(), 1e-9)).astype(np.float32)
 
     def take_items(self) -> None:
-        self._recent = np.pad(self._recent, (0, len(self.data.catalogue) - len(self._recent)))
+        self._recent = padded(self._recent, len(self.data.catalogue))
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         own_items = OwnItems.of(self.data.events, queries)

@@ -1,0 +1,140 @@
+"""Taking rows into a catalogue, by the cheapest way that they allow: revising, appending, or merging whole tables."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from hoplight.data.appending import appended
+from hoplight.data.arrays import Bools, Ints
+from hoplight.data.catalogue import Catalogue, latest_of, relations_in, titles_among
+from hoplight.data.id_index import indexed_if_large
+
+Revisable: TypeAlias = Callable[[Catalogue, str], bool]
+"""Whether a column's values may change while the graph stays as it is."""
+Sources: TypeAlias = Mapping[str, pl.DataFrame]
+
+
+def nothing_revisable(catalogue: Catalogue, column: str) -> bool:
+    return False
+
+
+def extended(
+    catalogue: Catalogue,
+    items: pl.DataFrame,
+    times: pl.DataFrame,
+    sources: Sources,
+    is_revisable: Revisable = nothing_revisable,
+) -> Catalogue:
+    """With new items after the old, which keep their numbers. A value given for an old item replaces its own.
+
+    `items` must have the catalogue's types, as `in_own_types` gives them, and `times` the same rows. The result is a
+    revision if they differ from the catalogue's only in columns that are revisable.
+    """
+    items = _without_empty_columns(items)
+    codes = catalogue.items.encode(items["item"])
+    is_new = codes < 0
+    known, known_codes = items.filter(~is_new), codes[~is_new]
+    differing = _differing(catalogue, known, known_codes)
+    can_revise = differing is not None and all(is_revisable(catalogue, name) for name in differing)
+    if not can_revise or (sources and not is_new.any()):
+        return _merged(catalogue, items, times, sources, is_new)
+    revised = _revised(catalogue, known.select(differing), times.filter(~is_new), known_codes)
+    return _appended(revised, items.filter(is_new), times.filter(is_new), sources) if is_new.any() else revised
+
+
+def _without_empty_columns(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.select(column for column in rows if column.count() or column.name == "item")
+
+
+def _differing(catalogue: Catalogue, items: pl.DataFrame, codes: Ints) -> list[str] | None:
+    """The columns in which these known items get other values. None if there is a new column, or a first title."""
+    if not set(items.columns) <= set(catalogue.table.columns):
+        return None
+    known = catalogue.table.select(items.columns)[codes]
+    if "title" in items.columns and (known["title"].is_null() & items["title"].is_not_null()).any():
+        return None
+    return [new.name for new in items if (new.is_not_null() & new.ne_missing(known[new.name])).any()]
+
+
+def _revised(catalogue: Catalogue, values: pl.DataFrame, times: pl.DataFrame, codes: Ints) -> Catalogue:
+    times = _without_empty_columns(times)
+    if not values.width and times.width == 1:
+        return catalogue
+    all_times = catalogue.times.with_columns(_replaced(catalogue.times, times.drop("item"), codes))
+    revised = catalogue.revised(_replaced(catalogue.table, values, codes), all_times)
+    return revised.knowing(latest_time=max(catalogue.latest_time, latest_of(times)))
+
+
+def _replaced(table: pl.DataFrame, values: pl.DataFrame, codes: Ints) -> pl.DataFrame:
+    """The whole columns that `values` names, with each value that it gives at its row's code."""
+    columns = []
+    for given in values:
+        known = table[given.name] if given.name in table.columns else given.clear(len(table))
+        places = np.arange(len(table), dtype=np.uint32)
+        places[codes[given.is_not_null().to_numpy()]] = len(table) + np.arange(given.count())
+        columns.append(pl.concat([known, given.drop_nulls()]).rechunk()[pl.Series(places)])
+    return pl.DataFrame(columns)
+
+
+def _appended(catalogue: Catalogue, items: pl.DataFrame, times: pl.DataFrame, sources: Sources) -> Catalogue:
+    """With these new items, for which it lengthens what has been worked out about the others."""
+    times = _without_empty_columns(times)
+    table = appended(catalogue.table, items)
+    added = table.slice(len(catalogue))
+    known: dict[str, Any] = {
+        "items": indexed_if_large(catalogue.items).extended(items["item"]),
+        "latest_time": max(catalogue.latest_time, latest_of(times)),
+        "given_relations": catalogue.given_relations | relations_in(sources),
+        "coded_columns": {name: one.extended(added[name]) for name, one in catalogue.coded_columns.copy().items()},
+    }
+    if catalogue.has_features:
+        known["has_features"] = True
+    all_sources = _merged_sources(catalogue, sources, items["item"])
+    # An entity names any item of its own that has no title.
+    if "entities" not in all_sources or not (added["title"].has_nulls() or sources.keys() & {"links", "entities"}):
+        names = added["title"].fill_null(added["item"]).alias("name")
+        known["names"] = appended(catalogue.names, names)
+        known["titles"] = appended(catalogue.titles, titles_among(names, added["item"]))
+    return Catalogue(table, all_sources, catalogue.founders, appended(catalogue.times, times)).knowing(**known)
+
+
+def _merged(
+    catalogue: Catalogue, items: pl.DataFrame, times: pl.DataFrame, sources: Sources, is_new: Bools
+) -> Catalogue:
+    table = _updated(catalogue.table, items, is_new)
+    times = _updated(catalogue.times, times, is_new)
+    merged = _merged_sources(catalogue, sources, items["item"].filter(is_new))
+    has_same_graph = all(name in catalogue.sources and merged[name].equals(catalogue.sources[name]) for name in sources)
+    if has_same_graph and table.equals(catalogue.table):
+        return catalogue if times.equals(catalogue.times) else catalogue.revised(pl.DataFrame(), times)
+    return Catalogue(table, merged, catalogue.founders, times).knowing(items=catalogue.items.extended(items["item"]))
+
+
+def _updated(table: pl.DataFrame, rows: pl.DataFrame, is_new: Bools) -> pl.DataFrame:
+    added = (pl.lit(None, kind).alias(name) for name, kind in rows.schema.items() if name not in table.columns)
+    table = table.with_columns(added)
+    if rows.width > 1 and not is_new.all():
+        table = table.update(rows, on="item")
+    return pl.concat([table, rows.filter(is_new)], how="diagonal").rechunk()
+
+
+def _merged_sources(catalogue: Catalogue, sources: Sources, new_items: pl.Series) -> Sources:
+    merged = dict(catalogue.sources)
+    if "links" in sources and "links" not in merged:
+        unlinked = catalogue.table.select("item").join(sources["links"], on="item", how="anti")
+        merged["links"] = unlinked.with_columns(entity="item")
+    for name, rows in sources.items():
+        earlier = merged.get(name, rows.clear())
+        if name == "graph" and _are_all_about(rows, new_items):
+            # Few of these can be there already, and the graph counts each triple once.
+            merged[name] = appended(earlier, rows)
+        else:
+            both = pl.concat([earlier, rows], how="diagonal")
+            merged[name] = both.unique("entity" if name == "entities" else None, keep="last", maintain_order=True)
+    return merged
+
+
+def _are_all_about(triples: pl.DataFrame, items: pl.Series) -> bool:
+    return bool((triples["head"].is_in(items.implode()) | triples["tail"].is_in(items.implode())).all())
