@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 
 import hoplight
 from hoplight.data.ragged import Ragged
@@ -70,6 +71,23 @@ def test_hidden_items_stay_out_of_lists_through_a_save(tmp_path):
     assert best not in loaded.recommend(user="u0", k=1000)["item"]
     loaded.hide_items([best], hidden=False)
     assert loaded.recommend(user="u0")["item"][0] == best
+
+
+@pytest.mark.parametrize("name", ["itemknn", "rules"])
+def test_a_plain_feed_skips_the_pipeline_and_equals_its_list(name, monkeypatch):
+    fitted = planted.fit(name, task="feed")
+    fitted.add_items(pl.DataFrame({"item": ["i1", "new"], "title": ["Renamed", "New"]}))
+    fitted.amend(masked_users=["u5"])
+    requests = [{"user": f"u{user}", "k": k} for user in range(40) for k in (1, 10)]
+    requests += [{"user": "stranger", "k": 3}, {"user": "u1", "k": 500}]
+    in_full = [fitted.recommend([{"user": one["user"]}], k=one["k"]) for one in requests]
+    answered = []
+    monkeypatch.setattr(fitted, "answer", lambda *given, real=fitted.answer: answered.append(given[0]) or real(*given))
+    for request, expected in zip(requests, in_full, strict=True):
+        assert_frame_equal(fitted.recommend(**request), expected, check_exact=True)
+    assert [columns["user"][0] for columns in answered] == ["u5", "u5", "stranger", "u1"]
+    fitted.hide_items(in_full[0]["item"])
+    assert fitted.recommend(**requests[0])["item"][0] != in_full[0]["item"][0]
 
 
 def test_queries_come_as_frames_files_or_mappings(tmp_path):

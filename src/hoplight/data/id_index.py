@@ -43,7 +43,7 @@ class IndexedVocabulary(Vocabulary):
 
     def look_up(self, ids: Sequence[str | None]) -> Ints:
         if self._are_few(len(ids)):
-            return np.array([-1 if one is None else self._code_of(one) for one in ids], np.int64)
+            return np.array([-1 if one is None else self.code_of(one) for one in ids], np.int64)
         # Polars takes no lone surrogate, and so no known id has one.
         valid = [None if one is None or one.encode(errors="ignore").decode() != one else one for one in ids]
         return super().encode(pl.Series(valid, dtype=pl.String))
@@ -51,7 +51,7 @@ class IndexedVocabulary(Vocabulary):
     def _are_few(self, count: int) -> bool:
         return count * _IDS_PER_SEARCH <= len(self)
 
-    def _code_of(self, raw_id: str) -> int:
+    def code_of(self, raw_id: str) -> int:
         entries, hashed = self.index.data, _hash(raw_id)
         place = bisect_left(entries, hashed << _CODE_BITS)
         while place < len(entries) and entries[place] >> _CODE_BITS == hashed:

@@ -48,6 +48,9 @@ class Vocabulary:
         """`encode` for Python values. After the first call, its cost does not grow with the vocabulary."""
         return np.fromiter(map(self._codes.get, ids, repeat(-1)), np.int64, len(ids))
 
+    def code_of(self, raw_id: str) -> int:
+        return self._codes.get(raw_id, -1)
+
     def decode(self, codes: Ints) -> pl.Series:
         return self.ids.gather(codes)
 

@@ -55,12 +55,12 @@ def averages(groups: Ragged, width: int, weights: Floats | None = None) -> csr_a
 def decayed_averages(groups: Ragged, width: int, decay: float) -> csr_array:
     """The same, with each value weighing `decay` times as much as the one after it."""
     shares = np.empty(len(groups.values), np.float32)
-    _decayed_shares(groups.offsets, decay, shares)
+    decayed_shares(groups.offsets, decay, shares)
     return sparse_rows(groups, width, shares)
 
 
 @kernel
-def _decayed_shares(offsets: Ints, decay: float, shares: Floats) -> None:
+def decayed_shares(offsets: Ints, decay: float, shares: Floats) -> None:
     for row in range(len(offsets) - 1):
         total = 0.0
         for _ in range(offsets[row], offsets[row + 1]):

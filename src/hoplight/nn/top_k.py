@@ -21,7 +21,7 @@ def select(scores: Floats, candidates: Ints, excluded: Ragged, item_count: int, 
     scores = np.ascontiguousarray(scores, np.float32)
     scores = scores if scores.flags.writeable else scores.copy()
     is_excluded = borrowed_zeros(item_count, np.bool_)
-    _select(scores, as_ints(candidates), excluded.offsets, as_ints(excluded.values), is_excluded, items, best)
+    select_into(scores, as_ints(candidates), excluded.offsets, as_ints(excluded.values), is_excluded, items, best)
     return items, best
 
 
@@ -58,9 +58,10 @@ def _lane_peaks(scores: Floats, peaks: Floats) -> None:
 
 
 @kernel
-def _select(
+def select_into(
     scores: Floats, candidates: Ints, starts: Ints, excluded: Ints, is_excluded: Bools, chosen: Ints, best: Floats
 ) -> None:
+    """`select`, for other kernels."""
     chosen[:] = -1
     best[:] = -np.inf
     k, width = chosen.shape[1], scores.shape[1]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import accumulate
-from typing import NotRequired, Self
+from typing import NotRequired, Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -17,8 +17,11 @@ from hoplight.recommender.reranking import Page, Reranker
 
 # Every row of a list carries them, so more would make a frame grow with their number times k.
 MOST_SKIPPED_IN_A_FRAME = 100
-_MOST_CACHED_RANKS = 1000
+MOST_CACHED_RANKS = 1000
 _NOTHING_SKIPPED = pl.Series("skipped", [None], pl.List(pl.String))
+
+_Labels: TypeAlias = tuple[pl.DataFrame, pl.Series, pl.Series]
+"""`query` and `rank`; `source`; and `skipped`."""
 
 
 class Recommended(TypedDict):
@@ -69,23 +72,17 @@ class Result:
     def to_frame(self) -> pl.DataFrame:
         """One row for each listed item."""
         items, scores = self._entries()
-        frame = self._labels(len(scores))
-        frame.insert_column(2, self.catalogue.items.ids[items].alias("item"))
-        frame.insert_column(3, self.catalogue.titles[items])
-        frame.insert_column(4, pl.Series("score", scores))
-        for column in self._explanations():
-            frame.insert_column(-1, column)
-        return frame
+        places, source, skipped = self._labels(len(scores))
+        return places.hstack([*_entry_columns(self.catalogue, items, scores), source, *self._explanations(), skipped])
 
-    def _labels(self, length: int) -> pl.DataFrame:
-        """`query`, `rank`, `source` and `skipped`."""
+    def _labels(self, length: int) -> _Labels:
         fell_back = self.lists.fell_back
-        if len(fell_back) == 1 and length <= _MOST_CACHED_RANKS and not self.skipped and not self._unknown_pins:
+        if len(fell_back) == 1 and length <= MOST_CACHED_RANKS and not self.skipped and not self._unknown_pins:
             source = self.sources[1] if fell_back[0] else self.sources[0]
-            return _labels_of_one_list(self._first_rank, length, source).clone()
+            return _labels_of_one_list(self._first_rank, length, source)
         rows, places = (self.lists.items >= 0).nonzero()
         sources = source_column(self.sources, fell_back[rows])
-        return _label_frame(rows, places + self._first_rank, sources, self._skipped_column(rows))
+        return pl.DataFrame({"query": rows, "rank": places + self._first_rank}), sources, self._skipped_column(rows)
 
     def _explanations(self) -> list[pl.Series]:
         if self.reasons is None:
@@ -161,6 +158,17 @@ class Result:
         return pl.Series("skipped", lists, pl.List(pl.String)).gather(places[rows])
 
 
+def frame_of_one_list(catalogue: Catalogue, items: Ints, scores: Floats, source: str) -> pl.DataFrame:
+    """`Result.to_frame` for one full list, with no reasons and nothing skipped."""
+    places, sources, skipped = _labels_of_one_list(1, len(items), source)
+    return places.hstack([*_entry_columns(catalogue, pl.Series("", items.astype(np.uint32)), scores), sources, skipped])
+
+
+def _entry_columns(catalogue: Catalogue, items: pl.Series, scores: Floats) -> tuple[pl.Series, ...]:
+    """`item`, `title` and `score`."""
+    return catalogue.items.ids[items], catalogue.titles[items], pl.Series("score", scores)
+
+
 def source_column(sources: tuple[str, str], fell_back: Bools) -> pl.Series:
     names = _as_series(sources)
     if np.count_nonzero(fell_back):
@@ -168,16 +176,11 @@ def source_column(sources: tuple[str, str], fell_back: Bools) -> pl.Series:
     return names.new_from_index(0, len(fell_back))
 
 
-def _label_frame(rows: Ints, ranks: Ints, sources: pl.Series, skipped: pl.Series) -> pl.DataFrame:
-    return pl.DataFrame({"query": rows, "rank": ranks, "source": sources, "skipped": skipped})
-
-
 @lru_cache(256)
-def _labels_of_one_list(first_rank: int, length: int, source: str) -> pl.DataFrame:
+def _labels_of_one_list(first_rank: int, length: int, source: str) -> _Labels:
     """Making them anew would take as long as a simple model takes to rank the items."""
-    sources = pl.Series([source] * length, dtype=pl.String)
-    skipped = _NOTHING_SKIPPED.new_from_index(0, length)
-    return _label_frame(np.zeros(length, np.int64), np.arange(length) + first_rank, sources, skipped)
+    places = pl.DataFrame({"query": np.zeros(length, np.int64), "rank": np.arange(length) + first_rank})
+    return places, pl.Series("source", [source] * length, pl.String), _NOTHING_SKIPPED.new_from_index(0, length)
 
 
 @cache

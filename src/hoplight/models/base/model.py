@@ -82,6 +82,10 @@ class Model(ABC, Generic[S]):
         """Items among which each query's best `count` are sure to be, if it can name them without scoring them all."""
         return None
 
+    def best_at_once(self, history: Ints, excluded: Ints, k: int) -> tuple[Ints, Floats] | None:
+        """One feed's best `k` of all items, filled up with -1, and their scores, if one call can give them."""
+        return None
+
     def nearby(self, queries: QueryBatch, count: int) -> Ints:
         """From its approximate index: about `count` items for each query, filled up with -1."""
         raise NotImplementedError

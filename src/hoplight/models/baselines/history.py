@@ -47,9 +47,7 @@ class HistoryModel(Baseline[H]):
             self.compute()
 
     def can_answer(self, queries: QueryBatch) -> Bools:
-        if self._signal is None or self._signal[0] is not self.data:
-            self._signal = self.data, self.has_signal()
-        return queries.items.has_any(self._signal[1])
+        return queries.items.has_any(self._items_with_signal())
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         scores = self.similarity(self._weights(queries.items), candidates)
@@ -75,6 +73,11 @@ class HistoryModel(Baseline[H]):
             [self.evidence(int(sources[j]), int(item), float(column[j])) for j in strongest(column)]
             for item, column in zip(items, shares.T, strict=True)
         ]
+
+    def _items_with_signal(self) -> Bools:
+        if self._signal is None or self._signal[0] is not self.data:
+            self._signal = self.data, self.has_signal()
+        return self._signal[1]
 
     def _weights(self, items: Ragged) -> csr_array:
         return decayed_averages(items, len(self.data.catalogue), self.option("decay"))
