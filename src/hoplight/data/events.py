@@ -187,9 +187,10 @@ class Events(Timeline):
     @cached_property
     def likes(self) -> Ragged:
         """For each owner, the row of the latest like of each item, oldest first."""
-        rows = self._by_owner(self.liked)
-        is_latest = joined((self.items_of(block).lasts() for block in rows.blocks()), len(rows.values))
-        return rows.filter(is_latest, np.int32)
+        from hoplight.data.latest_rows import latest_of_each_item  # Most logs are read without numba.
+
+        rows, items = self.by_owner, self.rows["item"].to_numpy()
+        return Ragged(*latest_of_each_item(rows.offsets, rows.values, items, self.liked, self.item_count))
 
     @cached_property
     def histories(self) -> Ragged:

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from hoplight.data import held_out, splits
 from hoplight.data.dataset import Dataset
+from hoplight.data.events import Events
 from hoplight.data.held_out import HeldOut, Questions
 from hoplight.data.splits import SplitRule
 from hoplight.errors import unknown_name
@@ -114,8 +117,16 @@ def _lacks_ratings(data: Dataset) -> str | None:
     return None if data.events.has("rating") and data.events.has("user") else "a `rating` column, and users"
 
 
+def _anyone_likes_several(events: Events) -> bool:
+    """Without `histories`, for which `inspect` would have to load numba."""
+    owners, items = (events.rows[name].to_numpy()[events.liked] for name in ("owner", "item"))
+    one_of_each = np.zeros(events.owner_count, items.dtype)
+    one_of_each[owners] = items
+    return bool((one_of_each[owners] != items).any())
+
+
 def _lacks_pairs(data: Dataset) -> str | None:
-    has_pairs = len(data.pairs) > 0 or data.events.histories.lengths.max(initial=0) > 1
+    has_pairs = len(data.pairs) > 0 or _anyone_likes_several(data.events)
     return _lacks_likes(data) or (None if has_pairs else "`pairs`, or items liked together")
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from hoplight.data.appending import padded
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
-from hoplight.data.blocks import blockwise, sums_by_key
+from hoplight.data.blocks import sums_by_key
 from hoplight.data.events import Events
+from hoplight.data.kernels import kernel
 from hoplight.data.policy import DAY, Timing
 from hoplight.data.queries import Moment, QueryBatch
 from hoplight.data.ragged import Ragged
@@ -28,8 +29,15 @@ def _ages_of_likes(events: Events) -> Floats:
     """As shares of the log's span. What was popular before a long silence is not popular now, so silences count."""
     if not events.policy.timing.is_shared:
         return events.ages[events.likes.values]
-    span = events.policy.span
-    return blockwise(lambda rows: np.minimum((events.end - events.times.take(rows)) / span, 1.0), events.likes.values)
+    return _ages_at(events.likes.values, events.times, events.end, float(events.policy.span))
+
+
+@kernel
+def _ages_at(rows: Ints, times: Ints, end: int, span: float) -> Floats:
+    ages = np.empty(len(rows))
+    for at in range(len(rows)):
+        ages[at] = min((end - times[np.uint64(rows[at])]) / span, 1.0)
+    return ages
 
 
 def decayed_likers(events: Events, half_life: float) -> Floats:

@@ -1,0 +1,26 @@
+"""The compiled loop behind `Events.likes`."""
+
+import numpy as np
+
+from hoplight.data.arrays import Bools, Ints
+from hoplight.data.kernels import kernel
+
+
+@kernel
+def latest_of_each_item(offsets: Ints, rows: Ints, items: Ints, is_chosen: Bools, item_count: int) -> tuple[Ints, Ints]:
+    """Of each owner's chosen `rows`, the last one of each item: their offsets, and the rows."""
+    owners = np.full(item_count, -1, np.int32)
+    kept_offsets = np.empty(len(offsets), np.int64)
+    kept = np.empty(len(rows), np.int32)
+    first = kept_offsets[-1] = len(rows)
+    for owner in range(len(offsets) - 2, -1, -1):
+        for at in range(offsets[owner + 1] - 1, offsets[owner] - 1, -1):
+            row = np.uint64(rows[at])
+            item = np.uint64(items[row])
+            # Written without a branch, which would often be mispredicted.
+            is_latest = is_chosen[row] & (owners[item] != owner)
+            owners[item] += is_latest * (owner - owners[item])
+            kept[first - 1] = row
+            first -= is_latest
+        kept_offsets[owner] = first
+    return kept_offsets - first, kept[first:].copy()
