@@ -101,12 +101,10 @@ class Ensemble:
             return self.best_member.can_answer(queries)
         queries = self._as_members_take_them(queries)
         personal = [member for member in self.members.values() if member.settings.is_personal]
-        if not personal and self.ranker is not None and self.task.ranks_items:
-            # Only its features are personal. A stranger is better served by the fallback, which follows live events.
-            return queries.items.lengths > 0
-        members = personal or self.members.values()
-        is_answered = np.zeros(len(queries), np.bool_)
-        for member in members:
+        # A ranker with no personal member knows people by its features alone, and those need a history.
+        needs_history = not personal and self.ranker is not None
+        is_answered = queries.items.lengths > 0 if needs_history else np.full(len(queries), not personal)
+        for member in personal:
             is_answered |= member.can_answer(queries)
             if is_answered.all():
                 break
