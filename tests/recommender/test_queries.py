@@ -90,6 +90,19 @@ def test_a_plain_feed_skips_the_pipeline_and_equals_its_list(name, monkeypatch):
     assert fitted.recommend(**requests[0])["item"][0] != in_full[0]["item"][0]
 
 
+@pytest.mark.parametrize(("task", "lists_clicks"), [("feed", False), ("next", True)])
+def test_auto_lists_what_was_just_clicked_only_if_it_learned_sessions(task, lists_clicks):
+    fitted = planted.fit("auto", only=task, members=("itemknn",), ranker="never")
+    session = ["i1", "i2", "i3"]
+
+    def listed_clicks(**options):
+        return set(fitted.recommend(session=session, k=1000, **options)["item"]) & set(session)
+
+    assert listed_clicks() == (set(session) if lists_clicks else set())
+    assert set(session) <= set(model().recommend(session=session, k=1000)["item"])
+    assert listed_clicks(include_seen=True) == listed_clicks(only_seen=True) == set(session)
+
+
 def test_queries_come_as_frames_files_or_mappings(tmp_path):
     rows = [
         {"user": "u1", "history": None, "ratings": None},

@@ -12,7 +12,7 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import Pairs, QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.data.tasks import CLICK, FEED, RATING, RELATED, TaskSpec
+from hoplight.data.tasks import CLICK, FEED, NEXT, RATING, RELATED, TaskSpec
 from hoplight.ensemble.ensemble import Ensemble
 from hoplight.ensemble.scoring import score_pairs
 from hoplight.ensemble.settings import Auto
@@ -85,6 +85,11 @@ class Pipeline:
     def prediction_task(self) -> TaskSpec:
         """What `predict` gives. It follows from what was fitted, so later data cannot change it."""
         return prediction_task([ensemble.task for ensemble in self.ensembles])
+
+    @cached_property
+    def repeats_clicks(self) -> bool:
+        """Whether a session's list may hold its own items. A ranker of another task has never seen such a candidate."""
+        return self.auto is None or self.ensemble_for(NEXT).task is NEXT
 
     def ensemble_for(self, task: TaskSpec) -> Ensemble:
         if len(self.ensembles) == 1:

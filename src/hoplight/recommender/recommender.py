@@ -140,7 +140,7 @@ class Recommender:
         if any(columns.get("context", ())) and not self.settings.takes_context:
             raise HoplightError(f"{self.settings.name} takes no context. Filter with `where`, or fit multisage.")
         data = self.data
-        queries, skipped = encode(columns, size, data, options, self.live_users(live))
+        queries, skipped = encode(columns, size, data, options, self.live_users(live), self.pipeline.repeats_clicks)
         permitted = self.permitted(options["candidates"], options["where"] or ())
         if size * min(k, permitted.size) > MOST_RESULTS:
             raise HoplightError(

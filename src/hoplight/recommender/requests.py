@@ -130,11 +130,16 @@ def time_of(value: object) -> int | None:
 
 
 def encode(
-    columns: Columns, size: int, data: Dataset, options: ListOptions, live: LiveUsers = _NO_NEWS
+    columns: Columns,
+    size: int,
+    data: Dataset,
+    options: ListOptions,
+    live: LiveUsers = _NO_NEWS,
+    repeats_clicks: bool = True,
 ) -> tuple[QueryBatch, Skipped]:
     """A row asks about its `item`, or else its `basket`, or else its `session`. Any other asks for a feed.
 
-    Whatever else it holds tells who is asking.
+    Whatever else it holds tells who is asking. Without `repeats_clicks`, a session's items are by default left out.
     """
     if options.get("only_seen") and options.get("include_seen") is False:
         raise HoplightError("A list cannot hold only what was seen, and exclude it. Give one of the two.")
@@ -168,6 +173,8 @@ def encode(
             events = events.merged_with(EventLists.of(lists.filter(~is_subject), kind=kind))
     traits = reader.traits(data, users, live)
     excluded = excluded.followed_by(baskets)
+    if len(sessions.values) and not repeats_clicks and include_seen is None and not only_seen:
+        excluded = excluded.followed_by(sessions.filter(tasks[sessions.rows] == _NEXT))
     queries = QueryBatch(tasks, users, starts, reader.contexts(data), events, excluded, traits, moment=moment)
     return completed(queries, data.events, include_seen, only_seen), reader.skipped
 

@@ -163,7 +163,7 @@ class ModelContract:
             assert lists["source"][0].startswith("fallback:") == self.settings.is_personal
 
     def test_a_query_gets_one_answer_alone_or_in_a_batch(self, model: Recommender) -> None:
-        long = [f"i{at % 90}" for at in range(400)]
+        long = [f"i{at % 80}" for at in range(400)]
         queries: list[Any] = [
             {"session": ["i1", "i2"]},
             {"session": long},
@@ -184,7 +184,9 @@ class ModelContract:
         def lists_it(**query: Any) -> bool:
             return "i3" in model.recommend(**query, k=1000)["item"]
 
-        assert [lists_it(history=["i3"]), lists_it(session=["i3"]), lists_it(item="i3")] == [False, True, False]
+        assert not lists_it(history=["i3"])
+        assert not lists_it(item="i3")
+        assert lists_it(session=["i3"]) == model.pipeline.repeats_clicks
         assert lists_it(history=["i3"], include_seen=True)
         assert lists_it(item="i3", include_seen=True)
         assert not lists_it(session=["i3"], include_seen=False)
