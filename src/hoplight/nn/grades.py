@@ -102,55 +102,56 @@ def _grade(tiles: Ints, shifts: Ints, queries: Ints, starts: Ints, grades: Ints)
     for first in range(0, len(tiles), _TILES_IN_CACHE):
         for row in range(0, len(queries), _QUERIES_IN_A_TILE):
             for tile in range(first, min(first + _TILES_IN_CACHE, len(tiles))):
-                item = tile * _ITEMS_IN_A_TILE
-                _grade_tile(tiles[tile], shifts[item:], queries[row:], starts[row:], grades[row:], item)
+                _grade_tile(tiles, shifts, queries, starts, grades, row, tile)
 
 
 @intrinsic
-def _grade_tile(_: Any, tile: Any, shifts: Any, queries: Any, starts: Any, grades: Any, item: Any) -> Any:
-    """`grades[q, item + i] = max(0, starts[q] + queries[q] · tile[:, i] + shifts[i]) >> _GRADE_BITS`, in registers.
+def _grade_tile(_: Any, tiles: Any, shifts: Any, queries: Any, starts: Any, grades: Any, row: Any, tile: Any) -> Any:
+    """`grades[q, i] = max(0, starts[q] + queries[q] · item i + shifts[i]) >> _GRADE_BITS`, all in registers.
 
-    It is written in LLVM's instructions, since numba does not find the one that multiplies bytes.
+    It does one tile of items for a few queries from `row` on, in LLVM's own terms, since numba does not find the
+    instruction that multiplies bytes.
     """
+    return types.void(tiles, shifts, queries, starts, grades, row, tile), _tile_code
 
-    def build(context: Any, code: Any, signature: Any, values: Any) -> None:
-        *arrays, item = values
-        tile, shifts, queries, starts, grades = zip(signature.args, arrays, strict=False)
-        byte, short, word = (ir.IntType(bits) for bits in (8, 16, 32))
-        all_bytes, shorts = ir.VectorType(byte, 2 * _LANES), ir.VectorType(short, _LANES)
 
-        def pointer(array: Any, kind: Any, *places: Any) -> Any:
-            places = tuple(context.get_constant(types.intp, at) if isinstance(at, int) else at for at in places)
-            opened = context.make_array(array[0])(context, code, array[1])
-            return code.bitcast(cgutils.get_item_pointer(context, code, array[0], opened, places), kind.as_pointer())
+def _tile_code(context: Any, code: Any, signature: Any, values: Any) -> None:
+    *arrays, first_row, tile = values
+    tiles, shifts, queries, starts, grades = (
+        (kind, context.make_array(kind)(context, code, array))
+        for kind, array in zip(signature.args, arrays, strict=False)
+    )
+    byte, short, word, index = ir.IntType(8), ir.IntType(16), ir.IntType(32), tile.type
+    bytes_, shorts = ir.VectorType(byte, 2 * _LANES), ir.VectorType(short, _LANES)
 
-        def load(array: Any, kind: Any, *places: Any) -> Any:
-            return code.load(pointer(array, kind, *places), align=1)
+    def pointer(array: Any, kind: Any, *places: Any) -> Any:
+        return code.bitcast(cgutils.get_item_pointer(context, code, *array, places), kind.as_pointer())
 
-        def spread(value: Any, count: int) -> Any:
-            first = code.insert_element(ir.VectorType(value.type, count)(None), value, word(0))
-            return code.shuffle_vector(first, first, ir.VectorType(word, count)(None))
+    def load(array: Any, kind: Any, *places: Any) -> Any:
+        return code.load(pointer(array, kind, *places), align=1)
 
-        def call(name: str, *operands: Any) -> Any:
-            kind = ir.FunctionType(shorts, [operand.type for operand in operands])
-            return code.call(cgutils.get_or_insert_function(code.module, kind, f"llvm.{name}"), operands)
+    def spread(value: Any, count: int) -> Any:
+        first = code.insert_element(ir.VectorType(value.type, count)(None), value, word(0))
+        return code.shuffle_vector(first, first, ir.VectorType(word, count)(None))
 
-        rows, halves = range(_QUERIES_IN_A_TILE), range(0, _ITEMS_IN_A_TILE, _LANES)
-        sums = {
-            (row, half): cgutils.alloca_once_value(code, spread(load(starts, short, row), _LANES))
-            for row in rows
-            for half in halves
-        }
-        pair_count = code.extract_value(context.make_array(tile[0])(context, code, tile[1]).shape, 0)
-        with cgutils.for_range(code, pair_count) as pair:
-            for (row, half), total in sums.items():
-                query = code.bitcast(spread(load(queries, word, row, pair.index), _LANES // 2), all_bytes)
-                products = call("x86.avx2.pmadd.ub.sw", load(tile, all_bytes, pair.index, half), query)
-                code.store(code.add(code.load(total), products), total)
-        for (row, half), total in sums.items():
-            score = call("sadd.sat.v16i16", code.load(total), load(shifts, shorts, half))
-            grade = code.lshr(call("smax.v16i16", score, shorts(None)), spread(short(_GRADE_BITS), _LANES))
-            narrow = code.trunc(grade, ir.VectorType(byte, _LANES))
-            code.store(narrow, pointer(grades, narrow.type, row, code.add(item, item.type(half))), align=1)
+    def call(name: str, *operands: Any) -> Any:
+        kind = ir.FunctionType(shorts, [operand.type for operand in operands])
+        return code.call(cgutils.get_or_insert_function(code.module, kind, f"llvm.{name}"), operands)
 
-    return types.void(tile, shifts, queries, starts, grades, item), build
+    rows = [code.add(first_row, index(at)) for at in range(_QUERIES_IN_A_TILE)]
+    sums = [
+        (row, index(lane), cgutils.alloca_once_value(code, spread(load(starts, short, row), _LANES)))
+        for row in rows
+        for lane in range(0, _ITEMS_IN_A_TILE, _LANES)
+    ]
+    with cgutils.for_range(code, code.extract_value(tiles[1].shape, 1)) as pair:
+        for row, lane, total in sums:
+            query = code.bitcast(spread(load(queries, word, row, pair.index), _LANES // 2), bytes_)
+            products = call("x86.avx2.pmadd.ub.sw", load(tiles, bytes_, tile, pair.index, lane), query)
+            code.store(code.add(code.load(total), products), total)
+    for row, lane, total in sums:
+        item = code.add(code.mul(tile, index(_ITEMS_IN_A_TILE)), lane)
+        score = call("sadd.sat.v16i16", code.load(total), load(shifts, shorts, item))
+        grade = code.lshr(call("smax.v16i16", score, shorts(None)), spread(short(_GRADE_BITS), _LANES))
+        narrow = code.trunc(grade, ir.VectorType(byte, _LANES))
+        code.store(narrow, pointer(grades, narrow.type, row, item), align=1)

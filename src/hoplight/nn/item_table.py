@@ -39,6 +39,8 @@ class ItemTable:
 
     def scores(self, queries: Tensor, candidates: Ints) -> Tensor:
         """`B × C`."""
+        if len(candidates) > 1 and self._int8 is not None:
+            return self._int8.scores_of(queries, self.offsets, candidates)
         if len(candidates) > 1:
             products = dots(Ragged.from_rectangle(candidates), queries, self.vectors).view(candidates.shape)
             return products + pick(self.offsets, candidates)

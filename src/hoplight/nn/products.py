@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hoplight.data.arrays import Floats, Ints
-from hoplight.data.kernels import float_kernel
+from hoplight.data.kernels import as_ints, float_kernel
 
 # Below this many multiplications, setting oneDNN up costs more than it saves.
 _LARGE = 2_000_000
@@ -127,6 +127,12 @@ class Int8Table:
         _score_bytes(table, steps, offsets.contiguous().numpy(), queries.contiguous().numpy(), scores)
         return torch.from_numpy(scores)
 
+    def scores_of(self, queries: Tensor, offsets: Tensor, items: Ints) -> Tensor:
+        """Of each query's own row of `items`."""
+        scores = np.empty(items.shape, np.float32)
+        _score_listed(*self._arrays, offsets.contiguous().numpy(), queries.contiguous().numpy(), as_ints(items), scores)
+        return torch.from_numpy(scores)
+
     @cached_property
     def _arrays(self) -> tuple[Ints, Floats]:
         return self._table.contiguous().numpy(), self._steps.numpy()
@@ -150,3 +156,14 @@ def _score_bytes(table: Ints, steps: Floats, offsets: Floats, queries: Floats, s
                 of_fourth += np.float32(table[fourth, column]) * query[column]
             for item, total in ((first, of_first), (second, of_second), (third, of_third), (fourth, of_fourth)):
                 scores[row, item] = total * steps[item] + offsets[item]
+
+
+@float_kernel
+def _score_listed(table: Ints, steps: Floats, offsets: Floats, queries: Floats, items: Ints, scores: Floats) -> None:
+    for row in range(len(queries)):
+        for at in range(items.shape[1]):
+            item = items[row, at]
+            total = np.float32(0)
+            for column in range(table.shape[1]):
+                total += np.float32(table[item, column]) * queries[row, column]
+            scores[row, at] = total * steps[item] + offsets[item]

@@ -168,7 +168,8 @@ class SequenceModel(NeuralModel[Q, N]):
 
 def _matching(items: Ragged, candidates: Ints) -> tuple[Ints, Ints]:
     """Each time that a query's item is among its candidates: its place in `items.values`, and its column."""
-    columns = np.flatnonzero(np.isin(candidates, items.values).any(axis=0))
-    by_query = np.broadcast_to(candidates[:, columns], (len(items), len(columns)))
-    places, at = np.nonzero(by_query[items.rows] == items.values[:, None])
+    if len(candidates) > 1:
+        return np.divmod(np.flatnonzero(candidates[items.rows] == items.values[:, None]), candidates.shape[1])
+    columns = np.flatnonzero(np.isin(candidates[0], items.values))
+    places, at = np.nonzero(candidates[:, columns] == items.values[:, None])
     return places, columns[at]
