@@ -43,7 +43,8 @@ _UNTIMED_SHARE = 0.15
 # A history's window with a fresh target holds many old ones too, which every update would otherwise learn by heart.
 _FEED_REPLAY = 1
 _FEED_UPDATE_EPOCHS = 2
-_FEED_UPDATE_LR_SCALE = 0.25
+_SETTLED_LR_SCALE = 0.25
+_TURNOVER_SHARE = 0.03
 _MOST_ATTRIBUTES = 32
 _CELLS_AT_ONCE = 4096
 _EXPLAINED_ITEMS = 20
@@ -95,7 +96,8 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
             replay = _FEED_REPLAY if self.task.starts_from_user else REPLAY
             replayed = partial(batches, partial(_fresh_with_replay, fresh[rows.values], replay))
             if self.task.starts_from_user:
-                self.train_onwards("SASRec", replayed, loss, optimiser, run, _FEED_UPDATE_LR_SCALE, _FEED_UPDATE_EPOCHS)
+                lr_scale = _feed_update_lr_scale(sequences.values, fresh[rows.values])
+                self.train_onwards("SASRec", replayed, loss, optimiser, run, lr_scale, _FEED_UPDATE_EPOCHS)
             else:
                 self.train_onwards("SASRec", replayed, loss, optimiser, run)
             return
@@ -241,6 +243,12 @@ class SASRecModel(SequenceModel[SASRec, AttentionNetwork]):
 
 def _in_seconds(times: Ints) -> Floats:
     return np.where((times == NO_TIME) | (times == AFTER_ALL), np.nan, times / SECOND)
+
+
+def _feed_update_lr_scale(items: Ints, is_fresh: Bools) -> float:
+    """New items need the full rate to be learned in time. Where they are rare, it unsettles more than it teaches."""
+    is_of_new_item = np.isin(items[is_fresh], items[~is_fresh], invert=True)
+    return 1.0 if is_of_new_item.sum() > _TURNOVER_SHARE * len(is_of_new_item) else _SETTLED_LR_SCALE
 
 
 def _leaning_to_latest(ages: Floats, strength: float, windows: Windows, rng: np.random.Generator) -> Ints:
