@@ -61,9 +61,10 @@ class SRGNN(SequenceSettings):
     readout: Literal["local", "average", "attention", "hybrid"] = "hybrid"
     """How the clicks' states become the session's vector."""
     window: int = Field(default=19, ge=1, le=1000)
-    negatives: int = Field(default=2048, ge=0, le=1_000_000)
+    # Rows of 2,048 numbers compete for the same lines of the cache, which slows a product.
+    negatives: int = Field(default=2016, ge=0, le=1_000_000)
     run_length: int | None = Field(default=None, ge=1)
-    """The successive clicks that are learned from one graph. By default 1, or 4 where sessions are long."""
+    """The successive clicks learned from one graph. By default 1, or 2 in a large log, or 4 in long sessions."""
 
     optimiser: Literal["adamw", "adam"] = "adamw"
     """`adamw` warms up and then decays in a line.

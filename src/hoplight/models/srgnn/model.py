@@ -28,6 +28,7 @@ from hoplight.training.samplers import Negatives, leaning_to_latest, with_replay
 _LEAST_STEPS = 1000
 _LEAST_STEPS_PER_EPOCH = 100
 _LONG_SESSION = 10
+_MANY_TARGETS = 500_000
 _SCALAR_LR_SCALE = 5.0
 _AUTHORS_DECAY = 0.1
 _FINISHING_LR_SCALE = 0.25
@@ -89,7 +90,11 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
         """Longer runs are quicker and teach a little less. A second step would tell every prefix's states apart."""
         if self.settings.steps > 1:
             return 1
-        return self.settings.run_length or (4 if len(sequences.values) >= _LONG_SESSION * len(sequences) else 1)
+        if self.settings.run_length:
+            return self.settings.run_length
+        if len(sequences.values) >= _LONG_SESSION * len(sequences):
+            return 4
+        return 2 if len(sequences.values) - len(sequences) >= _MANY_TARGETS else 1
 
     def _loss(
         self, graphs: SessionGraphs, targets: Ints, negatives: Negatives | None, rng: np.random.Generator
@@ -122,7 +127,9 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
         if settings.repeats:
             counted_apart = nodes.followed_by(counted_apart)
         excluded = counted_apart.places_in(others)
-        rest = log_partition(queries, other_vectors, other_offsets, excluded, settings.low_precision)
+        # Where the negatives are a sample anyway, a sample of those serves for the gradient.
+        gradient_rng = None if negatives is None else rng
+        rest = log_partition(queries, other_vectors, other_offsets, excluded, settings.low_precision, gradient_rng)
         if states.bonuses is not None:
             sessions = nodes.rows
             products = dots(graphs.by_node(np.arange(len(inputs))), queries, inputs)
