@@ -165,3 +165,20 @@ def test_a_new_user_is_predicted_from_the_ratings_that_they_bring(name):
     first, second, third, fourth = rows["prediction"]
     assert first > second + 1
     assert fourth > third + 1
+
+
+def test_an_update_learns_new_ratings_and_cuts_no_connection():
+    log = planted.tables(users=40)["interactions"]
+    model = planted.fit("glocalk", {"interactions": log})
+    pairs = log.select("user").unique(maintain_order=True).with_columns(item=pl.lit("i1"))
+    updated = hoplight.update(model, hoplight.Dataset(pairs.with_columns(rating=1)), force=True, quiet=True)
+    assert updated.predict(pairs)["prediction"].mean() < model.predict(pairs)["prediction"].mean() - 0.5
+    before, after = (
+        [
+            layer.kernel().flatten().sort().values
+            for side in one.pipeline.best_member.sides
+            for layer in side.network.layers
+        ]
+        for one in (model, updated)
+    )
+    torch.testing.assert_close(before, after)

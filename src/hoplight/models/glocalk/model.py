@@ -25,6 +25,7 @@ from hoplight.training.run import Run
 
 _PASSES_PER_EPOCH = 4
 _STEPS_PER_PASS = 8
+_LEAST_UPDATE_PASSES = 2
 _NOTICEABLE_GAIN = 0.0003
 _AVERAGING = 2.0
 _NOISE_SHARE = 0.6
@@ -104,7 +105,10 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
                 return
             for number, side in enumerate(self.sides):
                 share = run.within(1 / (len(self.sides) - number))
-                self._train(side, f"{names[number]} update", max(2, self.epochs_kept // 3), None, share)
+                if run.is_end_of_fit or settings.optimiser == "lbfgs":
+                    self._train(side, f"{names[number]} update", max(2, self.epochs_kept // 3), None, share)
+                else:
+                    self._train_under_fixed_kernels(side, f"{names[number]} update", float(fresh.mean()), share)
             return
         epochs = []
         for number, side in enumerate(self.sides):
@@ -153,9 +157,7 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
 
     def _train(self, side: Side, name: str, epochs: int, patience: int | None, run: Run) -> int:
         settings = self.settings
-        rows = side.matrix.shape[0]
         network = side.network
-        size = settings.batch_size or min(math.ceil(rows / _STEPS_PER_PASS), side.most_rows)
         optimiser: Optimiser
         is_authors = settings.optimiser == "lbfgs"
         if is_authors:
@@ -163,16 +165,29 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
             optimiser = LBFGS(network.parameters(), iterations)
         else:
             optimiser = Adam(network.parameters(), settings.learning_rate)
-
-        def batches(rng: np.random.Generator) -> list[Ints]:
-            if is_authors:
-                return [np.arange(rows)]
-            return [batch for _ in range(_PASSES_PER_EPOCH) for batch in in_batches(rng.permutation(rows), size)]
-
+        batches = partial(self._batches, side, _PASSES_PER_EPOCH)
         averaging = 0.0 if is_authors else _AVERAGING
         loss = partial(side.loss, run.rng)
         stage = Stage(name, batches, loss, optimiser, epochs, patience, averaging, noticeable_gain=_NOTICEABLE_GAIN)
         return train(network, stage, run)
+
+    def _train_under_fixed_kernels(self, side: Side, name: str, fresh_share: float, run: Run) -> None:
+        """A connection whose kernel reaches zero gets no gradient again, so update after update would cut them all."""
+        network = side.network
+        for layer in network.layers:
+            layer.clear_vanishing_weights()
+        positions = [each for layer in network.layers for each in (layer.row_positions, layer.column_positions)]
+        optimiser = Adam(network.parameters(), self.settings.learning_rate, lr_scales=dict.fromkeys(positions, 0.0))
+        passes = max(_LEAST_UPDATE_PASSES, round(self.epochs_kept * _PASSES_PER_EPOCH * fresh_share))
+        batches = partial(self._batches, side, passes)
+        train(network, Stage(name, batches, partial(side.loss, run.rng), optimiser, 1, schedule=_update_schedule), run)
+
+    def _batches(self, side: Side, passes: int, rng: np.random.Generator) -> list[Ints]:
+        rows = side.matrix.shape[0]
+        if self.settings.optimiser == "lbfgs":
+            return [np.arange(rows)]
+        size = self.settings.batch_size or min(math.ceil(rows / _STEPS_PER_PASS), side.most_rows)
+        return [batch for _ in range(passes) for batch in in_batches(rng.permutation(rows), size)]
 
     def _weights_and_factors(self, number: int) -> tuple[list[Tensor], Factors]:
         """One side's weights in effect, and its predictions as factors."""
@@ -241,6 +256,10 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
 
     def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         return self._leading_factors.explain(self._matrix, self.data.events, query, items)
+
+
+def _update_schedule(progress: float) -> float:
+    return (1 - progress) / 2
 
 
 def _earlier_places(earlier: Ints, order: Ints) -> Ints:

@@ -15,6 +15,7 @@ from hoplight.nn.products import linear
 from hoplight.nn.sparse import dots, mix
 
 _POSITION_DIM = 5
+_VANISHING_WEIGHT = 1e-9
 
 
 def _truncated_normal(spread: float, *shape: int) -> nn.Parameter:
@@ -43,6 +44,11 @@ class KernelLayer(nn.Module):
         left = torch.cat([2 * rows, 1 - rows.square().sum(1, keepdim=True), torch.ones_like(rows[:, :1])], 1)
         right = torch.cat([columns, torch.ones_like(columns[:, :1]), -columns.square().sum(1, keepdim=True)], 1)
         return linear(left, right).relu()
+
+    @torch.no_grad()
+    def clear_vanishing_weights(self) -> None:
+        """Where the kernel is zero the penalty shrinks a weight for ever, and subnormal numbers are very slow."""
+        self.weights[self.weights.abs() < _VANISHING_WEIGHT] = 0
 
     def forward(self, l2: float, sparsity: float) -> tuple[Tensor, Tensor]:
         """The weights in effect, and their penalty `(λ₂ ‖W‖² + λ_s ‖K‖²) / 2`."""
@@ -98,11 +104,13 @@ class KernelAutoEncoder(nn.Module):
             for weights in (self.row_kernels, self.decoder.bias):
                 nn.init.zeros_(weights)
 
+    @property
+    def layers(self) -> list[KernelLayer]:
+        return [layer for layer in self.modules() if isinstance(layer, KernelLayer)]
+
     def weights(self, l2: float = 0.0, sparsity: float = 0.0) -> tuple[list[Tensor], Tensor]:
         """Each layer's weights in effect, and the sum of their penalties."""
-        weights, penalties = zip(
-            *(layer(l2, sparsity) for layer in (self.encoder, *self.hidden, self.decoder)), strict=True
-        )
+        weights, penalties = zip(*(layer(l2, sparsity) for layer in self.layers), strict=True)
         return [each.flatten(0, 1) for each in weights], torch.stack(penalties).sum()
 
     def encode(self, inputs: Tensor | csr_array, weights: list[Tensor]) -> Tensor:
