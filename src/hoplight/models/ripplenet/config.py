@@ -57,7 +57,7 @@ class RippleNet(NetworkSettings):
 
     dim: int = Field(default=64, ge=1, le=1024)
     epochs: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
-    """The most passes over the data. By default from 20 for 13,000 likes down to 3 for 450,000."""
+    """The most passes over the data. By default from 20 on small, sparse data down to 3 from 450,000 likes on."""
     batch_size: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
     """Histories in a step; labelled rows under the `bce` loss.
 
@@ -135,13 +135,15 @@ class RippleNet(NetworkSettings):
         likes_per_item = likes / max(1, int((counts > 0).sum()))
         is_dense = likes_per_item >= 10
         size = min(1024, math.isqrt(likes)) if is_dense else min(512, likes // 20)
+        # On dense data the singular vectors are a good start, and fewer passes do.
+        epochs = 90 / likes**0.25 if is_dense and self.hop_zero else 2300 / math.sqrt(likes)
         suited = {
             "cosine": is_dense,
             "compose_items": likes_per_item < 30,
             "window": 150 if data.events.ordered else 10_000,
             "co_likes": 0.0 if data.is_large else None,
             "batch_size": max(128, size),
-            "epochs": min(20, max(3, round(2300 / math.sqrt(likes)))),
+            "epochs": min(20, max(3, round(epochs))),
         }
         return self.model_copy(update={name: value for name, value in suited.items() if getattr(self, name) is None})
 

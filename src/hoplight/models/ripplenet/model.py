@@ -31,7 +31,7 @@ from hoplight.models.ripplenet.ripples import RippleSets
 from hoplight.nn.item_table import ItemTable
 from hoplight.nn.layers import Candidates, distinct, pick, pick_each, tensor
 from hoplight.training.examples import Likes
-from hoplight.training.loop import Stage, train
+from hoplight.training.loop import Stage, linear_decay, train
 from hoplight.training.losses import sampled_softmax
 from hoplight.training.optimisers import Adam
 from hoplight.training.run import Run
@@ -41,6 +41,7 @@ _CELLS_AT_ONCE = 2_000_000
 _SHORTLIST = 200
 _SHRINK = 0.1
 _TRAINING_WINDOW = 150
+_UPDATE_EPOCHS = 3
 _BIAS_LR_SCALE = 0.3
 _MIXER_LR_SCALE = 0.1
 _SCALAR_LR_SCALE = 10.0
@@ -122,11 +123,15 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
             epochs = settings.epochs if run.validate else min(settings.epochs, self.epochs_kept)
             stage = Stage("RippleNet", batches, loss, optimiser, epochs, settings.patience, settings.averaging)
             self.epochs_kept = train(network, stage, run)
-        else:
+        elif run.is_end_of_fit:
             epochs = math.ceil(self.epochs_kept / 3)
             averaging = float(epochs) if settings.averaging else 0.0
             stage = Stage("RippleNet update", batches, loss, optimiser, epochs, None, averaging, lambda _: 0.5)
             train(network, stage, run)
+        else:
+            # A day's likes make only a few steps, and a new item's vector needs them at the full rate.
+            epochs = min(settings.epochs, _UPDATE_EPOCHS)
+            train(network, Stage("RippleNet update", batches, loss, optimiser, epochs, schedule=linear_decay), run)
         self._regress_new_items()
         if fresh is None and settings.co_likes is None:
             run.choose(_CO_LIKE_WEIGHTS, self._weigh_co_likes, 1.0, _CO_LIKE_TIE)
