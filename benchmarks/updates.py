@@ -1,6 +1,8 @@
 """A month of daily updates beside a refit, for every network and for `auto`, on a generated shop.
 
-It prints JSON lines. `share_of_refit` is above 1 where the updates did better.
+It prints JSON lines. `share_of_refit` is above 1 where the updates did better. Of those updates, `refits` fitted
+afresh, and `share_with_no_refit` is for updates that may not. `thirty_refits_cpu_s` is an estimate: the last refit's
+time, in proportion to each day's log.
 """
 
 import time
@@ -14,9 +16,11 @@ import hoplight
 from benchmarks.figures import show
 from hoplight.cli.process import tune_memory
 from hoplight.data.held_out import HeldOut
+from hoplight.data.metrics import LOWER_IS_BETTER
 from hoplight.data.tasks import task_named
 from hoplight.ensemble.settings import settings_for
 from hoplight.evaluation.evaluators import evaluator_for
+from hoplight.evaluation.resampling import Resampler
 
 TASKS = {
     "srgnn": "next",
@@ -31,6 +35,8 @@ MONTH = 30
 TOPICS = 10
 CLICKS_IN_VISIT = 4
 ITEM_LIFE_DAYS = 20
+ITEMS = 450
+QUESTIONS = 9000
 
 
 @dataclass(frozen=True)
@@ -94,35 +100,93 @@ def history(shop, visits_a_day, rng):
     return days
 
 
-def figure_of(model, test):
+def evaluator_on(test, model):
     held_out = HeldOut.encode(model.data, test.with_columns(pl.col("user", "session", "item").cast(pl.String)))
-    evaluator = evaluator_for(task_named(model.task), model.data, held_out)
+    return evaluator_for(task_named(model.task), model.data, held_out)
+
+
+def figure_of(model, test):
+    evaluator = evaluator_on(test, model)
     return evaluator.headline, evaluator.evaluate(model).summary[evaluator.headline]
 
 
-def month_of_updates(settings, task, seed=0, items=450, users=1500, visits_a_day=80):
-    """The figures, on a visit by every user on the next day, of the first month's fit, its updates and a refit."""
+def estimates_of(models, draw_test):
+    """Each model's figure, on the same draws of the next day. Their differences are paired."""
+    values = {name: [] for name in models}
+    count = 0
+    while count < QUESTIONS:
+        test = draw_test()
+        for name, model in models.items():
+            evaluator = evaluator_on(test, model)
+            values[name].append(evaluator.evaluate(model).values[evaluator.headline])
+        count += len(evaluator)
+    resampler = Resampler(count, 0)
+    means = {name: resampler.mean(np.concatenate(parts), np.arange(count)) for name, parts in values.items()}
+    return {name: mean.sqrt() if evaluator.headline == "rmse" else mean for name, mean in means.items()}
+
+
+def share_of(estimate, refit, metric):
+    """With the ends of a 95% interval for the draw of the questions. It leaves out the luck of the fits."""
+    difference = refit - estimate if metric in LOWER_IS_BETTER else estimate - refit
+    return [1 + end / refit.value for end in difference.interval()]
+
+
+def updated_daily(model, datasets):
+    """The model after updates as by default, and after updates with no refit; and what the former took."""
+    with_no_refit = model
+    refit_days = []
+    seconds = 0.0
+    for day, data in enumerate(datasets, 1):
+        started = time.process_time()
+        model = hoplight.update(model, data, quiet=True)
+        seconds += time.process_time() - started
+        if not model.metadata.last_fit.later_events:
+            refit_days.append(day)
+        with_no_refit = hoplight.update(with_no_refit, data, refit=False, quiet=True) if refit_days else model
+    work = {
+        "refits": len(refit_days),
+        "updates_since_a_fit": MONTH - max(refit_days, default=0),
+        "month_cpu_s": seconds,
+    }
+    return model, with_no_refit, work
+
+
+def month_of_updates(settings, task, seed=0, users=1500, visits_a_day=80):
+    """A fit on one month, its daily updates over another, and a refit: each on visits by every user on the next day."""
     rng = np.random.default_rng(seed)
-    shop = Shop.generate(items, users, rng)
+    shop = Shop.generate(ITEMS, users, rng)
     days = history(shop, visits_a_day, rng)
-    test = shop.visits(len(days), users, rng, pl.concat(days))
+    log = pl.concat(days)
+
+    def as_task_has_them(rows):
+        return rows if task == "rating" else rows.drop("rating")
 
     def dataset(first, last):
-        rows = pl.concat(days[first : last + 1])
-        return hoplight.Dataset(rows if task == "rating" else rows.drop("rating"), items=shop.items(last))
+        return hoplight.Dataset(as_task_has_them(pl.concat(days[first : last + 1])), items=shop.items(last))
 
-    test = test if task == "rating" else test.drop("rating")
+    def draw_test():
+        return as_task_has_them(shop.visits(len(days), users, rng, log))
+
     model = hoplight.fit(dataset(0, MONTH - 1), settings, task=task, seed=seed, quiet=True)
-    metric, stale = figure_of(model, test)
+    metric, never_updated = figure_of(model, draw_test())
+    updated, with_no_refit, work = updated_daily(model, [dataset(day, day) for day in range(MONTH, len(days))])
     started = time.process_time()
-    for day in range(MONTH, len(days)):
-        model = hoplight.update(model, dataset(day, day), quiet=True)
-    updated_at = time.process_time()
     refit = hoplight.fit(dataset(0, len(days) - 1), settings, task=task, seed=seed, quiet=True)
-    seconds = {"update_cpu_s": (updated_at - started) / MONTH, "refit_cpu_s": time.process_time() - updated_at}
-    updated, refitted = (figure_of(each, test)[1] for each in (model, refit))
-    share = refitted / updated if task == "rating" else updated / refitted
-    return {"metric": metric, "stale": stale, "updated": updated, "refit": refitted, "share_of_refit": share} | seconds
+    refit_seconds = time.process_time() - started
+    estimates = estimates_of({"updated": updated, "with_no_refit": with_no_refit, "refit": refit}, draw_test)
+    share, low, high = share_of(estimates["updated"], estimates["refit"], metric)
+    return {
+        "metric": metric,
+        "never_updated": never_updated,
+        "updated": estimates["updated"].value,
+        "refit": estimates["refit"].value,
+        "share_of_refit": share,
+        "low": low,
+        "high": high,
+        "share_with_no_refit": share_of(estimates["with_no_refit"], estimates["refit"], metric)[0],
+        **work,
+        "thirty_refits_cpu_s": refit_seconds * sum(range(MONTH + 1, len(days) + 1)) / len(days),
+    }
 
 
 def main(*, model: tuple[str, ...] = tuple(TASKS), seed: tuple[int, ...] = (0,)):

@@ -37,6 +37,7 @@ class Reporter:
     """Where long jobs say what they are doing. A quiet one says nothing."""
 
     def __init__(self, quiet: bool = False) -> None:
+        self.is_quiet = quiet
         self._console = Console(stderr=True, quiet=quiet, highlight=False)
 
     def say(self, text: str) -> None:
@@ -48,7 +49,7 @@ class Reporter:
     @contextmanager
     def progress(self, title: str, total: int) -> Iterator[Callable[[int], None]]:
         """A bar that vanishes when done, on terminals only. Call what it yields with the work done since."""
-        if self._console.quiet or not self._console.is_terminal:
+        if self.is_quiet or not self._console.is_terminal:
             yield lambda _: None
             return
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()

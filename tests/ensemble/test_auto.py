@@ -148,7 +148,7 @@ def test_a_click_ranker_learns_from_several_splits_and_stays_calibrated_through_
     model = hoplight.fit(hoplight.Dataset(train, items=planted.tables()["items"]), settings, quiet=True)
     assert (model.pipeline.ensembles[0].ranker is not None, 1 + len(splits)) == (True, 4)
     news = train.with_columns(pl.col("user") + 600)
-    for fitted in (model, hoplight.update(model, hoplight.Dataset(news), quiet=True)):
+    for fitted in (model, hoplight.update(model, hoplight.Dataset(news), refit=False, quiet=True)):
         predictions = fitted.predict(test.select("user", "item"))["prediction"]
         assert roc_auc_score(test["label"], predictions) > 0.7
         assert predictions.mean() == pytest.approx(test["label"].mean(), abs=0.05)

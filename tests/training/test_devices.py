@@ -56,7 +56,7 @@ def test_a_model_lives_on_a_device_and_loads_on_a_cpu(name, options, device, tmp
     with present():
         data = hoplight.Dataset(**tables | {"interactions": early})
         hoplight.fit(data, settings, device=place, quiet=True).save(tmp_path)
-        model = hoplight.update(hoplight.load(tmp_path, place), hoplight.Dataset(late), quiet=True)
+        model = hoplight.update(hoplight.load(tmp_path, place), hoplight.Dataset(late), refit=False, quiet=True)
         model.add_items(tables["items"].head(1).with_columns(item=pl.lit("new")))
         model.predict(late.select("user", "item"))
         model.save(tmp_path)

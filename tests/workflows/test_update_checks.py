@@ -11,7 +11,7 @@ import hoplight
 from hoplight.cli import main
 from hoplight.data.merging import merged
 from hoplight.training.run import Run
-from hoplight.workflows.update_checks import UpdateCheck
+from hoplight.workflows.update_checks import UpdateCheck, rules_out_clear_loss
 
 
 def visits(rng, count, first=0, shift=0, items=60):
@@ -52,13 +52,13 @@ def test_a_flood_of_senseless_clicks_is_refused_unless_forced(rng, tmp_path, mon
     assert main(["update", "model", "new.csv", "--quiet"]) == 2
     assert re.search("clearly worse: .* no better than `popular`.* --force", capsys.readouterr().err)
     assert (folder / "manifest.json").read_text() == before
-    assert main(["update", "model", "new.csv", "--quiet", "--force"]) == 0
+    assert main(["update", "model", "new.csv", "--quiet", "--force", "--no-refit"]) == 0
     assert len(hoplight.load(folder).data.events) == 4 * 12_300
 
 
 def test_new_habits_may_replace_the_old(folder, rng, capsys):
     visits(rng, 900, first=300, shift=6).write_csv("new.csv")
-    assert main(["update", "model", "new.csv"]) == 0
+    assert main(["update", "model", "new.csv", "--no-refit"]) == 0
     assert "Trying whether the new events make up for that" in capsys.readouterr().err
     assert hoplight.load(folder).recommend(session=[3, 10], k=1)["item"].to_list() == ["17"]
 
@@ -107,3 +107,20 @@ def test_small_updates_learn_new_items_and_leave_the_others_as_they_were(folder,
     is_right = lists["item"].cast(int).to_numpy() == np.add(starts, 2)
     assert is_right[:58].mean() > 0.9
     assert is_right[58:].mean() > 0.7
+
+
+@pytest.mark.parametrize("usual", [0.05, 0.2, 0.6])
+@pytest.mark.parametrize("is_outright", [False, True])
+def test_an_early_look_hardly_ever_passes_a_loss_of_over_a_tenth(usual, is_outright, rng):
+    def passes(loss):
+        before = (rng.random(1000) < usual).astype(float)
+        kept = before * (rng.random(1000) > loss if is_outright else 1 - 2 * loss * rng.random(1000))
+        figures = np.stack([before, kept])
+        is_clear = kept.sum() < 0.9 * before.sum()
+        return is_clear and rules_out_clear_loss((figures[:, :count], count == 1000) for count in (250, 500, 1000))
+
+    assert sum(passes(loss) for loss in np.linspace(0.1, 0.2, 500)) <= 1
+
+
+def test_lists_that_stay_as_they_were_pass_at_the_first_look(rng):
+    assert rules_out_clear_loss([(np.tile(rng.random(250) / 2, (2, 1)), False)])

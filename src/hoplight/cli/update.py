@@ -2,7 +2,9 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from hoplight.cli.options import READING, TABLE_FILES, Ids, Reading, StorePlace, TableFiles, read_data, tell
 from hoplight.errors import HoplightError
@@ -21,6 +23,7 @@ def update(
     store: StorePlace = None,
     forget: Ids = None,
     force: bool = False,
+    refit: Annotated[bool | None, Parameter(negative="--no-refit")] = None,
     seed: int = 0,
     device: str = "cpu",
     time_budget: str | None = None,
@@ -35,6 +38,7 @@ def update(
         new_data: New data, which is read by the model's schema. By default, the store's events.
         forget: Users whose events to drop.
         force: Replace the model even with one that is clearly worse.
+        refit: Whether to fit afresh on all that the model then holds. By default, once its log has grown by half.
         seed: The same seed gives the same model.
         device: A PyTorch device, such as cuda.
         time_budget: The most time to train for, such as 90s or 5m.
@@ -60,7 +64,7 @@ def update(
         elif any(asdict(tables).values()):
             data = _read_items(tables, options, quiet)
         place = find_store(model, store)
-        if data is None and place is None and not forget:
+        if data is None and place is None and not forget and not refit:
             raise HoplightError(f"There is no event store at {default_place(model)}. Give new data, or --store.")
         loaded.provenance = replace(loaded.provenance, store=place)
         # Files often hold the same events as the store, at times that cannot always be matched.
@@ -71,6 +75,7 @@ def update(
             store=learned_store,
             forget=forget or (),
             force=force,
+            refit=refit,
             seed=seed,
             time_budget=time_budget,
             quiet=quiet,

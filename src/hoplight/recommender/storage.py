@@ -5,7 +5,7 @@ Loading maps the files and computes nothing from the log, which only an update r
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -27,6 +27,7 @@ from hoplight.ensemble.settings import Auto
 from hoplight.ensemble.storage import restored, stored, under
 from hoplight.errors import HoplightError
 from hoplight.features.item_content import ItemContent
+from hoplight.models.base.settings import Settings
 from hoplight.query import PredictionKind
 from hoplight.recommender.appeal import Appeal
 from hoplight.recommender.folder import read_folder, read_manifest, write_folder
@@ -41,6 +42,29 @@ _CONTENT = ("words", "nodes", "vectors")
 _WEIGHTS = "weights.safetensors"
 _INDEXES = "indexes.safetensors"
 _READ_BY_LISTS = (_WEIGHTS, "users.arrow", "items.arrow", "nodes.arrow", _INDEXES, "events.arrow")
+
+
+@dataclass(frozen=True)
+class FitRecord:
+    """What it takes to repeat a fit, and to tell when that is due.
+
+    Attributes:
+        settings: The options as they were given, before validation filled in the others.
+        events: How many the fit had.
+        seconds: How long one process would take over it, if that is known.
+        later_events: How many updates have learned since.
+    """
+
+    settings: dict[str, Any]
+    events: int
+    seed: int = 0
+    time_budget: float | None = None
+    seconds: float | None = None
+    later_events: int = 0
+
+    @classmethod
+    def of(cls, settings: Settings, events: int, **facts: Any) -> Self:
+        return cls(settings.model_dump(mode="json", exclude_unset=True), max(1, events), **facts)
 
 
 @dataclass(frozen=True)
@@ -67,6 +91,7 @@ class ModelMetadata:
     """For each store, the position up to which the model has learned its events."""
     change_offsets: dict[str, int] = field(default_factory=dict)
     """The same for changes to the catalogue, and deletions."""
+    last_fit: FitRecord | None = None
     version: str | None = None
 
 
@@ -207,4 +232,5 @@ def read_metadata(folder: Path) -> ModelMetadata:
 
 def _metadata(description: dict[str, Any]) -> ModelMetadata:
     fields = metadata_from_format_1(description["facts"]) if description["format"] == 1 else description["metadata"]
-    return ModelMetadata(**fields, version=description["version"])
+    last_fit = fields.get("last_fit") and FitRecord(**fields["last_fit"])
+    return ModelMetadata(**fields | {"last_fit": last_fit}, version=description["version"])

@@ -15,7 +15,7 @@ from hoplight.features.text import with_text_vectors
 from hoplight.models.base.settings import Settings
 from hoplight.recommender.folder import check_destination, claim, current_version, writers_turn
 from hoplight.recommender.recommender import Provenance, Recommender
-from hoplight.recommender.storage import read_metadata
+from hoplight.recommender.storage import FitRecord, read_metadata
 from hoplight.store import find_store, open_store
 from hoplight.store.contract import Deletions
 from hoplight.training import distributed
@@ -83,9 +83,15 @@ def fit(
         data = with_encoded_text(data, text_encoder, reporter)
         if task is not None:
             settings = settings.for_task(chosen_task)
-        run = Run(random_source(seed), reporter, time.monotonic() + budget, checkpoints=checkpoints)
+        started = time.monotonic()
+        run = Run(random_source(seed), reporter, started + budget, checkpoints=checkpoints)
         baselines = [] if quiet or not distributed.is_first() else baselines_for(data, chosen_task)
         recommender = learn(data, settings, chosen_task, run, device, baselines)
+        seconds = (time.monotonic() - started) * distributed.size()
+        limit = None if time_budget is None else budget
+        recommender.amend(
+            last_fit=FitRecord.of(settings, len(data.events), seed=seed, time_budget=limit, seconds=seconds)
+        )
         recommender.amend(text_encoder=text_encoder, hidden=_hidden_in(folder, reporter), schema=dict(schema))
         recommender.provenance = Provenance(store=place)
         catch_up(recommender, reporter)

@@ -35,10 +35,16 @@ _MAIN_TASK_WEIGHT = 2
 
 
 def learn(
-    data: Dataset, settings: Settings, task: TaskSpec, run: Run, device: str = "cpu", baselines: Sequence[Settings] = ()
+    data: Dataset,
+    settings: Settings,
+    task: TaskSpec,
+    run: Run,
+    device: str = "cpu",
+    baselines: Sequence[Settings] = (),
+    other_tasks: Sequence[TaskSpec] | None = None,
 ) -> Recommender:
-    """A model of all of `data`."""
-    others = _other_tasks(data, settings, task)
+    """A model of all of `data`. By default `auto` also learns the other tasks that the data suits."""
+    others = _other_tasks(data, settings, task) if other_tasks is None else other_tasks
     training = run.within(_TRAINING_SHARE)
     main_run = training.within(_MAIN_TASK_WEIGHT / (_MAIN_TASK_WEIGHT + len(others)))
     model, main = validated(data, settings, [task, *others], main_run, device)

@@ -1,4 +1,4 @@
-"""Learning new data without starting again."""
+"""Teaching a fitted model new data."""
 
 import os
 import time
@@ -25,6 +25,7 @@ from hoplight.tables import ItemSource, as_id
 from hoplight.training.run import Run
 from hoplight.workflows.choices import random_source, seconds_of
 from hoplight.workflows.load import learn_from_lists
+from hoplight.workflows.refit import last_fit_of, refitted, refitted_if_due
 from hoplight.workflows.update_checks import UpdateCheck
 
 
@@ -44,13 +45,15 @@ def update(
     store: str | os.PathLike[str] | None = None,
     forget: Iterable[Id] = (),
     force: bool = False,
+    refit: bool | None = None,
     seed: int = 0,
     time_budget: float | str | None = None,
     quiet: bool = False,
 ) -> Recommender:
     """A new model that has also learned new data. An event that the model holds already is passed over.
 
-    Raises `HoplightError` if learning the new events makes the model clearly worse.
+    Raises `HoplightError` if learning the new events makes the model clearly worse, or if a `refit` that was asked
+    for fails.
 
     Args:
         model: The model to start from, which stays as it is.
@@ -59,6 +62,8 @@ def update(
             gives only its deletions and its changes to the catalogue.
         forget: Users whose events to drop, from the model and from the new data.
         force: Accept a model that is clearly worse.
+        refit: Whether to fit afresh on all that the model then holds, with the settings and the seed of its fit.
+            By default it does once the log has grown by half since then, if it is not large and the time budget allows.
         seed: The same seed gives the same model.
         time_budget: The most time to train for: seconds, or text such as `"5m"`.
         quiet: Say nothing.
@@ -81,8 +86,8 @@ def update(
     batches = [without_users(batch, forgotten) for batch in batches]
     both, fresh = _with_batches(held.with_catalogue(catalogue), batches)
     run.reporter.say(_summary(model.data, both, int(fresh.sum()), sum(len(batch.events) for batch in batches)))
+    check = UpdateCheck(model, held, both, fresh)
     if fresh.any():
-        check = UpdateCheck(model, held, both, fresh)
         if not quiet and (report := check.on_new_events()):
             run.reporter.say(report)
         updated.learn(both, fresh, run)
@@ -91,12 +96,18 @@ def update(
                 f"The update would make the model clearly worse: {harm}. Nothing was changed. Check the new data, "
                 "fit afresh, or pass --force (in Python, force=True) to update anyway."
             )
-    elif both.events.rows is not model.data.events.rows or catalogue is not model.data.catalogue:
+    elif refit or both.events.rows is not model.data.events.rows or catalogue is not model.data.catalogue:
         updated.reindex(both)
     if isinstance(data, Dataset) and "events" in data.schema:  # What a new kind of event means is said once.
         events = updated.metadata.schema.get("events", {}) | data.schema["events"]
         updated.amend(schema=updated.metadata.schema | {"events": events})
-    updated.amend(masked_users=[], version=None)
+    last_fit = last_fit_of(model)
+    last_fit = replace(last_fit, later_events=last_fit.later_events + int(fresh.sum()))
+    updated.amend(masked_users=[], last_fit=last_fit, version=None)
+    if refit:
+        updated = refitted(updated, check, run, force)
+    elif refit is None and fresh.any():
+        updated = refitted_if_due(updated, check, run)
     updated.provenance = replace(model.provenance, store=place, is_changed=True)
     learn_from_lists(updated, run.reporter)
     return updated

@@ -4,11 +4,12 @@ Both models have learned the old events, so a loss there proves nothing: tastes 
 trial, in which a copy learns most of the new events and is measured on the rest.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hoplight.data.arrays import Bools
+from hoplight.data.arrays import Bools, Floats
 from hoplight.data.dataset import Dataset
 from hoplight.data.held_out import HeldOut
 from hoplight.data.metrics import LOWER_IS_BETTER
@@ -22,6 +23,8 @@ _CLEAR_LOSS = 0.1
 _PROBED_EVENTS = 20_000
 _PROBED_QUESTIONS = 1000
 _LEAST_QUESTIONS = 100
+_EARLY_LOOKS = (250, 500)
+_STANDARD_ERRORS = 3.5
 
 
 @dataclass(frozen=True)
@@ -54,22 +57,39 @@ class UpdateCheck:
         evaluator = self._asking_about_known_events()
         if len(evaluator) < _LEAST_QUESTIONS:
             return None
+        if self.task.ranks_items and rules_out_clear_loss(_figures_in_parts(evaluator, self.model, updated)):
+            return None
         before = evaluator.evaluate(self.model)
         after = evaluator.evaluate(updated)
         if not _is_clearly_worse(evaluator, after, before):
             return None
-        metric = evaluator.headline
-        fall = (
-            f"on the earlier events its {metric} goes from {before.summary[metric]:.4f} to {after.summary[metric]:.4f}"
-        )
+        fall = f"on the earlier events {_fall(evaluator, before, after)}"
         run.reporter.say(f"With the update, {fall}. Trying whether the new events make up for that.")
         failure = self._failure_in_trial(run)
         return None if failure is None else f"{fall}, and {failure}"
 
-    def _failure_in_trial(self, run: Run) -> str | None:
+    def some_new_events(self, most: float) -> Bools:
+        """About so many of them, in the units that the task asks about. All of them, if there are no more."""
+        count = int(self.fresh.sum())
+        if count <= most:
+            return self.fresh
         news = self.both.with_events(self.fresh).replaced(pairs=self.both.pairs.clear())
-        held_out = self.fresh.copy()
-        held_out[self.fresh] = self.task.split.for_test(news, "random", TEST_SHARE, 0).held_out
+        chosen = self.fresh.copy()
+        chosen[self.fresh] = self.task.split.for_test(news, "random", most / count, 0).held_out
+        return chosen
+
+    def loss_on(self, held_out: Bools, rival: Recommender) -> str | None:
+        """In what way `rival` is clearly worse than the model on new events that neither has learned, or None."""
+        of_model = self._asking_about(held_out, self.known)
+        if not len(of_model):
+            return None
+        of_rival = self._asking_about(held_out, rival.data)
+        before = of_model.evaluate(self.model)
+        after = of_rival.evaluate(rival)
+        return f"on new events {_fall(of_rival, before, after)}" if _is_clearly_worse(of_rival, after, before) else None
+
+    def _failure_in_trial(self, run: Run) -> str | None:
+        held_out = self.some_new_events(TEST_SHARE * self.fresh.sum())
         of_model = self._asking_about(held_out, self.known)
         if not len(of_model):
             return "the new events are too few to show a gain"
@@ -106,8 +126,33 @@ class UpdateCheck:
         )
         evaluator = evaluator_for(self.task, split.train, replace(split.test, test_only=None))
         if self.task.ranks_items:
-            return evaluator.subset(np.sort(rng.permutation(len(evaluator))[:_PROBED_QUESTIONS]))
+            return evaluator.subset(rng.permutation(len(evaluator))[:_PROBED_QUESTIONS])
         return evaluator
+
+
+def _figures_in_parts(evaluator: Evaluator, *models: Recommender) -> Iterator[tuple[Floats, bool]]:
+    """Each model's headline on ever more of the questions (`models × questions`), and whether those are all."""
+    figures = np.zeros((len(models), 0))
+    for rows in np.split(np.arange(len(evaluator)), [count for count in _EARLY_LOOKS if count < len(evaluator)]):
+        part = evaluator.subset(rows)
+        figures = np.hstack([figures, [part.evaluate(model).values[part.headline] for model in models]])
+        yield figures, figures.shape[1] == len(evaluator)
+
+
+def rules_out_clear_loss(looks: Iterable[tuple[Floats, bool]]) -> bool:
+    """Most updates change few lists, and a part of the questions shows that beyond doubt."""
+    for (before, after), is_complete in looks:
+        losses = before - after
+        # One more question that is lost outright stands for rare losses that the part has missed.
+        error = np.append(losses, 1.0).std() / np.sqrt(len(losses))
+        if losses.mean() + (0 if is_complete else _STANDARD_ERRORS * error) <= _CLEAR_LOSS * before.mean():
+            return True
+    return False
+
+
+def _fall(evaluator: Evaluator, before: EvalResult, after: EvalResult) -> str:
+    metric = evaluator.headline
+    return f"its {metric} goes from {before.summary[metric]:.4f} to {after.summary[metric]:.4f}"
 
 
 def _is_clearly_worse(evaluator: Evaluator, result: EvalResult, other: EvalResult) -> bool:
