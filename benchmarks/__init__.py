@@ -1,1 +1,1 @@
-"""Speed, memory and ablations. docs/benchmarks.md has the commands and what they gave."""
+"""The measurements behind docs/benchmarks.md, and the ablations on the models' pages."""

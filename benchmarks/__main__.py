@@ -1,6 +1,5 @@
 """Runs the jobs that have not yet run on this commit and machine, one at a time, and fills the pages' tables."""
 
-import os
 import subprocess
 import sys
 from fnmatch import fnmatch
@@ -8,39 +7,45 @@ from pathlib import Path
 from typing import Annotated
 
 import cyclopts
+from filelock import FileLock
 
 from benchmarks.jobs import JOBS
-from benchmarks.results import ROOT, Results
-from benchmarks.tables import filled
+from benchmarks.page import filled
+from benchmarks.results import CACHE, ROOT, Results
 
 PAGES = (ROOT / "docs/benchmarks.md", ROOT / "README.md")
-RELEASED = "e44b881"
+
+
+def matches(job, pattern):
+    if job.is_optional:
+        return job.name == pattern
+    return fnmatch(job.name, pattern) or fnmatch(job.name, f"{pattern}/*")
 
 
 def chosen(jobs, patterns):
-    """Those that a pattern matches, or that lie under it, after any that they need."""
+    """Those that a pattern matches, or that lie under it, each after those that it needs."""
     picked = []
     for pattern in patterns or ["*"]:
-        found = [job for job in jobs if fnmatch(job.name, pattern) or fnmatch(job.name, f"{pattern}/*")]
+        found = [job for job in jobs if matches(job, pattern)]
         if not found:
             sys.exit(f"No job is named {pattern}. See --list.")
-        picked += [one for job in found for one in (job.needs, job) if one is not None]
+        picked += [one for job in found for one in (*job.needs, job)]
     return list(dict.fromkeys(picked))
 
 
 def status(job, results):
-    done = results.of(job)
-    return f"{job.name}: " + (
-        "not run" if done is None else f"took {done['s']:.0f} s, and {done['cpu_s']:.0f} s of CPU"
-    )
+    record = results.of(job)
+    if record is None:
+        return f"{job.name}: {'optional' if job.is_optional else 'not run'}"
+    took = f"{job.name}: took {record['s']:.0f} s, {record['cpu_s']:.0f} s of CPU and {record['peak_gb']:.1f} GB"
+    # No table shows an optional job's figures.
+    return "\n".join([took, *map(str, record["rows"])]) if job.is_optional else took
 
 
 def obstacle_to(job, results, splits):
     if "{splits}" in job.command and splits is None:
         return "it needs --splits"
-    if job.needs is not None and results.of(job.needs) is None:
-        return f"it needs {job.needs.name}"
-    return None
+    return next((f"it needs {other.name}" for other in job.needs if results.of(other) is None), None)
 
 
 def run_missing(jobs, results, splits):
@@ -62,40 +67,34 @@ def run_missing(jobs, results, splits):
 
 
 def fill_pages(results):
-    for page in PAGES:
-        page.write_text(filled(page.read_text("utf-8"), JOBS, results), "utf-8")
+    CACHE.mkdir(exist_ok=True)
+    with FileLock(CACHE / "pages.lock"):
+        records = {job.name: results.of(job) for job in JOBS}
+        for page in PAGES:
+            page.write_text(filled(page.read_text("utf-8"), records, results), "utf-8")
 
 
 def main(
     *names: str,
     splits: Path | None = None,
-    against: str = RELEASED,
     run: bool = True,
     show_list: Annotated[bool, cyclopts.Parameter(name="--list", negative=())] = False,
 ):
-    """Fills the pages' tables, after running the jobs that this commit and machine lack.
+    """Runs the jobs that this commit and machine lack, and fills the pages' tables. Several may run at once.
 
     Args:
-        names: Jobs, or patterns such as `speed` or `logs/*/auto`. By default all.
+        names: Jobs, or patterns such as `speed` or `test/*/auto`. By default all but the optional ones.
         splits: A folder of splits, each with NAME/train and NAME/test.parquet. Jobs on real data need it.
-        against: The git revision that the speed jobs run side by side with this one, or `none`.
         run: With --no-run, only fill the tables from the jobs that have finished.
         show_list: Say which jobs have run, and what they took.
     """
-    results = Results.current(against)
-    jobs = chosen(JOBS, names)
+    results = Results.current()
     if show_list:
-        print("\n".join(status(job, results) for job in jobs))
+        print("\n".join(status(job, results) for job in (chosen(JOBS, names) if names else JOBS)))
         return
-    # The figures must be this checkout's, whichever package is installed.
-    os.environ["PYTHONPATH"] = str(ROOT / "src")
+    tried = list(run_missing(chosen(JOBS, names), results, splits and splits.resolve())) if run else []
     fill_pages(results)
-    failed = []
-    for job, has_finished in run_missing(jobs if run else [], results, splits and splits.resolve()):
-        fill_pages(results)
-        if not has_finished:
-            failed.append(job.name)
-    if failed:
+    if failed := [job.name for job, has_finished in tried if not has_finished]:
         sys.exit(f"These jobs failed: {', '.join(failed)}.")
 
 

@@ -1,64 +1,81 @@
-"""One model's figure on one split, by `evaluate --test`: `python -m benchmarks.accuracy SPLITS NAME ROLE`.
+"""A saved model's figures on test rows, by the evaluators behind `hoplight evaluate`."""
 
-SPLITS is a folder of splits, each with `NAME/train` and `NAME/test.parquet`. accuracy.toml lists them.
-"""
-
-import time
-import tomllib
+import json
 from pathlib import Path
 
 import cyclopts
+import numpy as np
+import polars as pl
 
-from benchmarks.figures import peak_gb, show
+import hoplight
+from hoplight.cli.process import tune_memory
+from hoplight.data.held_out import HeldOut
+from hoplight.data.tasks import task_named
+from hoplight.evaluation.evaluators import evaluator_for
+from hoplight.evaluation.testsets import read_test
+from hoplight.tables import ReadOptions
 
-CASES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
-"""For each table, its splits by name."""
-
-
-def models_of(case):
-    """By role, the options that give each model's settings."""
-    models = {role: {"model": case[role]} for role in ("baseline", "model") if role in case}
-    if "preset" in case:
-        models["preset"] = {"model": case["model"], "preset": "paper", **case["preset"]}
-    return models | {"auto": {"model": "auto"}}
-
-
-def of_returning_users(report, figures):
-    """The headline without the strangers, for whom every model can only list what is popular."""
-    headline = report.headline
-    strangers = report.counts["queries with an unknown user or item"] / report.counts["queries"]
-    of_strangers = figures.get(f"{headline} of strangers") or 0.0
-    return {f"{headline} of returning users": (figures[headline] - strangers * of_strangers) / (1 - strangers)}
+BASKET_SIZES = (4, 31)
+"""A query holds half of a basket, and 15 items at most."""
 
 
-def measure(split, case, role, seed=0):
-    import hoplight
-    from hoplight.ensemble.settings import settings_for
-
-    options = models_of(case)[role]
-    started = time.process_time()
-    report = hoplight.evaluate(
-        hoplight.Dataset.read(split / "train"),
-        settings_for(options.pop("model"), options),
-        test=split / "test.parquet",
-        baselines=False,
-        seed=seed,
-        quiet=True,
-        **case["options"],
-    )
-    figures = report.summary.drop("model").row(0, named=True)
-    if report.task == "feed":
-        figures |= of_returning_users(report, figures)
-    return figures | {"cpu_s": time.process_time() - started, "peak_gb": peak_gb()}
+def evaluator_on(model, rows, task, k, candidates=None):
+    return evaluator_for(task_named(task), model.data, HeldOut.encode(model.data, rows), k, candidates)
 
 
-def main(splits: Path, name: str, role: str, *, seed: int = 0):
-    from hoplight.cli.process import tune_memory
+def of_returning_users(evaluator):
+    return evaluator.subset(np.flatnonzero(evaluator.queries.users >= 0))
 
-    tune_memory()
-    case = next(cases[name] for cases in CASES.values() if name in cases)
-    show(**measure(splits / name, case, role, seed))
+
+def everything(model, rows, task, k):
+    return evaluator_on(model, rows, task, k).evaluate(model).summary
+
+
+def returning(model, rows, task, k):
+    return of_returning_users(evaluator_on(model, rows, task, k)).evaluate(model).summary
+
+
+def strangers(model, rows, task, k):
+    evaluator = evaluator_on(model, rows, task, k)
+    return evaluator.subset(np.flatnonzero(evaluator.queries.users < 0)).evaluate(model).summary
+
+
+def first_purchases(model, rows, task, k):
+    evaluator = of_returning_users(evaluator_on(model, rows, task, k))
+    summary = evaluator.in_detail(model, evaluator.evaluate(model)).summary
+    return {evaluator.headline: summary[f"{evaluator.headline} of discoveries"]}
+
+
+def half_baskets(model, rows, _, k):
+    """Asked with no user."""
+    baskets = rows.filter(pl.len().over("session").is_between(*BASKET_SIZES)).select("session", "item")
+    return everything(model, baskets, "basket", k)
+
+
+def new_items(model, rows, task, k):
+    """The items that have no training rows are ranked among themselves."""
+    evaluator = evaluator_on(model, rows, task, k, np.flatnonzero(model.data.events.is_new))
+    return of_returning_users(evaluator).evaluate(model).summary
+
+
+QUESTIONS = {
+    "all": everything,
+    "returning": returning,
+    "strangers": strangers,
+    "first-purchases": first_purchases,
+    "half-baskets": half_baskets,
+    "new-items": new_items,
+}
+
+
+def main(model: Path, test: Path, task: str, k: int, *questions: str):
+    fitted = hoplight.load(model, store="none")
+    rows = read_test(test, ReadOptions()).rows
+    for name in questions:
+        # With every digit, since the tables round.
+        print(json.dumps({"questions": name} | QUESTIONS[name](fitted, rows, task, k), default=float))
 
 
 if __name__ == "__main__":
+    tune_memory()
     cyclopts.run(main)

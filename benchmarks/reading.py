@@ -4,7 +4,6 @@ Times are CPU seconds, the least of a few turns that alternate between the reade
 """
 
 import tempfile
-import time
 from pathlib import Path
 
 import cyclopts
@@ -12,7 +11,7 @@ import numpy as np
 import polars as pl
 
 import hoplight
-from benchmarks.figures import apart, peak_gb, show
+from benchmarks.figures import apart, cpu_seconds, peak_gb, show
 from hoplight.tables import read_compact_tables
 
 _START = 1_600_000_000
@@ -59,31 +58,18 @@ def read_table(path):
     return read_compact_tables({"interactions": path})
 
 
-def cpu_seconds(read, path):
-    started = time.process_time()
-    read(path)
-    return time.process_time() - started
+def measure(path, name, turns):
+    dataset = {"dataset_cpu_s": cpu_seconds(hoplight.Dataset, path), "peak_gb": peak_gb()}
+    readers = (read_with_polars, read_table)
+    polars, table = np.min([[cpu_seconds(read, path) for read in readers] for _ in range(turns)], axis=0)
+    show(log=name, polars_cpu_s=polars, table_cpu_s=table, ratio=table / polars, **dataset)
 
 
-def measure(path, tenth, turns):
-    started = time.process_time()
-    data = hoplight.Dataset(path)
-    figures = {"events": len(data.events), "dataset_s": time.process_time() - started, "dataset_peak_gb": peak_gb()}
-    del data
-    readings = ((read_with_polars, path), (read_table, path), (read_table, tenth))
-    polars, table, small = np.min([[cpu_seconds(*reading) for reading in readings] for _ in range(turns)], axis=0)
-    show(log=path.name, polars_s=polars, table_s=table, ratio=table / polars, growth=table / small, **figures)
-
-
-def main(*, rows: int = 10_000_000, log: tuple[str, ...] = tuple(LOGS), turns: int = 3):
-    """`growth` is how many times as long `rows` take as a tenth of them."""
+def main(*, rows: int = 10_000_000, log: tuple[str, ...] = tuple(LOGS), turns: int = 2):
     for name in log:
         with tempfile.TemporaryDirectory() as scratch:
-            path = Path(scratch) / name
-            tenth = Path(scratch) / f"tenth-{name}"
-            apart(write, path, name, rows)
-            apart(write, tenth, name, rows // 10)
-            apart(measure, path, tenth, turns)
+            apart(write, Path(scratch, name), name, rows)
+            apart(measure, Path(scratch, name), name, turns)
 
 
 if __name__ == "__main__":

@@ -5,38 +5,43 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
+from filelock import FileLock
+
+from benchmarks.figures import RECORD, peak_gb, shown_in
 
 ROOT = Path(__file__).parents[1]
 CACHE = ROOT / ".benchmarks"
-# The page is committed after the run, so only these decide whether a figure is current.
-CODE = ("src", "benchmarks", "pyproject.toml")
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
+_MENTION = re.compile(r"benchmarks(?:[./]\w+)+")
 
 
 @dataclass(frozen=True)
 class Job:
-    """`command` is a module that prints JSON lines, and its arguments. They may hold {splits}, {against} and {work}."""
+    """A module that prints JSON lines, and its arguments.
+
+    In `command`, {splits} is the folder of splits, {out} is the job's own folder, and {0} and {1} are those of the jobs
+    that it `needs`. The figures of a job that does not run the package outlive a change to it. An optional job runs
+    only when it is given by its whole name.
+    """
 
     name: str
     command: str
-    needs: "Job | None" = None
+    needs: tuple["Job", ...] = ()
+    runs_package: bool = True
+    is_optional: bool = False
 
 
 def git(*arguments):
     return subprocess.run(["git", *arguments], cwd=ROOT, check=True, capture_output=True, text=True).stdout.strip()
-
-
-def json_lines(module, *arguments):
-    """What the module prints, when run in a process of its own."""
-    command = [sys.executable, "-m", module, *map(str, arguments)]
-    output = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
 
 
 def describe_machine():
@@ -44,50 +49,83 @@ def describe_machine():
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     processor = found[1] if found else platform.processor() or platform.machine()
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = os.environ.get("OMP_NUM_THREADS")
-    limit = f", and `OMP_NUM_THREADS={threads}`" if threads else ""
-    return f"{processor} with {cores} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB{limit}"
+    memory = psutil.virtual_memory().total / 2**30
+    return f"{processor}, {cores} cores, {memory:.0f} GiB, PyTorch {version('torch')}, Polars {version('polars')}"
 
 
-def digest(text):
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+def committed_package():
+    """The hash of `src`, which must be as it was committed."""
+    if changes := git("status", "--porcelain", "--", "src"):
+        sys.exit(f"Figures belong to a commit. Commit or stash these changes first:\n{changes}")
+    return git("rev-parse", "HEAD:src")
+
+
+def code_behind(command):
+    """The text of each file of `benchmarks` that the command names, and of those that they name in turn."""
+    texts = {}
+    waiting = [command]
+    while waiting:
+        for mention in _MENTION.findall(waiting.pop().replace("benchmarks import ", "benchmarks.")):
+            stem = ROOT / mention.replace(".", "/")
+            for path in (ROOT / mention, stem.with_suffix(".py"), stem / "__init__.py", stem / "__main__.py"):
+                if path.is_file() and path not in texts:
+                    texts[path] = path.read_text("utf-8")
+                    waiting.append(texts[path])
+    return sorted(texts.values())
+
+
+def measured_run(words):
+    """Runs a module on one thread, with this checkout's package, whichever is installed."""
+    environment = os.environ | ONE_THREAD | {"PYTHONPATH": str(ROOT / "src")}
+    command = [sys.executable, "-m", *words]
+    started = time.perf_counter()
+    with subprocess.Popen(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    seconds = {"s": time.perf_counter() - started, "cpu_s": usage.ru_utime + usage.ru_stime}
+    return {"rows": shown_in(output), **seconds, "peak_gb": peak_gb(usage)}
 
 
 @dataclass(frozen=True)
 class Results:
-    """The figures of one state of the code on one machine, with a file for each job that has finished."""
+    """The figures of one state of the package on one machine. `commit` is the last one that changed it."""
 
-    folder: Path
+    package: str
     commit: str
     machine: str
-    against: str
 
     @classmethod
-    def current(cls, against):
-        if changes := git("status", "--porcelain", "--", *CODE):
-            sys.exit(f"Figures belong to a commit. Commit or stash these changes first:\n{changes}")
-        machine = describe_machine()
-        code = git("rev-parse", *(f"HEAD:{path}" for path in CODE))
-        commit = git("log", "-1", "--format=%h", "--", *CODE)
-        against = against if against == "none" else git("rev-parse", "--short=7", f"{against}^{{commit}}")
-        return cls(CACHE / f"{digest(code)}-{digest(machine)}", commit, machine, against)
+    def current(cls):
+        return cls(committed_package(), git("log", "-1", "--format=%h", "--", "src"), describe_machine())
+
+    def folder(self, job):
+        """It is named after all that the figures depend on, so other figures are never taken for these."""
+        package = self.package if job.runs_package else None
+        needs = [self.folder(other).name for other in job.needs]
+        causes = json.dumps([self.machine, package, job.command, code_behind(job.command), needs])
+        return CACHE / job.name / hashlib.sha256(causes.encode()).hexdigest()[:12]
 
     def of(self, job):
-        """The job's `rows`, and the `s` and `cpu_s` that it took. None if it has not run."""
-        return json.loads(self._file(job).read_text()) if self._file(job).exists() else None
+        """The job's record, or None if it has not finished."""
+        path = self.folder(job) / RECORD
+        return json.loads(path.read_text()) if path.exists() else None
 
     def run(self, job, splits):
-        words = [word.format(splits=splits, against=self.against, work=self.folder) for word in job.command.split()]
-        started = time.perf_counter()
-        before = os.times()
-        rows = json_lines(*words)
-        after = os.times()
-        cpu = after.children_user + after.children_system - before.children_user - before.children_system
-        self.folder.mkdir(parents=True, exist_ok=True)
-        draft = self._file(job).with_suffix(".draft")
-        draft.write_text(json.dumps({"rows": rows, "s": time.perf_counter() - started, "cpu_s": cpu}, indent=1))
-        draft.replace(self._file(job))
-
-    def _file(self, job):
-        revision = f"-{self.against}" if "{against}" in job.command else ""
-        return self.folder / f"{job.name.replace('/', '_')}{revision}.json"
+        """If another process is running the job, waits for its figures instead."""
+        folder = self.folder(job)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if self.of(job) is not None:
+                return
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            needs = [self.folder(other) for other in job.needs]
+            record = measured_run([word.format(*needs, splits=splits, out=folder) for word in job.command.split()])
+            if job.runs_package and committed_package() != self.package:
+                sys.exit(f"The package changed while {job.name} ran. Start again.")
+            draft = folder / "draft.json"
+            draft.write_text(json.dumps(record, indent=1))
+            draft.replace(folder / RECORD)

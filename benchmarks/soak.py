@@ -74,7 +74,7 @@ async def measure(
     failed_updates = sum(status != 0 for status in updates)
     swaps = {line.split()[-1] for line in server.log.read_text().splitlines() if "Now serving version" in line}
     show(
-        measure="whole soak",
+        minutes=round(seconds / 60),
         requests=sum(one["requests"] for one in samples),
         failed=failed,
         swaps=len(swaps),

@@ -1,88 +1,73 @@
-"""Times a model, or the commands, on a generated log: `python -m benchmarks.speed srgnn --against REVISION`.
+"""Times a model, or the commands that start from data, on generated logs. Networks train for one epoch."""
 
-It prints JSON lines. Networks train for one epoch. With `--against`, a git revision's package does the same, on
-the same log and with the libraries that are installed now.
-"""
-
-import io
-import json
-import os
-import subprocess
-import sys
-import tarfile
 import tempfile
 from functools import partial
 from itertools import cycle
 from pathlib import Path
-from unittest.mock import patch
 
 import cyclopts
 import uvloop
 
-from benchmarks import traffic
-from benchmarks.figures import show
+from benchmarks.figures import cpu_seconds, hoplight_command, show
 from benchmarks.logs import generate
-from benchmarks.results import CACHE, ROOT, git, json_lines
-from benchmarks.timings import least_time
-from hoplight.ensemble.settings import all_models
+from benchmarks.timings import least_cpu_seconds, time_in_python
+from benchmarks.traffic import load, request, started
+from hoplight.cli.process import tune_memory
+from hoplight.ensemble.settings import all_models, settings_for
 
-MODELS = all_models()
-EVENTS = 50_000
-WARM_UP_EVENTS = 3_000
-SERVED = ("auto", "srgnn", "itemknn")
-"""A shell adds the same to every model, so only one of each kind goes through HTTP and the command line."""
-CURRENT = "current"
+WARM_UP_EVENTS = 2_000
+CONNECTIONS = 32
 
 
-def source_of(revision):
-    """The revision's `src`. It is kept, and with it the code that numba compiles there."""
-    folder = CACHE / "revisions" / git("rev-parse", f"{revision}^{{commit}}")
-    if not (folder / "ready").exists():
-        archive = subprocess.run(["git", "archive", revision, "src"], cwd=ROOT, check=True, capture_output=True).stdout
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
-        (folder / "ready").touch()
-    return folder / "src"
+def time_commands(log, measure=least_cpu_seconds):
+    commands = {
+        "`--help`": ["--help"],
+        "`inspect`": ["inspect", log],
+        "`evaluate` of `itemknn`, with its page": [
+            *("evaluate", log, "--model", "itemknn", "--task", "feed", "--no-baselines"),
+            *("--report", log.with_suffix(".html")),
+        ],
+    }
+    return {step: measure(partial(hoplight_command, *words)) for step, words in commands.items()}
 
 
-def command(*arguments):
-    subprocess.run([sys.executable, "-m", "hoplight", *map(str, arguments)], check=True, capture_output=True)
+def time_requests(model, questions):
+    """The server's CPU seconds for a thousand."""
+    requests = cycle([request("/v1/recommend", question) for question in questions])
+    with started(model, []) as server:
+        uvloop.run(load(server, requests, CONNECTIONS, 0.2))
+        figures = uvloop.run(load(server, requests, CONNECTIONS, 0.8))
+    assert not figures["failed"]
+    return figures["server_cpu_ms_per_request"]
 
 
-def time_commands(log, small_log, out):
-    evaluate = ("evaluate", "--model", "itemknn", "--report", out / "report.html")
-    command(*evaluate, small_log)
-    for arguments in (("--help",), ("inspect", log), (*evaluate, log)):
-        yield {"step": arguments[0], **least_time(partial(command, *arguments))[1]}
+def time_model(settings, log):
+    model = log.with_suffix(".model")
+    seconds, questions = time_in_python(log, model, settings)
+    ((field, value),) = questions[0].items()
+    values = value if isinstance(value, list) else [value]
+    seconds["the command `recommend`"] = cpu_seconds(hoplight_command, "recommend", model, f"--{field}", *values)
+    seconds["1,000 HTTP requests"] = time_requests(model, questions)
+    return seconds
 
 
-def time_model(name, log, small_log, out):
-    yield from json_lines("benchmarks.timings", log, small_log, out, MODELS[name].__name__)
-    if name not in SERVED or not (out / "model").exists():
-        return
-    yield {"step": "command", **least_time(partial(command, "recommend", out / "model", "--user", "1"))[1]}
-    questions = json.loads((out / "questions.json").read_text())
-    requests = cycle([traffic.request("/v1/recommend", question) for question in questions])
-    with traffic.started(out / "model", []) as server:
-        uvloop.run(traffic.load(server, requests, 32, 0.3))
-        figures = uvloop.run(traffic.load(server, requests, 32, 1.5))
-    seconds = {"s": 1000 / figures["per_second"], "cpu_s": figures["server_cpu_ms_per_request"]}
-    yield {"step": "1,000 requests", **seconds}
-
-
-def main(subject: str, *, events: int = EVENTS, against: str = "none"):
-    """`subject` is a model's name, or `commands`."""
-    sources = {CURRENT: ROOT / "src"} | ({} if against == "none" else {against: source_of(against)})
-    steps = time_commands if subject == "commands" else partial(time_model, subject)
+def main(subject: str, *, events: tuple[int, ...] = (5_000, 50_000)):
+    """`subject` is a model's name, or `commands`. A first pass over a tiny log leaves imports and compiling out."""
+    tune_memory()
     with tempfile.TemporaryDirectory() as scratch:
-        logs = {Path(scratch, "log"): events, Path(scratch, "small"): WARM_UP_EVENTS}
-        for folder, size in logs.items():
-            folder.mkdir()
-            generate(folder, size)
-        for revision, source in sources.items():
-            with patch.dict(os.environ, PYTHONPATH=str(source)):
-                for figures in steps(*logs, Path(tempfile.mkdtemp(dir=scratch))):
-                    show(subject=subject, revision=revision, **figures)
+        logs = {size: Path(scratch, str(size)) for size in (WARM_UP_EVENTS, *events)}
+        for size, log in logs.items():
+            log.mkdir()
+            generate(log, size)
+        if subject == "commands":
+            time_commands(logs[WARM_UP_EVENTS], cpu_seconds)
+            time_steps = time_commands
+        else:
+            settings = settings_for(subject, {"epochs": 1} if "epochs" in all_models()[subject].model_fields else {})
+            time_in_python(logs[WARM_UP_EVENTS], Path(scratch, "warm"), settings, cpu_seconds)
+            time_steps = partial(time_model, settings)
+        for size in events:
+            show(subject=subject, events=size, **time_steps(logs[size]))
 
 
 if __name__ == "__main__":

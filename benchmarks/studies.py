@@ -1,4 +1,4 @@
-"""The measurements behind docs/benchmarks.md that no command gives. Each prints JSON lines.
+"""Measurements on the models' pages that no command gives. Each prints JSON lines.
 
 SPLIT is a folder with `train/` and `test.parquet`, as `hoplight prepare` writes it.
 """
@@ -11,7 +11,7 @@ import torch
 from cyclopts import App
 
 import hoplight
-from benchmarks.figures import latencies, show, timed
+from benchmarks.figures import show
 from hoplight.data.held_out import HeldOut
 from hoplight.data.tasks import task_named
 from hoplight.ensemble.settings import settings_for
@@ -19,8 +19,6 @@ from hoplight.evaluation.evaluators import evaluator_for
 from hoplight.features.tokens import tokenize
 from hoplight.models.dkn.embedding import Translation, embed
 from hoplight.models.dkn.linking import link
-from hoplight.models.multisage.contexts import context_type, default_types
-from hoplight.models.multisage.walks import walk
 from hoplight.training.run import Run
 
 app = App(help=__doc__)
@@ -39,22 +37,6 @@ def ablate(split: Path, model: str, task: str, *variants: str):
         settings = settings_for(model, dict(part.split("=") for part in variant.split(";") if part))
         fitted = hoplight.fit(data, settings, task=task, quiet=True)
         show(variant=variant, **evaluator.evaluate(fitted).summary)
-
-
-@app.command
-def latency(model: Path, split: Path, count: int = 2000):
-    """One session at a time, in Python."""
-    fitted, sessions = hoplight.load(model), pl.read_parquet(split / "test.parquet")["session"].sample(count, seed=0)
-    fitted.recommend(session=sessions[0], k=20)
-    show(**latencies(lambda own: fitted.recommend(session=own, k=20), sessions.to_list()))
-
-
-@app.command
-def pairs(model: Path, split: Path):
-    """Pairs scored in a second, once the items are encoded."""
-    fitted, rows = hoplight.load(model), pl.read_parquet(split / "test.parquet").select("user", "item")
-    fitted.predict(rows.head(100))
-    show(pairs_per_s=len(rows) / timed(lambda: fitted.predict(rows))[1])
 
 
 @app.command
@@ -91,17 +73,6 @@ def embeddings(split: Path, dim: int = 32, epochs: int = 5, methods: str = "tran
         ranks = (distances <= distances[:, :1]).sum(1).numpy()
         epoch = float(np.median([point.seconds for point in run.curve]))
         show(method=method, hits_at_10=float((ranks <= 10).mean()), mrr=float((1 / ranks).mean()), epoch_s=epoch)
-
-
-@app.command
-def walks(split: Path):
-    """Steps in a second, with the choice of neighbours and of their contexts included."""
-    data = hoplight.Dataset.read(split / "train")
-    for name in default_types(data):
-        graph = context_type(data, name)
-        walk(graph, 10, 1, 1)
-        seconds = timed(lambda graph=graph: walk(graph, 10, 100, 2))[1]
-        show(contexts=name, million_steps_per_s=int((graph.held_by.lengths > 0).sum()) * 200 / seconds / 1e6)
 
 
 if __name__ == "__main__":

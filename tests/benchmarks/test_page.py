@@ -1,13 +1,12 @@
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
-import polars as pl
 import pytest
 
-from benchmarks import accuracy, results, tables
+from benchmarks import page, results
 from benchmarks.__main__ import PAGES, chosen, run_missing
 from benchmarks.jobs import JOBS
 from benchmarks.results import Job, Results
-from tests import planted
 
 # It notes each run, and fails while a file of its name exists.
 JOB = """
@@ -15,10 +14,12 @@ import json, pathlib, sys
 with open("runs", "a") as runs:
     print(sys.argv[1], file=runs)
 assert not pathlib.Path(sys.argv[1]).exists()
-print(json.dumps({"size": sys.argv[1], "fit_s": 1.23456}))
+print(json.dumps({"log": sys.argv[1], "table_cpu_s": 1.23456}))
 """
-TOYS = [Job(f"toy/{size}", f"job {size}") for size in ("small", "large")]
-PAGE = "Before\n<!-- figures: toy -->\n| stale | 9.99 |\n<!-- end -->\nAfter\n"
+OURS = Job("reading/ours", "benchmarks.job ours")
+PEERS = Job("reading/peers", "benchmarks.job peers", runs_package=False)
+TOYS = [OURS, PEERS]
+NOTHING = Results("tree", "abc1234", "abacus")
 
 
 @pytest.fixture
@@ -26,7 +27,6 @@ def commit(tmp_path, monkeypatch):
     """Writes and commits a file, in a repository of its own."""
     monkeypatch.setattr(results, "ROOT", tmp_path)
     monkeypatch.setattr(results, "CACHE", tmp_path / "cache")
-    (tmp_path / "job.py").write_text(JOB)
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
 
     def commit(name, text):
@@ -35,68 +35,101 @@ def commit(tmp_path, monkeypatch):
         results.git("add", name)
         results.git("-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-m", name)
 
-    for name in ("src/code", "benchmarks/code", "pyproject.toml"):
-        commit(name, "")
+    commit("src/code", "")
+    commit("benchmarks/__init__.py", "")
+    commit("benchmarks/helper.py", "")
+    commit("benchmarks/job.py", f"from benchmarks import helper\n{JOB}")
     return commit
 
 
-def page_now():
-    return tables.filled(PAGE, TOYS, Results.current("none"))
-
-
 def run_toys():
-    return [has_finished for _, has_finished in run_missing(TOYS, Results.current("none"), None)]
+    return [has_finished for _, has_finished in run_missing(TOYS, Results.current(), None)]
+
+
+def finished():
+    return [job for job in TOYS if Results.current().of(job)]
+
+
+def table(name, records):
+    text = page.filled(f"<!-- figures: {name} -->\n| stale | 9.99 |\n<!-- end -->", records, NOTHING)
+    return text.splitlines()[1:-1]
 
 
 def test_a_run_resumes_after_a_failure(commit, tmp_path):
-    (tmp_path / "large").touch()
+    (tmp_path / "peers").touch()
     assert run_toys() == [True, False]
-    assert "| small | 1.23 |\n\nNot run on this commit: `toy/large`.\n<!-- end -->\nAfter" in page_now()
-    (tmp_path / "large").unlink()
+    assert table("reading", {job.name: Results.current().of(job) for job in TOYS}) == [
+        "| Log | Table CPU s |",
+        "|---|---|",
+        "| ours | 1.23 |",
+        "",
+        "Not run on this commit: 1 job of this table.",
+    ]
+    (tmp_path / "peers").unlink()
     assert run_toys() == [True]
-    assert (tmp_path / "runs").read_text().split() == ["small", "large", "large"]
-    assert "| size | fit s |\n|---|---|\n| small | 1.23 |\n| large | 1.23 |\n<!-- end -->" in page_now()
+    assert (tmp_path / "runs").read_text().split() == ["ours", "peers", "peers"]
 
 
-def test_figures_outlive_a_change_of_docs_but_not_of_code_or_machine(commit, tmp_path, monkeypatch):
+def test_two_runs_at_once_do_each_job_once(commit, tmp_path):
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda _: run_toys(), range(2)))
+    assert (tmp_path / "runs").read_text().split() == ["ours", "peers"]
+    assert finished() == TOYS
+
+
+def test_figures_last_until_what_they_depend_on_changes(commit, tmp_path, monkeypatch):
     run_toys()
     commit("docs/page", "")
-    assert "1.23" in page_now()
+    commit("benchmarks/page.py", "")
+    assert finished() == TOYS
     with monkeypatch.context() as other_machine:
-        other_machine.setenv("OMP_NUM_THREADS", "77")
-        assert "|" not in page_now()
+        other_machine.setattr(results, "describe_machine", lambda: "abacus")
+        assert finished() == []
     (tmp_path / "src/code").write_text("changed")
     with pytest.raises(SystemExit, match="Commit or stash"):
-        page_now()
+        finished()
     commit("src/code", "changed")
-    assert "|" not in page_now()
+    assert finished() == [PEERS]
+    commit("benchmarks/helper.py", "changed = True")
+    assert finished() == []
 
 
-def test_a_job_brings_the_one_that_it_needs():
-    assert [job.name for job in chosen(JOBS, ["faithfulness", "server"])] == ["retail-fit", "faithfulness", "server"]
-    assert [job.name for job in chosen(JOBS, ["peers"])] == ["peers/rectools", "peers/recbole"]
+def test_no_job_depends_on_how_tables_are_drawn():
+    drawing = {path.read_text("utf-8") for path in (results.ROOT / "benchmarks/page").glob("*.py")}
+    assert not any(drawing & set(results.code_behind(job.command)) for job in JOBS)
 
 
-def test_every_mark_of_the_pages_can_be_filled(tmp_path):
-    nothing = Results(tmp_path, "abc1234", "abacus", "none")
-    marks = "".join(
-        f"<!-- figures: {name} -->\n9.99\n<!-- end -->\n" for name in ("logs", "papers", "speed", "against")
-    )
-    for page in (marks, *(page.read_text("utf-8") for page in PAGES)):
-        once = tables.filled(page, JOBS, nothing)
-        assert tables.filled(once, JOBS, nothing) == once
-    assert "9.99" not in tables.filled(marks, JOBS, nothing)
+def test_a_job_brings_those_that_it_needs_and_an_optional_one_must_be_named():
+    def names(*patterns):
+        return [job.name for job in chosen(JOBS, patterns)]
+
+    assert names("reasons", "server") == [
+        "fit/online-retail/auto",
+        "reasons",
+        "version-0.1",
+        "server/one",
+        "server/two",
+    ]
+    assert "test/diginetica/preset" not in names() + names("test/diginetica")
+    assert names("test/diginetica/preset") == ["fit/diginetica/preset", "test/diginetica/preset"]
 
 
-def test_returning_users_are_measured_as_if_the_strangers_were_not_there(tmp_path):
-    log = planted.tables(users=36)["interactions"].select("user", "item", "time")
-    is_test = (pl.col("time") == pl.col("time").max().over("user")) | pl.col("user").is_in(["u1", "u2", "u3"])
-    (tmp_path / "train").mkdir()
-    log.filter(~is_test).write_parquet(tmp_path / "train/interactions.parquet")
-    case = {"baseline": "itemknn", "options": {"task": "feed"}}
-    figures = []
-    for test in (log.filter(is_test), log.filter(is_test, ~pl.col("user").is_in(["u1", "u2", "u3"]))):
-        test.write_parquet(tmp_path / "test.parquet")
-        figures.append(accuracy.measure(tmp_path, case, "baseline"))
-    assert figures[0]["ndcg@10 of returning users"] == pytest.approx(figures[1]["ndcg@10"])
-    assert figures[0]["ndcg@10"] != pytest.approx(figures[1]["ndcg@10"])
+def test_every_mark_of_the_pages_can_be_filled():
+    records = dict.fromkeys(job.name for job in JOBS)
+    for path in PAGES:
+        once = page.filled(path.read_text("utf-8"), records, NOTHING)
+        assert page.filled(once, records, NOTHING) == once
+
+
+def test_a_row_has_the_peers_best_model_and_its_best_figure_in_bold():
+    def measured(*figures):
+        return {"rows": [{"questions": "returning", "model": name, "recall@10": value} for name, value in figures]}
+
+    records = dict.fromkeys(job.name for job in JOBS) | {
+        "test/tafeng/repeat": measured(("", 0.15)),
+        "test/tafeng/auto": measured(("", 0.14)),
+        "fit/tafeng/auto": {"cpu_s": 41.2, "peak_gb": 1.26},
+        "rectools/tafeng": measured(("popular", 0.05), ("EASE", 0.2), ("ALS", 0.1)),
+    }
+    figures = "0.150 `repeat` | **0.200** EASE | 0.153 |  | 0.140 | 41 s, 1.3 GB"
+    assert f"| Ta-Feng | Each user's last basket | Recall@10 | {figures} |" in table("logs", records)
