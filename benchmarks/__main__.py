@@ -48,9 +48,19 @@ def obstacle_to(job, results, splits):
     return next((f"it needs {other.name}" for other in job.needs if results.of(other) is None), None)
 
 
+def free_ones_first(jobs, results):
+    """In order, but a job that would wait for another process gives way to one that would not."""
+    waiting = list(jobs)
+    while waiting:
+        free = (job for job in waiting if not any(map(results.is_running, (job, *job.needs))))
+        job = next(free, waiting[0])
+        waiting.remove(job)
+        yield job
+
+
 def run_missing(jobs, results, splits):
     """Yields each job that it tries, and whether it finished."""
-    for job in jobs:
+    for job in free_ones_first(jobs, results):
         if results.of(job) is not None:
             continue
         if obstacle := obstacle_to(job, results, splits):

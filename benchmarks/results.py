@@ -14,7 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import psutil
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from benchmarks.figures import RECORD, peak_gb, shown_in
 
@@ -113,11 +113,20 @@ class Results:
         path = self.folder(job) / RECORD
         return json.loads(path.read_text()) if path.exists() else None
 
+    def lock(self, job):
+        return FileLock(self.folder(job).with_suffix(".lock"))
+
+    def is_running(self, job):
+        try:
+            with self.lock(job).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
     def run(self, job, splits):
         """If another process is running the job, waits for its figures instead."""
         folder = self.folder(job)
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
+        with self.lock(job):
             if self.of(job) is not None:
                 return
             shutil.rmtree(folder, ignore_errors=True)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks import page, results
-from benchmarks.__main__ import PAGES, chosen, run_missing
+from benchmarks.__main__ import PAGES, chosen, free_ones_first, run_missing
 from benchmarks.jobs import JOBS
 from benchmarks.results import Job, Results
 
@@ -73,8 +73,15 @@ def test_a_run_resumes_after_a_failure(commit, tmp_path):
 def test_two_runs_at_once_do_each_job_once(commit, tmp_path):
     with ThreadPoolExecutor() as threads:
         list(threads.map(lambda _: run_toys(), range(2)))
-    assert (tmp_path / "runs").read_text().split() == ["ours", "peers"]
+    assert sorted((tmp_path / "runs").read_text().split()) == ["ours", "peers"]
     assert finished() == TOYS
+
+
+def test_a_job_that_runs_elsewhere_gives_way_with_those_that_need_it(commit):
+    later = Job("later", "benchmarks.job later", (OURS,))
+    current = Results.current()
+    with current.lock(OURS):
+        assert list(free_ones_first([OURS, later, PEERS], current)) == [PEERS, OURS, later]
 
 
 def test_figures_last_until_what_they_depend_on_changes(commit, tmp_path, monkeypatch):
