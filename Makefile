@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TORCH := torch==2.13.0
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
 .PHONY: demo test lint bench
 
@@ -18,8 +20,11 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The package accepts a range of PyTorch versions; development uses one.
+# The package accepts a range of PyTorch versions; development uses one. PyPI's build for Linux brings several GB of
+# CUDA libraries, so it comes from pip's own `find-links`, or else from TORCH_INDEX.
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-deps --no-index $(TORCH) 2>/dev/null \
+	    || $(BIN)/pip install --quiet --no-deps --index-url $(TORCH_INDEX) $(TORCH)
+	$(BIN)/pip install --quiet $(TORCH) --editable ".[dev]"
 	touch $@
