@@ -48,11 +48,21 @@ def trait_lifts(statistics: Statistics, traits: Ragged, candidates: Ints) -> Flo
     lifts = sums_at(held, statistics.get(log_likes_by_trait), None if is_everything else candidates)
     # What is expected depends on an item only through its likes, and few different counts occur.
     counts, codes = statistics.get(distinct_like_counts), statistics.get(like_count_codes)
-    expected = np.zeros((len(traits), len(counts)), np.float32)
-    for shares in statistics.get(trait_shares)[traits.padded()].T:
-        expected += np.log1p(shares[:, None] * (counts / _PRIOR_LIKES))
-    _subtract_at(lifts, expected, as_ints(codes[None] if is_everything else codes[candidates]))
+    all_shares = statistics.get(trait_shares)[traits.padded()].T
+    if candidates.shape[1] < len(counts):
+        return lifts - _expected(all_shares, counts[codes[candidates]])
+    _subtract_at(
+        lifts, _expected(all_shares, counts[None]), as_ints(codes[None] if is_everything else codes[candidates])
+    )
     return lifts
+
+
+def _expected(all_shares: Floats, counts: Floats) -> Floats:
+    """From `traits × B` shares, and like counts that are shared (`1 × C`) or each query's own."""
+    expected = np.zeros((all_shares.shape[1], counts.shape[1]), np.float32)
+    for shares in all_shares:
+        expected += np.log1p(shares[:, None] * (counts / _PRIOR_LIKES))
+    return expected
 
 
 @kernel

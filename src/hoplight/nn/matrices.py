@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from hoplight.data.appending import padded
 from hoplight.data.arrays import Arrays, Floats, Ints
 from hoplight.data.kernels import as_ints, float_kernel, kernel
-from hoplight.data.ragged import Ragged
+from hoplight.data.ragged import Ragged, stable_order
 from hoplight.nn.scratch import borrowed_zeros
 
 Parts: TypeAlias = tuple[Ints, Ints, Floats]
@@ -24,6 +24,10 @@ _TILE_QUERIES = 32
 _CELLS_PER_LOOKUP = 24
 # Taking a tile of queries over an entry costs about as much as this many steps of one query's walk.
 _STEPS_PER_TILE_ENTRY = 4
+# Looking up one candidate, and sorting one weight, cost about as much as this many such steps.
+_STEPS_PER_LOOKUP = 2
+_STEPS_TO_SORT = 20
+_LEAST_SHARING_QUERIES = 8
 
 
 def sparse_rows(groups: Ragged, width: int, values: Floats) -> csr_array:
@@ -233,8 +237,13 @@ def sums_at(weights: csr_array, matrix: csr_array, candidates: Ints | None) -> F
         sums = np.zeros((weights.shape[0], matrix.shape[1]), np.float32)
         _all_sums(parts_of(weights), rows, sums)
         return sums
-    sums = np.empty((weights.shape[0], candidates.shape[1]), np.float32)
-    _sums_at(parts_of(weights), rows, as_ints(candidates), borrowed_zeros(matrix.shape[1], np.float32), sums)
+    sums = np.zeros((weights.shape[0], candidates.shape[1]), np.float32)
+    zeros = borrowed_zeros(matrix.shape[1], np.float32)
+    entries_in_a_row = len(matrix.data) / max(1, matrix.shape[0])
+    if len(sums) >= _LEAST_SHARING_QUERIES and _STEPS_PER_LOOKUP * sums.shape[1] + _STEPS_TO_SORT < entries_in_a_row:
+        _sums_by_source(parts_of(weights), stable_order(weights.indices), rows, as_ints(candidates), zeros, sums)
+    else:
+        _sums_at(parts_of(weights), rows, as_ints(candidates), zeros, sums)
     return sums
 
 
@@ -252,6 +261,31 @@ def _sums_at(weights: Parts, matrix: Parts, candidates: Ints, totals: Floats, su
         for at in range(len(wanted)):
             sums[row, at] = totals[wanted[at]]
         _clear_row(weights, row, matrix, totals)
+
+
+@kernel
+def _sums_by_source(weights: Parts, order: Ints, matrix: Parts, candidates: Ints, spread: Floats, sums: Floats) -> None:
+    """Each row of the matrix is spread out once, and every query that weighs it looks its few candidates up there."""
+    starts, sources, factors = weights
+    offsets, columns, values = matrix
+    queries = np.empty(len(sources), np.int64)
+    for query in range(len(sums)):
+        for at in range(starts[query], starts[query + 1]):
+            queries[at] = query
+    place = 0
+    while place < len(order):
+        source = sources[order[place]]
+        entries = range(np.uint64(offsets[source]), np.uint64(offsets[source + 1]))
+        for entry in entries:
+            spread[np.uint64(columns[entry])] += values[entry]
+        while place < len(order) and sources[order[place]] == source:
+            query, factor = queries[order[place]], factors[order[place]]
+            row = query if len(candidates) > 1 else 0
+            for at in range(sums.shape[1]):
+                sums[query, at] += factor * spread[candidates[row, at]]
+            place += 1
+        for entry in entries:
+            spread[np.uint64(columns[entry])] = 0
 
 
 @kernel
