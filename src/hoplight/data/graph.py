@@ -1,5 +1,6 @@
 """The knowledge graph: items, entities and attribute values as numbered nodes."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -53,9 +54,10 @@ class Edges:
         """The walk through these nodes as (relation, node) steps, each by the rarest relation that makes it."""
         steps = []
         for head, tail in pairwise(nodes):
-            edges = slice(self.offsets[head], self.offsets[head + 1])
-            relations = self.relations[edges][self.tails[edges] == tail]
-            steps.append((int(relations[self._relation_sizes[relations].argmin()]), int(tail)))
+            end = self.offsets.item(head + 1)
+            first = bisect_left(self.tails.data, tail, self.offsets.item(head), end)
+            relations = self.relations[first : bisect_right(self.tails.data, tail, first, end)].tolist()
+            steps.append((min(relations, key=self._relation_sizes.item), int(tail)))
         return tuple(steps)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -63,6 +63,14 @@ class Reason(TypedDict):
     paths: list[Path]
 
 
+class _Relation(NamedTuple):
+    """`key` is what an edge's far end is to its near end, and `noun` what a customer would call that."""
+
+    name: str
+    key: str
+    noun: str
+
+
 class ReasonWriter:
     """Puts evidence into words, and leaves out what is private."""
 
@@ -72,6 +80,8 @@ class ReasonWriter:
         self._schema = schema
         self._tables = ("shop", "reasons") if records_purchases(data) else ("reasons",)
         self._wording = wording
+        self._relations: dict[int, _Relation] = {}
+        self._hub_degree = max(_SMALL_CATALOGUE, len(data.catalogue) / 2)
 
     @property
     def _graph(self) -> KnowledgeGraph:
@@ -85,21 +95,21 @@ class ReasonWriter:
     def reason(self, item: int, evidence: Sequence[Evidence], otherwise: str = "general") -> Reason:
         """The first piece of `evidence` makes the sentence. With none, it is the one for the key `otherwise`."""
         pieces = [self._without_private(piece, item) for piece in evidence] or [Evidence.of_item(otherwise)]
+        sentences = [self._sentence(piece) for piece in pieces]
         paths: dict[str, Path] = {}
-        for piece in pieces:
+        for piece, sentence in zip(pieces, sentences, strict=True):
             if piece.source not in (NO_ITEM, item):
-                path = self._path(piece)
+                path = self._path(piece, sentence)
                 paths.setdefault(f"{path['item']} {path['text']}", path)
-        return {"reason": self._leading_sentence(pieces), "paths": list(paths.values())}
+        leading = sentences[0] if pieces[0].names == "one" else self._sentence_of_many(pieces)
+        return {"reason": leading, "paths": list(paths.values())}
 
-    def _leading_sentence(self, pieces: Sequence[Evidence]) -> str:
+    def _sentence_of_many(self, pieces: Sequence[Evidence]) -> str:
         first = pieces[0]
         if first.names == "two":
             return self._joint_sentence(first, pieces[1])
-        if first.names == "several":
-            sentence = self._path_sentence(first.path, self._filled("several", {})) if first.path else None
-            return sentence or self._filled("based_on_several", {})
-        return self._sentence(first)
+        sentence = self._path_sentence(first.path, self._filled("several", {})) if first.path else None
+        return sentence or self._filled("based_on_several", {})
 
     def _without_private(self, evidence: Evidence, item: int) -> Evidence:
         if evidence.source == item:
@@ -122,13 +132,12 @@ class ReasonWriter:
                 return steps
         return ()
 
-    def _path(self, evidence: Evidence) -> Path:
+    def _path(self, evidence: Evidence, sentence: str) -> Path:
         source_name = self._names[evidence.source]
-        sentence = self._sentence(evidence)
         text = source_name if evidence.path else sentence
         steps: list[Step] = []
         for code, node in evidence.path:
-            relation = self._graph.relations.ids[code // 2]
+            relation = self._relation(code).name
             is_forward = code % 2 == 0
             node_id, node_name = self._graph.nodes.row(node)
             steps.append({"relation": relation, "forward": is_forward, "node": node_id, "name": node_name})
@@ -173,10 +182,9 @@ class ReasonWriter:
         if self._leads_through_hub(path):
             return None
         names = [name for node in between if (name := self._readable_name(node))]
-        relation = self._relation_key(path[0][0])
-        noun = self._noun(relation)
+        _, relation, noun = self._relation(path[0][0])
         # `^ 1` turns the last edge round, so that it too starts from an item.
-        is_same_relation = noun == self._noun(self._relation_key(path[-1][0] ^ 1))
+        is_same_relation = noun == self._relation(path[-1][0] ^ 1).noun
         if len(between) > 1 or not is_same_relation:
             return self._filled("linked", fields | {"value": ", ".join(names)}) if names else None
         if not names:
@@ -187,8 +195,7 @@ class ReasonWriter:
 
     def _leads_through_hub(self, path: Sequence[tuple[int, int]]) -> bool:
         """What most items share sets none of them apart, and makes no two alike."""
-        limit = max(_SMALL_CATALOGUE, len(self._catalogue) / 2)
-        return any(self._graph.edges.degrees[node] > limit for _, node in path[:-1])
+        return any(self._graph.edges.degrees.item(node) > self._hub_degree for _, node in path[:-1])
 
     def _filled(self, key: str, fields: Mapping[str, Any], special: Sequence[tuple[str, str]] = ()) -> str:
         template = self._wording.template(*special, *((table, key) for table in self._tables))
@@ -202,9 +209,12 @@ class ReasonWriter:
             return None
         return str(name).removeprefix("Category:")  # As graphs from Wikipedia name their subjects.
 
-    def _relation_key(self, code: int) -> str:
-        """What an edge's far end is to its near end."""
-        return _key_of(self._graph.relations.ids[code // 2], code % 2 == 1)
+    def _relation(self, code: int) -> _Relation:
+        if code not in self._relations:
+            name = self._graph.relations.ids[code // 2]
+            key = _key_of(name, code % 2 == 1)
+            self._relations[code] = _Relation(name, key, self._noun(key))
+        return self._relations[code]
 
     def _noun(self, relation: str) -> str:
         noun = self._wording.template(("nouns", relation))
@@ -222,7 +232,6 @@ def records_purchases(data: Dataset) -> bool:
     return policy.is_orders or any("price" in name for name in data.catalogue.table.columns)
 
 
-@lru_cache(1024)
 def _key_of(relation: str, is_inverse: bool) -> str:
     parts = re.split(r"[./#:]", relation) if " " not in relation else [relation]
     # Freebase's `film.director.film` leads from a director to a film.

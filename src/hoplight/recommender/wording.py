@@ -72,7 +72,7 @@ class Wording:
 
 def without_direction_controls(text: str) -> str:
     """Drops Unicode's overrides, embeddings and isolates, with which one title could reverse the rest of its line."""
-    return re.sub("[\u202a-\u202e\u2066-\u2069]", "", text)
+    return text if text.isascii() else re.sub("[\u202a-\u202e\u2066-\u2069]", "", text)
 
 
 @cache
