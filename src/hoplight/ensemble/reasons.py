@@ -17,9 +17,10 @@ from hoplight.ensemble.inputs import Members, ranks_new_items_by_content
 from hoplight.ensemble.removals import Removals, Sources, measure
 from hoplight.ensemble.scoring import top_k
 from hoplight.features.base import Statistics
-from hoplight.features.evidence import MOST_REASONS, NO_ITEM, Evidence, connect, strongest
+from hoplight.features.evidence import MOST_REASONS, NO_ITEM, Evidence, strongest
 from hoplight.features.item_content import ItemContent
 from hoplight.features.own_items import OwnItems
+from hoplight.features.paths import connect
 from hoplight.features.repeats import lists_own_items
 from hoplight.models.base.model import Scorer
 from hoplight.models.baselines.config import Repeat

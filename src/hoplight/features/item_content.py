@@ -11,7 +11,8 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.attributes import vector_names
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.ragged import Ragged
-from hoplight.features.evidence import Evidence, connect
+from hoplight.features.evidence import Evidence
+from hoplight.features.paths import connect
 from hoplight.features.tokens import Tokens, tokenize
 
 

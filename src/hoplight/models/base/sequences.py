@@ -13,7 +13,8 @@ from torch import Tensor
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged, spans
-from hoplight.features.evidence import Evidence, connect, strongest
+from hoplight.features.evidence import Evidence, strongest
+from hoplight.features.paths import connect
 from hoplight.models.base.model import Block
 from hoplight.models.base.neural import N, NeuralModel
 from hoplight.models.base.settings import SequenceSettings

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from hoplight.data.arrays import Floats, Ints
-from hoplight.features.evidence import Evidence, bridge, connect, strongest
+from hoplight.features.evidence import Evidence, strongest
+from hoplight.features.paths import bridge, connect
 from hoplight.models.dkn.titles import Titles
 
 

@@ -7,7 +7,8 @@ import torch
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.ragged import Ragged
-from hoplight.features.evidence import MOST_REASONS, Evidence, connect, specificity, strongest
+from hoplight.features.evidence import MOST_REASONS, Evidence, strongest
+from hoplight.features.paths import connect, specificity
 from hoplight.models.ripplenet.encoding import Encoder, Items
 from hoplight.models.ripplenet.network import Memories, RippleNetwork, co_like_logits
 from hoplight.models.ripplenet.ripples import RippleSets
