@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TORCH := torch==2.13.0
-TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
 .PHONY: demo test lint bench
 
@@ -21,10 +20,10 @@ lint: .venv/ready
 	$(BIN)/lint-imports
 
 # The package accepts a range of PyTorch versions; development uses one. PyPI's build for Linux brings several GB of
-# CUDA libraries, so it comes from pip's own `find-links`, or else from TORCH_INDEX.
+# CUDA libraries, so it comes from pip's own `find-links`, or else uv fetches the CPU build.
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-deps --no-index $(TORCH) 2>/dev/null \
-	    || $(BIN)/pip install --quiet --no-deps --index-url $(TORCH_INDEX) $(TORCH)
+	    || ($(BIN)/pip install --quiet uv && $(BIN)/uv pip install --quiet --python .venv --torch-backend cpu $(TORCH))
 	$(BIN)/pip install --quiet $(TORCH) --editable ".[dev]"
 	touch $@
