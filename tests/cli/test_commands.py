@@ -85,8 +85,10 @@ def test_a_job_that_cannot_fit_in_memory_is_refused(shop, capfd, monkeypatch):
 
 
 def test_help_and_inspect_do_without_pytorch(shop):
+    (shop / "plain.csv").write_text("user,item,time\na,x,1\na,y,2\nb,x,3\n")
     script = (
         "import sys; from hoplight.cli import main; main(['--help']); assert 'polars' not in sys.modules\n"
+        "assert main(['inspect', 'plain.csv']) == 0 and 'numba' not in sys.modules\n"
         "main(['inspect', 'data']); assert 'torch' not in sys.modules"
     )
     assert "Graph" in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hoplight.data.arrays import Bools, Floats, Ints
-from hoplight.data.blocks import joined
+from hoplight.data.blocks import joined, sums_by_key
 from hoplight.data.kinds import Kind, given_kinds, is_against, is_barred, is_low, quantities_of, settle, shows_interest
 from hoplight.data.policy import Policy
 from hoplight.data.ragged import Ragged
@@ -259,6 +259,11 @@ class Events(Timeline):
     def like_counts(self) -> Ints:
         """For each item, the number of owners who liked it."""
         return np.bincount(self.histories.values, minlength=self.item_count)
+
+    @cached_property
+    def liked_item_count(self) -> int:
+        """Found without `likes`, for which `inspect` would have to load numba."""
+        return int(np.count_nonzero(sums_by_key(self.rows["item"].to_numpy(), self.liked, self.item_count)))
 
     @cached_property
     def log_like_counts(self) -> Floats:

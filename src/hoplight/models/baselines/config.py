@@ -127,10 +127,10 @@ class EASE(HistorySettings):
     """The most items with likes that it accepts. Memory grows with their square, and time with their cube."""
 
     def memory(self, data: "Dataset") -> tuple[float, str]:
-        return 12.0 * float((data.events.like_counts > 0).sum()) ** 2, "`max_items`, and use itemknn"
+        return 12.0 * data.events.liked_item_count**2, "`max_items`, and use itemknn"
 
     def obstacle(self, data: "Dataset") -> str | None:
-        count = int((data.events.like_counts > 0).sum())
+        count = data.events.liked_item_count
         if count <= self.max_items:
             return None
         return (
