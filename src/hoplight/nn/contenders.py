@@ -8,13 +8,13 @@ import numpy as np
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.kernels import kernel
 from hoplight.data.ragged import Ragged
-from hoplight.nn.grades import SLACK
+from hoplight.nn.grades import SLACK, Grades
 
 _LANES_PER_ITEM = 32
 _SPARE = 20
 
 
-def contenders(grades: Ints, excluded: Ragged, k: int) -> tuple[Ints, Bools]:
+def contenders(grades: Grades, excluded: Ragged, k: int) -> tuple[Ints, Bools]:
     """Each row's items that are at most `SLACK` grades below its best `k`, in no order and filled up with -1.
 
     Also gives the rows that it could not list: too many items are close, or too few are above grade 0.
@@ -28,7 +28,7 @@ def contenders(grades: Ints, excluded: Ragged, k: int) -> tuple[Ints, Bools]:
 
 
 @kernel
-def _list_close_items(grades: Ints, k: int, slack: int, items: Ints, is_unclear: Bools) -> None:
+def _list_close_items(grades: Grades, k: int, slack: int, items: Ints, is_unclear: Bools) -> None:
     width = grades.shape[1]
     peaks = np.empty(min(width, _LANES_PER_ITEM * k), np.uint8)
     for row in range(len(grades)):
@@ -46,7 +46,7 @@ def _list_close_items(grades: Ints, k: int, slack: int, items: Ints, is_unclear:
 
 
 @kernel
-def _lane_peaks(grades: Ints, peaks: Ints) -> None:
+def _lane_peaks(grades: Grades, peaks: Grades) -> None:
     """The highest of every `len(peaks)`-th grade. It runs on vector instructions."""
     peaks[:] = 0
     for start in range(0, len(grades), len(peaks)):
@@ -56,7 +56,7 @@ def _lane_peaks(grades: Ints, peaks: Ints) -> None:
 
 
 @kernel
-def _kth_highest(grades: Ints, k: int) -> int:
+def _kth_highest(grades: Grades, k: int) -> int:
     counts = np.zeros(256, np.int64)
     for grade in grades:
         counts[grade] += 1

@@ -7,7 +7,7 @@ need never be widened, and AVX2 does four times as many multiplications in a cyc
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -15,9 +15,12 @@ from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.kernels import kernel
+
+Grades: TypeAlias = NDArray[np.uint8]
 
 SLACK = 4
 """Rounding moves the gap between two scores by this many grades at five standard deviations."""
@@ -65,18 +68,20 @@ class Grader:
 
 @dataclass(frozen=True)
 class Grading:
-    tiles: Ints
+    """Some queries, which are rounded by one `step`, and what each item's sum gains."""
+
+    tiles: NDArray[np.uint16]
     shifts: Ints
     queries: Floats
     step: float
 
-    def of(self, rows: Ints) -> Ints:
+    def of(self, rows: Ints) -> Grades:
         """Some queries' grades of all items, and zeros for a few more."""
         rounded = _rounded(self.queries[rows], self.step, _QUERIES_IN_A_TILE)
         # The sums start by taking off what was added to the items' numbers to make them unsigned.
         starts = (-_LARGEST * rounded.sum(axis=1)).astype(np.int16)
         # Each pair stands twice, since 32 bits are spread over a register for free.
-        pairs = rounded.view(np.uint16).repeat(2, axis=1).view(np.uint32)
+        pairs = rounded.view(np.uint16).repeat(2, axis=1).view(np.int32)
         grades = np.empty((len(rounded), len(self.shifts)), np.uint8)
         _grade(self.tiles, self.shifts, pairs, starts, grades)
         return grades[: len(rows)]
@@ -98,11 +103,11 @@ def _rounded(vectors: Floats, step: float, rows_in_a_tile: int) -> Ints:
 
 
 @kernel
-def _grade(tiles: Ints, shifts: Ints, queries: Ints, starts: Ints, grades: Ints) -> None:
+def _grade(tiles: NDArray[np.uint16], shifts: Ints, queries: Ints, starts: Ints, grades: Grades) -> None:
     for first in range(0, len(tiles), _TILES_IN_CACHE):
         for row in range(0, len(queries), _QUERIES_IN_A_TILE):
             for tile in range(first, min(first + _TILES_IN_CACHE, len(tiles))):
-                _grade_tile(tiles, shifts, queries, starts, grades, row, tile)
+                _grade_tile(tiles, shifts, queries, starts, grades, row, tile)  # type: ignore[call-arg]
 
 
 @intrinsic
@@ -116,6 +121,7 @@ def _grade_tile(_: Any, tiles: Any, shifts: Any, queries: Any, starts: Any, grad
 
 
 def _tile_code(context: Any, code: Any, signature: Any, values: Any) -> None:
+    generate: Any = cgutils  # It has no types.
     *arrays, first_row, tile = values
     tiles, shifts, queries, starts, grades = (
         (kind, context.make_array(kind)(context, code, array))
@@ -125,7 +131,7 @@ def _tile_code(context: Any, code: Any, signature: Any, values: Any) -> None:
     bytes_, shorts = ir.VectorType(byte, 2 * _LANES), ir.VectorType(short, _LANES)
 
     def pointer(array: Any, kind: Any, *places: Any) -> Any:
-        return code.bitcast(cgutils.get_item_pointer(context, code, *array, places), kind.as_pointer())
+        return code.bitcast(generate.get_item_pointer(context, code, *array, places), kind.as_pointer())
 
     def load(array: Any, kind: Any, *places: Any) -> Any:
         return code.load(pointer(array, kind, *places), align=1)
@@ -136,15 +142,15 @@ def _tile_code(context: Any, code: Any, signature: Any, values: Any) -> None:
 
     def call(name: str, *operands: Any) -> Any:
         kind = ir.FunctionType(shorts, [operand.type for operand in operands])
-        return code.call(cgutils.get_or_insert_function(code.module, kind, f"llvm.{name}"), operands)
+        return code.call(generate.get_or_insert_function(code.module, kind, f"llvm.{name}"), operands)
 
     rows = [code.add(first_row, index(at)) for at in range(_QUERIES_IN_A_TILE)]
     sums = [
-        (row, index(lane), cgutils.alloca_once_value(code, spread(load(starts, short, row), _LANES)))
+        (row, index(lane), generate.alloca_once_value(code, spread(load(starts, short, row), _LANES)))
         for row in rows
         for lane in range(0, _ITEMS_IN_A_TILE, _LANES)
     ]
-    with cgutils.for_range(code, code.extract_value(tiles[1].shape, 1)) as pair:
+    with generate.for_range(code, code.extract_value(tiles[1].shape, 1)) as pair:
         for row, lane, total in sums:
             query = code.bitcast(spread(load(queries, word, row, pair.index), _LANES // 2), bytes_)
             products = call("x86.avx2.pmadd.ub.sw", load(tiles, bytes_, tile, pair.index, lane), query)
