@@ -2,6 +2,11 @@ import pytest
 
 import hoplight
 from hoplight.cli import main
+from hoplight.server.health import Health
+from hoplight.server.live import LiveModel
+from hoplight.server.options import Options
+from hoplight.server.peers import Peers
+from hoplight.store import open_store
 from tests.store.shop import Redis, fit_shop, liked, wait_for
 
 
@@ -88,6 +93,17 @@ def test_graph_rows_alone_can_link_known_items(site):
     site.call("items", entities=[{"entity": "Q1", "name": "Bread"}])
     (entry,) = site.call("recommend", item="sum", candidates=["oil-7"], explain=True)["items"]
     assert entry["paths"][0]["text"] == "=1+1 -pairs with-> Bread <-pairs with- Oil 7"
+
+
+@pytest.mark.parametrize("needs_graph", [False, True])
+def test_a_change_builds_the_graph_ahead_only_where_requests_need_it(folder, tmp_path, needs_graph):
+    fit_shop("itemknn").save(folder)
+    with open_store(tmp_path / "shop.sqlite", create=True) as store:
+        live = LiveModel(Options(folder), store, Health(), Peers())
+        live.model.recommend(user="tea-fan-0", diversity=0.5 * needs_graph)
+        for item in ("new", "newer"):
+            live.change({"tables": {"items": [{"item": item, "aisle": "odd"}]}})
+        assert live.model.data.catalogue.is_graph_in_use == needs_graph
 
 
 def test_a_deleted_history_stays_deleted(store, serve, folder, tmp_path):

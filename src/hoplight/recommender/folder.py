@@ -23,6 +23,7 @@ from safetensors import SafetensorError
 
 from hoplight.errors import HoplightError, cause_of
 from hoplight.recommender.checksums import is_intact, synced_checksum
+from hoplight.recommender.leases import keep_from_writers, take_lease
 from hoplight.recommender.mapped import Content
 
 FORMAT = 2
@@ -31,7 +32,7 @@ _PRODUCT = "hoplight-model"
 _VERSION = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
 _CLAIM = ".hoplight-lock"
 _LOCK = ".hoplight-lock-held"
-# A mapping holds one of the process's file handles, which a small file is not worth.
+# A mapping holds two of the process's file handles, which a small file is not worth.
 _LEAST_MAPPED_BYTES = 1 << 20
 
 
@@ -139,12 +140,18 @@ def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, Content]]:
 
 def _checked(folder: Path, path: Path, checksum: str) -> Content:
     with path.open("rb") as file:
+        is_mapped = os.fstat(file.fileno()).st_size >= _LEAST_MAPPED_BYTES
+        # The lease comes first, so that what is checked is what is mapped.
+        has_lease = is_mapped and take_lease(file.fileno())
         if not is_intact(path, file, checksum):
             raise _damaged(folder, f"{path.name} was cut short or altered")
-        if file.seek(0, os.SEEK_END) >= _LEAST_MAPPED_BYTES:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        file.seek(0)
-        return bytearray(file.read())
+        if not is_mapped:
+            file.seek(0)
+            return bytearray(file.read())
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        if has_lease:
+            keep_from_writers(content, file)
+        return content
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
