@@ -6,16 +6,34 @@ import pytest
 
 import hoplight
 from hoplight.data.catalogue import Catalogue
-from hoplight.features.base import Statistics
+from hoplight.data.derived import over_catalogue
+from hoplight.data.extending import extended
+from hoplight.data.queries import QueryBatch
+from hoplight.data.ragged import Ragged
+from hoplight.data.tasks import FEED
+from hoplight.features import popularity, trends
+from hoplight.features.base import FeatureBatch, Statistics
+from hoplight.features.growth import over_later_catalogue
 from tests import planted
 
 NEW = pl.DataFrame({"item": ["late", "later"], "title": planted.WORDS[:2], "genre": ["g0", "g1"]})
 QUERIES = [{"user": "u1"}, {"history": ["late", "i3"]}, {"user": "u2", "history": ["later"]}]
 
 
+@pytest.fixture(scope="module")
+def shop():
+    """A log that names every item, and the same with two more items."""
+    data = hoplight.Dataset(planted.tables()["interactions"])
+    return data, over_catalogue(data, extended(data.catalogue, NEW.select("item"), NEW.select("item"), {}))
+
+
 @pytest.mark.parametrize(
     ("name", "has_blank_items"),
-    [("popular", False), *((name, True) for name in ("popular", "repeat", "itemknn", "ease", "rules", "auto"))],
+    [
+        ("popular", False),
+        ("auto", False),
+        *((name, True) for name in ("popular", "repeat", "itemknn", "ease", "rules")),
+    ],
 )
 def test_added_items_score_as_after_computing_everything_again(name, has_blank_items):
     tables = planted.tables()
@@ -35,6 +53,20 @@ def test_added_items_score_as_after_computing_everything_again(name, has_blank_i
     assert found["item"].equals(expected["item"])
     assert found["score"].to_list() == pytest.approx(expected["score"].to_list(), abs=1e-3)
     assert fitted.recommend(user="u1", k=200).equals(before)
+
+
+@pytest.mark.parametrize("feature", [*popularity.FEATURES, *trends.FEATURES], ids=lambda feature: feature.name)
+def test_an_added_item_gets_its_counts_without_a_pass_over_the_log(feature, shop):
+    data, grown = shop
+    statistics = Statistics(data, FEED)
+
+    def values(of):
+        return feature.compute(FeatureBatch(of, QueryBatch.of(FEED, Ragged.empty(1)), of.data.catalogue.everything))
+
+    values(statistics)
+    kept = over_later_catalogue(statistics, grown)
+    assert len(kept.items()) == (feature.name not in ("people who liked it", "is new"))
+    assert values(kept) == pytest.approx(values(Statistics(grown, FEED)))
 
 
 def test_adding_one_by_one_equals_adding_at_once_and_building_again():

@@ -10,10 +10,10 @@ from hoplight.features import cooccurrence, popularity, trends
 from hoplight.features.base import Statistics
 from hoplight.nn.matrices import widened
 
-_OF_ITEMS = {*vars(popularity), *vars(trends), *vars(cooccurrence), "taste_vectors", "like_count_codes"} - {"same_item"}
+_OF_ITEMS = {*vars(popularity), *vars(trends), *vars(cooccurrence), "taste_vectors"} - {"same_item"}
 """Functions that give a value or a row for each item, whatever the catalogue says of it."""
 _OF_TRAITS_AND_ITEMS = {"likes_by_trait", "log_likes_by_trait"}
-_OF_NO_ITEM = {"refusals_of_users", "trait_shares", "distinct_like_counts"}
+_OF_NO_ITEM = {"refusals_of_users", "trait_shares"}
 
 
 def over_later_catalogue(statistics: Statistics, data: Dataset) -> Statistics:
@@ -22,11 +22,8 @@ def over_later_catalogue(statistics: Statistics, data: Dataset) -> Statistics:
     if data.events.rows is not earlier.events.rows or data.pairs is not earlier.pairs:
         return Statistics(data, statistics.task)
     size = len(data.catalogue)
-    is_blank = earlier.events.is_new.copy()
-    is_blank[earlier.pair_codes.ravel()] = False
-    # A new item has the values of any other that the log does not name.
-    blank = int(is_blank.argmax())
-    can_fill = is_blank[blank] or size == len(earlier.catalogue)
+    # The lowest code then stands for no likes.
+    has_unliked_item = not earlier.events.like_counts.all()
     kept: dict[str, Any] = {}
     for name, value in statistics.items():
         function = name.partition(" ")[0]
@@ -36,8 +33,10 @@ def over_later_catalogue(statistics: Statistics, data: Dataset) -> Statistics:
             kept[name] = widened(value, (size, size))
         elif function in _OF_ITEMS and value.ndim == 2:
             kept[name] = padded(value, size)
-        elif function in _OF_ITEMS and can_fill:
-            kept[name] = padded(value, size, value[blank])
-        elif function in _OF_NO_ITEM and can_fill:
+        elif function in _OF_ITEMS and len(value) > len(earlier.catalogue):
+            kept[name] = padded(value, size + 1, value[-1])
+        elif function == "like_count_codes" and has_unliked_item:
+            kept[name] = padded(value, size)
+        elif function in _OF_NO_ITEM or (function == "distinct_like_counts" and has_unliked_item):
             kept[name] = value
     return Statistics(data, statistics.task, kept)

@@ -1,4 +1,7 @@
-"""Features of an item alone: how much it is liked and refused, at several time scales, and how old it is."""
+"""Features of an item alone: how much it is liked and refused, at several time scales, and how old it is.
+
+What takes a pass over the log ends with one more value, which is that of an item with no events.
+"""
 
 import numpy as np
 
@@ -14,7 +17,7 @@ _PRIOR_SHOWINGS = 30
 def _decayed_counts(events: Events, chosen: np.ndarray, period: str) -> Floats:
     half_life = HALF_LIVES[period]
     counts = events.decayed_counts(chosen, lambda elapsed: 0.5 ** (events.as_shares_of_span(elapsed) / half_life))
-    return counts.astype(np.float32)
+    return np.append(counts, 0).astype(np.float32)
 
 
 def _is_labelled(events: Events) -> np.ndarray:
@@ -47,7 +50,7 @@ def age_of_event(statistics: Statistics, which: str) -> Floats:
     """Of each item's `first` or `latest`."""
     events = statistics.data.events
     order = slice(None, None, -1 if which == "first" else 1)
-    found = np.zeros(events.item_count)
+    found = np.zeros(events.item_count + 1)
     found[events.rows["item"].to_numpy()[order]] = events.elapsed[order]
     return np.asarray(np.log(events.as_shares_of_span(found) + 1e-3), np.float32)
 

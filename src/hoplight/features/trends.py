@@ -1,4 +1,7 @@
-"""Features of how an item sells: its trend, how often it is bought again or returned, and how its views convert."""
+"""Features of how an item sells: its trend, how often it is bought again or returned, and how its views convert.
+
+Each statistic ends with one more value, which is that of an item with no events.
+"""
 
 from dataclasses import replace
 
@@ -21,7 +24,7 @@ _SOON = 0.01
 
 
 def _by_item(events: Events, chosen: Bools) -> Floats:
-    return sums_by_key(events.rows["item"].to_numpy(), chosen, events.item_count)
+    return sums_by_key(events.rows["item"].to_numpy(), chosen, events.item_count + 1)
 
 
 def _chosen(events: Events, kinds: str) -> Bools:
@@ -37,7 +40,7 @@ def _pairs(events: Events, chosen: Ints) -> tuple[Ints, Ints, Ints]:
 
 def _people(events: Events, chosen: Bools) -> Floats:
     """For each item, the distinct owners of these rows."""
-    people = np.zeros(events.item_count)
+    people = np.zeros(events.item_count + 1)
     for block in events.by_owner.blocks():
         np.add.at(people, events.items_of(block.filter(chosen[block.values])).distinct().values, 1.0)
     return people
@@ -53,7 +56,7 @@ def recent_share(statistics: Statistics, kinds: str, half_life: float) -> Floats
     """A share and not a count, so that it means the same in a busy season as in a quiet one."""
     events = statistics.data.events
     counts = events.decayed_counts(_chosen(events, kinds), lambda elapsed: np.exp2(-elapsed / half_life))
-    return np.asarray(np.log((counts + 0.2) / (counts.sum() + 1)), np.float32)
+    return np.asarray(np.log((np.append(counts, 0) + 0.2) / (counts.sum() + 1)), np.float32)
 
 
 def trend(statistics: Statistics, short: float, long: float) -> Floats:
@@ -62,7 +65,7 @@ def trend(statistics: Statistics, short: float, long: float) -> Floats:
 
 def time_since_purchase(statistics: Statistics) -> Floats:
     events = statistics.data.events
-    least = np.full(events.item_count, events.policy.span / events.policy.horizon)
+    least = np.full(events.item_count + 1, events.policy.span / events.policy.horizon)
     items = events.rows["item"].to_numpy()
     for block in slices(len(events)):
         rows = np.flatnonzero(events.converted[block])
@@ -76,8 +79,9 @@ def repeat_rate(statistics: Statistics) -> Floats:
     rows = events.baskets.values[events.with_id("user")[events.baskets.values]]
     users, items, counts = _pairs(events, rows)
     repeats_per_item = np.bincount(users, counts - 1) / np.maximum(np.bincount(users), 1)
-    expected = np.bincount(items, repeats_per_item[users], events.item_count)
-    return _rate(np.bincount(items, counts - 1, events.item_count).astype(np.float64), expected.astype(np.float64))
+    repeats = np.bincount(items, counts - 1, events.item_count + 1)
+    expected = np.bincount(items, repeats_per_item[users], events.item_count + 1)
+    return _rate(repeats.astype(np.float64), expected.astype(np.float64))
 
 
 def purchases_per_buyer(statistics: Statistics) -> Floats:

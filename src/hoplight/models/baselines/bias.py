@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from hoplight.data.appending import padded
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.queries import QueryBatch
 from hoplight.models.baselines.base import Baseline, Grid
@@ -32,6 +33,9 @@ class BiasModel(Baseline[Bias]):
         for _ in range(_SWEEPS):
             self._items = mean + offsets(items, ratings - mean - self._users[users], events.item_count)
             self._users = offsets(users, ratings - self._items[items], events.owner_count)
+
+    def take_items(self) -> None:
+        self._items = padded(self._items, len(self.data.catalogue) + 1, self._items[-1])
 
     def can_answer(self, queries: QueryBatch) -> Bools:
         return queries.users >= 0
