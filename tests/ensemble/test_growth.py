@@ -32,7 +32,7 @@ def shop():
     [
         ("popular", False),
         ("auto", False),
-        *((name, True) for name in ("popular", "repeat", "itemknn", "ease", "rules")),
+        *((name, True) for name in ("popular", "repeat", "itemknn", "ease", "rules", "bias")),
     ],
 )
 def test_added_items_score_as_after_computing_everything_again(name, has_blank_items):
