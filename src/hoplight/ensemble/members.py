@@ -102,7 +102,7 @@ def _default_members(data: Dataset, task: TaskSpec) -> list[Settings]:
         is_small = len(data.users) + len(data.catalogue) <= _GLOCALK_SIDES
         return [GLocalK(), Factorisation()] if is_small else [Factorisation()]
     if task.starts_from_session:
-        return [SRGNN(), Rules()]
+        return [SRGNN() if data.is_large else SRGNN().thorough(data), Rules()]
     if task.starts_from_item:
         return [MultiSage(), ItemKNN(), Content()]
     ease = EASE(max_items=_EASE_ITEMS)

@@ -191,3 +191,11 @@ def test_a_large_catalogue_gives_a_batch_the_lists_of_single_queries():
     together = model.recommend(queries, k=20)
     for number in range(0, 471, 47):
         planted.assert_same_lists(model.recommend(**queries[number], k=20), together.filter(query=number))
+
+
+@pytest.mark.parametrize(
+    ("count", "length", "quick", "thorough"), [(100, 5, 1, 1), (125_000, 5, 2, 1), (100, 10, 4, 4)]
+)
+def test_the_run_length_follows_the_sessions(count, length, quick, thorough):
+    sessions = Ragged.from_rectangle(np.zeros((count, length), np.int64))
+    assert [hoplight.SRGNN().run_length_for(sessions, spares) for spares in (True, False)] == [quick, thorough]

@@ -1,6 +1,6 @@
 """SR-GNN's settings."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
@@ -8,6 +8,10 @@ from hoplight.models.base.settings import Range, SequenceSettings
 
 if TYPE_CHECKING:
     from hoplight.data.dataset import Dataset
+    from hoplight.data.ragged import Ragged
+
+_LONG_SESSION = 10
+_MANY_TARGETS = 500_000
 
 
 class SRGNN(SequenceSettings):
@@ -81,6 +85,21 @@ class SRGNN(SequenceSettings):
     """Learns a bonus for returning to each of the session's own items."""
     item_bias: bool = True
     """Adds a learned offset for each item."""
+
+    def run_length_for(self, sequences: "Ragged", spares_time: bool = True) -> int:
+        """Longer runs are quicker and teach a little less. A second step would tell every prefix's states apart."""
+        if self.steps > 1:
+            return 1
+        if self.run_length:
+            return self.run_length
+        if len(sequences.values) >= _LONG_SESSION * len(sequences):
+            return 4
+        return 2 if spares_time and len(sequences.values) - len(sequences) >= _MANY_TARGETS else 1
+
+    def thorough(self, data: "Dataset") -> Self:
+        """With the same runs for many sessions as for few. That takes a third longer, for about 0.001 of MRR."""
+        length = self.run_length_for(data.events.session_rows(self.session_gap), spares_time=False)
+        return self.model_copy(update={"run_length": length})
 
     def memory(self, data: "Dataset") -> tuple[float, str]:
         step = self.batch_size * (

@@ -27,8 +27,6 @@ from hoplight.training.samplers import Negatives, leaning_to_latest, with_replay
 
 _LEAST_STEPS = 1000
 _LEAST_STEPS_PER_EPOCH = 100
-_LONG_SESSION = 10
-_MANY_TARGETS = 500_000
 _SCALAR_LR_SCALE = 5.0
 _AUTHORS_DECAY = 0.1
 _FINISHING_LR_SCALE = 0.25
@@ -48,7 +46,7 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
         rows = self.sequence_rows()
         sequences = self.data.events.items_of(rows)
         is_fresh = None if fresh is None else fresh[rows.values]
-        runs = Runs.covering(sequences, self._run_length(sequences), settings.window, is_fresh)
+        runs = Runs.covering(sequences, settings.run_length_for(sequences), settings.window, is_fresh)
         target_count = max(1, int(runs.sizes.sum()))
         size = min(settings.batch_size, max(16, target_count // _LEAST_STEPS_PER_EPOCH))
         epochs = settings.epochs or int(np.clip(round(_LEAST_STEPS * size / target_count), 3, 12))
@@ -85,16 +83,6 @@ class SRGNNModel(SequenceModel[SRGNN, SessionNetwork]):
             last_batches=batches(partial(leaning_to_latest, ages, settings.recency)),
         )
         self.epochs_kept = train(network, stage, run)
-
-    def _run_length(self, sequences: Ragged) -> int:
-        """Longer runs are quicker and teach a little less. A second step would tell every prefix's states apart."""
-        if self.settings.steps > 1:
-            return 1
-        if self.settings.run_length:
-            return self.settings.run_length
-        if len(sequences.values) >= _LONG_SESSION * len(sequences):
-            return 4
-        return 2 if len(sequences.values) - len(sequences) >= _MANY_TARGETS else 1
 
     def _loss(
         self, graphs: SessionGraphs, targets: Ints, negatives: Negatives | None, rng: np.random.Generator
