@@ -93,6 +93,22 @@ def test_a_loss_on_old_events_is_judged_by_held_out_new_ones(task, is_scrambled,
     assert (check.harm_to(harmed, Run(rng)) is not None) == is_scrambled
 
 
+@pytest.mark.parametrize("is_scrambled", [False, True])
+def test_a_day_too_small_for_a_trial_passes_if_it_fits_known_habits(is_scrambled, rng):
+    def log(users, count):
+        user = np.repeat(users, count)
+        return pl.DataFrame({"user": user, "item": user % 10 * 12 + rng.integers(12, size=len(user))})
+
+    old, new = log(np.arange(600), 4), log(np.arange(12), 1)
+    new = new.with_columns((pl.col("item") + 36) % 120) if is_scrambled else new
+    model, harmed = (
+        hoplight.fit(hoplight.Dataset(rows), "itemknn", task="feed", quiet=True)
+        for rows in (old, old.with_columns(pl.col("item").shuffle(2)))
+    )
+    check = UpdateCheck(model, model.data, *merged(model.data, hoplight.Dataset(new)))
+    assert (check.harm_to(harmed, Run(rng)) is not None) == is_scrambled
+
+
 @pytest.mark.parametrize("has_memory", [True, False])
 def test_small_updates_learn_new_items_and_leave_the_others_as_they_were(folder, rng, has_memory):
     """A folder of format 1 does not say how large the gradients of its fit were."""

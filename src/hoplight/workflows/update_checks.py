@@ -15,7 +15,7 @@ from hoplight.data.held_out import HeldOut
 from hoplight.data.metrics import LOWER_IS_BETTER
 from hoplight.data.splits import TEST_SHARE
 from hoplight.data.tasks import TaskSpec
-from hoplight.evaluation.evaluators import EvalResult, Evaluator, evaluator_for
+from hoplight.evaluation.evaluators import EvalResult, Evaluator, ListEvaluator, evaluator_for
 from hoplight.recommender.recommender import Recommender
 from hoplight.training.run import Run
 
@@ -100,6 +100,8 @@ class UpdateCheck:
         before = of_model.evaluate(self.model)
         if _is_clearly_worse(of_trial, result, before):
             return "it is worse on held-out new events too"
+        if len(of_trial) < _LEAST_QUESTIONS and self._new_events_fit_known_habits():
+            return None
         # Events that a count predicts as well, such as a robot's or scrambled ones, have nothing to teach.
         fallback = replace(trial, pipeline=replace(trial.pipeline, ensembles=(trial.pipeline.fallback_for(self.task),)))
         name = fallback.pipeline.best_member.settings.name
@@ -107,6 +109,16 @@ class UpdateCheck:
         if _sign_of_gain(of_trial, result, before if is_own_fallback else of_trial.evaluate(fallback)) > 0:
             return None
         return f"it predicts held-out new events no better than {'before' if is_own_fallback else f'`{name}`'}"
+
+    def _new_events_fit_known_habits(self) -> bool:
+        """Whether the model's lists suit their own questions better than others'.
+
+        A fifth of a small day can prove no gain, but all of it can prove that it is no noise.
+        """
+        evaluator = self._asking_about(self.fresh, self.known)
+        if not isinstance(evaluator, ListEvaluator):
+            return False
+        return _sign_of_gain(evaluator, evaluator.evaluate(self.model), evaluator.mismatched().evaluate(self.model)) > 0
 
     def _asking_about(self, chosen: Bools, train: Dataset) -> Evaluator:
         events = self.both.events

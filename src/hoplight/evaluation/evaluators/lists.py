@@ -80,6 +80,12 @@ class ListEvaluator(Evaluator):
         count = min(len(self), self.task.validation_queries)
         return self.subset(np.arange(count) * len(self) // max(1, count))
 
+    def mismatched(self) -> Self:
+        """Each question is judged on the list for another."""
+        part = copy.copy(self)
+        part.queries = self.queries.take(np.roll(np.arange(len(self)), len(self) // 2))
+        return part
+
     def as_strangers(self) -> Self:
         """The same questions, from people of whom nothing but their attributes is known."""
         part = copy.copy(self)
