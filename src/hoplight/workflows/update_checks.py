@@ -103,7 +103,7 @@ class UpdateCheck:
         if len(of_trial) < _LEAST_QUESTIONS and self._new_events_fit_known_habits():
             return None
         # Events that a count predicts as well, such as a robot's or scrambled ones, have nothing to teach.
-        fallback = replace(trial, pipeline=replace(trial.pipeline, ensembles=(trial.pipeline.fallback_for(self.task),)))
+        fallback = self._fallback_of(trial)
         name = fallback.pipeline.best_member.settings.name
         is_own_fallback = name == trial.settings.name
         if _sign_of_gain(of_trial, result, before if is_own_fallback else of_trial.evaluate(fallback)) > 0:
@@ -111,14 +111,19 @@ class UpdateCheck:
         return f"it predicts held-out new events no better than {'before' if is_own_fallback else f'`{name}`'}"
 
     def _new_events_fit_known_habits(self) -> bool:
-        """Whether the model's lists suit their own questions better than others'.
+        """Whether the model predicts them better than its fallback does, or than its own lists for other questions.
 
         A fifth of a small day can prove no gain, but all of it can prove that it is no noise.
         """
         evaluator = self._asking_about(self.fresh, self.known)
-        if not isinstance(evaluator, ListEvaluator):
-            return False
-        return _sign_of_gain(evaluator, evaluator.evaluate(self.model), evaluator.mismatched().evaluate(self.model)) > 0
+        result = evaluator.evaluate(self.model)
+        rivals = [evaluator.evaluate(self._fallback_of(self.model))]
+        if isinstance(evaluator, ListEvaluator):
+            rivals.append(evaluator.mismatched().evaluate(self.model))
+        return any(_sign_of_gain(evaluator, result, rival) > 0 for rival in rivals)
+
+    def _fallback_of(self, model: Recommender) -> Recommender:
+        return replace(model, pipeline=replace(model.pipeline, ensembles=(model.pipeline.fallback_for(self.task),)))
 
     def _asking_about(self, chosen: Bools, train: Dataset) -> Evaluator:
         events = self.both.events
