@@ -2,3 +2,5 @@ import os
 
 # The tests' tensors are tiny, so a second thread only waits, and on a busy machine it waits for long.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# The tests start many processes, and each would otherwise compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

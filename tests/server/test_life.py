@@ -198,7 +198,7 @@ class Life:
 
 
 def watch(life, user, is_over, answered, wrong):
-    while not is_over.wait(0.01):
+    while not is_over.wait(0.03):
         try:
             response = life.site.get("/v1/history", params={"user": user})
         except (httpx.TransportError, RuntimeError):

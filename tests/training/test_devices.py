@@ -21,7 +21,7 @@ CASES = [
     ("multisage", BRIEF | {"variant": "mask-diff"}),
     ("glocalk", BRIEF),
     ("glocalk", PAPER | {"fine_tuning_epochs": 1}),
-    ("auto", {"members": ("srgnn", "itemknn")}),
+    ("auto", {"members": (planted.quick("srgnn", **BRIEF), "itemknn")}),
 ]
 
 

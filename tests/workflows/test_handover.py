@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import hoplight
-from hoplight.ensemble.storage import described, state_of
+from hoplight.ensemble.storage import stored
 from hoplight.store import open_store
 from tests import planted
 from tests.workflows.two_hosts import make_hosts, run_on_hosts
@@ -16,15 +16,15 @@ members = ["itemknn", "content", "ease"]
 ranker = "always"
 """
 FITS = """
-from hoplight.workflows import auto, handover
+from hoplight.workflows import handover, race
 
 fitted = []
 
-def noted(data, settings, *rest, real=auto.fit_alone):
+def noted(data, settings, *rest, real=race.fit_alone):
     fitted.append(settings.name)
     return real(data, settings, *rest)
 
-auto.fit_alone = noted
+race.fit_alone = noted
 fit = "fit data --settings settings.toml --store events.sqlite --quiet --out"
 assert main(f"{fit} model".split()) == 0
 Path(f"../fitted{rank}").write_text(" ".join(fitted))
@@ -37,7 +37,7 @@ assert main(f"fit data --model srgnn --seed {rank} --out other".split()) == 2
 # For comparison, each process reads the files and fits every baseline.
 os.chdir("../host0")
 handover.dataset_from_first = lambda read: read()
-auto.baselines_in_turns = lambda *_: {}
+race.baselines_in_turns = lambda *_: {}
 fitted.clear()
 assert main(f"{fit} unshared".split()) == 0
 Path(f"../unshared{rank}").write_text(" ".join(fitted))
@@ -66,8 +66,7 @@ def test_the_model_is_that_of_processes_which_each_read_and_fit_everything(job):
     models = [hoplight.load(folder / "host0" / name) for name in ("model", "unshared")]
     shared, unshared = (model.pipeline.ensembles[0] for model in models)
     assert shared.ranker is not None
-    assert described(shared) == described(unshared)
-    np.testing.assert_equal(state_of(shared), state_of(unshared))
+    np.testing.assert_equal(stored({"feed": shared}), stored({"feed": unshared}))
     assert models[0].metadata.calibrations == models[1].metadata.calibrations
     assert "u5" not in models[0].known_users()
 
