@@ -29,15 +29,16 @@ def _ages_of_likes(events: Events) -> Floats:
     """As shares of the log's span. What was popular before a long silence is not popular now, so silences count."""
     if not events.policy.timing.is_shared:
         return events.ages[events.likes.values]
-    return _ages_at(events.likes.values, events.times, events.end, float(events.policy.span))
+    # An array that a kernel from numba's cache makes has a dtype of its own, on which `ufunc.at` is 30 times slower.
+    ages = np.empty(len(events.likes.values))
+    _fill_ages(events.likes.values, events.times, events.end, float(events.policy.span), ages)
+    return ages
 
 
 @kernel
-def _ages_at(rows: Ints, times: Ints, end: int, span: float) -> Floats:
-    ages = np.empty(len(rows))
+def _fill_ages(rows: Ints, times: Ints, end: int, span: float, ages: Floats) -> None:
     for at in range(len(rows)):
         ages[at] = min((end - times[np.uint64(rows[at])]) / span, 1.0)
-    return ages
 
 
 def decayed_likers(events: Events, half_life: float) -> Floats:
