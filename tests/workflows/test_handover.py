@@ -16,8 +16,10 @@ members = ["itemknn", "content", "ease"]
 ranker = "always"
 """
 FITS = """
+from hoplight.ensemble import trainer
 from hoplight.workflows import handover, race
 
+trainer._STEPS_PER_EPOCH = 5  # Each step waits for the other process.
 fitted = []
 
 def noted(data, settings, *rest, real=race.fit_alone):
