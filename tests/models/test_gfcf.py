@@ -10,7 +10,7 @@ from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import FEED
 from hoplight.models.registry import create
-from hoplight.nn.matrices import GramMatrix
+from hoplight.nn.gram import GramMatrix
 from hoplight.training.run import Run
 
 

@@ -9,7 +9,8 @@ from hoplight.features.cooccurrence import interaction_matrix
 from hoplight.models.baselines.base import Grid
 from hoplight.models.baselines.config import GFCF
 from hoplight.models.baselines.history import HistoryModel
-from hoplight.nn.matrices import GramMatrix, dense_profile_dots
+from hoplight.nn.gram import GramMatrix
+from hoplight.nn.matrices import dense_profile_dots
 from hoplight.training.run import Run
 
 _RANKS = (8, 16, 32, 64, 128, 256, 512)

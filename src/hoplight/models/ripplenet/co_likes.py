@@ -9,8 +9,9 @@ from hoplight.data.events import Events
 from hoplight.data.ragged import Ragged
 from hoplight.features.cooccurrence import like_matrix, over_root_of_sums
 from hoplight.nn.decomposition import leading_axes
+from hoplight.nn.gram import GramMatrix
 from hoplight.nn.layers import unit
-from hoplight.nn.matrices import GramMatrix, averages
+from hoplight.nn.matrices import averages
 from hoplight.nn.sparse import mix
 
 
