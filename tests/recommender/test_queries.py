@@ -73,19 +73,23 @@ def test_hidden_items_stay_out_of_lists_through_a_save(tmp_path):
     assert loaded.recommend(user="u0")["item"][0] == best
 
 
-@pytest.mark.parametrize("name", ["itemknn", "rules"])
-def test_a_plain_feed_skips_the_pipeline_and_equals_its_list(name, monkeypatch):
+@pytest.mark.parametrize("name", ["itemknn", "rules", "popular", "ease"])
+def test_a_plain_list_skips_the_pipeline_and_equals_its_list(name, monkeypatch):
     fitted = planted.fit(name, task="feed")
     fitted.add_items(pl.DataFrame({"item": ["i1", "new"], "title": ["Renamed", "New"]}))
     fitted.amend(masked_users=["u5"])
-    requests = [{"user": f"u{user}", "k": k} for user in range(40) for k in (1, 10)]
-    requests += [{"user": "stranger", "k": 3}, {"user": "u1", "k": 500}]
-    in_full = [fitted.recommend([{"user": one["user"]}], k=one["k"]) for one in requests]
+    plain = [{"user": f"u{user}"} for user in range(6, 20)]
+    plain += [{"item": "i1"}, {"session": ["i1", "i2", "i1"]}, {"basket": ["i3", "i4"], "user": None}]
+    others = [{"user": "u5"}, {"user": "stranger"}, {"item": "unknown"}, {"session": ["i1", "unknown"]}]
+    others += [{"basket": ["i1", None]}, {"session": []}, {"user": "u1", "item": "i1"}]
+    requests = [one | {"k": k} for one in plain + others for k in (1, 10, 500)]
+    in_full = [fitted.recommend([one], k=k) for one in plain + others for k in (1, 10, 500)]
     answered = []
     monkeypatch.setattr(fitted, "answer", lambda *given, real=fitted.answer: answered.append(given[0]) or real(*given))
     for request, expected in zip(requests, in_full, strict=True):
         assert_frame_equal(fitted.recommend(**request), expected, check_exact=True)
-    assert [columns["user"][0] for columns in answered] == ["u5", "u5", "stranger", "u1"]
+    assert len(answered) == 3 * len(others)
+    assert_frame_equal(fitted.recommend(item="new"), fitted.recommend([{"item": "new"}]))
     fitted.hide_items(in_full[0]["item"])
     assert fitted.recommend(**requests[0])["item"][0] != in_full[0]["item"][0]
 

@@ -11,7 +11,7 @@ from hoplight.data.kinds import Kind, is_barred, settle, shows_interest
 from hoplight.data.policy import AFTER_ALL, NO_TIME, Timing
 from hoplight.data.queries import EventLists, Moment, QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.data.tasks import FEED, TASKS
+from hoplight.data.tasks import FEED, TASKS, TaskSpec
 
 _STARTS_FROM_USER = np.array([task.starts_from_user for task in TASKS])
 _ALLOWS_REPEATS = np.array([task.allows_repeats for task in TASKS])
@@ -69,13 +69,13 @@ def event_ages(events: Events, queries: QueryBatch, lists: EventLists) -> Floats
 
 
 @lru_cache(64)
-def _blank_feeds(size: int) -> QueryBatch:
-    return QueryBatch.of(FEED, Ragged.empty(size))
+def blank_queries(task: TaskSpec, size: int) -> QueryBatch:
+    return QueryBatch.of(task, Ragged.empty(size))
 
 
 def stored_feeds(events: Events, users: Ints, traits: Ragged, moment: Moment) -> QueryBatch:
     """What `completed` makes of default feeds at the log's end, for users with no other events: two lookups."""
-    blank = _blank_feeds(len(users))
+    blank = blank_queries(FEED, len(users))
     likes = events.histories.take(users)
     barred = events.barred.take(users)
     return QueryBatch(blank.tasks, users, likes, blank.contexts, blank.request_events, barred, traits, None, moment)

@@ -76,6 +76,11 @@ class Ragged:
         return cls(np.arange(len(rectangle) + 1) * rectangle.shape[1], rectangle.ravel())
 
     @classmethod
+    def one(cls, values: Ints) -> Self:
+        """A copy of the values as its only row."""
+        return cls(np.array([0, len(values)]), values.astype(np.int64))
+
+    @classmethod
     def singles(cls, values: Ints) -> Self:
         """One value in each row."""
         return cls(np.arange(len(values) + 1), values)
@@ -129,8 +134,7 @@ class Ragged:
     def take(self, rows: Ints, latest: int | None = None) -> Self:
         """The given rows, or the `latest` few values of each. Row -1 is empty."""
         if len(rows) == 1 and latest is None and (row := rows.item()) >= 0:
-            values = self[row].astype(np.int64)
-            return type(self)(np.array([0, len(values)]), values)
+            return self.one(self[row])
         ends = self.offsets[rows + 1]
         lengths = (ends - self.offsets[rows]) * (rows >= 0)
         lengths = lengths if latest is None else np.minimum(lengths, latest)
@@ -144,7 +148,7 @@ class Ragged:
         if len(self.values) <= count:
             return self
         if len(self.offsets) == 2:
-            return type(self)(np.array([0, count]), self.values[len(self.values) - count :].astype(np.int64))
+            return self.one(self.values[len(self.values) - count :])
         lengths = np.minimum(self.lengths, count)
         return self.from_lengths(lengths, self.values[spans(self.offsets[1:] - lengths, lengths)])
 

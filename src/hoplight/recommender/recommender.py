@@ -24,7 +24,7 @@ from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, Id, ListOptions, Predict
 from hoplight.recommender.calibration import Calibration
 from hoplight.recommender.items import revisable_columns, with_file_items
 from hoplight.recommender.pipeline import Pipeline
-from hoplight.recommender.plain_feed import plain_feed
+from hoplight.recommender.plain_list import plain_list
 from hoplight.recommender.predictions import Predictor
 from hoplight.recommender.reasons import ReasonWriter
 from hoplight.recommender.requests import Columns, LiveHistory, LiveUsers, encode, encode_pairs, query_columns
@@ -105,10 +105,10 @@ class Recommender:
         Args:
             queries: Many queries: a frame, a file or a list of dictionaries, with the fields from `user` to `exclude`.
         """
-        if queries is None and not self.metadata.hidden:
-            feed = plain_feed(self.pipeline, self.data, self._masked_users, request)
-            if feed is not None:
-                return feed
+        if queries is None and not self.metadata.hidden and self.live_likes is None:
+            listed = plain_list(self.pipeline, self.data, self._masked_users, request)
+            if listed is not None:
+                return listed
         query: dict[str, Any] = {}
         options: Any = {}
         for name, value in request.items():

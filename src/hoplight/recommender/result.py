@@ -159,7 +159,9 @@ class Result:
 
 
 def frame_of_one_list(catalogue: Catalogue, items: Ints, scores: Floats, source: str) -> pl.DataFrame:
-    """`Result.to_frame` for one full list, with no reasons and nothing skipped."""
+    """`Result.to_frame` for one list, with no reasons and nothing skipped."""
+    if items.item(-1) < 0:
+        items, scores = items[items >= 0], scores[items >= 0]
     places, sources, skipped = _labels_of_one_list(1, len(items), source)
     return places.hstack([*_entry_columns(catalogue, pl.Series("", items.astype(np.uint32)), scores), sources, skipped])
 

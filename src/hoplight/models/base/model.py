@@ -82,8 +82,8 @@ class Model(ABC, Generic[S]):
         """Items among which each query's best `count` are sure to be, if it can name them without scoring them all."""
         return None
 
-    def best_at_once(self, history: Ints, excluded: Ints, k: int) -> tuple[Ints, Floats] | None:
-        """One feed's best `k` of all items, filled up with -1, and their scores, if one call can give them."""
+    def best_at_once(self, items: Ints, excluded: Ints, k: int) -> tuple[Ints, Floats] | None:
+        """For a query from these `items`: the best `k`, filled up with -1, and their scores, if one call gives them."""
         return None
 
     def nearby(self, queries: QueryBatch, count: int) -> Ints:

@@ -31,13 +31,13 @@ class NeighbourModel(HistoryModel[H]):
         neighbours = best_columns(self._weights(queries.items), self._similar, count, logs, popularity)
         return neighbours.followed_by(self.leaders(logs, count, len(queries)))
 
-    def best_at_once(self, history: Ints, excluded: Ints, k: int) -> tuple[Ints, Floats] | None:
+    def best_at_once(self, items: Ints, excluded: Ints, k: int) -> tuple[Ints, Floats] | None:
         catalogue, matrix = self.data.catalogue, self._similar
         if catalogue.is_large:
             return None  # The shortlist is quicker.
-        items, scores = np.empty((1, k), np.int64), np.empty((1, k), np.float32)
+        listed, scores = np.empty((1, k), np.int64), np.empty((1, k), np.float32)
         is_answered = _fill_list(
-            history,
+            items,
             excluded,
             self._items_with_signal(),
             (matrix.indptr, matrix.indices, matrix.data),
@@ -45,10 +45,10 @@ class NeighbourModel(HistoryModel[H]):
             self.option("popularity"),
             self.data.events.log_like_counts,
             catalogue.everything,
-            items,
+            listed,
             scores,
         )
-        return (items[0], scores[0]) if is_answered else None
+        return (listed[0], scores[0]) if is_answered else None
 
     def take_items(self) -> None:
         size = len(self.data.catalogue)
