@@ -1,12 +1,13 @@
 """A thread that takes whatever is waiting, all at once."""
 
 import asyncio
+import concurrent.futures
 import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from hoplight.server.problems import OverloadedError
 
@@ -14,6 +15,10 @@ Request = TypeVar("Request")
 Reply = TypeVar("Reply")
 
 _SHUTDOWN_SECONDS = 5
+_SHARE_GIVEN_WAY = 0.5
+"""At most, of the time that the last batch took."""
+_TURNS_TO_TAKE_A_REQUEST = 3
+_LONGEST_WAIT_FOR_UPSTREAM = 0.002
 
 
 @dataclass(eq=False, slots=True)
@@ -31,15 +36,24 @@ class Batcher(Generic[Request, Reply]):
 
     It never waits for a batch to fill: a lone job starts at once, and batches grow with the load. A job is refused if
     `capacity` others are unanswered, or if one of them has been for `patience` seconds.
+
+    With a batcher `upstream` of it, it gives way to the event loop between batches. The two would otherwise take the
+    interpreter from each other at every step, and the jobs that are on their way would just miss the next batch.
     """
 
     def __init__(
-        self, work: Callable[[list[Job[Request, Reply]]], None], largest: int, capacity: int, patience: float
+        self,
+        work: Callable[[list[Job[Request, Reply]]], None],
+        largest: int,
+        capacity: int,
+        patience: float,
+        upstream: "Batcher[Any, Any] | None" = None,
     ) -> None:
         self._work = work
         self._largest = largest
         self._capacity = capacity
         self._patience = patience
+        self._upstream = upstream
         self._queue: queue.SimpleQueue[Job[Request, Reply] | None] = queue.SimpleQueue()
         # Oldest first. Only the event loop touches it.
         self._unanswered: dict[Job[Request, Reply], asyncio.Future[None]] = {}
@@ -81,10 +95,21 @@ class Batcher(Generic[Request, Reply]):
             while len(taken) < self._largest and not self._queue.empty():
                 taken.append(self._queue.get())
             if jobs := [job for job in taken if job is not None]:
+                started = time.monotonic()
                 self._run(jobs)
                 self._loop.call_soon_threadsafe(self._announce, jobs)
+                if self._upstream is not None and len(jobs) > 1 and self._queue.qsize() < self._largest:
+                    caught_up = asyncio.run_coroutine_threadsafe(self._upstream._handed_on(), self._loop)
+                    concurrent.futures.wait([caught_up], _SHARE_GIVEN_WAY * (time.monotonic() - started))
             if len(jobs) < len(taken):
                 return
+
+    async def _handed_on(self) -> None:
+        """Until the loop has sent its answers, and the requests that came meanwhile have passed this batcher."""
+        for _ in range(_TURNS_TO_TAKE_A_REQUEST):
+            await asyncio.sleep(0)
+        if self._unanswered:
+            await asyncio.wait([next(reversed(self._unanswered.values()))], timeout=_LONGEST_WAIT_FOR_UPSTREAM)
 
     def _run(self, jobs: list[Job[Request, Reply]]) -> None:
         try:

@@ -57,7 +57,7 @@ class Service:
             self._bookkeeper = Bookkeeper(store, lists, self.site, self._health, self.metrics, peers.place)
         limits = _LARGEST_BATCH, options.queue, _PATIENCE_SECONDS
         self._reader: Batcher[Wanted, LiveEvents] = Batcher(self._read, *limits)
-        self._scorer: Batcher[ListRequest | Callable[[], Any], Any] = Batcher(self._score, *limits)
+        self._scorer: Batcher[ListRequest | Callable[[], Any], Any] = Batcher(self._score, *limits, self._reader)
         self._writer: Batcher[list[Event], int] = Batcher(self._write, *limits)
         self._eraser: Batcher[Callable[[], int], int] = Batcher(call_each, 1, capacity=64, patience=300)
         self._builder: Batcher[Callable[[], Any], Any] = Batcher(call_each, 1, capacity=16, patience=60)
