@@ -40,13 +40,19 @@ class OwnItemGenerator:
 
     def generate(self, data: Dataset, queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
         past = OwnItems.of(data.events, queries)
-        order = np.lexsort((past.promise(_OWN_HALF_LIFE), past.pair_rows))
-        items = Ragged.from_lengths(np.bincount(past.pair_rows, minlength=len(queries)), past.pair_items[order])
-        if permitted is not data.catalogue.everything:
-            items = items.filter(is_permitted(permitted, items.values))
+        depth = max(k, self.depth)
+        is_open = np.ones(len(past.pair_items) + 1, np.bool_)
         if len(queries.excluded.values):
-            items = items.filter(~items.among(queries.excluded))
-        return items.latest(max(k, self.depth)).padded()
+            is_open[past.places(queries.excluded.padded())] = False
+        if permitted is not data.catalogue.everything:
+            is_open[:-1] &= is_permitted(permitted, past.pair_items)
+        pairs = np.flatnonzero(is_open[:-1])
+        rows = past.pair_rows[pairs]
+        counts = np.bincount(rows, minlength=len(queries))
+        if len(crowded := np.flatnonzero(counts[rows] > depth)):
+            promise = past.promise(_OWN_HALF_LIFE)[pairs[crowded]]
+            pairs[crowded] = pairs[crowded[np.lexsort((promise, rows[crowded]))]]
+        return Ragged.from_lengths(counts, past.pair_items[pairs]).latest(depth).padded()
 
     def rescored(self, change: Callable[[Scorer], Scorer]) -> Self:
         return self

@@ -15,7 +15,14 @@ from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
 from hoplight.ensemble.candidates import CandidateGenerator, Generator, OwnItemGenerator, among, narrowed, pooled
 from hoplight.ensemble.drift import Drift, update_measuring_drift
-from hoplight.ensemble.inputs import Members, member_inputs, member_scores, ranker_inputs, ranks_new_items_by_content
+from hoplight.ensemble.inputs import (
+    Members,
+    member_inputs,
+    member_scores,
+    ranker_inputs,
+    ranks_new_items_by_content,
+    scored_without_padding,
+)
 from hoplight.ensemble.personal import REORDERED, fused_with_taste
 from hoplight.ensemble.reasons import members_evidence, ranker_evidence
 from hoplight.ensemble.scans import KeptScan
@@ -204,9 +211,8 @@ class Ensemble:
         assert statistics is not None
 
         def score(some: QueryBatch, their_candidates: Ints) -> Floats:
-            return ranker.score(
-                ranker_inputs(ranker.input_names, self.members, statistics, some, their_candidates, self.scans)
-            )
+            inputs = ranker_inputs(ranker.input_names, self.members, statistics, some, their_candidates, self.scans)
+            return scored_without_padding(ranker.score, inputs, their_candidates)
 
         block_count = min(len(queries), 1 + len(queries) * candidates.shape[1] // PAIRS_AT_ONCE)
         if block_count == 1:

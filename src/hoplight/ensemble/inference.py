@@ -7,16 +7,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hoplight.data.arrays import Arrays, Floats
-from hoplight.data.kernels import kernel
+from hoplight.data.kernels import float_kernel, kernel
 from hoplight.ensemble.drift import Drift
 
 T = TypeVar("T")
 
 LIMIT = 8
 """Of a standardised input."""
-_CANDIDATES_AT_ONCE = 1024
+_CANDIDATES_AT_ONCE = 512
 # Along its last axis, each of these has a value for each input.
 _BY_INPUT = ("centre", "spread", "mean", "gain", "direct.weight", "deep.0.weight")
+_MANTISSA_BITS = 23
+_BITS_OF_LEAST_MANTISSA = np.float32(0.5**0.5).view(np.int32)
+_NEAR_0 = np.linspace(0.5**0.5, 2**0.5, 100) - 1
+_LOG_SERIES = tuple(np.polyfit(_NEAR_0, np.log1p(_NEAR_0) / _NEAR_0, 8).astype(np.float32))
+"""`log(1 + x) / x` to a float's precision, from the highest power down."""
 
 
 def logits(standardised: T, rectified: Callable[[str, T], T], summed: Callable[[str, T], Any]) -> Any:
@@ -59,14 +64,11 @@ class TrainedRanker:
         return standardised
 
     def _standardised(self, by_input: Floats, start: int) -> Floats:
-        """NumPy's logarithm runs on vector instructions, and numba's does not, so the asinh is taken in three steps."""
         weights = self.weights
-        shape = len(by_input), min(_CANDIDATES_AT_ONCE, by_input.shape[1] - start)
-        scaled, tamed = np.empty(shape, np.float32), np.empty(shape, np.float32)
-        _scale(by_input, start, weights["centre"], weights["spread"], scaled, tamed)
-        np.log(tamed, out=tamed)
-        _standardise(tamed, scaled, weights["mean"], weights["gain"])
-        return tamed
+        standardised = np.empty((len(by_input), min(_CANDIDATES_AT_ONCE, by_input.shape[1] - start)), np.float32)
+        scaling = weights["centre"], weights["spread"], weights["mean"], weights["gain"]
+        _standardise(by_input, start, *scaling, standardised)
+        return standardised
 
     def _rectified(self, layer: str, inputs: Floats) -> Floats:
         outputs = np.asarray(self.weights[f"{layer}.weight"] @ inputs)
@@ -96,27 +98,30 @@ def _by_input(inputs: Floats) -> Floats:
     return np.ascontiguousarray(inputs.reshape(-1, inputs.shape[-1]).T, np.float32)
 
 
-@kernel
-def _scale(inputs: Floats, start: int, centres: Floats, spreads: Floats, scaled: Floats, sums: Floats) -> None:
-    """`sums` gets `|s| + √(s² + 1)` for each scaled value `s`."""
-    for row in range(len(scaled)):
-        centre, factor = centres[row], np.float32(1) / spreads[row]
-        given, row_scaled, row_sums = inputs[row, start:], scaled[row], sums[row]
-        for at in range(len(row_scaled)):
-            value = (given[at] - centre) * factor
-            row_scaled[at] = value
-            row_sums[at] = np.abs(value) + np.sqrt(value * value + np.float32(1))
-
-
-@kernel
-def _standardise(logs: Floats, signs: Floats, means: Floats, gains: Floats) -> None:
+@float_kernel
+def _standardise(
+    inputs: Floats, start: int, centres: Floats, spreads: Floats, means: Floats, gains: Floats, standardised: Floats
+) -> None:
     limit = np.float32(LIMIT)
-    for row in range(len(logs)):
-        mean, gain = means[row], gains[row]
-        row_logs, row_signs = logs[row], signs[row]
-        for at in range(len(row_logs)):
-            value = (np.copysign(row_logs[at], row_signs[at]) - mean) * gain
-            row_logs[at] = np.float32(0) if np.isnan(value) else np.fmin(np.fmax(value, -limit), limit)
+    for row in range(len(standardised)):
+        centre, factor, mean, gain = centres[row], np.float32(1) / spreads[row], means[row], gains[row]
+        given, values = inputs[row, start:], standardised[row]
+        for at in range(len(values)):
+            scaled = (given[at] - centre) * factor
+            asinh = np.copysign(_log(np.abs(scaled) + np.sqrt(scaled * scaled + np.float32(1))), scaled)
+            values[at] = np.float32(0) if np.isnan(scaled) else np.fmin(np.fmax((asinh - mean) * gain, -limit), limit)
+
+
+@float_kernel
+def _log(value: np.float32) -> np.float32:
+    """`e · log 2 + log m`, for `value = m · 2^e` with `m` near 1. Unlike numba's, it runs on vector instructions."""
+    bits = np.float32(value).view(np.int32)
+    exponent = np.int32(bits - _BITS_OF_LEAST_MANTISSA) >> _MANTISSA_BITS
+    rest = np.int32(bits - (exponent << _MANTISSA_BITS)).view(np.float32) - np.float32(1)
+    series = np.float32(0)
+    for coefficient in _LOG_SERIES:
+        series = series * rest + coefficient
+    return np.float32(np.float32(np.int32(exponent)) * np.float32(np.log(2)) + series * rest)
 
 
 @kernel

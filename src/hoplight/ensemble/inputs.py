@@ -1,11 +1,12 @@
 """The ranker's inputs: its members' scores and the named features, side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from hoplight.data.arrays import Floats, Ints
+from hoplight.data.kernels import kernel
 from hoplight.data.queries import QueryBatch
 from hoplight.ensemble.scans import KeptScan
 from hoplight.features.base import FeatureBatch, Statistics
@@ -64,6 +65,8 @@ def ranker_inputs(
     is_hidden = statistics.data.events.is_new[candidates] & ranks_new_items_by_content(statistics)
     from_members = {}
     for label, member in members.items():
+        if score_name(label) not in names and yardstick_name(label) not in names:
+            continue
         if label in scans and scans[label].covers(queries):
             scores = scans[label].score(queries, with_latest)
         else:
@@ -75,3 +78,27 @@ def ranker_inputs(
     for place, name in enumerate(names):
         inputs[place] = from_members[name] if name in from_members else feature_named(name).compute(batch)
     return inputs.transpose(1, 2, 0)
+
+
+def scored_without_padding(score: Callable[[Floats], Floats], inputs: Floats, candidates: Ints) -> Floats:
+    """`score(inputs)`. A row of candidates is filled up with one item over and over, and that is scored only once."""
+    if len(candidates) == 1:
+        return score(inputs)
+    repeats = (candidates[:, ::-1] != candidates[:, -1:]).argmax(axis=1)
+    lengths = candidates.shape[1] - np.maximum(repeats - 1, 0)
+    ends = lengths.cumsum()
+    packed = np.empty((inputs.shape[2], ends[-1]), np.float32)
+    _pack(inputs.transpose(2, 0, 1), lengths, packed)
+    places = np.minimum((ends - lengths)[:, None] + np.arange(candidates.shape[1]), ends[:, None] - 1)
+    return score(packed.T).take(places)
+
+
+@kernel
+def _pack(by_input: Floats, lengths: Ints, packed: Floats) -> None:
+    for place in range(len(packed)):
+        start = 0
+        for row, length in enumerate(lengths):
+            given, kept = by_input[place, row], packed[place, start:]
+            for at in range(length):
+                kept[at] = given[at]
+            start += length

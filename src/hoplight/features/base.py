@@ -96,7 +96,7 @@ class FeatureBatch:
 
     def of_items(self, compute: Callable[..., np.ndarray], *arguments: str | float) -> Floats:
         """A statistic with a value for each item, at the candidates."""
-        return np.asarray(self.statistics.get(compute, *arguments)[self.candidates])
+        return np.asarray(self.statistics.get(compute, *arguments).take(self.candidates, axis=0))
 
     def closest(self, similarity: Callable[[csr_array, Ints], Floats]) -> Floats:
         """The highest `similarity(weights, candidates)` that any one of a query's latest items gives."""

@@ -51,7 +51,7 @@ def _interest(fineness: int, half_life: float, batch: FeatureBatch) -> Floats:
     """The user's decayed events on the other items of the candidate's group."""
     past = batch.shared(own_items)
     of_events, of_candidates, count = batch.shared(_places, fineness)
-    weights = past.is_interest * np.exp2(-past.ages / half_life)
+    weights = past.is_interest * past.decays(half_life)
     in_group = np.append(np.bincount(of_events, weights, count), 0)[of_candidates]
     on_item = np.append(past.pair_sums(weights), 0)[batch.shared(own_item_places)]
     return np.asarray(np.log1p(np.maximum(in_group - on_item, 0)))

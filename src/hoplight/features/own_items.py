@@ -7,13 +7,16 @@ import numpy as np
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.events import Events
 from hoplight.data.histories import event_ages, user_events
-from hoplight.data.kernels import kernel
+from hoplight.data.kernels import as_ints, kernel
 from hoplight.data.kinds import Kind, shows_interest
 from hoplight.data.policy import HOUR, SECOND, Timing
 from hoplight.data.queries import QueryBatch
+from hoplight.data.ragged import Ragged, stable_order
 from hoplight.features.evidence import Evidence
+from hoplight.nn.scratch import borrowed_zeros
 
 _LONGEST_PAUSE_IN_A_BASKET = HOUR // 2
+_CONVERSION = int(Kind.CONVERSION)  # NumPy takes several times as long to compare with an enum.
 
 
 class OwnItems:
@@ -28,11 +31,16 @@ class OwnItems:
         self.events = events
         self.lists = user_events(events, queries)
         self.rows = self.lists.items.rows
-        self.kinds = self.lists.kinds
+        self.kinds = np.ascontiguousarray(self.lists.kinds)
         self.ages = event_ages(events, queries, self.lists)
-        self._keys, self.pairs = np.unique(self.rows * events.item_count + self.lists.items.values, return_inverse=True)
-        self.pair_rows, self.pair_items = np.divmod(self._keys, events.item_count)
         self.query_count = len(queries)
+        items = self.lists.items.values
+        self.pairs = np.empty(len(items), np.int64)
+        counts = _number_pairs(self.rows, items, stable_order(items), self.query_count, self.pairs)
+        self._items = Ragged.from_lengths(counts, np.empty(counts.sum(), np.int64))
+        self.pair_rows, self.pair_items = self._items.rows, self._items.values
+        self.pair_items[self.pairs] = items
+        self._decays: dict[float, Floats] = {}
 
     @classmethod
     def of(cls, events: Events, queries: QueryBatch) -> "OwnItems":
@@ -44,19 +52,20 @@ class OwnItems:
 
     def places(self, candidates: Ints) -> Ints:
         """Each candidate's pair, or -1: `B × C`."""
-        keys = np.arange(self.query_count)[:, None] * self.events.item_count + candidates
-        places = np.searchsorted(self._keys, keys)
-        return np.where(np.concatenate((self._keys, [-1]))[places] == keys, places, -1)
+        places = np.empty((self.query_count, candidates.shape[1]), np.int64)
+        zeros = borrowed_zeros(self.events.item_count, np.int32)
+        _find_pairs(self._items.offsets, self.pair_items, as_ints(candidates), zeros, places)
+        return places
 
     def pair_sums(self, values: Floats | Bools) -> Floats:
-        return np.asarray(np.bincount(self.pairs, values, len(self._keys)), np.float64)
+        return _sums(self.pairs, len(self.pair_rows), np.asarray(values, np.float64))
 
     def query_sums(self, values: Floats | Bools) -> Floats:
-        return np.asarray(np.bincount(self.rows, values, self.query_count), np.float64)
+        return _sums(self.rows, self.query_count, np.asarray(values, np.float64))
 
     def pair_least(self, values: Floats | Ints, chosen: Bools) -> Floats:
         """NaN for a pair with no chosen event."""
-        return _least(self.pairs, len(self._keys), np.asarray(values, np.float64), chosen)
+        return _least(self.pairs, len(self.pair_rows), np.asarray(values, np.float64), chosen)
 
     def pair_most(self, values: Floats | Ints, chosen: Bools) -> Floats:
         return -self.pair_least(-values, chosen)
@@ -74,7 +83,7 @@ class OwnItems:
     @cached_property
     def opens_basket(self) -> Bools:
         """Which events are the first conversion of their occasion."""
-        places = np.flatnonzero(self.kinds == Kind.CONVERSION)
+        places = np.flatnonzero(self.kinds == _CONVERSION)
         times, sessions = self.lists.times[places], self.lists.records["session"][places]
         timing = self.events.policy.timing
         pause = _LONGEST_PAUSE_IN_A_BASKET if timing is Timing.CLOCK else 0
@@ -98,20 +107,27 @@ class OwnItems:
     @cached_property
     def is_purchase(self) -> Bools:
         """The conversions, with an item counted once in a basket."""
-        places = np.flatnonzero(self.kinds == Kind.CONVERSION)
-        _, firsts = np.unique(self.pairs[places] << 32 | self.later_baskets[places].astype(np.int64), return_index=True)
-        is_first = np.zeros(len(self.kinds), np.bool_)
-        is_first[places[firsts]] = True
-        return is_first
+        return firsts_of_runs(self.pairs, len(self.pair_rows), self.later_baskets, self.kinds == _CONVERSION)
+
+    @cached_property
+    def purchase_counts(self) -> Floats:
+        """For each pair."""
+        return self.pair_sums(self.is_purchase)
+
+    def decays(self, half_life: float) -> Floats:
+        """For each event, what is left of it after its age."""
+        if half_life not in self._decays:
+            self._decays[half_life] = np.exp2(self.ages / -half_life)
+        return self._decays[half_life]
 
     def is_kind(self, kind: Kind) -> Bools:
-        return self.is_purchase if kind is Kind.CONVERSION else np.asarray(self.kinds == kind)
+        return self.is_purchase if kind is Kind.CONVERSION else np.asarray(self.kinds == int(kind))
 
     @cached_property
     def usual_gaps(self) -> Floats:
         """For each pair, the mean horizons between its purchases, or NaN."""
         stretch = self.pair_most(self.ages, self.is_purchase) - self.pair_least(self.ages, self.is_purchase)
-        gap_counts = self.pair_sums(self.is_purchase) - 1
+        gap_counts = self.purchase_counts - 1
         return np.asarray(stretch / np.where(gap_counts > 0, gap_counts, np.nan))
 
     def promise(self, half_life: float) -> Floats:
@@ -121,7 +137,7 @@ class OwnItems:
 
     @cached_property
     def _promising(self) -> tuple[Floats, Floats]:
-        is_counted = self.is_purchase | (self.is_interest & (self.kinds != Kind.CONVERSION))
+        is_counted = self.is_purchase | (self.is_interest & (self.kinds != _CONVERSION))
         rates = self.events.conversion_rates[self.lists.records["name"]] if self.events.policy.meanings else 1.0
         # Counted from the user's own latest event, so that the scores of someone long away do not vanish.
         ages = self.ages - np.fmax(self.query_least(self.ages, is_counted), 0)[self.rows]
@@ -144,6 +160,53 @@ class OwnItems:
             return [Evidence.of_item("viewed", weight)]
         gap = self.usual_gaps[pair] * policy.horizon / SECOND if policy.timing is Timing.CLOCK else None
         return [Evidence.converted_before(purchases, gap, weight)]
+
+
+@kernel
+def _number_pairs(rows: Ints, items: Ints, by_item: Ints, query_count: int, pairs: Ints) -> Ints:
+    """Numbers each event's pair, in the order of queries and then of items. Counts each query's pairs."""
+    counts = np.zeros(query_count, np.int64)
+    latest_items = np.full(query_count, -1)
+    for at in by_item:
+        row = rows[at]
+        counts[row] += items[at] != latest_items[row]
+        latest_items[row] = items[at]
+        pairs[at] = counts[row] - 1
+    starts = counts.cumsum() - counts
+    for at in range(len(pairs)):
+        pairs[at] += starts[rows[at]]
+    return counts
+
+
+@kernel
+def _find_pairs(offsets: Ints, items: Ints, candidates: Ints, zeros: Ints, places: Ints) -> None:
+    for row in range(len(places)):
+        for pair in range(offsets[row], offsets[row + 1]):
+            zeros[items[pair]] = pair + 1
+        for at, item in enumerate(candidates[row % len(candidates)]):
+            places[row, at] = zeros[item] - 1 if 0 <= item < len(zeros) else -1
+        for pair in range(offsets[row], offsets[row + 1]):
+            zeros[items[pair]] = 0
+
+
+@kernel
+def firsts_of_runs(groups: Ints, size: int, values: Floats, chosen: Bools) -> Bools:
+    """The chosen events whose value differs from that of the chosen one before them in their group."""
+    latest = np.full(size, np.nan)
+    is_first = np.zeros(len(groups), np.bool_)
+    for at in range(len(groups)):
+        if chosen[at]:
+            is_first[at] = values[at] != latest[groups[at]]
+            latest[groups[at]] = values[at]
+    return is_first
+
+
+@kernel
+def _sums(groups: Ints, size: int, values: Floats) -> Floats:
+    sums = np.zeros(size)
+    for at in range(len(groups)):
+        sums[groups[at]] += values[at]
+    return sums
 
 
 @kernel

@@ -11,7 +11,7 @@ from hoplight.data.kinds import Kind
 from hoplight.data.policy import Timing
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.base import Condition, Feature, FeatureBatch
-from hoplight.features.own_items import OwnItems
+from hoplight.features.own_items import OwnItems, firsts_of_runs
 
 _HALF_LIVES = (0.1, 0.5, 2.0, 8.0)
 """In horizons."""
@@ -57,10 +57,11 @@ def own_item_places(batch: FeatureBatch) -> Ints:
 
 def _pair_feature(name: str, compute: Callable[[OwnItems], Floats], applies: Condition, absent: float = 0.0) -> Feature:
     """`compute` gives a value for each pair. An item that the user never met gets `absent`."""
-    last = np.array([absent])
+    last = np.array([absent], np.float32)
 
     def at_candidates(batch: FeatureBatch) -> Floats:
-        return np.concatenate((compute(batch.shared(own_items)), last))[batch.shared(own_item_places)]
+        values = np.concatenate((compute(batch.shared(own_items)), last), dtype=np.float32)
+        return values.take(batch.shared(own_item_places))
 
     return Feature(name, at_candidates, applies)
 
@@ -74,7 +75,7 @@ def _log_time(horizons: Floats) -> Floats:
 
 
 def _decayed(kind: Kind, half_life: float, past: OwnItems) -> Floats:
-    return np.asarray(past.is_kind(kind) * np.exp2(-past.ages / half_life))
+    return np.asarray(past.is_kind(kind) * past.decays(half_life))
 
 
 def _count(kind: Kind, half_life: float, past: OwnItems) -> Floats:
@@ -113,15 +114,15 @@ def _overdue(past: OwnItems) -> Floats:
 
 
 def _basket_share(past: OwnItems) -> Floats:
-    return np.asarray(past.pair_sums(past.is_purchase) / (past.basket_counts[past.pair_rows] + 1))
+    return np.asarray(past.purchase_counts / (past.basket_counts[past.pair_rows] + 1))
 
 
 def _basket_share_since_first(past: OwnItems) -> Floats:
-    return np.asarray(past.pair_sums(past.is_purchase) / (past.pair_most(past.later_baskets, past.is_purchase) + 2))
+    return np.asarray(past.purchase_counts / (past.pair_most(past.later_baskets, past.is_purchase) + 2))
 
 
 def _recent_basket_share(decay: float, past: OwnItems) -> Floats:
-    weights = decay**past.later_baskets
+    weights = np.exp2(past.later_baskets * np.log2(decay))
     return np.asarray(
         past.pair_sums(past.is_purchase * weights)
         / (past.query_sums(past.opens_basket * weights)[past.pair_rows] + 0.5)
@@ -130,16 +131,11 @@ def _recent_basket_share(decay: float, past: OwnItems) -> Floats:
 
 def _period_share(past: OwnItems) -> Floats:
     """Of the periods in which the user bought anything, the share with the item. Three purchases in one count once."""
-    places = np.flatnonzero(past.is_purchase)
-    periods = (past.ages[places] / _PERIOD).astype(np.int64)
+    periods = np.trunc(past.ages / _PERIOD)
     weights = np.exp2(-periods * _PERIOD / _PERIOD_HALF_LIFE)
-
-    def sums(groups: Ints, size: int) -> Floats:
-        _, firsts = np.unique(groups << 32 | periods, return_index=True)
-        return np.asarray(np.bincount(groups[firsts], weights[firsts], size))
-
-    of_user = sums(past.rows[places], past.query_count)
-    return np.asarray(sums(past.pairs[places], len(past.pair_rows)) / (of_user[past.pair_rows] + 0.5))
+    of_user = past.query_sums(weights * firsts_of_runs(past.rows, past.query_count, periods, past.is_purchase))
+    of_pair = past.pair_sums(weights * firsts_of_runs(past.pairs, len(past.pair_rows), periods, past.is_purchase))
+    return np.asarray(of_pair / (of_user[past.pair_rows] + 0.5))
 
 
 def _baskets_since(past: OwnItems) -> Floats:
@@ -150,18 +146,18 @@ def _relative_quantity(past: OwnItems) -> Floats:
     """The log of the user's usual quantity of the item, beside their usual quantity of anything."""
     logs = np.log(np.maximum(past.lists.records["quantity"], 1e-3)) * past.is_purchase
     of_user = past.query_sums(logs) / np.maximum(past.query_sums(past.is_purchase), 1)
-    return np.asarray(past.pair_sums(logs) / np.maximum(past.pair_sums(past.is_purchase), 1) - of_user[past.pair_rows])
+    return np.asarray(past.pair_sums(logs) / np.maximum(past.purchase_counts, 1) - of_user[past.pair_rows])
 
 
 def _user_repeat_share(past: OwnItems) -> Floats:
     purchases = past.query_sums(past.is_purchase)
-    items = np.bincount(past.pair_rows, past.pair_sums(past.is_purchase) > 0, past.query_count)
+    items = np.bincount(past.pair_rows, past.purchase_counts > 0, past.query_count)
     return np.asarray((purchases - items + 0.2) / (purchases + 1))
 
 
 def _user_funnel_share(kind: Kind, past: OwnItems) -> Floats:
     """Of the items that the user bought, the share that have an event of this kind too."""
-    is_bought = past.pair_sums(past.is_purchase) > 0
+    is_bought = past.purchase_counts > 0
     has_both = is_bought & (past.pair_sums(past.is_kind(kind)) > 0)
     counts = [np.bincount(past.pair_rows, flags, past.query_count) for flags in (has_both, is_bought)]
     return np.asarray((counts[0] + 0.25) / (counts[1] + 1))
@@ -193,7 +189,7 @@ FEATURES = [
     _pair_feature("is the user's own", lambda past: np.minimum(past.pair_sums(past.is_interest), 1), lists_own_items),
     _pair_feature("own events on it, weighted", lambda past: past.promise(2.0), _funnel),
     _pair_feature("its share of own events", _share_of_promise, lists_own_items),
-    _pair_feature("own events on it taken back", lambda past: past.pair_sums(past.kinds == Kind.VOID), lists_own_items),
+    _pair_feature("own events on it taken back", lambda past: past.pair_sums(past.is_kind(Kind.VOID)), lists_own_items),
     _pair_feature("time since first own event on it", _since_first, _timed, np.nan),
     _pair_feature("own events since", _events_since, _timed, np.nan),
     _pair_feature("time from it to the user's latest", _before_latest_event, _timed, np.nan),

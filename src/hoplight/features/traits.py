@@ -43,6 +43,20 @@ def like_count_codes(statistics: Statistics) -> Ints:
 
 def trait_lifts(statistics: Statistics, traits: Ragged, candidates: Ints) -> Floats:
     """`Σ_t log((likes of c among t + prior) / (likes expected if t made no difference + prior))`."""
+    everything = statistics.data.catalogue.everything
+    if len(traits) > 1:
+        # Many who ask have the same traits, and one pass over the items may then cost less than a pass for each.
+        firsts: dict[tuple[int, ...], int] = {}
+        alike = [firsts.setdefault(tuple(held), row) for row, held in enumerate(traits.padded().tolist())]
+        offsets = statistics.get(log_likes_by_trait).indptr
+        if len(firsts) * everything.size < (offsets[traits.values + 1] - offsets[traits.values]).sum():
+            distinct = np.array(list(firsts.values()))
+            lifts, rows = _lifts(statistics, traits.take(distinct), everything), distinct.searchsorted(alike)
+            return lifts[rows] if candidates is everything else lifts.take(rows[:, None] * everything.size + candidates)
+    return _lifts(statistics, traits, candidates)
+
+
+def _lifts(statistics: Statistics, traits: Ragged, candidates: Ints) -> Floats:
     is_everything = candidates is statistics.data.catalogue.everything
     held = sparse_rows(traits, len(statistics.data.people), np.ones(len(traits.values), np.float32))
     lifts = sums_at(held, statistics.get(log_likes_by_trait), None if is_everything else candidates)
