@@ -14,6 +14,7 @@ from benchmarks.figures import show
 from benchmarks.paired import show_differences, with_settings
 from hoplight.ensemble.settings import settings_for
 from hoplight.evaluation.resampling import Resampler
+from hoplight.models.multisage.network import PathAttention
 
 app = App(help=__doc__)
 
@@ -42,6 +43,13 @@ def recall(hits, cases):
     return Resampler(items.max() + 1, seed=0).mean(hits.to_numpy(), items)
 
 
+def with_untrained_attention(fitted):
+    copy = fitted.copy()
+    network = copy.pipeline.best_member.network
+    network.path_attention = PathAttention(len(network.views))
+    return copy
+
+
 @app.command
 def context(split: Path, model: Path, attribute: str = "tag", least: int = 50, count: int = 20_000):
     """Pairs that share a value of LEAST items or more, asked about under each such value. The filter comes first."""
@@ -55,6 +63,7 @@ def context(split: Path, model: Path, attribute: str = "tag", least: int = 50, c
     hits = {
         "filter": pl.concat(hits_of(fitted, alike, where=alike["context"][0]) for alike in cases.partition_by("value")),
         "context": hits_of(fitted, cases, "context"),
+        "context, untrained attention": hits_of(with_untrained_attention(fitted), cases, "context"),
         "plain": hits_of(fitted, cases),
     }
     show_differences({name: recall(each, cases) for name, each in hits.items()})

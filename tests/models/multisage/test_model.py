@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 import hoplight
 from hoplight.data.ragged import Ragged
 from hoplight.models.multisage.contexts import ContextType
-from hoplight.models.multisage.network import ContextNetwork, Triples, contrasted
+from hoplight.models.multisage.network import ContextNetwork, PathAttention, Triples
+from hoplight.models.multisage.paths import Paths
 from hoplight.models.multisage.visits import Visits
 from hoplight.models.multisage.walks import walk
 from tests import planted
@@ -116,22 +117,29 @@ def test_values_and_gradients_match_the_equations(variant):
     )
 
 
-@pytest.mark.parametrize("count", [3, 40])
-def test_a_contrast_matches_its_equation(count):
+@pytest.mark.parametrize("holder_count", [0, 7, 12])
+def test_paths_within_a_context_match_their_equation(holder_count):
     rng = np.random.default_rng(0)
-    members, queries = rng.standard_normal((count, 6)) * np.arange(1, 7) + 2, rng.standard_normal((4, 6))
-    covariance = np.cov(members, rowvar=False)
-    mask = np.linalg.inv(np.eye(6) + covariance * 6 / covariance.trace())
-    for query, found in zip(queries, contrasted(torch.tensor(queries), torch.tensor(members)), strict=True):
-        distinctive = mask @ (query - members.mean(0))
-        expected = query + 0.3 * distinctive / np.linalg.norm(distinctive)
-        np.testing.assert_allclose(found, expected / np.linalg.norm(expected), atol=1e-6)
-
-
-@pytest.mark.parametrize("count", [0, 1, 5])
-def test_a_context_whose_items_do_not_differ_gives_a_query_all_the_same(count):
-    query = torch.tensor([[0.6, 0.8]])
-    torch.testing.assert_close(contrasted(query, query.repeat(count, 1)), query)
+    groups = [[set(rng.choice(12, size, replace=False)) for size in sizes] for sizes in ([2, 5, 9, 4], [12, 3])]
+    types = [
+        ContextType.of(Ragged.from_lengths(np.array([*map(len, each)]), np.concatenate([*map(list, each)])), 12)
+        for each in groups
+    ]
+    holders, shares, attention = set(range(holder_count)), {3: 0.25, 8: 0.75}, PathAttention(2)
+    attention.attend.data, attention.gains.data = torch.tensor([[[-1], [0.3]], [[0.2], [-0.5]]]), torch.tensor([2, 0.5])
+    expected = np.zeros(12)
+    for item in holders:
+        for contexts, (inner, outer), gain in zip(groups, [(-1, 0.3), (0.2, -0.5)], [2, 0.5], strict=True):
+            degrees = Counter(itertools.chain(*contexts))
+            flow = sum(
+                len(context & holders) ** inner * len(context) ** outer * share / (degrees[v] * degrees[item]) ** 0.5
+                for context, (v, share) in itertools.product(contexts, shares.items())
+                if {v, item} <= context
+            )
+            expected[item] += gain * np.log1p(100 * flow)
+    paths = Paths.within(np.arange(12) < holder_count, types, np.array([*shares]), np.array([*shares.values()]))
+    found = attention(torch.tensor(paths.sizes), torch.tensor(paths.flows_to(np.arange(12))))
+    np.testing.assert_allclose(found.detach(), expected, rtol=1e-5)
 
 
 def test_visits_along_pairs_count_every_path_of_three_steps():
@@ -157,6 +165,50 @@ def test_validation_takes_the_walks_where_vectors_cannot_tell_groups_apart():
     }
     chosen, without = (planted.fit("multisage", given, walk_weight=weight) for weight in (None, 0.0))
     assert chosen.validation["recall@10"][0] > 0.9 > 2 * without.validation["recall@10"][0]
+
+
+def test_updates_lower_the_weight_of_popularity_once_it_misleads(tmp_path):
+    """At first people like mostly the first 20 of 60 items, and later the others."""
+    rng = np.random.default_rng(0)
+
+    def likes(users, odds):
+        rows = [(user, item) for user in users for item in rng.choice(60, 4, replace=False, p=odds / odds.sum())]
+        return pl.DataFrame(rows, schema=["user", "item"], orient="row")
+
+    odds = np.where(np.arange(60) < 20, 5.0, 1.0)
+    model = planted.fit("multisage", {"interactions": likes(range(300), odds)}, dim=16, epochs=1, walk_weight=0.01)
+    model.save(tmp_path / "model")
+    later = hoplight.Dataset(likes(range(300, 420), 1 / odds))
+    updated = hoplight.update(hoplight.load(tmp_path / "model"), later, force=True, refit=False, quiet=True)
+    assert updated.settings.popularity < model.settings.popularity / 2
+    assert updated.settings.walk_weight == 0.01
+
+
+def test_under_a_context_the_network_learns_which_paths_lead_to_answers():
+    """Items are paired within their series. They also have a shelf, which looks just like it and means nothing."""
+    rng, items = np.random.default_rng(0), np.arange(600)
+    columns = {"series": items // 6, "shelf": rng.permutation(600) // 6, "aisle": items // 300}
+    pairs = [pair for pair in itertools.combinations(items, 2) if pair[0] // 6 == pair[1] // 6]
+    order = rng.permutation(len(pairs))
+    known, new, test = np.split(np.array(pairs)[order], [100, 1000])
+    table = pl.DataFrame({"item": items} | {name: [f"{name}{n}" for n in each] for name, each in columns.items()})
+
+    def with_pairs(rows):
+        likes = pl.DataFrame({"user": len(rows), "item": [0, 1]})
+        return {"interactions": likes, "items": table, "pairs": pl.DataFrame(rows, ["item", "related"], orient="row")}
+
+    first = planted.fit("multisage", with_pairs(known), contexts="series,shelf", dim=4, epochs=1)
+    model = hoplight.update(first, hoplight.Dataset(**with_pairs(new)), force=True, refit=False, quiet=True)
+
+    def recall(fitted, **options):
+        rows = test[test[:, 0] < 300]
+        queries = [{"item": item, "context": options.get("context")} for item in rows[:, 0].tolist()]
+        lists = fitted.recommend(queries, k=5, where=options.get("where"))
+        return sum(int(item) == rows[query, 1] for query, item in lists.select("query", "item").rows()) / len(rows)
+
+    assert recall(model, context="aisle=aisle0") > 0.95
+    assert recall(first, context="aisle=aisle0") < 0.8
+    assert recall(model, where="aisle=aisle0") < 0.5
 
 
 @functools.cache

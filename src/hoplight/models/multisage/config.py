@@ -82,13 +82,13 @@ class MultiSage(NetworkSettings):
     residual: bool = True
     """Starts the tower at the identity, the masks at one and the attention at the walks' counts; weighs each type."""
     popularity: float | None = Field(default=None, ge=0)
-    """The weight of an item's log count of pairs in its score. Chosen on validation by default."""
+    """The weight of an item's log count of pairs in its score. By default learned on held-out and on new data."""
     walk_weight: float | None = Field(default=None, ge=0)
-    """The weight in an item's score of how often walks from the query reach it. Chosen on validation by default."""
-    context_query: Literal["contrast", "mask"] = "contrast"
+    """The weight in an item's score of how often walks from the query reach it. By default learned likewise."""
+    context_query: Literal["paths", "mask"] = "paths"
     """How a context changes a query.
 
-    `contrast` stresses what sets it apart from the context's items. `mask` trains a mask, and a pull towards them.
+    `paths` attends to the paths that stay among the context's items. `mask` trains a mask, and a pull towards them.
     """
     context_bonus: float = Field(default=2.0, ge=0)
     """Under a context, what an item that has it gains in cosine. By default such items come first."""

@@ -11,6 +11,7 @@ from hoplight.training.samplers import with_replay
 _PAIRS_PER_ITEM = 4
 _LEAST_PAIRS = 20_000
 _REACH = 3
+_MOST_UNSEEN = 2000
 
 
 def draw_pairs(data: Dataset, fresh: Bools | None, fresh_pairs: Bools | None, rng: np.random.Generator) -> Ints:
@@ -35,9 +36,21 @@ def draw_pairs(data: Dataset, fresh: Bools | None, fresh_pairs: Bools | None, rn
     return np.take(likes.values, np.column_stack([places, partners]))
 
 
-def shared_contexts(edges: Edges, pairs: Ints, rng: np.random.Generator) -> Ints:
+def unseen_pairs(data: Dataset, fresh: Bools, fresh_pairs: Bools, item_count: int, rng: np.random.Generator) -> Ints:
+    """Some of the new pairs from either end, or else of the new likes that follow each other, of the first items."""
+    if len(data.pairs):
+        pairs = np.vstack([data.pair_codes[fresh_pairs], data.pair_codes[fresh_pairs, ::-1]])
+    else:
+        likes = data.events.histories.filter(fresh[data.events.likes.values])
+        places = np.flatnonzero(likes.ages > 0)
+        pairs = likes.values[np.column_stack([places, places + 1])]
+    pairs = pairs[pairs.max(axis=1) < item_count]
+    return pairs[rng.permutation(len(pairs))[:_MOST_UNSEEN]].astype(np.int64)
+
+
+def shared_contexts(edges: Edges, pairs: Ints, rng: np.random.Generator, least_degree: int = 0) -> Ints:
     """For each pair, a random node that both items are linked to, or -1."""
     first, second = (edges.neighbours.take(side) for side in pairs.T)
-    shared = first.filter(first.among(second))
+    shared = first.filter(first.among(second) & (edges.degrees[first.values] >= least_degree))
     chosen = shared.offsets[:-1] + (rng.random(len(pairs)) * shared.lengths).astype(np.int64)
     return np.where(shared.lengths > 0, np.append(shared.values, -1)[chosen], -1)

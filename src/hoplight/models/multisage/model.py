@@ -19,10 +19,12 @@ from hoplight.features.evidence import Evidence
 from hoplight.models.base.neural import EncodingModel
 from hoplight.models.multisage.config import MultiSage
 from hoplight.models.multisage.contexts import OWNER_TYPES, context_type, default_types
-from hoplight.models.multisage.examples import draw_pairs, shared_contexts
+from hoplight.models.multisage.examples import draw_pairs, shared_contexts, unseen_pairs
 from hoplight.models.multisage.features import ContentMatrix, item_features, principal_axes
-from hoplight.models.multisage.network import ContextNetwork, Triples, contrasted
+from hoplight.models.multisage.network import ContextNetwork, PathAttention, Triples
+from hoplight.models.multisage.paths import Paths
 from hoplight.models.multisage.reasons import SharedContexts
+from hoplight.models.multisage.unseen import Cases, cases_of, refine
 from hoplight.models.multisage.visits import Visits
 from hoplight.models.multisage.walks import Neighbours, walk
 from hoplight.nn.layers import distinct, pick, tensor, unit
@@ -34,12 +36,13 @@ from hoplight.training.optimisers import Adam
 from hoplight.training.run import Run
 
 _MEMBERS_READ = 32
-_MEMBERS_CONTRASTED = 512
 _LEAST_STEPS_PER_EPOCH = 20
 _SCALAR_LR_SCALE = 30.0
-_POPULARITIES = (0.0, 0.01, 0.02, 0.03, 0.04, 0.05, 0.065, 0.08)
+_WEIGHT_GRIDS = {
+    "walk_weight": (0.0, 0.015, 0.03, 0.06, 0.12, 0.25, 0.5),
+    "popularity": (0.0, 0.01, 0.02, 0.03, 0.04, 0.05, 0.065, 0.08),
+}
 _USUAL_POPULARITY = 0.03
-_WALK_WEIGHTS = (0.0, 0.015, 0.03, 0.06, 0.12, 0.25, 0.5)
 _FEED_DECAY = 0.9
 
 
@@ -47,6 +50,8 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     items_at_once = 512
     has_index = True
     _content: ContentMatrix
+    _learned_weights: tuple[str, ...] = ()
+    """Those of `_WEIGHT_GRIDS` that the user left open."""
 
     def build(self) -> ContextNetwork:
         contexts = default_types(self.data) if self.settings.contexts is None else self.settings.contexts
@@ -91,13 +96,14 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         return self._visits
 
     def state(self) -> Arrays:
-        state = super().state()
+        state = super().state() | {f"learned.{name}": np.ones(1, np.bool_) for name in self._learned_weights}
         for at, neighbours in enumerate(self.neighbours):
             state |= {f"walks.{at}.{name}": part for name, part in asdict(neighbours).items()}
         return state
 
     def restore(self, state: Arrays) -> None:
         super().restore(state)
+        self._learned_weights = tuple(name for name in _WEIGHT_GRIDS if f"learned.{name}" in state)
         names = ("items", "contexts", "shares")
         self._neighbours = [
             Neighbours(*(state[f"walks.{at}.{name}"] for name in names)) for at in range(len(self._types))
@@ -106,7 +112,42 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
         now, before = (each.pair_codes @ [len(data.catalogue), 1] for each in (data, self.data))
         self._fresh_pairs = ~np.isin(now, before)
+        attention = self.network.path_attention
+        if (self._learned_weights or attention) and not run.out_of_time:
+            pairs = unseen_pairs(data, fresh, self._fresh_pairs, len(self.data.catalogue), run.rng)
+            plain, in_context = cases_of(pairs, self.data, self.score, run.rng)
+            if self._learned_weights and plain.are_enough:
+                self._refine_weights(plain)
+            if attention and in_context.are_enough:
+                self._refine_attention(attention, in_context)
         super().update(data, fresh, run)
+
+    def _refine_weights(self, cases: Cases) -> None:
+        """The best weights move as the log grows."""
+        scale = self.settings.scale
+        queries = cases.plain_queries
+        terms = {
+            "walk_weight": self._visits_to(queries, cases.candidates),
+            "popularity": np.log1p(self._counts[cases.candidates]),
+        }
+        stacked = tensor(np.stack([terms[name] for name in self._learned_weights], 2), self.network.steering)
+        changes = stacked.new_zeros(stacked.shape[2], requires_grad=True)
+        refine([changes], lambda: stacked @ changes, scale * self.score(queries, cases.candidates), cases.answers)
+        for name, change in zip(self._learned_weights, changes.tolist(), strict=True):
+            weight = getattr(self.settings, name) + change / scale
+            self.reweigh(name, round(min(max(weight, 0.0), _WEIGHT_GRIDS[name][-1]), 4))
+
+    def _refine_attention(self, attention: PathAttention, cases: Cases) -> None:
+        """On the very task: the rivals have the context too, and the plain score is given."""
+        sizes = []
+        flows = []
+        for item, context, candidates in zip(cases.items[:, None], cases.contexts, cases.candidates, strict=True):
+            paths = self._paths(item, np.ones(1), context)
+            sizes.append(paths.sizes)
+            flows.append(paths.flows_to(candidates))
+        terms = partial(attention, *(tensor(np.stack(each), attention.gains) for each in (sizes, flows)))
+        logits = self.settings.scale * self.score(cases.plain_queries, cases.candidates)
+        refine(list(attention.parameters()), terms, logits, cases.answers)
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
         settings = self.settings
@@ -131,13 +172,12 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
             return
         stage = Stage("MultiSage", batches, loss, optimiser, settings.epochs, settings.patience)
         self.epochs_kept = train(network, stage, run)
+        self._learned_weights = tuple(name for name in _WEIGHT_GRIDS if getattr(settings, name) is None)
         if settings.popularity is None:
             # Walks favour popular items, and would be chosen for that alone if nothing else did.
             self.reweigh("popularity", _USUAL_POPULARITY)
-        if settings.walk_weight is None:
-            run.choose(_WALK_WEIGHTS, partial(self.reweigh, "walk_weight"), 0.0)
-        if settings.popularity is None:
-            run.choose(_POPULARITIES, partial(self.reweigh, "popularity"), 0.0)
+        for name in self._learned_weights:
+            run.choose(_WEIGHT_GRIDS[name], partial(self.reweigh, name), 0.0)
 
     def _loss(self, rng: np.random.Generator, pairs: Ints) -> Tensor:
         """Each pair's first item is a query, its second the answer, and the other pairs' answers are negatives."""
@@ -219,14 +259,10 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         features = self._mean_features(holders(self.data, contexts).latest(_MEMBERS_READ * 8))
         return self.network.in_context(vectors, pick(features, places))
 
-    def _contrasted(self, vectors: Tensor, nodes: Ints) -> Tensor:
-        contexts, (places,) = distinct(nodes)
-        members = holders(self.data, contexts).latest(_MEMBERS_CONTRASTED)
-        result = torch.empty_like(vectors)
-        for place in range(len(contexts)):
-            rows = np.flatnonzero(places == place)
-            result[rows] = contrasted(pick(vectors, rows), pick(self.table.vectors, members[place]))
-        return result
+    def _paths(self, sources: Ints, shares: Floats, context: int) -> Paths:
+        is_holder = np.zeros(len(self.data.catalogue), np.bool_)
+        is_holder[holders(self.data, np.array([context])).values] = True
+        return Paths.within(is_holder, self._types, sources, shares)
 
     def _mean_features(self, groups: Ragged) -> Tensor:
         return unit(mix(averages(groups, len(self.features)), self.features)) if len(groups) else self.features[:0]
@@ -244,9 +280,8 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     def _query_vectors(self, queries: QueryBatch) -> Tensor:
         vectors = unit(mix(self._starts(queries), self.table.vectors))
         with_context = np.flatnonzero(queries.contexts >= 0)
-        if len(with_context):
-            in_context = self._masked if self.settings.context_query == "mask" else self._contrasted
-            vectors[with_context] = in_context(vectors[with_context], queries.contexts[with_context])
+        if len(with_context) and self.settings.context_query == "mask":
+            vectors[with_context] = self._masked(vectors[with_context], queries.contexts[with_context])
         return vectors
 
     @torch.inference_mode()
@@ -265,9 +300,24 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         scores = super().score(queries, candidates)
         if weight := self.settings.walk_weight:
-            weights = weight * eye_array(len(queries), format="csr")
-            scores += sums_at(weights, self.visits.of(self._starts(queries)), candidates)
+            scores += weight * self._visits_to(queries, candidates)
+        if (attention := self.network.path_attention) and queries.has_contexts:
+            self._add_paths(scores, attention, queries, candidates)
         return with_context_bonus(scores, self.data, queries.contexts, candidates, self.settings.context_bonus)
+
+    def _visits_to(self, queries: QueryBatch, candidates: Ints) -> Floats:
+        return sums_at(eye_array(len(queries), format="csr"), self.visits.of(self._starts(queries)), candidates)
+
+    @torch.inference_mode()
+    def _add_paths(self, scores: Floats, attention: PathAttention, queries: QueryBatch, candidates: Ints) -> None:
+        starts = self._starts(queries)
+        for row in np.flatnonzero(queries.contexts >= 0):
+            own = slice(*starts.indptr[row : row + 2])
+            paths = self._paths(starts.indices[own], starts.data[own], queries.contexts[row])
+            logits = attention(tensor(paths.sizes, attention.gains), tensor(paths.flows, attention.gains))
+            wanted = candidates[row % len(candidates)]
+            columns = np.flatnonzero(np.isin(wanted, paths.ends))
+            scores[row, columns] += logits.cpu().numpy()[paths.ends.searchsorted(wanted[columns])] / self.settings.scale
 
     def can_answer(self, queries: QueryBatch) -> Bools:
         return queries.items.has_any(self._is_informative)

@@ -16,7 +16,7 @@ from hoplight.nn.sparse import pooled
 
 _ATTENTION_DIM = 16
 _SLOPE = 0.2
-_CONTRAST = 0.3
+_FAINT_FLOW = 0.01
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,24 @@ class View(nn.Module):
         return (weights / totals[rows]).mean(1, keepdim=True)
 
 
+class PathAttention(nn.Module):
+    """What the paths within a query's context `o` add to an item's logit. The symbols are those of `Paths`:
+
+    α(c, o) = exp(a_type · [log |c ∩ o| ; log |c|])                    T × S
+    logit(i) = Σ_types γ_type · log(1 + 100 · Σ_c α(c, o) flow(c, i))  E
+    """
+
+    def __init__(self, types: int) -> None:
+        super().__init__()
+        self.attend = nn.Parameter(torch.tensor([[-0.7], [0.0]]).repeat(types, 1, 1))
+        self.gains = nn.Parameter(torch.full((types,), 0.5))
+
+    def forward(self, sizes: Tensor, flows: Tensor) -> Tensor:
+        """For one query, or with a leading dimension for several."""
+        attention = (sizes @ self.attend).clamp(max=20).exp()
+        return self.gains @ (attention.mT @ flows / _FAINT_FLOW).squeeze(-2).log1p()
+
+
 class ContextNetwork(nn.Module):
     """For a target `v` with neighbours `u`, each reached through its dominant context `o`:
 
@@ -145,6 +163,7 @@ class ContextNetwork(nn.Module):
         self.views = nn.ModuleList(View(settings, dim) for _ in settings.contexts or ())
         self.query_view = View(settings, dim)
         self.steering = nn.Parameter(torch.tensor(0.5))
+        self.path_attention = PathAttention(len(self.views)) if settings.context_query == "paths" else None
 
     def targets(self, features: Tensor) -> Tensor:
         features = dropout(features, self.settings.dropout, self.training)
@@ -168,18 +187,3 @@ class ContextNetwork(nn.Module):
         """`h(v | o) = unit(unit(φ(h(v), o)) + γ · unit(f_t(x_o)))`: masked by the context, and drawn towards it."""
         masked = unit(self.query_view.combine(vectors, self.query_view.contexts(context_features)))
         return unit(masked + self.steering * unit(self.targets(context_features)))
-
-
-def contrasted(vectors: Tensor, members: Tensor) -> Tensor:
-    """`h(v | o) = unit(h(v) + 0.3 · unit((I + Σ_o)⁻¹ (h(v) - μ_o)))`, for `B × d` queries under one context.
-
-    `μ_o` is the mean of `members`, the vectors of the context's items. `Σ_o` is their covariance, scaled to a mean
-    variance of 1. The inverse is a mask along the context's own axes: it damps those that many of its items share.
-    """
-    centre = members.sum(0) / max(1, len(members))
-    deviations = members - centre
-    covariance = deviations.T @ deviations
-    covariance /= covariance.diagonal().mean().clamp(min=1e-12)
-    covariance.diagonal().add_(1)
-    distinctive = torch.cholesky_solve((vectors - centre).T, torch.linalg.cholesky(covariance)).T
-    return unit(vectors + _CONTRAST * unit(distinctive))
