@@ -1,12 +1,16 @@
-"""Working through a long array a block at a time, so that only the result is as long as the log."""
+"""Working through a long array a block at a time, so that only the result is as long as the log.
+
+A result that is as long as a large log lies in a `scratch` file.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from hoplight import scratch
 from hoplight.data.arrays import Bools, Floats, Ints
 
 BLOCK_SIZE = 1 << 18
@@ -22,7 +26,7 @@ def joined(parts: Iterator[NDArray[Any]], length: int) -> NDArray[Any]:
     first = next(parts)
     if len(first) == length:
         return first
-    whole = np.empty(length, first.dtype)
+    whole = scratch.empty(length, first.dtype)
     end = 0
     for part in chain([first], parts):
         whole[end : end + len(part)] = part
@@ -33,7 +37,15 @@ def joined(parts: Iterator[NDArray[Any]], length: int) -> NDArray[Any]:
 def blockwise(compute: Callable[..., NDArray[Any]], *arrays: NDArray[Any]) -> NDArray[Any]:
     """`compute(*arrays)`, for a function of each element alone."""
     length = len(arrays[0])
+    if length <= BLOCK_SIZE:
+        return compute(*arrays)
     return joined((compute(*(array[block] for array in arrays)) for block in slices(length)), length)
+
+
+def selected(values: NDArray[Any], keep: Bools, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """`values[keep].astype(dtype)`."""
+    parts = (np.asarray(values[block][keep[block]], dtype) for block in slices(len(keep)))
+    return joined(parts, int(np.count_nonzero(keep)))
 
 
 def sums_by_key(keys: Ints, values: Floats | Ints | Bools, size: int) -> Floats:

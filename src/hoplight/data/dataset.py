@@ -31,6 +31,7 @@ from hoplight.tables import (
     find_sources,
     read_compact_tables,
 )
+from hoplight.tables.long_columns import mapped_column
 from hoplight.tables.roles import LOG_IDS
 from hoplight.tables.schema import with_schema
 from hoplight.tables.sources.folders import with_folder_schema
@@ -242,9 +243,9 @@ class Dataset:
 def _compact(log: pl.DataFrame) -> None:
     """In place, so that each column is freed before the next is copied."""
     for place, name in enumerate(log.columns):
-        # Sessions are many, and are never looked up, so a table of their numbers would only cost memory.
-        is_compact = name not in LOG_IDS or (name == "session" and log[name].dtype.is_integer())
-        log.replace_column(place, (log[name] if is_compact else as_enum(log[name])).rechunk())
+        # Sessions are many, and are never looked up, so a table of their ids would only cost memory.
+        is_compact = name not in LOG_IDS or name == "session"
+        log.replace_column(place, mapped_column(log[name] if is_compact else as_enum(log[name])))
 
 
 def _listed(tables: Tables, catalogue: Catalogue) -> Bools:

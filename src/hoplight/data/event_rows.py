@@ -4,16 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import polars as pl
 
+from hoplight import scratch
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.blocks import blockwise, slices
 from hoplight.data.policy import Policy
 from hoplight.data.ragged import Ragged
-from hoplight.data.vocabulary import Vocabulary, as_enum
+from hoplight.data.vocabulary import Vocabulary
 from hoplight.tables import Tables
+from hoplight.tables.long_columns import by_blocks, mapped_column, mapped_frame, parts_by
 from hoplight.tables.people import ATTRIBUTE
 
 GROUPS = ("session", "impression")
@@ -40,11 +43,10 @@ def with_every_column(rows: pl.DataFrame) -> pl.DataFrame:
 
 def rating_scale(ratings: pl.Series) -> tuple[float, float] | None:
     """The ends of the scale. It reaches down to 1 at least, so that a file of 4s and 5s holds only likes."""
-    given = ratings.drop_nulls().to_numpy()
-    if not len(given):
+    if not ratings.count():
         return None
-    high = float(given.max())
-    return min(float(given.min()), 1.0 if high > 1 else 0.0), high
+    low, high = (float(cast(float, end)) for end in (ratings.min(), ratings.max()))
+    return min(low, 1.0 if high > 1 else 0.0), high
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class EventRows:
             shown = with_every_column(tables.impressions)
             rows = pl.concat([rows, shown], how="diagonal_relaxed").sort("time", maintain_order=True)
         for name, vocabulary in (("item", items), ("user", users)):
-            rows = rows.with_columns(pl.Series(name, vocabulary.encode(rows[name]), pl.Int32))
+            rows = rows.with_columns(vocabulary.codes_of(rows[name]))
         rows = rows.with_columns(origin=pl.lit(int(Origin.FILE), pl.Int8))
         group_ids = {}
         for name in GROUPS:
@@ -99,7 +101,8 @@ class EventRows:
         words = [name for name in rows.columns if name == "event" or name.startswith(ATTRIBUTE)]
         rows = rows.with_columns(pl.col(words).cast(pl.Categorical), owner=owners)
         # NumPy would copy a column of several chunks each time that it is read.
-        rows = rows.with_columns(pl.col("item", "owner", *_IDS).cast(pl.Int32)).rechunk()
+        rows = rows.with_columns(pl.col("item", "owner", *_IDS).cast(pl.Int32))
+        rows = mapped_frame(rows) if scratch.is_long(len(rows)) else rows.rechunk()
         owner_count = max(user_count, int(rows["owner"].to_numpy().max(initial=-1)) + 1)
         if "event" in rows.columns:
             policy = policy.with_names(dict(rows.select("event", "meaning").drop_nulls().unique().sort("event").rows()))
@@ -114,14 +117,19 @@ class EventRows:
             return replace(self, rows=self.rows[keep])
         count = int(np.count_nonzero(keep))
         # What precedes a moment shares the log's memory.
-        return replace(self, rows=self.rows.head(count) if keep[:count].all() else self.rows.filter(keep))
+        if keep[:count].all():
+            return replace(self, rows=self.rows.head(count))
+        if not scratch.is_long(count):
+            return replace(self, rows=self.rows.filter(keep))
+        is_kept = pl.Series(keep)
+        return replace(self, rows=pl.DataFrame(mapped_column(cells.filter(is_kept)) for cells in self.rows))
 
     def ints(self, column: str) -> Ints:
-        return self.rows[column].to_numpy().astype(np.int64)
+        return blockwise(lambda values: values.astype(np.int64), self.rows[column].to_numpy())
 
     def with_id(self, column: str) -> Bools:
         """Which rows have a user, a session or an impression."""
-        return np.asarray(self.rows[column].to_numpy() >= 0)
+        return blockwise(lambda ids: ids >= 0, self.rows[column].to_numpy())
 
     def has(self, column: str) -> bool:
         values = self.rows[column]
@@ -139,7 +147,9 @@ class EventRows:
     def user_row_counts(self) -> Ints:
         """For each user, the number of rows, and a 0 for user -1."""
         counts = np.zeros(self.user_count + 1, np.int64)
-        np.add.at(counts, self.rows["user"].to_numpy(), 1)
+        users = self.rows["user"].to_numpy()
+        for block in slices(len(self)):
+            np.add.at(counts, users[block], 1)
         counts[-1] = 0
         return counts
 
@@ -150,13 +160,17 @@ class EventRows:
 
     def _numbers(self, column: str) -> Floats:
         """NaN where there is none. A column with none at all takes no memory."""
-        return self.rows[column].to_numpy() if self.has(column) else np.broadcast_to(np.nan, len(self))
+        if not self.has(column):
+            return np.broadcast_to(np.nan, len(self))
+        cells = self.rows[column]
+        return (by_blocks(lambda some: some.fill_null(np.nan), cells) if cells.has_nulls() else cells).to_numpy()
 
     def _by_owner(self, chosen: Bools) -> Ragged:
-        return self.by_owner.filter(chosen[self.by_owner.values], np.int32)
+        return self.by_owner.filter(blockwise(chosen.__getitem__, self.by_owner.values), np.int32)
 
     def items_of(self, rows: Ragged) -> Ragged:
-        return Ragged(rows.offsets, self.rows["item"].to_numpy()[rows.values].astype(np.int64))
+        items = self.rows["item"].to_numpy()
+        return Ragged(rows.offsets, blockwise(lambda places: items[places].astype(np.int64), rows.values))
 
     @cached_property
     def is_new(self) -> Bools:
@@ -170,29 +184,24 @@ def _numbered(rows: pl.DataFrame, name: str) -> tuple[pl.Expr, pl.Series]:
     """Numbers a column's ids by their first row, and gives the id of each number."""
     if not rows[name].count():
         return pl.lit(-1).alias(name), pl.Series(name, dtype=pl.String)
+    numbers = scratch.empty(len(rows), np.int32)
     # Visit numbers such as 1, 2, 3 recur for each user, so the user is part of the key.
-    codes = _codes_of(rows[name]).cast(pl.Int32).fill_null(-1).to_numpy()
-    numbers, first_rows = _by_first_row(codes, rows["user"].to_numpy())
-    return pl.lit(pl.Series(name, numbers)), rows[name].gather(first_rows).cast(pl.String)
+    first_row = pl.when(pl.col(name).is_not_null()).then(pl.col("row").first().over(name, "user")).otherwise(-1)
+    for part in parts_by(name, rows.select(name, "user")):
+        numbers[part["row"].to_numpy()] = part.select(first_row).to_series().to_numpy()
+    is_first = _renumber(numbers)
+    ids = by_blocks(lambda ids: ids.cast(pl.String), rows[name].filter(is_first))
+    return pl.lit(pl.Series(name, numbers)), ids
 
 
-def _codes_of(ids: pl.Series) -> pl.Series:
-    if ids.dtype.is_integer():
-        return ids.rank("dense")
-    return (ids if isinstance(ids.dtype, pl.Enum) else as_enum(ids)).to_physical()
-
-
-def _by_first_row(codes: Ints, users: Ints) -> tuple[Ints, Ints]:
-    """Numbers each row's pair of code and user in order of appearance, and gives each number's first row."""
-    first_rows = np.full(codes.max() + 2, len(codes), np.int32)  # The last is for the code -1.
-    np.minimum.at(first_rows, codes, np.arange(len(codes), dtype=np.int32))
-    firsts = first_rows[codes]
-    others = np.flatnonzero((users != users[firsts]) & (codes >= 0))
-    pairs = codes[others].astype(np.int64) << 32 | (users[others] + 1)
-    _, first_others, places = np.unique(pairs, return_index=True, return_inverse=True)
-    firsts[others] = others[first_others][places]
-    is_first = (firsts == np.arange(len(codes), dtype=np.int32)) & (codes >= 0)
-    numbers = is_first.cumsum(dtype=np.int32)[firsts]
-    numbers -= 1
-    numbers[codes < 0] = -1
-    return numbers, np.flatnonzero(is_first)
+def _renumber(first_rows: Ints) -> Bools:
+    """In place, from each row's first row to the number of first rows before that. Marks the first rows."""
+    is_first = scratch.empty(len(first_rows), np.bool_)
+    count = 0
+    for block in slices(len(first_rows)):
+        firsts = first_rows[block].copy()
+        is_first[block] = opens = firsts == np.arange(block.start, block.start + len(firsts))
+        first_rows[block] = count - 1 + opens.cumsum()
+        first_rows[block] = np.where(firsts < 0, -1, first_rows[firsts])
+        count += int(np.count_nonzero(opens))
+    return is_first

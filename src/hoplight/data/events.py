@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hoplight import scratch
 from hoplight.data.arrays import Bools, Floats, Ints
-from hoplight.data.blocks import joined, sums_by_key
+from hoplight.data.blocks import blockwise, joined, sums_by_key
 from hoplight.data.kinds import Kind, given_kinds, is_against, is_barred, is_low, quantities_of, settle, shows_interest
 from hoplight.data.policy import Policy
 from hoplight.data.ragged import Ragged
 from hoplight.data.timeline import SESSION_GAP, Timeline
+from hoplight.tables.long_columns import by_blocks
 
 _KINDS_OF_ROWS = (
     "times",
@@ -75,11 +77,11 @@ class Events(Timeline):
     @cached_property
     def liked(self) -> Bools:
         """The rows that show interest, and were not taken back."""
-        return shows_interest(self.kinds)
+        return blockwise(shows_interest, self.kinds)
 
     @cached_property
     def converted(self) -> Bools:
-        return np.asarray(self.kinds == Kind.CONVERSION)
+        return blockwise(lambda kinds: kinds == Kind.CONVERSION, self.kinds)
 
     @cached_property
     def is_target(self) -> Bools:
@@ -87,33 +89,46 @@ class Events(Timeline):
         policy = self.policy
         weakest = min((policy.meanings[name] for name in policy.target), default=0)
         stronger = tuple(name for name, meaning in policy.meanings.items() if meaning > weakest)
-        return self.converted & (policy.flags(policy.target + stronger)[self.name_codes] | (self.name_codes < 0))
+        flags = policy.flags(policy.target + stronger)
+        return blockwise(
+            lambda codes, converted: converted & (flags[codes] | (codes < 0)), self.name_codes, self.converted
+        )
 
     @cached_property
     def name_codes(self) -> Ints:
         """Each row's event name, as the policy numbers it."""
         if "event" not in self.rows.columns:
             return np.broadcast_to(np.int16(-1), len(self))
-        names = self.rows["event"].cast(pl.Enum(list(self.policy.meanings)), strict=False)
-        return names.to_physical().cast(pl.Int16).fill_null(-1).to_numpy()
+        known = pl.Enum(list(self.policy.meanings))
+        return by_blocks(
+            lambda names: names.cast(known, strict=False).to_physical().cast(pl.Int16).fill_null(-1), self.rows["event"]
+        ).to_numpy()
 
     @cached_property
     def given_kinds(self) -> Ints:
         """Each row's kind, before any is taken back."""
         rows = self.rows
-        meanings = np.full(len(rows), Kind.CONVERSION, np.int8)
+        meanings: Ints = np.broadcast_to(np.int8(Kind.CONVERSION), len(rows))
         if "meaning" in rows.columns:
             meanings = rows["meaning"].fill_null(int(Kind.CONVERSION)).to_numpy()
-        is_declined = ~rows["label"].fill_null(True).to_numpy()
-        kinds = given_kinds(meanings, self.name_codes, is_declined, self._numbers("weight"), self.policy)
-        is_low_rating = is_low(self._numbers("rating"), self.scale)
-        kinds[is_low_rating] = Kind.REFUSAL if self.policy.takes_back else Kind.NOT_TAKEN
-        kinds[is_declined & (rows["impression"].to_numpy() >= 0)] = Kind.SHOWN
-        return kinds
+
+        def kinds_of(
+            meanings: Ints, names: Ints, is_declined: Bools, weights: Floats, ratings: Floats, impressions: Ints
+        ) -> Ints:
+            kinds = given_kinds(meanings, names, is_declined, weights, self.policy)
+            kinds[is_low(ratings, self.scale)] = Kind.REFUSAL if self.policy.takes_back else Kind.NOT_TAKEN
+            kinds[is_declined & (impressions >= 0)] = Kind.SHOWN
+            return kinds
+
+        is_declined = (~rows["label"].fill_null(True)).to_numpy()
+        numbers = self._numbers("weight"), self._numbers("rating"), rows["impression"].to_numpy()
+        return blockwise(kinds_of, meanings, self.name_codes, is_declined, *numbers)
 
     @cached_property
     def given_quantities(self) -> Floats:
-        return quantities_of(self._numbers("weight")) if self.has("weight") else np.broadcast_to(1.0, len(self))
+        if not self.has("weight"):
+            return np.broadcast_to(1.0, len(self))
+        return blockwise(quantities_of, self._numbers("weight"))
 
     @cached_property
     def _settled(self) -> tuple[Ints, Floats, int]:
@@ -121,8 +136,8 @@ class Events(Timeline):
         if not is_against(kinds).any():
             return kinds, quantities, 0
         has_returns = (kinds == Kind.UNDO).any()
-        kinds = kinds.copy()
-        quantities = quantities.copy() if has_returns else quantities
+        kinds = blockwise(np.copy, kinds)
+        quantities = blockwise(np.copy, quantities) if has_returns else quantities
         items = self.rows["item"].to_numpy()
         unmatched = 0
         for block in self.by_owner.blocks():
@@ -161,9 +176,8 @@ class Events(Timeline):
         is_followed = (last_target > pl.col("time")) | ((last_target == pl.col("time")) & ~pl.col("is_target"))
         followed = self._over_pairs(is_followed.fill_null(False), time=self.times, is_target=self.is_target)
         size = len(self.policy.meanings) + 1
-        codes = self.name_codes % size
-        hits = np.bincount(codes[self.liked & followed], minlength=size)
-        return np.asarray((hits + 1) / (np.bincount(codes[self.liked], minlength=size) + 10))
+        hits = sums_by_key(self.name_codes, self.liked & followed, size)
+        return np.asarray((hits + 1) / (sums_by_key(self.name_codes, self.liked, size) + 10))
 
     @cached_property
     def weaker_interest(self) -> Floats:
@@ -176,9 +190,13 @@ class Events(Timeline):
     def interest(self) -> Floats:
         """How much interest each row shows, where a conversion shows 1."""
         if not self.has_weaker_kinds:
-            return self.liked.astype(np.float32)
-        weaker = self.weaker_interest.astype(np.float32)[self.name_codes]
-        return np.asarray(np.where(self.converted, 1, weaker) * self.liked, np.float32)
+            return blockwise(lambda liked: liked.astype(np.float32), self.liked)
+        weaker = self.weaker_interest.astype(np.float32)
+
+        def interest(codes: Ints, converted: Bools, liked: Bools) -> Floats:
+            return np.asarray(np.where(converted, 1, weaker[codes]) * liked, np.float32)
+
+        return blockwise(interest, self.name_codes, self.converted, self.liked)
 
     @property
     def has_refusals(self) -> bool:
@@ -190,7 +208,11 @@ class Events(Timeline):
         from hoplight.data.latest_rows import latest_of_each_item  # Most logs are read without numba.
 
         rows, items = self.by_owner, self.rows["item"].to_numpy()
-        return Ragged(*latest_of_each_item(rows.offsets, rows.values, items, self.liked, self.item_count))
+        offsets, kept = scratch.empty(len(rows.offsets), np.int64), scratch.empty(len(rows.values), np.int32)
+        latest_of_each_item(rows.offsets, rows.values, items, self.liked, self.item_count, offsets, kept)
+        first = int(offsets[0])
+        offsets -= first
+        return Ragged(offsets, kept[first:])
 
     @cached_property
     def histories(self) -> Ragged:
@@ -216,15 +238,17 @@ class Events(Timeline):
             return np.broadcast_to(np.float32(1), len(self.likes.values))
         total = (pl.col("quantity") * pl.col("interest")).sum().over(*_PAIR)
         totals = self._over_pairs(total, quantity=self.quantities, interest=self.interest)
-        strengths = np.log1p(totals[self.likes.values])
-        return np.asarray(strengths / strengths.mean(), np.float32)
+        strengths = blockwise(lambda rows: np.log1p(totals[rows]), self.likes.values)
+        mean = strengths.mean()
+        return blockwise(lambda some: np.asarray(some / mean, np.float32), strengths)
 
     @cached_property
     def strongest_interest(self) -> Floats:
         """For each value of `histories`, the `interest` of its strongest row."""
         if not self.has_weaker_kinds:
             return np.broadcast_to(np.float32(1), len(self.likes.values))
-        return self._over_pairs(pl.col("interest").max().over(*_PAIR), interest=self.interest)[self.likes.values]
+        strongest = self._over_pairs(pl.col("interest").max().over(*_PAIR), interest=self.interest)
+        return blockwise(strongest.__getitem__, self.likes.values)
 
     def _over_pairs(self, expression: pl.Expr, **columns: NDArray[Any]) -> NDArray[Any]:
         """Each row's value of a window over `_PAIR`. For all owners at once, its groups would outweigh the log."""
@@ -235,7 +259,7 @@ class Events(Timeline):
             return frame.with_columns(owner=block.rows).select(expression).to_series().to_numpy()
 
         in_owners_order = joined(map(values_of, self.by_owner.blocks()), len(self))
-        values = np.empty_like(in_owners_order)
+        values = scratch.empty(len(self), in_owners_order.dtype)
         values[self.by_owner.values] = in_owners_order
         return values
 
@@ -248,7 +272,7 @@ class Events(Timeline):
         return self._items_seen(self.by_owner.take(owners))
 
     def _items_seen(self, rows: Ragged) -> Ragged:
-        return self.items_of(rows.filter(self.kinds[rows.values] != Kind.SHOWN))
+        return self.items_of(rows.filter(blockwise(lambda places: self.kinds[places] != Kind.SHOWN, rows.values)))
 
     @cached_property
     def barred(self) -> Ragged:

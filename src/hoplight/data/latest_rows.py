@@ -7,11 +7,11 @@ from hoplight.data.kernels import kernel
 
 
 @kernel
-def latest_of_each_item(offsets: Ints, rows: Ints, items: Ints, is_chosen: Bools, item_count: int) -> tuple[Ints, Ints]:
-    """Of each owner's chosen `rows`, the last one of each item: their offsets, and the rows."""
+def latest_of_each_item(
+    offsets: Ints, rows: Ints, items: Ints, is_chosen: Bools, item_count: int, kept_offsets: Ints, kept: Ints
+) -> None:
+    """Of each owner's chosen `rows`, the last one of each item. They fill the end of `kept`."""
     owners = np.full(item_count, -1, np.int32)
-    kept_offsets = np.empty(len(offsets), np.int64)
-    kept = np.empty(len(rows), np.int32)
     first = kept_offsets[-1] = len(rows)
     for owner in range(len(offsets) - 2, -1, -1):
         for at in range(offsets[owner + 1] - 1, offsets[owner] - 1, -1):
@@ -23,4 +23,3 @@ def latest_of_each_item(offsets: Ints, rows: Ints, items: Ints, is_chosen: Bools
             kept[first - 1] = row
             first -= is_latest
         kept_offsets[owner] = first
-    return kept_offsets - first, kept[first:].copy()

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Ints
+from hoplight.data.blocks import blockwise, selected
 from hoplight.data.events import Events
 from hoplight.data.kinds import Kind
 from hoplight.data.policy import DAY, EARLIEST_CLOCK, HOUR, NO_TIME, SECOND, WEEK, Policy, Timing
@@ -67,9 +68,9 @@ def _target(events: Events, chosen: str | None) -> tuple[str, ...]:
         return (snake_case(chosen),)
     if not names:
         return ()
-    counts = np.bincount(events.rows["meaning"].drop_nulls().to_numpy(), minlength=len(Kind))
+    counts = {kind: (events.rows["meaning"] == kind).sum() for kind in (Kind.CONVERSION, Kind.INTENT, Kind.VIEW)}
     enough = min(_ENOUGH_TARGETS, max(1, _ENOUGH_TARGET_SHARE * len(events)))
-    levels = [kind for kind in (Kind.CONVERSION, Kind.INTENT, Kind.VIEW) if counts[kind]]
+    levels = [kind for kind, count in counts.items() if count]
     level = next((kind for kind in levels if counts[kind] >= enough), levels[0])
     return tuple(name for name in names if meanings[name] == level)
 
@@ -84,7 +85,7 @@ def _span_and_horizon(events: Events) -> tuple[int, int]:
         return max(SECOND, int(np.quantile(times, 0.99)) - int(times[0])), SECOND
     # One stray early date must not stretch the span.
     span = max(SECOND, events.end - int(times[len(times) // 100]))
-    targets = _in_order(events.times[events.is_target])
+    targets = _in_order(selected(events.times, events.is_target))
     targets = targets if len(targets) else times
     earlier = times[: times.searchsorted(targets[int((1 - HELD_OUT_SHARE) * len(targets))])]
     horizon = max(1, events.end - int(earlier[-1])) if len(earlier) else span
@@ -104,12 +105,13 @@ def _in_order(times: Ints) -> Ints:
 
 def _repeat_share(events: Events) -> float:
     """The share of the later half of users' targets that return to an item of an earlier occasion."""
-    is_sampled = events.rows["user"].to_numpy() % (1 + len(events) // _ROWS_TO_MEASURE) == 0
+    step = 1 + len(events) // _ROWS_TO_MEASURE
+    is_sampled = blockwise(lambda users: users % step == 0, events.rows["user"].to_numpy())
     is_counted = events.is_target & is_sampled & events.with_id("user") & ~events.with_id("impression")
     targets = events.rows.select("user", "item", "session", "time").filter(is_counted)
     # A second click within the hour is no return.
-    step = HOUR if events.policy.timing is Timing.CLOCK else 1
-    moment = pl.coalesce(pl.col("time").to_physical() // step, pl.int_range(pl.len()))
+    unit = HOUR if events.policy.timing is Timing.CLOCK else 1
+    moment = pl.coalesce(pl.col("time").to_physical() // unit, pl.int_range(pl.len()))
     occasion = pl.when(pl.col("session") >= 0).then(-1 - pl.col("session")).otherwise(moment)
     visits = targets.select(pair=pl.col("user").cast(pl.Int64) * 2**32 + pl.col("item"), occasion=occasion)
     is_repeat = ~visits["pair"].is_first_distinct().to_numpy()

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
-from hoplight.data.blocks import BLOCK_SIZE, joined
+from hoplight.data.blocks import BLOCK_SIZE, blockwise, joined, selected, slices
 
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
@@ -21,16 +21,16 @@ def spans(starts: Ints, lengths: Ints) -> Ints:
 
 def stable_order(keys: Ints) -> Ints:
     """A stable `argsort` of 32-bit keys."""
-    packed = _sorted_with_places(keys)
+    packed = _with_places(keys, 0)
+    packed.sort()
     packed &= 0xFFFFFFFF
     return packed
 
 
-def _sorted_with_places(keys: Ints) -> Ints:
+def _with_places(keys: Ints, first: int) -> Ints:
     """NumPy sorts plain numbers many times faster than it finds an order, so each key has its place in the low bits."""
     packed = np.left_shift(keys, 32, dtype=np.int64)
-    packed |= np.arange(len(keys), dtype=np.uint32)
-    packed.sort()
+    packed |= np.arange(first, first + len(keys), dtype=np.uint32)
     return packed
 
 
@@ -68,8 +68,10 @@ class Ragged:
     @classmethod
     def places_by_key(cls, keys: Ints, size: int) -> Self:
         """For each key, the places that have it. They take 32 bits each, as there may be one for each event."""
-        packed = _sorted_with_places(keys)
-        return cls(packed.searchsorted(np.arange(size + 1) << 32), packed.astype(np.int32))
+        packed = joined((_with_places(keys[block], block.start) for block in slices(len(keys))), len(keys))
+        packed.sort()
+        offsets = blockwise(packed.searchsorted, np.arange(size + 1) << 32)
+        return cls(offsets, blockwise(lambda some: some.astype(np.int32), packed))
 
     @classmethod
     def from_rectangle(cls, rectangle: Ints) -> Self:
@@ -141,6 +143,11 @@ class Ragged:
         return self.from_lengths(lengths, self.values[spans(ends - lengths, lengths)])
 
     def filter(self, keep: Bools, dtype: type[np.signedinteger[Any]] = np.int64) -> Self:
+        if len(keep) > BLOCK_SIZE:
+            marks = type(self)(self.offsets, keep.view(np.int8)).blocks()
+            counts = (np.diff(block.values.nonzero()[0].searchsorted(block.offsets)) for block in marks)
+            offsets = joined(chain([np.zeros(1, np.int64)], counts), len(self.offsets))
+            return type(self)(offsets.cumsum(out=offsets), selected(self.values, keep, dtype))
         kept = keep.nonzero()[0]
         return type(self)(kept.searchsorted(self.offsets), self.values[kept].astype(dtype, copy=False))
 

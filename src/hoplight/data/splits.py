@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.blocks import blockwise, sums_by_key
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
 from hoplight.data.held_out import HeldOut
@@ -78,7 +79,7 @@ class SplitRule:
         users = events.rows["user"].filter(held_out & (self.units(events) >= 0)).unique(maintain_order=True)
         users = users.gather(rng.permutation(len(users)))
         # A stranger teaches a model nothing, so strangers come on top of the users that are wanted.
-        is_returning = users.is_in(events.rows["user"].filter(~held_out).unique().implode()).to_numpy()
+        is_returning = sums_by_key(events.rows["user"].to_numpy(), ~held_out, events.user_count + 1)[users] > 0
         asked = users.filter(is_returning.cumsum() - is_returning < most_users).head(_MOST_ASKED_FOR_EACH * most_users)
         is_asked = held_out & events.rows["user"].is_in(asked.implode()).to_numpy()
         return replace(_without_events(data, events, held_out, is_asked), is_cut=True)
@@ -90,7 +91,7 @@ class SplitRule:
         if self.by_user:
             return self.at_horizon(data, most_queries, rng)
         events = self._events(data, SESSION_GAP)
-        units = np.where(held_out, self.units(events), -1)
+        units = _where(held_out, self.units(events))
         is_asked = np.isin(units, units[units >= 0][:most_queries]) if self.cuts_sessions else units >= 0
         return replace(_without_events(data, events, held_out, is_asked), is_cut=True)
 
@@ -312,7 +313,11 @@ def _impressions_or(otherwise: Callable[[Events], Ints]) -> Callable[[Events], I
 
 def _users_targets(events: Events) -> Ints:
     """Each of users' baskets, sessions or lone rows that has a target."""
-    return np.where(events.is_target & events.with_id("user"), events.occasions, -1)
+    return _where(events.is_target & events.with_id("user"), events.occasions)
+
+
+def _where(is_asked: Bools, units: Ints) -> Ints:
+    return blockwise(lambda chosen, some: np.where(chosen, some, -1), is_asked, units)
 
 
 def _targets_apart(events: Events) -> Ints:
@@ -328,7 +333,7 @@ def _feed_units(events: Events) -> Ints:
 
 
 def _baskets(events: Events) -> Ints:
-    return np.where(events.converted, events.occasions, -1)
+    return _where(events.converted, events.occasions)
 
 
 def _last_baskets(events: Events, most_queries: int, rng: np.random.Generator) -> Bools:

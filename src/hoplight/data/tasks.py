@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from hoplight.data import held_out, splits
+from hoplight.data.blocks import slices
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
 from hoplight.data.held_out import HeldOut, Questions
@@ -119,10 +120,14 @@ def _lacks_ratings(data: Dataset) -> str | None:
 
 def _anyone_likes_several(events: Events) -> bool:
     """Without `histories`, for which `inspect` would have to load numba."""
-    owners, items = (events.rows[name].to_numpy()[events.liked] for name in ("owner", "item"))
-    one_of_each = np.zeros(events.owner_count, items.dtype)
-    one_of_each[owners] = items
-    return bool((one_of_each[owners] != items).any())
+    one_of_each = np.full(events.owner_count, -1, np.int32)
+    for block in slices(len(events)):
+        owners, items = (events.rows[name].to_numpy()[block][events.liked[block]] for name in ("owner", "item"))
+        earlier = one_of_each[owners]
+        one_of_each[owners] = items
+        if (np.where(earlier < 0, one_of_each[owners], earlier) != items).any():
+            return True
+    return False
 
 
 def _lacks_pairs(data: Dataset) -> str | None:

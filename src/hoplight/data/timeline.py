@@ -8,11 +8,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from hoplight import scratch
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.blocks import blockwise, slices
 from hoplight.data.event_rows import EventRows, Origin
 from hoplight.data.policy import AFTER_ALL, DAY, LONGEST_SILENCE, NO_TIME, SECOND, Timing
 from hoplight.data.ragged import first_places
+from hoplight.tables.long_columns import mapped_column
 
 SESSION_GAP = 30.0
 
@@ -25,7 +27,7 @@ class Timeline(EventRows):
     def times(self) -> Ints:
         """In microseconds since 1970. A row with no time counts as simultaneous with the one before it."""
         times = self.rows["time"].to_physical()
-        return (times.forward_fill().fill_null(NO_TIME) if times.has_nulls() else times).to_numpy()
+        return (mapped_column(times.forward_fill().fill_null(NO_TIME)) if times.has_nulls() else times).to_numpy()
 
     @cached_property
     def sessions(self) -> Ints:
@@ -40,7 +42,9 @@ class Timeline(EventRows):
     def owner_ends(self) -> Ints:
         """For each owner, and last for nobody, the time of the latest row."""
         ends = np.full(self.owner_count + 1, NO_TIME)
-        np.maximum.at(ends, self.rows["owner"].to_numpy(), self.times)
+        owners = self.rows["owner"].to_numpy()
+        for block in slices(len(self)):
+            np.maximum.at(ends, owners[block], self.times[block])
         return ends
 
     def horizons_since(self, times: Ints, log_end: Ints | int, now: Ints | int) -> Floats:
@@ -71,7 +75,7 @@ class Timeline(EventRows):
     def elapsed(self) -> Floats:
         """The horizons since each row. Times that are only an order count from their owner's latest."""
         if self.policy.timing is Timing.ORDER:
-            ends = self.owner_ends[self.rows["owner"].to_numpy()]
+            ends = blockwise(self.owner_ends.__getitem__, self.rows["owner"].to_numpy())
             return blockwise(self.horizons_since, self.times, ends, ends)
         if self.policy.timing is not Timing.NONE:
             return blockwise(lambda times: self.horizons_since(times, self.end, self.end), self.times)
@@ -101,7 +105,7 @@ class Timeline(EventRows):
         """For each row, a number that it shares with the rest of its session or impression, or else of its moment."""
         all_impressions = self.rows["impression"].to_numpy()
         lacks_time = self.rows["time"].is_null().to_numpy()
-        occasions = np.empty(len(self), np.int32)
+        occasions = scratch.empty(len(self), np.int32)
         for block in self.by_owner.blocks():
             rows = block.values.astype(np.int64)
             sessions = self.sessions[rows].astype(np.int64)

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Ints
+from hoplight.tables.long_columns import by_blocks
 
 # Polars stores an Enum in the narrowest of these that fits.
 _CODE_BITS = {pl.UInt8: 8, pl.UInt16: 16, pl.UInt32: 32}
@@ -35,14 +36,20 @@ class Vocabulary:
         return type(self)(pl.concat([self.ids, ids.filter(self.encode(ids) < 0)]))
 
     def encode(self, ids: pl.Series) -> Ints:
-        if isinstance(dtype := ids.dtype, pl.Enum):
-            codes = pl.Series(self.encode(dtype.categories)).gather(ids.to_physical())
-            return codes.fill_null(-1).to_numpy(writable=True)
+        if isinstance(ids.dtype, pl.Enum):
+            return self.codes_of(ids).cast(pl.Int64).to_numpy(writable=True)
         if ids.is_empty():  # A join would still hash the whole vocabulary.
             return np.zeros(0, np.int64)
         known = self.ids.to_frame("id").with_row_index("code")
         codes = ids.cast(pl.String).to_frame("id").join(known, on="id", how="left", maintain_order="left")["code"]
         return codes.cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+
+    def codes_of(self, ids: pl.Series) -> pl.Series:
+        """`encode` for a column of a log, in 32 bits."""
+        if not isinstance(dtype := ids.dtype, pl.Enum):
+            return pl.Series(ids.name, self.encode(ids), pl.Int32)
+        codes = pl.Series(ids.name, self.encode(dtype.categories), pl.Int32)
+        return by_blocks(lambda places: codes.gather(places).fill_null(-1), ids.to_physical())
 
     def look_up(self, ids: Sequence[str | None]) -> Ints:
         """`encode` for Python values. After the first call, its cost does not grow with the vocabulary."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array
 
 from hoplight.data.arrays import Floats
-from hoplight.data.blocks import joined
+from hoplight.data.blocks import joined, selected
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
 from hoplight.data.ragged import Ragged
@@ -32,7 +32,7 @@ def like_matrix(events: Events) -> csr_array:
     histories = events.histories
     recent = joined((block.ages < _LONGEST_HISTORY for block in histories.blocks()), len(histories.values))
     offsets = np.append(0, np.minimum(histories.lengths, _LONGEST_HISTORY).cumsum()).astype(np.int32)
-    parts = events.strengths[recent], histories.values.astype(np.int32)[recent], offsets
+    parts = selected(events.strengths, recent), selected(histories.values, recent, np.int32), offsets
     return csr_array(parts, shape=(len(histories), events.item_count))
 
 

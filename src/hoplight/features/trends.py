@@ -136,7 +136,7 @@ def _has_dated_funnel(data: Dataset, task: TaskSpec) -> bool:
 
 
 def _has_returns(data: Dataset, task: TaskSpec) -> bool:
-    return bool(np.isin(data.events.given_kinds, (Kind.UNDO, Kind.REFUSAL)).any())
+    return any((data.events.given_kinds == kind).any() for kind in (Kind.UNDO, Kind.REFUSAL))
 
 
 _DATED = [

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from hoplight import scratch
 from hoplight.data.arrays import Floats, Ints
-from hoplight.data.blocks import joined, sums_by_key
+from hoplight.data.blocks import blockwise, joined, sums_by_key
 from hoplight.data.kernels import as_ints, kernel
 from hoplight.data.ragged import Ragged
 from hoplight.nn.matrices import Parts, add_row, parts_of
@@ -18,8 +19,11 @@ def nearest_columns(likes: csr_array, most: int, shrink: float, others: csr_arra
     """
     others = likes if others is None else others
     norms = _norms(likes), _norms(others)
-    reach = sums_by_key(likes.indices, np.diff(others.indptr).repeat(np.diff(likes.indptr)), likes.shape[1])
-    by_item = parts_of(likes.T.tocsr())
+    by_owner = parts_of(likes)
+    counts = sums_by_key(likes.indices, np.broadcast_to(1, likes.nnz), likes.shape[1])
+    by_item, reach = _room_for(counts), np.zeros(len(counts))
+    by_item[0][2:] = counts[:-1].cumsum()
+    _transpose(by_owner, as_ints(others.indptr), by_item, reach)
     found = _room_for(np.minimum(reach, most))
     _nearest(by_item, parts_of(others), *norms, most, float(shrink), found)
     return _square(found)
@@ -47,12 +51,12 @@ def best_columns(weights: csr_array, matrix: csr_array, most: int, bonuses: Floa
 
 
 def _norms(matrix: csr_array) -> Floats:
-    return np.sqrt(sums_by_key(matrix.indices, matrix.data**2, matrix.shape[1])).astype(np.float32)
+    return np.sqrt(sums_by_key(matrix.indices, blockwise(np.square, matrix.data), matrix.shape[1])).astype(np.float32)
 
 
 def _room_for(lengths: Floats) -> Parts:
     room = int(lengths.astype(np.int64).sum())
-    return np.zeros(len(lengths) + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
+    return np.zeros(len(lengths) + 1, np.int64), scratch.empty(room, np.int32), scratch.empty(room, np.float32)
 
 
 def _square(found: Parts) -> csr_array:
@@ -61,6 +65,24 @@ def _square(found: Parts) -> csr_array:
     # SciPy would widen the columns to match the offsets.
     offsets = offsets.astype(np.int32) if count < 2**31 else offsets
     return csr_array((values[:count], columns[:count], offsets), shape=(size, size))
+
+
+@kernel
+def _transpose(matrix: Parts, other_offsets: Ints, transposed: Parts, reach: Floats) -> None:
+    """SciPy would put the result in memory. Its offsets come in one place too late, and move up as it fills.
+
+    `reach` sums, for each column, the lengths of its rows in another matrix.
+    """
+    offsets, columns, values = matrix
+    ends, rows, moved = transposed
+    for row in range(len(offsets) - 1):
+        length = other_offsets[row + 1] - other_offsets[row]
+        for at in range(offsets[row], offsets[row + 1]):
+            column = columns[at]
+            rows[ends[column + 1]] = row
+            moved[ends[column + 1]] = values[at]
+            ends[column + 1] += 1
+            reach[column] += length
 
 
 @kernel

@@ -46,9 +46,11 @@ def check_cells(raw: RawTable, cell_count: int) -> None:
 
 
 def check_size(raw: RawTable, unpacked_bytes: float) -> None:
-    if unpacked_bytes * _WORKING_COPIES > (memory := memory_bytes()):
+    # Of a log on disk, a few columns at a time are in memory.
+    copies = 1 if raw.is_streamed else _WORKING_COPIES
+    if unpacked_bytes * copies > (memory := memory_bytes()):
         raise raw.error(
-            f"it holds at least {unpacked_bytes / 1e9:.3g} GB. Reading takes {_WORKING_COPIES} times that, "
+            f"it holds at least {unpacked_bytes / 1e9:.3g} GB. Reading takes {unpacked_bytes * copies / 1e9:.3g} GB, "
             f"and there are {memory / 1e9:.3g} GB of memory. Give a part of it, or raise {MEMORY_VARIABLE}."
         )
 

@@ -8,6 +8,7 @@ from typing import Any, SupportsInt
 import polars as pl
 
 from hoplight.errors import HoplightError
+from hoplight.tables.long_columns import mapped_column
 from hoplight.tables.records import ReadOptions
 
 POSITION = "\0position"
@@ -23,7 +24,7 @@ def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
 
 def take_rows(frame: pl.DataFrame, take: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
     """A new frame of what `take` gives for each column. It empties `frame` as it goes, to save a large copy."""
-    return pl.DataFrame({name: take(frame.drop_in_place(name)) for name in frame.columns})
+    return pl.DataFrame({name: mapped_column(take(frame.drop_in_place(name))) for name in frame.columns})
 
 
 @dataclass
@@ -42,6 +43,8 @@ class RawTable:
     """Whether the cells are text from a sheet or a separated file, where an empty row is only layout."""
     is_clean: bool = False
     """Whether it was made from another table's clean rows, and needs no reading."""
+    is_streamed: bool = False
+    """Whether it is a log that goes to disk as it is read, if it is long."""
     has_header: bool = True
     """Without one, the columns are called 1, 2, 3 and so on."""
     trimmed: set[str] = field(default_factory=set)

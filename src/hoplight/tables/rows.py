@@ -18,6 +18,7 @@ from hoplight.tables.cells import (
     to_text,
     trim,
 )
+from hoplight.tables.long_columns import mapped_column
 from hoplight.tables.names import name_key
 from hoplight.tables.raw import RawTable
 from hoplight.tables.roles import LOG_IDS, NEEDS
@@ -45,7 +46,8 @@ def typed(raw: RawTable, roles: dict[str, str]) -> pl.DataFrame:
     def converter(role: str) -> Callable[[RawTable, pl.Series], pl.Series]:
         return _CONVERTERS.get(f"{raw.table}.{role}") or _CONVERTERS.get(role, to_ids)
 
-    return pl.DataFrame({role: converter(role)(raw, raw.frame[name]) for role, name in roles.items()})
+    columns = (converter(role)(raw, raw.frame[name]) for role, name in roles.items())
+    return pl.DataFrame(dict(zip(roles, map(mapped_column, columns) if raw.is_streamed else columns, strict=True)))
 
 
 def with_text_ids(rows: pl.DataFrame) -> pl.DataFrame:

@@ -4,9 +4,10 @@ from itertools import dropwhile
 
 import numpy as np
 
+from hoplight import scratch
 from hoplight.data.appending import padded
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
-from hoplight.data.blocks import sums_by_key
+from hoplight.data.blocks import blockwise, sums_by_key
 from hoplight.data.events import Events
 from hoplight.data.kernels import kernel
 from hoplight.data.policy import DAY, Timing
@@ -28,9 +29,9 @@ _NOTABLE_LIFT = 0.4
 def _ages_of_likes(events: Events) -> Floats:
     """As shares of the log's span. What was popular before a long silence is not popular now, so silences count."""
     if not events.policy.timing.is_shared:
-        return events.ages[events.likes.values]
+        return blockwise(events.ages.__getitem__, events.likes.values)
     # An array that a kernel from numba's cache makes has a dtype of its own, on which `ufunc.at` is 30 times slower.
-    ages = np.empty(len(events.likes.values))
+    ages = scratch.empty(len(events.likes.values), np.float64)
     _fill_ages(events.likes.values, events.times, events.end, float(events.policy.span), ages)
     return ages
 
@@ -61,7 +62,7 @@ def _half_lives(events: Events) -> Grid:
     half_lives = tuple(dropwhile(lambda one: np.count_nonzero(ages <= one) < enough, _HALF_LIVES))
     debuts = np.zeros(events.item_count)
     np.maximum.at(debuts, items, ages)
-    since_debuts = debuts[items] - ages
+    since_debuts = blockwise(lambda some, their_ages: debuts[some] - their_ages, items, ages)
     # Counting is quicker than the median, which matters only where items are short-lived.
     is_short_lived = np.count_nonzero(since_debuts < _USUAL_HALF_LIFE) >= max(1, len(ages) / 2)
     lifetime = np.median(since_debuts, overwrite_input=True) if is_short_lived else 1.0

@@ -5,6 +5,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 
+from hoplight.tables.long_columns import by_blocks, mapped_column, parts_by
 from hoplight.tables.raw import RawTable, take_rows
 
 _LEAST_DISTINCT_IDS = 0.5
@@ -19,7 +20,7 @@ def in_time_order(raw: RawTable, events: pl.DataFrame) -> pl.DataFrame:
     if events["time"].is_sorted():
         return events
     order = _rough_order(events["time"])
-    events = take_rows(events, lambda cells: cells.rechunk().gather(order))
+    events = take_rows(events, lambda cells: by_blocks(cells.rechunk().gather, order))
     return events if events["time"].is_sorted() else events.sort("time", maintain_order=True)
 
 
@@ -48,7 +49,7 @@ def with_weights(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
     raw.count(weights.null_count(), "Gave a weight of 1 to {} with none.")
     raw.count((weights == 0).sum(), "Found {} with a weight of 0, which is no interest.")
     raw.count((weights < 0).sum(), "Took {} with a negative weight as returns.")
-    return interactions.with_columns(weights.fill_null(1.0))
+    return interactions.with_columns(mapped_column(weights.fill_null(1.0)))
 
 
 def without_retries(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
@@ -67,21 +68,25 @@ def without_retries(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_latest_ratings(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
-    pair = pl.struct("user", "item")
-    # Hashes narrow the search cheaply; the ids themselves then decide.
-    hashes = interactions.select(pl.col("user").hash(1) ^ pl.col("item").hash(2)).to_series()
-    ordered = hashes.to_numpy(writable=True)
-    ordered.sort()
-    repeats = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
-    if repeats.is_empty():
-        return interactions
-    suspects = interactions.with_row_index("row").filter(hashes.is_in(repeats.implode())).drop_nulls(["user", "rating"])
-    earlier = suspects.with_columns(pl.col("rating").last().over("user", "item")).filter(~pair.is_last_distinct())
+    earlier = pl.concat(map(_earlier_ratings, parts_by("user", interactions.select("user", "item", "rating"))))
     if earlier.is_empty():
         return interactions
     if "session" in interactions:
         raw.count(earlier.height, "Gave {} the rating that the same user later gave the same item.")
-        return interactions.with_columns(interactions["rating"].clone().scatter(earlier["row"], earlier["rating"]))
+        latest = interactions["rating"].clone().scatter(earlier["row"], earlier["rating"])
+        return interactions.with_columns(mapped_column(latest))
     raw.count(earlier.height, "Dropped {} whose user rated the same item again; the latest rating counts.")
     stays = pl.repeat(True, interactions.height, eager=True).scatter(earlier["row"], False)
     return take_rows(interactions, lambda cells: cells.filter(stays))
+
+
+def _earlier_ratings(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each `row` whose user rated its item again, with their latest `rating`."""
+    # Hashes narrow the search cheaply; the ids themselves then decide.
+    hashes = rows.select(pl.col("user").hash(1) ^ pl.col("item").hash(2)).to_series()
+    ordered = hashes.to_numpy(writable=True)
+    ordered.sort()
+    repeats = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
+    suspects = rows.filter(hashes.is_in(repeats.implode())).drop_nulls(["user", "rating"])
+    latest = suspects.with_columns(pl.col("rating").last().over("user", "item"))
+    return latest.filter(~pl.struct("user", "item").is_last_distinct()).select("row", "rating")

@@ -42,7 +42,7 @@ def blank_placeholders(raw: RawTable, roles: dict[str, str]) -> None:
 
 def crowded_ids(raw: RawTable, role: str, cells: pl.Series) -> list[str]:
     """The usual placeholders that have far more rows than an id has. With few rows, `null` is an id like any other."""
-    counts = cells.alias("id").value_counts(name="rows")
+    counts = cells.to_frame("id").lazy().group_by("id").len("rows").collect(engine="streaming")
     counts = counts.with_columns(to_text(raw, counts["id"])).drop_nulls()
     is_suspect = counts["id"].str.contains(_WORDS if role == "item" else f"{_WORDS}|{_NUMBERS}")
     others = counts.filter(~is_suspect)

@@ -14,9 +14,11 @@ from urllib.parse import unquote
 import polars as pl
 
 from hoplight.errors import cause_of
+from hoplight.scratch import is_long
 from hoplight.tables.cells import to_plain_text
 from hoplight.tables.formats import recognise
 from hoplight.tables.limits import check_cells, check_size
+from hoplight.tables.long_columns import mapped_frames
 from hoplight.tables.raw import RawTable, stacked
 from hoplight.tables.records import File
 from hoplight.tables.sources.json import fill_from_json
@@ -27,6 +29,7 @@ from hoplight.tables.text.delimited import fill_from_text
 _JSON = (".json", ".jsonl", ".ndjson")
 _PARTITION = re.compile(r"(?<![^/\\])([^/\\=]+)=([^/\\]*)(?=[/\\])")
 _START_ROWS = 1000
+_BLOCK_ROWS = 2_000_000
 _UUID_BYTES = 16
 _WRONGLY_DECODED = re.compile(b"\\A\xc3\xaf\xc2\xbb\xc2\xbf|\0.?\0.?\0")
 
@@ -35,23 +38,31 @@ def fill_from_files(raw: RawTable, paths: Sequence[File]) -> None:
     if len(paths) == 1 and str(paths[0]) == str(Path(raw.source)):
         fill_from_file(raw, paths[0])
         return
+    raw.is_streamed = raw.table == "interactions"
     with _file_errors(raw):
         check_size(raw, sum(map(stored_size, paths)))
-    parts: list[RawTable] = []
+    parts = [replace(raw, source=str(path), notes=[], parts=[], trimmed=set(), is_streamed=False) for path in paths]
+    frames = _frames_of(raw, parts, paths)
+    for part, frame in zip(parts, mapped_frames(frames) if raw.is_streamed else list(frames), strict=True):
+        part.frame = frame
+    _stack(raw, parts)
+
+
+def _frames_of(raw: RawTable, parts: list[RawTable], paths: Sequence[File]) -> Iterator[pl.DataFrame]:
+    """Fills each part, and takes its frame from it."""
     cell_count = 0
-    for path in paths:
-        part = replace(raw, source=str(path), notes=[], parts=[], trimmed=set())
+    for part, path in zip(parts, paths, strict=True):
         fill_from_file(part, path)
+        frame, part.frame = part.frame, pl.DataFrame()
         # Folders such as day=2024-05-24 hold a column that the files leave out.
         keys = dict(_PARTITION.findall(str(path).removeprefix(raw.source)))
-        keys = {key: unquote(value) for key, value in keys.items() if key not in part.frame.columns}
-        part.frame = part.frame.with_columns(
+        keys = {key: unquote(value) for key, value in keys.items() if key not in frame.columns}
+        frame = frame.with_columns(
             pl.lit(value.replace("__HIVE_DEFAULT_PARTITION__", "")).alias(key) for key, value in keys.items()
         )
-        parts.append(part)
-        cell_count += part.frame.height * part.frame.width
+        cell_count += frame.height * frame.width
         check_cells(raw, cell_count)
-    _stack(raw, parts)
+        yield frame
 
 
 def _stack(raw: RawTable, parts: list[RawTable]) -> None:
@@ -138,10 +149,18 @@ def _fill_from_text_file(raw: RawTable, name: str, blocks: Iterator[bytes]) -> N
 def _fill_from_parquet(raw: RawTable, path: File, only_start: bool) -> None:
     # An open file, so that Polars sees no pattern or URL in the name.
     with path.open("rb") if isinstance(path, Path) else io.BytesIO(read_bytes(raw, path)) as file:
-        width = len(pl.read_parquet_schema(file))
-        if not only_start:
-            check_cells(raw, pl.scan_parquet(file).select(pl.len()).collect().item() * width)
-        frame = pl.read_parquet(file, n_rows=_START_ROWS if only_start else None)
+        rows = pl.scan_parquet(file)
+        if only_start:
+            frame = rows.head(_START_ROWS).collect()
+        else:
+            raw.is_streamed = raw.table == "interactions"
+            height = rows.select(pl.len()).collect().item()
+            check_cells(raw, height * len(rows.collect_schema()))
+            if raw.is_streamed and is_long(height):
+                blocks = (rows.slice(start, _BLOCK_ROWS).collect() for start in range(0, height, _BLOCK_ROWS))
+                frame = stacked(mapped_frames(blocks))
+            else:
+                frame = rows.collect()
     raw.fill(frame.with_columns(_uuids(cells) for cells in frame if _holds_uuids(cells)), 1)
 
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from hoplight.errors import HoplightError, cause_of
 from hoplight.tables.limits import check_cells, check_width
+from hoplight.tables.long_columns import mapped_frames
 from hoplight.tables.names import unique_names
 from hoplight.tables.raw import POSITION, RawTable, stacked
 from hoplight.tables.text.headers import HEADER_SEARCH_ROWS, find_header
@@ -77,20 +78,24 @@ class _BlockParser:
         self.header: Sequence[str | None] = ()
         self.lines_before = skipped
         self.types = pl.Schema()
+        self.blank_lines_at_end = 0
 
     def parse(self, blocks: Iterator[bytes]) -> pl.DataFrame:
         """The rows under the header."""
-        blocks = map(self._with_marks, blocks)
-        grids: list[pl.DataFrame] = []
-        for text in blocks:
+        self.raw.is_streamed = self.is_log
+        grids = self._grids(map(self._with_marks, blocks))
+        body = stacked(mapped_frames(grids) if self.is_log else list(grids))
+        # They are not worth a note.
+        return body.head(body.height - self.blank_lines_at_end)
+
+    def _grids(self, blocks: Iterator[bytes]) -> Iterator[pl.DataFrame]:
+        for number, text in enumerate(blocks):
             if not self.quoting.is_standard(text):  # The block may even end inside a quoted cell.
+                self.raw.is_streamed = False
                 text = self.quoting.standardised(self.raw, b"".join([text, *blocks]), self.lines_before)
-            grids.append(self._parse_block(text, is_first=not grids))
+            yield self._parse_block(text, is_first=number == 0)
             check_cells(self.raw, self.lines_before * self.width)
-        body = stacked(grids)
-        # Blank lines at the end are not worth a note.
-        line_ends = len(text) - len(text.rstrip(b"\n"))
-        return body.head(body.height - max(line_ends - 1, 0))
+        self.blank_lines_at_end = max(len(text) - len(text.rstrip(b"\n")) - 1, 0)
 
     def _with_marks(self, text: bytes) -> bytes:
         if self.separator == " " and b"  " in text:  # Aligned columns.
