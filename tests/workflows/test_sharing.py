@@ -14,7 +14,10 @@ COMMANDS = [
 ]
 COUNTING = f"""
 from hoplight.recommender.pipeline import Pipeline
+from hoplight.recommender.recommender import Recommender
 
+if rank == "1":
+    Recommender.known_users = None  # It goes through everyone's events.
 work = []
 for name in ("lists", "score_pairs"):
     def counted(self, asked, *rest, real=getattr(Pipeline, name)):
@@ -50,7 +53,7 @@ def test_two_hosts_share_the_work_and_write_what_one_does_from_the_files_of_the_
 
     said = run_on_hosts(tmp_path, COUNTING)
     assert said.count("Wrote ") == 1
-    assert said.count("differ in their model, queries or options") == 2
+    assert said.count("differ in their model or options") == 2
     alone, together = ({file.name: file.read_bytes() for file in (first / name).iterdir()} for name in ("one", "two"))
     assert alone.keys() == {"lists.parquet", "top_k.parquet", "related.parquet", "audience.csv"}
     assert together == alone

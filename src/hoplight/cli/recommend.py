@@ -1,6 +1,7 @@
 """The commands that put questions to a model."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,11 +45,14 @@ def recommend(
     """
     from hoplight.tables import check_output
     from hoplight.training.sharing import done_by_first, is_first, is_shared, joined
-    from hoplight.workflows.handover import model_from_first
+    from hoplight.workflows.handover import model_from_first, table_from_first
 
     with joined(device) as own_device:
-        asked = _read("queries", queries, reading)
-        fields: Any = asdict(request) | {"candidates": _read("candidates", request.candidates, reading)}
+        if is_shared() and queries is None:
+            raise HoplightError("Several processes can only share out --queries. Start one for a single query.")
+        asked = None if queries is None else done_by_first(partial(_read, "queries", queries, reading))
+        candidates = request.candidates and table_from_first(partial(_read, "candidates", request.candidates, reading))
+        fields: Any = asdict(request) | {"candidates": candidates}
         if out is not None:
             done_by_first(lambda: check_output(out))
         loaded = model_from_first(model, own_device, approximate, store=store, wording=wording)
@@ -62,10 +66,8 @@ def _shared_out(model: "Recommender", queries: "pl.DataFrame | None", fields: An
 
     from hoplight.workflows.sharing import answered_in_parts
 
-    if queries is None:
-        raise HoplightError("Several processes can only share out --queries. Start one for a single query.")
-    parts = answered_in_parts(model, queries, fields, lambda part: model.recommend(queries[part], **fields))
-    return pl.concat(lists.with_columns(pl.col("query") + part.start) for part, lists in parts)
+    parts = answered_in_parts(model, queries, fields, lambda part: model.recommend(part, **fields))
+    return pl.concat([lists.with_columns(pl.col("query") + rows.start) for rows, lists in parts] or [pl.DataFrame()])
 
 
 def contexts(
@@ -152,16 +154,9 @@ def show_lists(lists: "pl.DataFrame", out: Path | None) -> None:
     )
 
 
-def _read(table: str, path: Path | None, reading: Reading) -> "pl.DataFrame | None":
+def _read(table: str, path: Path, reading: Reading) -> "pl.DataFrame":
     from hoplight.tables import read_table
-    from hoplight.workflows.handover import table_from_first
 
-    if path is None:
-        return None
-
-    def read() -> "pl.DataFrame":
-        frame, report = read_table(table, path, reading.options())
-        tell([report], quiet=not report.notes)
-        return frame
-
-    return table_from_first(read)
+    frame, report = read_table(table, path, reading.options())
+    tell([report], quiet=not report.notes)
+    return frame

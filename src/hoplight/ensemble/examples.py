@@ -14,6 +14,7 @@ from hoplight.ensemble.candidates import Generator, pooled
 from hoplight.ensemble.ensemble import Ensemble, new_item_generator
 from hoplight.ensemble.inputs import ranks_new_items_by_content
 from hoplight.ensemble.scoring import blocks_of
+from hoplight.ensemble.shared_statistics import compute_in_turns
 from hoplight.features.base import Statistics
 from hoplight.training.run import Run
 from hoplight.training.sharing import shared_out
@@ -150,6 +151,8 @@ class LabelledLists:
 
         answered = np.flatnonzero(ensemble.can_answer(self.queries))
         blocks = [answered[start : start + _QUERIES_AT_ONCE] for start in range(0, len(answered), _QUERIES_AT_ONCE)]
+        if len(answered):
+            compute_in_turns(ensemble, names, self.queries.take(answered[:1]), permitted[:, :1])
         row_count = 0
         for batch in filter(None, shared_out(blocks, pools_of, _encoded, _decoded)):
             yield batch

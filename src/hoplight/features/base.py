@@ -69,11 +69,16 @@ class Statistics:
 
     @classmethod
     def restored(cls, data: Dataset, task: TaskSpec, state: Arrays) -> Self:
-        known: dict[str, Any] = {name: array for name, array in state.items() if "/" not in name}
+        statistics = cls(data, task)
+        statistics.adopt(state)
+        return statistics
+
+    def adopt(self, state: Arrays) -> None:
+        """Takes on what was computed elsewhere."""
+        self._known |= {name: array for name, array in state.items() if "/" not in name}
         for name in {name.partition("/")[0] for name in state if "/" in name}:
             *parts, shape = (state[f"{name}/{label}"] for label in _SPARSE_PARTS)
-            known[name] = csr_array(tuple(parts), shape=tuple(shape))
-        return cls(data, task, known)
+            self._known[name] = csr_array(tuple(parts), shape=tuple(shape))
 
 
 class FeatureBatch:

@@ -3,7 +3,6 @@
 Every process runs the same program on the same data. They differ only in which part of each batch they take.
 """
 
-import mmap
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -77,25 +76,31 @@ def gathered(local: Tensor) -> list[Tensor]:
     return [part[: int(length)] for part, length in zip(parts, lengths, strict=True)]
 
 
-def content_from(
-    sender: int, content: bytearray | mmap.mmap, group: collectives.ProcessGroup | None = None
-) -> bytearray | mmap.mmap:
-    """The sender's content, which it does not copy. That of the other processes is ignored."""
-    if size() == 1:
-        return content
-    with _reporting_lost_processes():
-        length = torch.tensor([len(content)])
-        collectives.broadcast(length, sender, group)
-        if rank() != sender:
-            content = bytearray(int(length))
-        if len(content):
-            for part in torch.frombuffer(content, dtype=torch.uint8).split(_BYTES_AT_ONCE):
-                collectives.broadcast(part, sender, group)
-    return content
-
-
 def _message_from(sender: int, message: bytes, group: collectives.ProcessGroup | None = None) -> bytes:
-    return bytes(content_from(sender, bytearray(message if rank() == sender else b""), group))
+    """The sender's message. Those of the other processes are ignored."""
+    if size() == 1:
+        return message
+    return _passed(message if rank() == sender else None, lambda part: collectives.broadcast(part, sender, group))
+
+
+def send(receiver: int, message: bytes) -> None:
+    _passed(message, lambda part: collectives.send(part, receiver))
+
+
+def received(sender: int) -> bytes:
+    return _passed(None, lambda part: collectives.recv(part, sender))
+
+
+def _passed(message: bytes | None, move: Callable[[Tensor], object]) -> bytes:
+    """`move` sends a tensor where there is a message, and fills it where there is none."""
+    with _reporting_lost_processes():
+        length = torch.tensor([len(message or b"")])
+        move(length)
+        content = bytearray(int(length)) if message is None else bytearray(message)
+        if content:
+            for part in torch.frombuffer(content, dtype=torch.uint8).split(_BYTES_AT_ONCE):
+                move(part)
+    return bytes(content) if message is None else message
 
 
 def from_each(message: bytes) -> list[bytes]:

@@ -44,15 +44,29 @@ def done_by_first(work: Callable[[], Answer]) -> Answer | None:
     return distributed.done_by_first(work)
 
 
+def from_first(message: bytes) -> bytes:
+    if not is_shared():
+        return message
+    from hoplight.training import distributed
+
+    return distributed.from_first(message)
+
+
+def from_each(message: bytes) -> list[bytes]:
+    if not is_shared():
+        return [message]
+    from hoplight.training import distributed
+
+    return distributed.from_each(message)
+
+
 def read_by_first(
     read: Callable[[], Answer], encode: Callable[[Answer], bytes], decode: Callable[[bytes], Answer]
 ) -> Answer:
     """In every process, what the first alone reads."""
     if not is_shared():
         return read()
-    from hoplight.training import distributed
-
-    return decode(distributed.from_first(distributed.done_by_first(lambda: encode(read())) or b""))
+    return decode(from_first(done_by_first(lambda: encode(read())) or b""))
 
 
 def json_from_first(read: Callable[[], Any]) -> Any:
@@ -83,3 +97,25 @@ def shared_out(
         is_idle = distributed.rank() >= len(turn)
         messages = distributed.from_each(b"" if is_idle else encode(work(turn[distributed.rank()])))
         yield from map(decode, messages[: len(turn)])
+
+
+def dealt_by_first(
+    jobs: Sequence[Job], work: Callable[[Job], Job], encode: Callable[[Job], bytes], decode: Callable[[bytes], Job]
+) -> Iterator[Job]:
+    """In the first process, the answers to its jobs, in order. Each other one sees only its share, and yields none."""
+    if not is_shared():
+        yield from map(work, jobs)
+        return
+    from hoplight.training import distributed
+
+    if not distributed.is_first():
+        while message := distributed.received(0):
+            distributed.send(0, encode(work(decode(message))))
+        return
+    for start in range(0, len(jobs), distributed.size()):
+        own, *others = jobs[start : start + distributed.size()]
+        for rank, job in enumerate(others, 1):
+            distributed.send(rank, encode(job))
+        yield from [work(own), *(decode(distributed.received(1 + place)) for place in range(len(others)))]
+    for rank in range(1, distributed.size()):
+        distributed.send(rank, b"")

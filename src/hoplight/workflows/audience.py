@@ -11,7 +11,7 @@ from hoplight.query import Id
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.requests import encode
 from hoplight.tables import as_id
-from hoplight.training.sharing import is_first
+from hoplight.training.sharing import done_by_first, is_first
 from hoplight.workflows.sharing import answered_in_parts
 
 _SCHEMA = pl.Schema({"rank": pl.Int64(), "user": pl.String(), "score": pl.Float64()})
@@ -33,24 +33,30 @@ def audience(
     """
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
         raise HoplightError(f"k must be a whole number of 1 or more, not {k!r}.")
-    users = model.known_users()
+    users = done_by_first(lambda: _known_users(model))
     reporter = Reporter(quiet or not is_first())
-    if not len(users):
-        raise HoplightError("The model knows no users. Fit it on a log with a user column.")
     (code,) = model.data.catalogue.items.look_up([as_id(item)])
     if code not in model.permitted()[0]:
         reporter.say(f"The item {as_id(item)!r} is {'unknown' if code < 0 else 'hidden'}, so it has no audience.")
         return pl.DataFrame(schema=_SCHEMA)
+    options = {"item": code, "include_seen": include_seen}
+    answers = answered_in_parts(model, users, options, lambda part: _scored(model, part["user"], code, include_seen))
+    if users is None:
+        list(answers)  # This process answers its share, and the first one has the result.
+        return pl.DataFrame(schema=_SCHEMA)
     parts = []
-    queries = users.to_frame("user").with_columns(item=code)
     with reporter.progress("users", len(users)) as advance:
-        for part, scored in answered_in_parts(
-            model, queries, {"include_seen": include_seen}, lambda part: _scored(model, users[part], code, include_seen)
-        ):
+        for rows, scored in answers:
             parts.append(scored)
-            advance(part.stop - part.start)
+            advance(len(rows))
     best = pl.concat(parts).sort("score", descending=True, maintain_order=True).head(min(k, len(users)))
     return best.with_row_index("rank", offset=1).cast(_SCHEMA)
+
+
+def _known_users(model: Recommender) -> pl.DataFrame:
+    if not len(users := model.known_users()):
+        raise HoplightError("The model knows no users. Fit it on a log with a user column.")
+    return users.to_frame("user")
 
 
 def _scored(model: Recommender, users: pl.Series, item: int, include_seen: bool | None) -> pl.DataFrame:

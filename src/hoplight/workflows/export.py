@@ -15,7 +15,7 @@ from hoplight.nn.matrices import averages
 from hoplight.query import ListOptions
 from hoplight.recommender.recommender import Recommender
 from hoplight.tables import read_table
-from hoplight.training.sharing import is_first
+from hoplight.training.sharing import done_by_first, is_first, json_from_first
 from hoplight.workflows.handover import table_from_first
 from hoplight.workflows.sharing import answered_in_parts
 
@@ -41,23 +41,16 @@ def export(
     """
     out = Path(folder)
     reporter = Reporter(quiet)
-    data = model.data
     if isinstance(candidates := options.get("candidates"), str | os.PathLike):
         options["candidates"] = table_from_first(lambda: read_table("candidates", candidates)[0])
     # Asking nothing checks the options before any file is touched.
     model.recommend([], **options)
-    users = model.known_users()
-    wants_related = (model.pipeline.task.starts_from_item or not len(users)) if related is None else related
-    lists = {
-        "top_k": users.alias("user"),
-        "related": data.catalogue.items.ids.alias("item").head(len(data.catalogue) if wants_related else 0),
-    }
-    lists = {name: askers for name, askers in lists.items() if len(askers)}
+    lists = done_by_first(lambda: _askers(model, related)) or {}
+    list_count = json_from_first(lambda: len(lists))
     if not is_first():
         # This process answers its share, and the first one writes.
-        for askers in lists.values():
-            for _ in _lists_in_parts(model, askers, options):
-                pass
+        for _ in range(list_count):
+            list(_lists_in_parts(model, None, options))
         return []
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -66,7 +59,7 @@ def export(
             if model.pipeline.item_vectors() is None:
                 reporter.say(f"{model.settings.name} has no item vectors.")
             else:
-                _write_vectors(model, users, drafts)
+                _write_vectors(model, lists.get("top_k", pl.Series(dtype=pl.String)), drafts)
             for name, askers in lists.items():
                 _write_lists(model, askers, options, drafts / f"{name}.parquet", reporter)
             written = [draft.replace(out / draft.name) for draft in sorted(drafts.glob("*.parquet"))]
@@ -74,6 +67,14 @@ def export(
         raise HoplightError(f"Cannot write to {out}: {cause_of(error)}. Choose another folder.") from None
     reporter.say(f"Wrote {', '.join(file.name for file in written)} in {out}.")
     return written
+
+
+def _askers(model: Recommender, related: bool | None) -> dict[str, pl.Series]:
+    """The users or items of each file of lists."""
+    users, items = model.known_users(), model.data.catalogue.items.ids
+    wants_related = (model.pipeline.task.starts_from_item or not len(users)) if related is None else related
+    lists = {"top_k": users.alias("user"), "related": items.alias("item").head(len(items) if wants_related else 0)}
+    return {name: askers for name, askers in lists.items() if len(askers)}
 
 
 def _origin(model: Recommender) -> dict[str, str]:
@@ -94,18 +95,18 @@ def _write_vectors(model: Recommender, users: pl.Series, folder: Path) -> None:
         vectors.with_columns(source).write_parquet(folder / "user_vectors.parquet", metadata=_origin(model))
 
 
-def _lists_in_parts(model: Recommender, askers: pl.Series, options: Any) -> Iterator[tuple[slice, pl.DataFrame]]:
+def _lists_in_parts(model: Recommender, askers: pl.Series | None, options: Any) -> Iterator[tuple[range, pl.DataFrame]]:
     """In parts, so that memory does not grow with the number of users."""
 
-    def answer(part: slice) -> pl.DataFrame:
-        ids = askers[part]
-        lists = model.recommend([{askers.name: one} for one in ids], **options)
-        answers = lists.rename({"item": "related"}) if askers.name == "item" else lists
+    def answer(part: pl.DataFrame) -> pl.DataFrame:
+        ids = part.to_series()
+        lists = model.recommend([{ids.name: one} for one in ids], **options)
+        answers = lists.rename({"item": "related"}) if ids.name == "item" else lists
         # The title comes after the columns that readers may know by their places.
         return answers.select(ids.gather(lists["query"]), pl.exclude("query", "title", "paths", "skipped"), "title")
 
     most_rows = max(1, _RESULTS_AT_ONCE // ((options.get("k") or 10) + (options.get("offset") or 0)))
-    return answered_in_parts(model, askers.to_frame(), options, answer, most_rows)
+    return answered_in_parts(model, None if askers is None else askers.to_frame(), options, answer, most_rows)
 
 
 def _write_lists(model: Recommender, askers: pl.Series, options: Any, file: Path, reporter: Reporter) -> None:
@@ -114,5 +115,5 @@ def _write_lists(model: Recommender, askers: pl.Series, options: Any, file: Path
         for part, lists in _lists_in_parts(model, askers, options):
             drafts.append(file.with_suffix(f".{part.start}"))
             lists.write_parquet(drafts[-1])
-            advance(part.stop - part.start)
+            advance(len(part))
     pl.scan_parquet(drafts, glob=False, hive_partitioning=False).sink_parquet(file, metadata=_origin(model))

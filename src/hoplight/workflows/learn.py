@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from hoplight.recommender.pipeline import Pipeline
 from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.storage import ModelMetadata
 from hoplight.training.run import Run
+from hoplight.training.sharing import done_by_first
 from hoplight.workflows.calibrate import against_chance, calibrate, clicks, conversions
 from hoplight.workflows.validation import (
     Fitted,
@@ -57,7 +59,11 @@ def learn(
     for place, other in enumerate(others):
         share = training.within(1 / (len(others) - place))
         parts.append(_for_other_task(data, model.pipeline, parts, other, share, device))
-    _learn_held_out(model, data, parts, replace(run, is_end_of_fit=True))
+    finish = partial(_learn_held_out, model, data, parts, replace(run, is_end_of_fit=True))
+    if all(member.settings.is_baseline for part in parts for member in part.ensemble.members.values()):
+        done_by_first(finish)  # Only networks need the other processes, and only the first one's model is kept.
+    else:
+        finish()
     model.pipeline = replace(model.pipeline, ensembles=tuple(part.ensemble for part in parts))
     model.amend(
         curve=[asdict(epoch) for epoch in run.curve],

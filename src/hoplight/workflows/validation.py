@@ -20,6 +20,7 @@ from hoplight.recommender.recommender import Recommender
 from hoplight.recommender.storage import ModelMetadata
 from hoplight.training.run import Run
 from hoplight.workflows.calibrate import calibrate, clicks
+from hoplight.workflows.host_files import FOR_SPLITTING, FOR_TRAINING, index_once
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,13 @@ def validation_for(
 ) -> Validation:
     gap = settings.pause_between_sessions() or SESSION_GAP
     seed, queries = int(rng.integers(2**32)), queries or task.validation_queries
+    index_once(data.events, FOR_SPLITTING)
     # A model that knows nobody needs no users on both sides of the cut.
     is_impersonal = task.split.by_user and not settings.is_personal
     split = task.split.at_horizon(data, queries, np.random.default_rng(seed)) if is_impersonal else None
     split = split or task.split.for_validation(data, seed, queries, gap)
     free_memory_of(data)
+    index_once(split.train.events, FOR_TRAINING)
     evaluator = evaluator_for(task, split.train, split.test)
     if len(evaluator) and split.train.events.liked.any():
         return Validation(split.train, split.held_out, evaluator, split.is_cut)
