@@ -1,4 +1,4 @@
-"""The limits that the system puts on this process's memory."""
+"""The limits that the system puts on this process's memory and threads."""
 
 import math
 import os
@@ -39,6 +39,14 @@ def check_address_space() -> None:
         )
 
 
+def thread_count() -> int:
+    """As many as PyTorch has, or would have if it were imported."""
+    if of_pytorch := getattr(sys.modules.get("torch"), "get_num_threads", None):
+        return int(of_pytorch())
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() and int(asked) else _core_count()
+
+
 def _address_limit() -> float:
     if sys.platform == "win32":
         return math.inf
@@ -49,8 +57,11 @@ def _address_limit() -> float:
 
 
 def _reserved_address_space() -> float:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return _LIBRARY_BYTES + _BYTES_PER_CORE * cores
+    return _LIBRARY_BYTES + _BYTES_PER_CORE * _core_count()
+
+
+def _core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _text_of(file: Path) -> str:

@@ -1,4 +1,4 @@
-"""Catalogues large enough to be rounded to bytes, screened, and indexed."""
+"""Catalogues large enough to be rounded to bytes, searched by bounds, and indexed."""
 
 import functools
 import sys
@@ -12,10 +12,11 @@ import torch
 import hoplight
 from hoplight.cli import main
 from hoplight.data.ragged import Ragged
-from hoplight.nn.contenders import contenders
-from hoplight.nn.grades import SLACK, Grader, can_grade
+from hoplight.nn.bounds import TILE, Bounds, add_stage, round_queries
+from hoplight.nn.byte_table import ByteTable
 from hoplight.nn.item_index import ItemIndex
 from hoplight.nn.item_table import ItemTable
+from hoplight.nn.top_k import select
 from tests import planted
 
 ITEMS, TOPICS = 21_000, 70
@@ -50,75 +51,70 @@ def questions(model, count):
     return [{"session": [item]} for item in liked[:count]] + [{"history": [item]} for item in liked[count:]]
 
 
+@pytest.mark.parametrize("as_values", [np.asarray, torch.from_numpy])
 @pytest.mark.parametrize("count", [2, 9])
 @pytest.mark.parametrize("step", [1, 2, 500])
-def test_every_route_through_a_table_gives_the_same_scores(count, step):
-    torch.manual_seed(0)
-    vectors, offsets, queries = torch.randn(40_000, 64) / 4, torch.randn(40_000), torch.randn(count, 64) / 4
-    everything = np.arange(40_000)[None]
-    table, wanted = ItemTable(vectors, offsets, everything), everything if step == 1 else everything[:, ::step]
-    scores = table.scores(queries, wanted)
-    torch.testing.assert_close(scores, table.scores(queries, wanted.repeat(count, 0)), rtol=1e-5, atol=1e-5)
-    torch.testing.assert_close(scores, (queries @ vectors.T + offsets)[:, ::step], rtol=0, atol=0.02)
-    if table.can_find_contenders(wanted, 10):
-        best = wanted[0, scores.topk(13).indices.numpy()]
-        listed = table.contenders(queries, wanted, Ragged.from_rectangle(best[:, :3]), 10)
-        assert np.isin(listed[listed != -1], wanted).all()
-        assert Ragged.from_rectangle(listed).holds(best).tolist() == [[False] * 3 + [True] * 10] * count
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_contenders_hold_all_that_is_within_the_slack_of_the_best(seed):
-    rng = np.random.default_rng(seed)
-    width, k = rng.integers(1, 1500), int(rng.integers(1, 30))
-    grades = rng.integers(rng.choice([2, 200, 256]), size=(4, width)).astype(np.uint8)
-    excluded = rng.integers(width, size=(4, 6))
-    listed, is_unclear = contenders(grades.copy(), Ragged.from_rectangle(excluded), k)
-    for row, items, barred in zip(grades[~is_unclear], listed[~is_unclear], excluded[~is_unclear], strict=True):
-        floor = np.sort(np.delete(row, barred))[-k] - SLACK
-        assert set(items) >= set(np.flatnonzero(row >= floor)) - set(barred)
-        assert set(items).isdisjoint(barred)
-
-
-@pytest.mark.skipif(not can_grade(), reason="This processor has no product of bytes.")
-@pytest.mark.parametrize("dim", [1, 2, 31, 128, 1024])
-def test_no_sum_of_bytes_overflows(dim):
+def test_every_route_through_a_table_gives_the_same_scores(count, step, as_values):
     rng = np.random.default_rng(0)
-    some = np.vstack([rng.standard_normal((30, dim)), np.ones(dim), np.eye(3, dim), np.eye(1, dim) + np.eye(1, dim, 1)])
+    vectors, queries = (rng.standard_normal((rows, 64), np.float32) / 4 for rows in (32_000, count))
+    offsets, everything = rng.standard_normal(32_000, np.float32), np.arange(32_000)[None]
+    table = ItemTable(as_values(vectors), as_values(offsets), everything)
+    wanted = everything if step == 1 else everything[:, ::step]
+    scores = table.scores(as_values(queries), wanted)
+    np.testing.assert_allclose(scores, table.scores(as_values(queries), wanted.repeat(count, 0)), rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(scores, (queries @ vectors.T + offsets)[:, ::step], rtol=0, atol=0.02)
+
+
+@pytest.mark.parametrize("dim", [1, 2, 46, 47, 128, 256])
+def test_no_score_is_above_its_bound_and_the_last_bound_is_close(dim):
+    rng = np.random.default_rng(0)
+    some = np.vstack([rng.standard_normal((300, dim)), np.ones(dim), np.eye(3, dim)])
     vectors = np.vstack([some, -some], dtype=np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
-    grading = Grader(vectors).for_queries(vectors, np.zeros(70, np.float32), np.arange(1, 70))
-    grades = grading.of(np.arange(70))
-    assert not grades[:, [0, *range(70, 96)]].any()
-    cosines = (vectors @ vectors[1:].T).clip(0)
-    best = np.median(grades[cosines.max(axis=1) > 0.999, 1:70].max(axis=1))
-    assert best > 60
-    # Equal numbers are all rounded the same way, which is far coarser than for learned vectors.
-    assert np.abs(grades[:, 1:70] - best * cosines).max() < 0.2 * best
+    table, offsets = ByteTable.of(vectors), np.where(rng.random(len(vectors)) < 0.3, 0.5, 0).astype(np.float32)
+    bounds, scores = Bounds.of(table, offsets), vectors @ table.vectors().T + offsets
+    numbers, units, margins = round_queries(bounds, vectors)
+    sums = np.empty((len(vectors), 2 * TILE), np.int16)
+    for stage in range(margins.shape[1]):
+        add_stage(bounds, stage, numbers, np.arange(len(vectors)), sums)
+        highest = (sums[:, : len(vectors)] + margins[:, stage, None]) * units[:, None] + bounds.base
+        assert (highest >= scores).all()
+    assert (highest - scores).max() < 0.12
 
 
-@pytest.mark.parametrize("oddity", ["none", "ties", "outlying offset", "mostly untrained", "uneven queries", "opposed"])
-def test_a_tables_contenders_hold_the_exact_best(oddity):
-    torch.manual_seed(0)
-    vectors, offsets, queries = torch.randn(32_003, 64) / 8, torch.randn(32_003) / 2, torch.randn(400, 64)
+ODDITIES = ["none", "ties", "outlying offset", "mostly untrained", "uneven queries", "opposed", "the best are barred"]
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
+def test_a_search_finds_what_a_scan_would(oddity):
+    rng, count = np.random.default_rng(0), 25_003
+    vectors = rng.standard_normal((count, 80), np.float32) * 0.97 ** np.arange(80, dtype=np.float32) / 4
+    offsets, queries = rng.standard_normal(count, np.float32) / 2, rng.standard_normal((70, 80), np.float32)
+    candidates = everything = np.arange(count)[None]
     if oddity == "ties":
-        vectors, offsets = vectors[:7].repeat(4572, 1)[:32_003], offsets * 0
+        vectors, offsets = np.resize(vectors[:7], vectors.shape), offsets * 0
     if oddity == "outlying offset":
         offsets[5] = 1000
     if oddity == "mostly untrained":
         offsets[10_000:] = -100
     if oddity == "uneven queries":
-        queries *= torch.logspace(-4, 1, 400)[:, None]
+        queries *= np.append(0, np.logspace(-4, 1, 69))[:, None]
     if oddity == "opposed":
-        vectors, queries = vectors.abs(), -queries.abs()
-    everything = np.arange(32_003)[None]
+        vectors, queries = np.abs(vectors), -np.abs(queries)
+    if oddity == "the best are barred":
+        offsets[:12_000] += 50
+        candidates = everything[:, 12_000:]
     table = ItemTable(vectors, offsets, everything)
-    if not table.can_find_contenders(everything, 10):
-        pytest.skip("This processor has no product of bytes.")
-    scores = table.scores(queries, everything)
-    listed = torch.from_numpy(table.contenders(queries, everything, Ragged.empty(400), 10))
-    found = scores.gather(1, listed.clamp(min=0)).masked_fill(listed < 0, -torch.inf)
-    torch.testing.assert_close(found.topk(10).values, scores.topk(10).values)
+    scores = table.scores(queries, everything.repeat(70, 0))
+    best = np.argsort(-scores)[:, :4]
+    # Of the favoured, one is excluded, one loses its place, and one gains a place.
+    excluded = Ragged.from_rectangle(best[:, [0, 1, 1]])
+    favoured = Ragged.from_rectangle(np.column_stack([best[:, 1:3], scores.argmin(axis=1)]))
+    bonuses = np.tile(np.float32([1, -2000, 2000]), 70)
+    scores[favoured.rows, favoured.values] += bonuses
+    assert table.can_search(candidates, 10)
+    found = table.best(queries, candidates, excluded, 10, favoured, bonuses)
+    np.testing.assert_equal(found, select(scores[:, candidates[0]], candidates, excluded, count, 10))
 
 
 @pytest.mark.parametrize("dim", [31, 64])
@@ -131,7 +127,7 @@ def test_the_index_finds_the_best_items_whatever_their_offsets(dim):
     assert np.mean([np.isin(own, near) for own, near in zip(best, found, strict=True)]) > 0.97
 
 
-def test_a_screened_batch_gives_the_lists_of_single_queries(folder):
+def test_a_searched_batch_gives_the_lists_of_single_queries(folder):
     model = hoplight.load(folder)
     asked = questions(model, 250)
     for hidden in ([], model.recommend(**asked[0])["item"][:2]):

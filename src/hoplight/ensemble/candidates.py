@@ -10,7 +10,7 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.ensemble.scoring import top_k
+from hoplight.ensemble.scoring import queries_in_a_scan, top_k
 from hoplight.features.own_items import OwnItems
 from hoplight.models.base.model import Model, Scorer
 from hoplight.nn.top_k import select
@@ -99,7 +99,9 @@ class CandidateGenerator:
         if self.model is None:
             return top_k(self.score, queries, permitted, depth, len(data.catalogue))[0]
         candidates = narrowed(self.model, queries, permitted, depth, approximate)
-        return top_k(self.score, queries, candidates, depth, len(data.catalogue), self.model.score_blocks)[0]
+        # A scan that is small enough to be kept serves the ranker too.
+        search = self.model.search if len(queries) > queries_in_a_scan(candidates.shape[1]) else None
+        return top_k(self.score, queries, candidates, depth, len(data.catalogue), search)[0]
 
 
 def narrowed(model: Model[Any], queries: QueryBatch, permitted: Ints, k: int, approximate: bool) -> Ints:
@@ -121,7 +123,7 @@ def narrowed(model: Model[Any], queries: QueryBatch, permitted: Ints, k: int, ap
     near[queries.excluded.holds(near)] = -1
     if len(short := np.flatnonzero((near >= 0).sum(axis=1) < enough)):
         near[short] = -1
-        near[short, :k], _ = top_k(model.score, queries.take(short), permitted, k, item_count, model.score_blocks)
+        near[short, :k], _ = top_k(model.score, queries.take(short), permitted, k, item_count, model.search)
     return _distinct(near)
 
 

@@ -34,7 +34,7 @@ from hoplight.features.growth import over_later_catalogue
 from hoplight.features.new_items import cold_start_scores, twins_in_history
 from hoplight.features.registry import features_for
 from hoplight.features.repeats import lists_own_items
-from hoplight.models.base.model import Model, Scorer, scored_in_turn
+from hoplight.models.base.model import Model, Scorer
 from hoplight.models.baselines.config import Repeat
 from hoplight.training.run import Run
 
@@ -184,10 +184,10 @@ class Ensemble:
         member = self.best_member
         is_plain = self.is_alone and not self._must_steer(queries)
         score = member.score if is_plain else self.score
-        in_blocks = member.score_blocks if is_plain else None
+        search = member.search if is_plain else None
         if self.taste is None:
-            return top_k(score, queries, candidates, k, len(member.data.catalogue), in_blocks)
-        items, scores = top_k(score, queries, candidates, max(k, REORDERED), len(member.data.catalogue), in_blocks)
+            return top_k(score, queries, candidates, k, len(member.data.catalogue), search)
+        items, scores = top_k(score, queries, candidates, max(k, REORDERED), len(member.data.catalogue), search)
         feeds = as_feeds(queries, self.data.events)
         if len(rows := np.flatnonzero(self.taste.can_answer(feeds) & (feeds.items.lengths > 0))):
             head = items[rows, :REORDERED]
@@ -218,7 +218,8 @@ class Ensemble:
         if block_count == 1:
             return score(queries, candidates)
         blocks = np.array_split(np.arange(len(queries)), block_count)
-        return np.vstack([block.scores for block in scored_in_turn(score, queries, candidates, blocks)])
+        is_shared = len(candidates) == 1
+        return np.vstack([score(queries.take(rows), candidates if is_shared else candidates[rows]) for rows in blocks])
 
     def _blended(self, queries: QueryBatch, candidates: Ints) -> Floats:
         queries = self._as_members_take_them(queries)

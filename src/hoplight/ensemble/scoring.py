@@ -1,6 +1,6 @@
 """Scoring many queries or pairs in bounded memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -8,10 +8,10 @@ import numpy as np
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.queries import Pairs, QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.models.base.model import Block, Scorer, scored_in_turn
+from hoplight.models.base.model import Scorer
 from hoplight.nn.top_k import select
 
-BlockScorer: TypeAlias = Callable[[QueryBatch, Ints, Sequence[Ints], int], Iterator[Block]]
+Search: TypeAlias = Callable[[QueryBatch, Ints, int], tuple[Ints, Floats] | None]
 
 QUERIES_AT_ONCE = 1024
 SCORES_AT_ONCE = 6_000_000
@@ -21,26 +21,30 @@ _LEAST_QUERIES_IN_SCAN = 64
 
 
 def top_k(
-    score: Scorer, queries: QueryBatch, candidates: Ints, k: int, item_count: int, in_blocks: BlockScorer | None = None
+    score: Scorer, queries: QueryBatch, candidates: Ints, k: int, item_count: int, search: Search | None = None
 ) -> tuple[Ints, Floats]:
     """Each query's best `k` candidates that it does not exclude, filled up with -1, and their scores.
 
-    Candidates are shared (`1 × C`), or each query's own with -1 as padding. `in_blocks` scores many at once.
+    Candidates are shared (`1 × C`), or each query's own with -1 as padding. A model's `search` is tried first.
     """
+    if search is not None and (found := search(queries, candidates, k)) is not None:
+        return found
     is_shared = len(candidates) == 1
     real = candidates if is_shared and candidates.item(-1) >= 0 else np.maximum(candidates, 0)
     width = candidates.shape[1]
-    step = max(_LEAST_QUERIES_IN_SCAN, SCORES_AT_ONCE // width) if is_shared else max(1, PAIRS_AT_ONCE // width)
+    step = queries_in_a_scan(width) if is_shared else max(1, PAIRS_AT_ONCE // width)
     if len(queries) <= step:
         return select(score(queries, real), candidates, queries.excluded, item_count, k)
-    blocks = np.array_split(np.arange(len(queries)), -(-len(queries) // step))
-    scored = in_blocks(queries, real, blocks, k) if in_blocks else scored_in_turn(score, queries, real, blocks)
     parts = []
-    for rows, block in zip(blocks, scored, strict=True):
-        given = candidates if is_shared else candidates[rows]
-        listed = given if block.items is None else block.items
-        parts.append(select(block.scores, listed, queries.excluded.take(rows), item_count, k))
+    for rows in np.array_split(np.arange(len(queries)), -(-len(queries) // step)):
+        some, own = queries.take(rows), slice(None) if is_shared else rows
+        scores = score(some, real if is_shared else real[rows])
+        parts.append(select(scores, candidates[own], some.excluded, item_count, k))
     return np.vstack([items for items, _ in parts]), np.vstack([scores for _, scores in parts])
+
+
+def queries_in_a_scan(candidate_count: int) -> int:
+    return max(_LEAST_QUERIES_IN_SCAN, SCORES_AT_ONCE // candidate_count)
 
 
 def score_pairs(score: Scorer, pairs: Pairs) -> Floats:

@@ -4,83 +4,114 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from hoplight.data.arrays import Ints
+from hoplight.data.arrays import Floats, Ints
+from hoplight.data.kernels import as_ints
 from hoplight.data.ragged import Ragged
-from hoplight.nn.contenders import contenders
-from hoplight.nn.grades import Grader, can_grade
+from hoplight.machine import thread_count
+from hoplight.nn.backend import Values, as_array, backend_of
+from hoplight.nn.bounds import Bounds
+from hoplight.nn.byte_table import ByteTable
 from hoplight.nn.item_index import ItemIndex
-from hoplight.nn.layers import pick
-from hoplight.nn.products import Int8Table, linear
-from hoplight.nn.sparse import dots
-from hoplight.nn.top_k import select
+from hoplight.nn.scratch import borrowed_zeros
+from hoplight.nn.search import Questions, search
 
+_LEAST_ROUNDED_NUMBERS = 2_000_000
 _FEW_QUERIES = 3
-_GRADES_AT_ONCE = 3_000_000
-_LEAST_QUERIES_AT_ONCE = 32
 # Copying out a row costs about as much as scanning this many.
 _ROWS_PER_COPY = 12
+# Rounding loosens the bounds of wider vectors so much, and a longer list leaves so many items, that a scan is quicker.
+_WIDEST_SEARCHED = 256
+_ITEMS_PER_SEARCHED = 128
+_QUERIES_IN_A_JOB = 64
 
 
 class ItemTable:
-    """`score(q, i) = q · vectors[i] + offsets[i]`. `everything` is the catalogue's own array of that name.
+    """`score(q, i) = q · vectors[i] + offsets[i]`, for arrays or tensors. `everything` is the catalogue's own array.
 
     A large table is rounded to bytes. Every route multiplies those same rounded values, and so gives the same scores.
     """
 
-    def __init__(self, vectors: Tensor, offsets: Tensor, everything: Ints) -> None:
-        vectors = vectors.detach()
-        self.offsets = offsets.detach()
+    def __init__(self, vectors: Values, offsets: Values, everything: Ints) -> None:
+        self._backend = backend = backend_of(vectors)
+        self.offsets = backend.contiguous(backend.detached(offsets))
         self._everything = everything
-        self._int8 = Int8Table(vectors) if Int8Table.suits(vectors) else None
-        self.vectors = vectors if self._int8 is None else self._int8.as_floats()
-
-    def scores(self, queries: Tensor, candidates: Ints) -> Tensor:
-        """`B × C`."""
-        if len(candidates) > 1 and self._int8 is not None:
-            return self._int8.scores_of(queries, self.offsets, candidates)
-        if len(candidates) > 1:
-            products = dots(Ragged.from_rectangle(candidates), queries, self.vectors).view(candidates.shape)
-            return products + pick(self.offsets, candidates)
-        if not self._is_scanned(candidates):
-            return linear(queries, pick(self.vectors, candidates[0]), pick(self.offsets, candidates[0]))
-        if self._int8 is not None and queries.shape[0] <= _FEW_QUERIES:
-            scores = self._int8.scores(queries, self.offsets)
-        else:
-            scores = linear(queries, self.vectors, self.offsets)
-        return scores if candidates is self._everything else scores[:, candidates[0].copy()]
-
-    def can_find_contenders(self, candidates: Ints, k: int) -> bool:
-        is_short = k * _ROWS_PER_COPY < candidates.size
-        return self._int8 is not None and self._is_scanned(candidates) and is_short and can_grade()
-
-    def contenders(self, queries: Tensor, candidates: Ints, excluded: Ragged, k: int) -> Ints:
-        """Each query's best `k` of the shared `candidates`, and those that come close. -1 is padding."""
-        grading = self._grader.for_queries(queries.numpy(), self.offsets.numpy(), candidates[0])
-
-        def listed(rows: Ints) -> Ints:
-            items, is_unclear = contenders(grading.of(rows), excluded.take(rows), k)
-            if len(unclear := rows[is_unclear]):
-                scores = self.scores(pick(queries, unclear), candidates).numpy()
-                best, _ = select(scores, candidates, excluded.take(unclear), len(self.vectors), k)
-                items[is_unclear] = np.pad(best, ((0, 0), (0, items.shape[1] - k)), constant_values=-1)
-            return items
-
-        step = max(_LEAST_QUERIES_AT_ONCE, _GRADES_AT_ONCE // len(self.vectors) // 8 * 8)
-        blocks = np.split(np.arange(len(queries)), range(step, len(queries), step))
-        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-            items = np.vstack(list(threads.map(listed, blocks)))
-        return items[:, : max(k, np.count_nonzero(items.max(axis=0) >= 0))]
+        self._bytes = None
+        if backend.is_on_cpu(vectors) and len(vectors) * vectors.shape[1] >= _LEAST_ROUNDED_NUMBERS:
+            self._bytes = ByteTable.of(as_array(vectors))
+        if self._bytes is None:
+            self.vectors = backend.detached(vectors)
+        elif not isinstance(vectors, np.ndarray):
+            # Now, since training cannot use a tensor that was made while answering.
+            self.vectors = backend.constant(self._bytes.vectors(), vectors)
 
     @cached_property
-    def _grader(self) -> Grader:
-        return Grader(self.vectors.numpy())
+    def vectors(self) -> Values:
+        assert self._bytes is not None
+        return self._bytes.vectors()
+
+    def vectors_of(self, items: Ints) -> Values:
+        if self._bytes is None:
+            return self._backend.pick(self.vectors, items)
+        return self._backend.constant(self._bytes.vectors(items), self.offsets)
+
+    def scores(self, queries: Values, candidates: Ints) -> Values:
+        """`B × C`."""
+        backend, offsets = self._backend, self.offsets
+        if len(candidates) > 1 and self._bytes is not None:
+            arrays = as_array(queries), as_array(offsets)
+            return backend.constant(self._bytes.scores_of(*arrays, candidates), offsets)
+        if len(candidates) > 1:
+            return backend.dots(queries, self.vectors, candidates) + backend.pick(offsets, candidates)
+        if candidates.size * _ROWS_PER_COPY < self._everything.size:
+            return backend.linear(queries, self.vectors_of(candidates[0]), backend.pick(offsets, candidates[0]))
+        if self._bytes is not None and len(queries) <= _FEW_QUERIES:
+            scores = backend.constant(self._bytes.scores(as_array(queries), as_array(offsets)), offsets)
+        else:
+            scores = backend.linear(queries, self.vectors, offsets)
+        return scores if candidates is self._everything else backend.pick(scores, candidates[0], 1)
+
+    def can_search(self, candidates: Ints, k: int) -> bool:
+        """Whether `best` takes these, and is quicker than their `scores`."""
+        is_most = len(candidates) == 1 and 2 * candidates.size >= self._everything.size
+        is_narrow = self._bytes is not None and self._bytes.numbers.shape[1] <= _WIDEST_SEARCHED
+        return is_narrow and is_most and k * _ITEMS_PER_SEARCHED <= candidates.size
+
+    def best(
+        self, queries: Floats, candidates: Ints, excluded: Ragged, k: int, favoured: Ragged, bonuses: Floats
+    ) -> tuple[Ints, Floats]:
+        """Each query's best `k` candidates, best first and filled up with -1, and their scores.
+
+        `bonuses` lie beside the `favoured` items, and are added to their scores.
+        """
+        assert self._bytes is not None
+        table = *self._bytes, self.offsets
+        bounds = self._bounds
+        lists = excluded.offsets, excluded.values, favoured.offsets, favoured.values
+        questions = Questions(np.ascontiguousarray(queries), *map(as_ints, lists), bonuses)
+        items, scores = np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float32)
+        barred = None
+        if candidates is not self._everything:
+            barred = np.ones(self._everything.size, np.int32)
+            barred[candidates[candidates >= 0]] = 0
+
+        def fill(start: int) -> None:
+            bars = borrowed_zeros(self._everything.size, np.int32) if barred is None else barred.copy()
+            rows = np.arange(start, min(start + _QUERIES_IN_A_JOB, len(queries)))
+            search(table, bounds, bars, questions, rows, items, scores)
+
+        if len(queries) <= _QUERIES_IN_A_JOB:
+            fill(0)
+        else:
+            with ThreadPoolExecutor(thread_count()) as threads:
+                list(threads.map(fill, range(0, len(queries), _QUERIES_IN_A_JOB)))
+        return items, scores
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        assert self._bytes is not None
+        return Bounds.of(self._bytes, self.offsets)
 
     @cached_property
     def index(self) -> ItemIndex:
-        return ItemIndex(self.vectors.cpu().numpy(), self.offsets.cpu().numpy())
-
-    def _is_scanned(self, candidates: Ints) -> bool:
-        return len(candidates) == 1 and candidates.size * _ROWS_PER_COPY >= self._everything.size
+        return ItemIndex(as_array(self.vectors), as_array(self.offsets))

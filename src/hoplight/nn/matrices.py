@@ -1,7 +1,7 @@
 """Sparse matrices over items: building them, thinning them, and scoring candidates with them. No PyTorch."""
 
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -23,6 +23,14 @@ _CELLS_PER_LOOKUP = 24
 _STEPS_PER_LOOKUP = 2
 _STEPS_TO_SORT = 20
 _LEAST_SHARING_QUERIES = 8
+
+
+class Sparse(NamedTuple):
+    """The arrays of a `csr_array`, without its checks, which take longer than one query's product."""
+
+    data: Floats
+    indices: Ints
+    indptr: Ints
 
 
 def sparse_rows(groups: Ragged, width: int, values: Floats) -> csr_array:
@@ -76,11 +84,11 @@ def parts_of(matrix: csr_array) -> Parts:
     return as_ints(matrix.indptr), columns, matrix.data.astype(np.float32, copy=False)
 
 
-def weighted_rows(weights: csr_array, table: Floats, rows: Ints | None = None) -> Floats:
+def weighted_rows(weights: csr_array | Sparse, table: Floats, rows: Ints | None = None) -> Floats:
     """`weights @ table`. With `rows`, each column of `weights` has its row of the table there, or -1 for none."""
-    starts, sources, values = parts_of(weights)
-    sums = np.zeros((weights.shape[0], table.shape[1]), table.dtype)
-    _weighted_rows(starts, as_ints(sources if rows is None else rows[sources]), values, table, sums)
+    sources = weights.indices if rows is None else rows[weights.indices]
+    sums = np.zeros((len(weights.indptr) - 1, table.shape[1]), table.dtype)
+    _weighted_rows(as_ints(weights.indptr), as_ints(sources), weights.data.astype(np.float32, copy=False), table, sums)
     return sums
 
 
@@ -140,6 +148,11 @@ def dense_profile_dots(weights: csr_array, vectors: Floats, candidates: Ints | N
         return np.asarray(profiles @ vectors.T)
     if len(candidates) == 1:
         return np.asarray(profiles @ vectors[candidates[0]].T)
+    return own_dots(profiles, vectors, candidates)
+
+
+def own_dots(profiles: Floats, vectors: Floats, candidates: Ints) -> Floats:
+    """Each profile's products with its own row of candidates."""
     dots = np.empty(candidates.shape, profiles.dtype)
     _own_dots(profiles, vectors, as_ints(candidates), dots)
     return dots

@@ -1,24 +1,19 @@
-"""Matrix products. This module alone chooses their kernel and their precision.
+"""Matrix products of tensors. This module alone chooses their kernel and their precision.
 
 PyTorch sends float32 products to MKL, which runs at less than half of oneDNN's speed on AMD processors with
 AVX-512. Elsewhere it is as fast or faster, since oneDNN compiles a kernel for each new shape.
 """
 
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hoplight.data.arrays import Floats, Ints
-from hoplight.data.kernels import as_ints, float_kernel
-
 # Below this many multiplications, setting oneDNN up costs more than it saves.
 _LARGE = 2_000_000
 _ROW_STEP = 256
-_LEAST_ROUNDED_ROWS = 16
 
 
 @cache
@@ -102,68 +97,3 @@ class _Product(torch.autograd.Function):
         # oneDNN copies a transposed first operand, so that is the smaller one.
         is_narrow = gradient.shape[1] <= inputs.shape[1]
         return for_inputs, _onednn(gradient.T, inputs.T) if is_narrow else _onednn(inputs.T, gradient.T).T, for_bias
-
-
-class Int8Table:
-    """A table of vectors rounded to 8 bits for each number.
-
-    One query's time is the time to read the table from memory, so a quarter of the size is four times the speed.
-    """
-
-    def __init__(self, vectors: Tensor) -> None:
-        self._steps = torch.maximum(vectors.amax(1), -vectors.amin(1)).clamp(min=1e-12) / 127
-        self._table = (vectors / self._steps[:, None]).round_().to(torch.int8)
-
-    @staticmethod
-    def suits(vectors: Tensor) -> bool:
-        return vectors.is_cpu and vectors.numel() >= _LARGE and len(vectors) >= _LEAST_ROUNDED_ROWS
-
-    def as_floats(self) -> Tensor:
-        return self._table.float().mul_(self._steps[:, None])
-
-    def scores(self, queries: Tensor, offsets: Tensor) -> Tensor:
-        table, steps = self._arrays
-        scores = np.empty((queries.shape[0], len(table)), np.float32)
-        _score_bytes(table, steps, offsets.contiguous().numpy(), queries.contiguous().numpy(), scores)
-        return torch.from_numpy(scores)
-
-    def scores_of(self, queries: Tensor, offsets: Tensor, items: Ints) -> Tensor:
-        """Of each query's own row of `items`."""
-        scores = np.empty(items.shape, np.float32)
-        _score_listed(*self._arrays, offsets.contiguous().numpy(), queries.contiguous().numpy(), as_ints(items), scores)
-        return torch.from_numpy(scores)
-
-    @cached_property
-    def _arrays(self) -> tuple[Ints, Floats]:
-        return self._table.contiguous().numpy(), self._steps.numpy()
-
-
-@float_kernel
-def _score_bytes(table: Ints, steps: Floats, offsets: Floats, queries: Floats, scores: Floats) -> None:
-    """It reads the table's four quarters side by side, so that the processor fetches from four places at once."""
-    quarter = (len(table) + 3) // 4
-    for row in range(len(queries)):
-        query = queries[row]
-        for first in range(quarter):
-            second = first + quarter
-            third = second + quarter
-            fourth = min(third + quarter, len(table) - 1)
-            of_first = of_second = of_third = of_fourth = np.float32(0)
-            for column in range(table.shape[1]):
-                of_first += np.float32(table[first, column]) * query[column]
-                of_second += np.float32(table[second, column]) * query[column]
-                of_third += np.float32(table[third, column]) * query[column]
-                of_fourth += np.float32(table[fourth, column]) * query[column]
-            for item, total in ((first, of_first), (second, of_second), (third, of_third), (fourth, of_fourth)):
-                scores[row, item] = total * steps[item] + offsets[item]
-
-
-@float_kernel
-def _score_listed(table: Ints, steps: Floats, offsets: Floats, queries: Floats, items: Ints, scores: Floats) -> None:
-    for row in range(len(queries)):
-        for at in range(items.shape[1]):
-            item = items[row, at]
-            total = np.float32(0)
-            for column in range(table.shape[1]):
-                total += np.float32(table[item, column]) * queries[row, column]
-            scores[row, at] = total * steps[item] + offsets[item]

@@ -1,6 +1,6 @@
 """Products of a sparse pattern and a table of vectors, with fast gradients."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,17 +8,9 @@ from scipy.sparse import csc_array, csr_array
 from torch import Tensor
 from torch.nn import functional
 
-from hoplight.data.arrays import Floats, Ints
 from hoplight.data.ragged import Ragged
 from hoplight.nn.layers import tensor
-
-
-class Sparse(NamedTuple):
-    """The arrays of a `csr_array`, without its checks, which take longer than one query's product."""
-
-    data: Floats
-    indices: Ints
-    indptr: Ints
+from hoplight.nn.matrices import Sparse as Sparse
 
 
 def mix(matrix: csr_array | Sparse, table: Tensor) -> Tensor:

@@ -48,6 +48,22 @@ def _sink(items: Ints, scores: Floats, size: int, item: int, score: float) -> No
 
 
 @kernel
+def offer(items: Ints, scores: Floats, item: int, score: float) -> None:
+    """Keeps an entry if it is better than the worst of a heap, which stands first."""
+    if _is_worse(scores[0], items[0], score, item):
+        _sink(items, scores, len(items), item, score)
+
+
+@kernel
+def sort_heap(items: Ints, scores: Floats) -> None:
+    """Puts the best first."""
+    for size in range(len(items) - 1, 0, -1):
+        item, score = items[size], scores[size]
+        items[size], scores[size] = items[0], scores[0]
+        _sink(items, scores, size, item, score)
+
+
+@kernel
 def _lane_peaks(scores: Floats, peaks: Floats) -> None:
     """The highest of every `len(peaks)`-th score. It runs on vector instructions."""
     peaks[:] = -np.inf
@@ -89,11 +105,8 @@ def select_into(
                     score = row_scores[at]
                     if score >= least and (is_first or score < floor):
                         item = row_candidates[at]
-                        if item >= 0 and not is_excluded[item] and _is_worse(heap[0], items[0], score, item):
-                            _sink(items, heap, k, item, score)
-        for size in range(k - 1, 0, -1):
-            item, score = items[size], heap[size]
-            items[size], heap[size] = items[0], heap[0]
-            _sink(items, heap, size, item, score)
+                        if item >= 0 and not is_excluded[item]:
+                            offer(items, heap, item, score)
+        sort_heap(items, heap)
         for at in range(starts[row], starts[row + 1]):
             is_excluded[excluded[at]] = False

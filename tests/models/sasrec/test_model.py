@@ -9,6 +9,7 @@ import hoplight
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import FEED, NEXT
+from hoplight.models.sasrec.training import loss_of
 from hoplight.models.sasrec.windows import Windows
 from tests import planted
 
@@ -38,7 +39,7 @@ def test_the_loss_is_the_cross_entropy_of_the_served_scores(task):
                 scores[sequence[:at]] = -torch.inf
             losses.append(-scores.log_softmax(0)[sequence[at]].item())
     rng = np.random.default_rng(0)
-    loss = member._loss(sequences.values, None, None, rng, Windows.covering(sequences, 64, rng))
+    loss = loss_of(member, member._attributes, sequences.values, None, None, rng, Windows.covering(sequences, 64, rng))
     assert loss.item() == pytest.approx(np.mean(losses), rel=1e-4)
 
 

@@ -8,7 +8,8 @@ import torch
 
 import hoplight
 from hoplight.data.ragged import Ragged
-from hoplight.models.sasrec.network import DEPTH_BANDS, GAP_BANDS, AttentionNetwork
+from hoplight.models.sasrec.network import DEPTH_BANDS, GAP_BANDS, AttentionEquations
+from hoplight.models.sasrec.training import AttentionNetwork
 from hoplight.models.sasrec.windows import Timeline, Windows
 from hoplight.nn.layers import pick
 
@@ -25,7 +26,7 @@ def normalised(vector):
 
 
 def literal_attention(block, states, seconds, at):
-    heads, dim = block.settings.heads, block.settings.dim
+    heads, dim = len(block.by_distance), len(states[0])
     width = dim // heads
     projected = [block.project(normalised(state)).view(3, heads, width) for state in states]
     outputs = []
@@ -72,13 +73,17 @@ def test_values_and_gradients_match_the_equations(layers, heads, is_timed):
     windows = Windows.latest(sequences, settings.window)
     timeline = Timeline.of(windows, np.concatenate(seconds) if is_timed else None)
     inputs = pick(network.items, sequences.values[windows.places])
-    fast = network(inputs, timeline)[windows.is_filled]
+    fast = network.equations().states(inputs, timeline)[windows.is_filled]
     slow = torch.stack(
         [state for pair in zip(SEQUENCES, seconds, strict=True) for state in literal_states(network, *pair)]
     )
     torch.testing.assert_close(fast, slow, rtol=1e-5, atol=1e-5)
-    lasts = network(inputs, timeline, windows.lengths - 1)[:, 0]
+    lasts = network.equations().states(inputs, timeline, windows.lengths - 1)[:, 0]
     torch.testing.assert_close(lasts, slow[windows.lengths.cumsum() - 1], rtol=1e-5, atol=1e-5)
+    arrays = {name: weights.float().numpy() for name, weights in network.state_dict().items()}
+    served = AttentionEquations(settings, arrays).states(inputs.detach().float().numpy(), timeline, windows.lengths - 1)
+    assert served.dtype == np.float32
+    np.testing.assert_allclose(served[:, 0], lasts.detach(), atol=1e-4)
     weights = list(network.parameters())
     gradients = (torch.autograd.grad(each.sin().sum(), weights, materialize_grads=True) for each in (fast, slow))
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)

@@ -14,7 +14,8 @@ from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import NEXT
 from hoplight.models.srgnn.examples import Runs
 from hoplight.models.srgnn.graphs import matrix_count, session_graphs, transition_counts
-from hoplight.models.srgnn.network import SessionNetwork
+from hoplight.models.srgnn.network import SessionEquations
+from hoplight.models.srgnn.training import SessionNetwork, loss_of
 from hoplight.nn.layers import pick
 from tests import planted
 
@@ -79,9 +80,16 @@ def test_values_and_gradients_match_the_equations(readout, edges, steps):
         hoplight.SRGNN(preset="paper", dim=4, readout=readout, edges=edges, steps=steps), 6
     ).double()
     graphs = session_graphs(ragged(SESSIONS), edges)
-    fast = network(pick(network.items, graphs.items), graphs).sessions
+    fast = network.equations().states(pick(network.items, graphs.items), graphs).sessions
     slow = torch.stack([literal_session(network, session) for session in SESSIONS])
     torch.testing.assert_close(fast, slow)
+    arrays = {name: weights.float().numpy() for name, weights in network.state_dict().items()}
+    # Many rows, a few, and one graph each take their own way.
+    for rows in ([*range(4)] * 3, [0, 1], [3]):
+        graphs = session_graphs(ragged([SESSIONS[row] for row in rows]), edges)
+        served = SessionEquations(network.settings, arrays).states(arrays["items"][graphs.items], graphs).sessions
+        assert served.dtype == np.float32
+        np.testing.assert_allclose(served, slow[rows].detach(), atol=1e-5)
     weights = list(network.parameters())
     torch.testing.assert_close(
         *(torch.autograd.grad(each.sin().sum(), weights, materialize_grads=True) for each in (fast, slow)),
@@ -98,7 +106,7 @@ def test_the_loss_is_the_cross_entropy_of_the_served_scores(preset):
     sessions, targets = ragged(SESSIONS), np.array([1, 9, 0, 7])
     scores = model.score(QueryBatch.of(NEXT, sessions), model.data.catalogue.everything)
     expected = torch.nn.functional.cross_entropy(torch.tensor(scores), torch.tensor(targets))
-    assert model._loss(model._graphs(sessions), targets, None, np.random.default_rng(0)).item() == pytest.approx(
+    assert loss_of(model, model._graphs(sessions), targets, None, np.random.default_rng(0)).item() == pytest.approx(
         expected.item(), rel=1e-4
     )
 
@@ -123,7 +131,9 @@ def test_prefixes_that_share_a_graph_are_read_as_each_is_alone(edges, steps):
     alone = session_graphs(ragged(prefixes), edges, transitions)
     assert len(shared.inputs) < len(alone.inputs) or edges == "full"
     assert shared.by_node(shared.items).values.tolist() == alone.items.tolist()
-    together, apart = (network(pick(network.items, graphs.items), graphs) for graphs in (shared, alone))
+    together, apart = (
+        network.equations().states(pick(network.items, graphs.items), graphs) for graphs in (shared, alone)
+    )
     torch.testing.assert_close((together.sessions, together.bonuses), (apart.sessions, apart.bonuses))
 
 

@@ -1,8 +1,7 @@
 """What a model must do: score these candidates for this batch of queries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -17,14 +16,6 @@ from hoplight.models.base.settings import Settings
 from hoplight.training.run import Run
 
 S = TypeVar("S", bound=Settings)
-
-
-@dataclass(frozen=True)
-class Block:
-    """Some queries' scores. Those of all candidates, or else of a few `items` for each, with -1 as padding."""
-
-    scores: Floats
-    items: Ints | None = None
 
 
 Scorer = Callable[[QueryBatch, Ints], Floats]
@@ -90,12 +81,9 @@ class Model(ABC, Generic[S]):
         """From its approximate index: about `count` items for each query, filled up with -1."""
         raise NotImplementedError
 
-    def score_blocks(self, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints], k: int) -> Iterator[Block]:
-        """`score` for each block of rows in turn, so that a model can share work between them.
-
-        It may leave out the candidates that are not among the best `k` that a query does not exclude.
-        """
-        return scored_in_turn(self.score, queries, candidates, blocks)
+    def search(self, queries: QueryBatch, candidates: Ints, k: int) -> tuple[Ints, Floats] | None:
+        """What `top_k` of its scores would give, if it has a quicker way than scoring every candidate."""
+        return None
 
     def item_vectors(self) -> Floats | None:
         """A vector for each item, if the model has them."""
@@ -115,8 +103,3 @@ class Model(ABC, Generic[S]):
     def explain(self, query: QueryBatch, items: Ints) -> list[list[Evidence]]:
         """For a batch of one query, up to `MOST_REASONS` pieces of evidence for each item, best first."""
         return [[] for _ in items]
-
-
-def scored_in_turn(score: Scorer, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints]) -> Iterator[Block]:
-    for rows in blocks:
-        yield Block(score(queries.take(rows), candidates if len(candidates) == 1 else candidates[rows]))

@@ -1,25 +1,28 @@
-"""What the models that hold a network share: building, training, growing, saving and loading it."""
+"""What the models that hold a network share: building, training, growing, saving and loading it.
+
+PyTorch is imported only where it is used, since a `SequenceModel` answers without it.
+"""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.models.base.model import Model, S
+from hoplight.nn.backend import backend_of
 from hoplight.nn.item_table import ItemTable
-from hoplight.nn.layers import tensor
-from hoplight.training.devices import find_device, seeded
-from hoplight.training.loop import on_change
 from hoplight.training.run import GradientMemory, Run
 
-N = TypeVar("N", bound=nn.Module)
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+N = TypeVar("N", bound="nn.Module")
 T = TypeVar("T")
 
 _GRADIENT_SIZES = "gradient_sizes."
@@ -41,7 +44,7 @@ class NeuralModel(Model[S], Generic[S, N]):
         """Trains the network: from the start, or else onwards with the `fresh` events."""
 
     @abstractmethod
-    def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
+    def scores(self, queries: QueryBatch, candidates: Ints) -> "Tensor":
         """`score`, as a tensor."""
 
     def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
@@ -49,14 +52,14 @@ class NeuralModel(Model[S], Generic[S, N]):
         return {}
 
     def fit(self, run: Run) -> None:
-        with seeded(run.rng, find_device(self.device)):
+        with self._seeded(run.rng):
             self._install(self.build())
             self._gradient_sizes = {}
             self._learn_with_memory(run, None)
 
     def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
         self.reindex(data)
-        with seeded(run.rng, find_device(self.device)):
+        with self._seeded(run.rng):
             self._learn_with_memory(run, fresh)
 
     def reindex(self, data: Dataset) -> None:
@@ -78,13 +81,23 @@ class NeuralModel(Model[S], Generic[S, N]):
         }
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
+        import torch
+
         with torch.inference_mode():
             return self.scores(queries, candidates).cpu().numpy()
 
+    def weights(self) -> Arrays:
+        return {name: values.cpu().numpy() for name, values in self.network.state_dict().items()}
+
+    def take_weights(self, weights: Arrays) -> None:
+        import torch
+
+        self._install(self._untrained())
+        self.network.load_state_dict({name: torch.from_numpy(weights[name]) for name in self.network.state_dict()})
+
     def state(self) -> Arrays:
-        weights = {name: values.cpu().numpy() for name, values in self.network.state_dict().items()}
         sizes = {_GRADIENT_SIZES + name: by_row for name, by_row in self._gradient_sizes.items()}
-        return weights | sizes | {"epochs_kept": np.array([self.epochs_kept])}
+        return self.weights() | sizes | {"epochs_kept": np.array([self.epochs_kept])}
 
     def restore(self, state: Arrays) -> None:
         self.epochs_kept = int(state["epochs_kept"][0])
@@ -93,14 +106,13 @@ class NeuralModel(Model[S], Generic[S, N]):
             for name, by_row in state.items()
             if name.startswith(_GRADIENT_SIZES)
         }
-        self._install(self._untrained())
-        self.network.load_state_dict({name: torch.from_numpy(state[name]) for name in self.network.state_dict()})
+        self.take_weights({name: one for name, one in state.items() if not name.startswith(_GRADIENT_SIZES)})
 
     def cached(self, compute: Callable[..., T], *arguments: int) -> T:
         """The result of a method, kept until the weights change: item vectors, for instance."""
         key = compute.__name__, *arguments
         if key not in self._cache:
-            with torch.inference_mode(False), torch.no_grad():
+            with self._without_gradients():
                 self._cache[key] = compute(*arguments)
         result: T = self._cache[key]
         return result
@@ -109,7 +121,17 @@ class NeuralModel(Model[S], Generic[S, N]):
         """Empties the cache."""
         self._cache: dict[tuple[Any, ...], Any] = {}
 
+    def _without_gradients(self) -> AbstractContextManager[None]:
+        return _outside_autograd()
+
+    def _seeded(self, rng: np.random.Generator) -> AbstractContextManager[None]:
+        from hoplight.training.devices import find_device, seeded
+
+        return seeded(rng, find_device(self.device))
+
     def _learn_with_memory(self, run: Run, fresh: Bools | None) -> None:
+        from hoplight.nn.layers import tensor
+
         sizes: dict[Tensor, Tensor] = {
             weights: tensor(self._gradient_sizes[name], weights)
             for name, weights in self.network.named_parameters()
@@ -121,13 +143,24 @@ class NeuralModel(Model[S], Generic[S, N]):
         }
 
     def _untrained(self) -> N:
-        with seeded(np.random.default_rng(0), find_device(self.device)):
+        with self._seeded(np.random.default_rng(0)):
             return self.build()
 
     def _install(self, network: N) -> None:
+        from hoplight.training.loop import on_change
+
         self.network = network.to(self.device).eval()
         self.forget()
         on_change(self.network, self.forget)
+
+
+@contextmanager
+def _outside_autograd() -> Iterator[None]:
+    """What is computed here has no gradient, and yet training may use it."""
+    import torch
+
+    with torch.inference_mode(False), torch.no_grad():
+        yield
 
 
 def _moved(by_row: Floats, shape: tuple[int, ...], origins: Ints | None) -> Floats:
@@ -147,11 +180,11 @@ class EncodingModel(NeuralModel[S, N]):
     items_at_once: int
 
     @abstractmethod
-    def encode(self, items: Ints) -> Tensor:
+    def encode(self, items: Ints) -> "Tensor":
         """Some items' vectors."""
 
     @abstractmethod
-    def offsets(self) -> Tensor:
+    def offsets(self) -> "Tensor":
         """What each item's score gains, whatever the query."""
 
     @property
@@ -165,11 +198,12 @@ class EncodingModel(NeuralModel[S, N]):
     def reweigh(self, setting: str, value: float) -> None:
         """Changes a setting that bears on the offsets, and keeps the vectors."""
         self.settings = self.settings.model_copy(update={setting: value})
-        with torch.no_grad():
+        with self._without_gradients():
             self.table.offsets = self.offsets()
 
     def item_vectors(self) -> Floats:
-        return self.table.vectors.cpu().numpy()
+        vectors: Tensor = self.table.vectors
+        return vectors.cpu().numpy()
 
     def state(self) -> Arrays:
         return super().state() | {"item_vectors": self.item_vectors()}
@@ -183,7 +217,7 @@ class EncodingModel(NeuralModel[S, N]):
         offsets = self.offsets()
         if (stored := self._stored_vectors) is not None:
             self._stored_vectors = None  # The table may keep a rounded copy in their place.
-            return ItemTable(tensor(stored, offsets), offsets, everything)
+            return ItemTable(backend_of(offsets).constant(stored, offsets), offsets, everything)
         vectors = offsets.new_empty(everything.size, self.encode(everything[0, :1]).shape[1])
         for block in np.array_split(everything[0], 1 + everything.size // self.items_at_once):
             vectors[block] = self.encode(block)

@@ -1,48 +1,41 @@
-"""What the sequence models share: the sequences that they learn from, their schedule, and scoring by an item table."""
+"""What the sequence models share: the sequences that they learn from, and scoring by an item table.
 
-import math
+On a CPU they answer from arrays. One that was loaded builds its network, and imports PyTorch, only to learn.
+"""
+
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.queries import QueryBatch
-from hoplight.data.ragged import Ragged, spans
+from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence, strongest
 from hoplight.features.paths import connect
-from hoplight.models.base.model import Block
 from hoplight.models.base.neural import N, NeuralModel
 from hoplight.models.base.settings import SequenceSettings
+from hoplight.nn.backend import Values, as_array, backend_of
 from hoplight.nn.item_table import ItemTable
-from hoplight.nn.layers import pick, tensor
-from hoplight.training.loop import Batch, Stage, rise_and_fall, train
-from hoplight.training.optimisers import Optimiser
-from hoplight.training.run import Run
 from hoplight.training.samplers import Negatives
 
 Q = TypeVar("Q", bound=SequenceSettings)
 
-REPLAY = 3
 _UNTRAINED_OFFSET = -100.0
+_NO_BONUS = np.zeros(0, np.float32)
 
 
 @dataclass(frozen=True)
 class QueryVectors:
     """`vectors` is `B × d`. `bonuses`, if any, lie beside `items.values` and are added to those items' scores."""
 
-    vectors: Tensor
+    vectors: Values
     items: Ragged
-    bonuses: Tensor | None = None
-
-    def take(self, rows: Ints) -> Self:
-        items = self.items.take(rows)
-        bonuses = None if self.bonuses is None else pick(self.bonuses, spans(self.items.offsets[rows], items.lengths))
-        return type(self)(pick(self.vectors, rows), items, bonuses)
+    bonuses: Values | None = None
 
 
 class SequenceModel(NeuralModel[Q, N]):
@@ -51,12 +44,35 @@ class SequenceModel(NeuralModel[Q, N]):
     has_index = True
 
     @abstractmethod
+    def index(self) -> None:
+        """Works out from `self.data` what the network's equations need beside its weights."""
+
+    @abstractmethod
     def encode(self, queries: QueryBatch) -> QueryVectors:
         """The network's reading of each query."""
 
     @abstractmethod
-    def vectors_and_offsets(self) -> tuple[Tensor, Tensor]:
+    def vectors_and_offsets(self) -> tuple[Values, Values]:
         """Of every item: `I × d` and `I`."""
+
+    @cached_property
+    def network(self) -> N:  # type: ignore[override]
+        super().take_weights(self._stored_weights)
+        return self.network
+
+    def weights(self) -> Arrays:
+        return super().weights() if "network" in vars(self) else self._stored_weights
+
+    def take_weights(self, weights: Arrays) -> None:
+        if self.device != "cpu":
+            return super().take_weights(weights)
+        vars(self).pop("network", None)
+        self._stored_weights = weights
+        self.index()
+        return self.forget()
+
+    def answering_weights(self) -> Mapping[str, Values]:
+        return self.weights() if self.device == "cpu" else self.network.state_dict()
 
     @property
     def table(self) -> ItemTable:
@@ -82,50 +98,37 @@ class SequenceModel(NeuralModel[Q, N]):
             return None
         return Negatives(np.bincount(sequences.values, minlength=len(self.data.catalogue)), 0.5)
 
-    def train_onwards(
-        self,
-        name: str,
-        batches: Callable[[np.random.Generator], Sequence[Batch]],
-        loss: Callable[[Batch], Tensor],
-        optimiser: Optimiser,
-        run: Run,
-        lr_scale: float = 1.0,
-        epochs: int | None = None,
-    ) -> None:
-        """An update. By default it has half the fit's epochs, and later updates replay its examples for the rest."""
-
-        def schedule(progress: float) -> float:
-            return lr_scale * rise_and_fall(progress)
-
-        epochs = epochs or math.ceil(self.epochs_kept / 2)
-        train(self.network, Stage(f"{name} update", batches, loss, optimiser, epochs, schedule=schedule), run)
-
-    def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
-        return self._scores_of(self.encode(queries), candidates)
-
-    @torch.inference_mode()
-    def score_blocks(self, queries: QueryBatch, candidates: Ints, blocks: Sequence[Ints], k: int) -> Iterator[Block]:
+    def scores(self, queries: QueryBatch, candidates: Ints) -> Values:
         encoded = self.encode(queries)
-        if not self.table.can_find_contenders(candidates, k):
-            for rows in blocks:
-                wanted = candidates if len(candidates) == 1 else candidates[rows]
-                yield Block(self._scores_of(encoded.take(rows), wanted).cpu().numpy())
-            return
-        # The table knows nothing of bonuses, so the items that have one are always listed.
-        own = Ragged.empty(len(queries)) if encoded.bonuses is None else encoded.items
-        others = self.table.contenders(encoded.vectors, candidates, queries.excluded.followed_by(own), k)
-        items = np.hstack([others, own.filter(np.isin(own.values, candidates)).padded()])
-        scores = self._scores_of(encoded, np.maximum(items, 0)).numpy()
-        for rows in blocks:
-            yield Block(scores[rows], items[rows])
+        scores = self.table.scores(encoded.vectors, candidates)
+        if encoded.bonuses is None:
+            return scores
+        backend = backend_of(scores)
+        rows, columns, bonuses = encoded.items.rows, encoded.items.values, encoded.bonuses
+        if candidates is not self.data.catalogue.everything:
+            places, columns = _matching(encoded.items, candidates)
+            rows, bonuses = rows[places], backend.pick(bonuses, places)
+        backend.add_at(scores, rows, columns, bonuses)
+        return scores
 
-    @torch.inference_mode()
+    def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
+        return as_array(self.scores(queries, candidates))
+
+    def search(self, queries: QueryBatch, candidates: Ints, k: int) -> tuple[Ints, Floats] | None:
+        table = self.table
+        if not table.can_search(candidates, k):
+            return None
+        encoded = self.encode(queries)
+        has_bonuses = encoded.bonuses is not None
+        favoured, bonuses = (encoded.items, encoded.bonuses) if has_bonuses else (Ragged.empty(len(queries)), _NO_BONUS)
+        return table.best(encoded.vectors, candidates, queries.excluded, k, favoured, bonuses)
+
     def nearby(self, queries: QueryBatch, count: int) -> Ints:
         encoded = self.encode(queries)
-        return np.hstack([self.table.index.nearest(encoded.vectors.cpu().numpy(), count), encoded.items.padded()])
+        return np.hstack([self.table.index.nearest(as_array(encoded.vectors), count), encoded.items.padded()])
 
     def item_vectors(self) -> Floats:
-        return self.table.vectors.cpu().numpy()
+        return as_array(self.table.vectors)
 
     def can_answer(self, queries: QueryBatch) -> Bools:
         return queries.items.has_any(self.is_trained)
@@ -149,22 +152,11 @@ class SequenceModel(NeuralModel[Q, N]):
 
     def _table(self) -> ItemTable:
         vectors, offsets = self.vectors_and_offsets()
-        offsets = offsets.masked_fill(~tensor(self.is_trained, offsets), _UNTRAINED_OFFSET)
-        return ItemTable(vectors, offsets, self.data.catalogue.everything)
+        offsets = np.where(self.is_trained, as_array(offsets), np.float32(_UNTRAINED_OFFSET))
+        return ItemTable(vectors, backend_of(vectors).constant(offsets, vectors), self.data.catalogue.everything)
 
-    def _scores_of(self, encoded: QueryVectors, candidates: Ints) -> Tensor:
-        scores = self.table.scores(encoded.vectors, candidates)
-        bonuses = encoded.bonuses
-        if bonuses is None:
-            return scores
-        rows = encoded.items.rows
-        columns = encoded.items.values
-        if candidates is not self.data.catalogue.everything:
-            places, columns = _matching(encoded.items, candidates)
-            rows = rows[places]
-            bonuses = pick(bonuses, places)
-        scores.view(-1).index_add_(0, tensor(rows * scores.shape[1] + columns, scores), bonuses)
-        return scores
+    def _without_gradients(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
 
 def _matching(items: Ragged, candidates: Ints) -> tuple[Ints, Ints]:

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.kernels import kernel
 from hoplight.data.ragged import Ragged
-from hoplight.nn.sparse import Sparse
+from hoplight.nn.matrices import Sparse
 
 _IN, _OUT, _LONG_IN, _LONG_OUT = range(4)
 

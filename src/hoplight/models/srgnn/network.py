@@ -1,43 +1,37 @@
-"""SR-GNN's equations."""
+"""SR-GNN's equations, for arrays and for tensors."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
 from hoplight.models.srgnn.config import SRGNN
-from hoplight.models.srgnn.graphs import SessionGraphs, matrix_count
-from hoplight.nn.layers import Dense, dropout, pick, tensor, unit
-from hoplight.nn.products import linear
-from hoplight.nn.sparse import mix
+from hoplight.models.srgnn.graphs import SessionGraphs
+from hoplight.nn.backend import Equations, Values
 
-_MOST_VISITS = 4
-_MOST_NODES = 12
+MOST_VISITS = 4
+MOST_NODES = 12
 
 
-@dataclass(frozen=True)
-class GateLayers:
+class GateLayers(NamedTuple):
     """The weights and biases from a node to the GRU's `3d` inputs: its own, and its neighbours' through each matrix."""
 
-    neighbours: tuple[Tensor, Tensor]
-    own: tuple[Tensor, Tensor]
-    update_bias: Tensor
+    neighbours: tuple[Values, Values]
+    own: tuple[Values, Values]
+    update_bias: Values
 
 
-@dataclass(frozen=True)
-class SessionStates:
+class SessionStates(NamedTuple):
     """`sessions` is `B × d`. `clicks` is `L × d` and `attention` `L × 1`. `bonuses` has one for each node."""
 
-    sessions: Tensor
-    clicks: Tensor
-    attention: Tensor
-    bonuses: Tensor | None
+    sessions: Values
+    clicks: Values
+    attention: Values
+    bonuses: Values | None
 
 
-class SessionNetwork(nn.Module):
+class SessionEquations(Equations):
     """For node states `X` (`N × d`), which start as the items' vectors, and connection matrices `A_k`:
 
     m = [A_k (X W_k + b_k) + c_k  for each k]      N × Kd
@@ -47,104 +41,80 @@ class SessionNetwork(nn.Module):
     score(i) = s · e_i
     """
 
-    def __init__(self, settings: SRGNN, item_count: int) -> None:
-        super().__init__()
+    def __init__(self, settings: SRGNN, weights: Mapping[str, Values], is_training: bool = False) -> None:
+        super().__init__(weights, is_training)
         self.settings = settings
-        dim = settings.dim
-        count = matrix_count(settings.edges)
-        self.items = nn.Parameter(torch.empty(item_count, dim))
-        self.send = Dense(dim, count * dim)
-        self.message_bias = nn.Parameter(torch.empty(count * dim))
-        self.from_messages = Dense(count * dim, 3 * dim)
-        self.from_states = Dense(dim, 3 * dim)
-        self.attend_last = Dense(dim, dim)
-        self.attend_click = Dense(dim, dim)
-        self.attend = Dense(dim, 1, bias=False)
-        self.combine = Dense(2 * dim, dim)
-        for weights in self.parameters():
-            nn.init.uniform_(weights, -1 / math.sqrt(dim), 1 / math.sqrt(dim))
-        self.biases = nn.Parameter(torch.zeros(item_count, 1))
-        self.places = nn.Parameter(torch.zeros(settings.window, dim))
-        self.return_by_age = nn.Parameter(torch.zeros(settings.window * _MOST_VISITS))
-        self.return_by_size = nn.Parameter(torch.zeros(_MOST_NODES * _MOST_VISITS))
-        self.return_by_state = Dense(dim, 1)
-        if settings.residual:
-            nn.init.constant_(self.from_states.bias[dim : 2 * dim], 2.0)
 
-    def item_vectors(self, rows: Tensor) -> Tensor:
-        return rows if self.settings.scale is None else unit(rows)
+    def item_vectors(self, rows: Values) -> Values:
+        return rows if self.settings.scale is None else self.backend.unit(rows)
 
-    def gate_layers(self) -> GateLayers:
-        """Sending and receiving are both linear, so their weights are multiplied once and not for every node."""
-        dim = self.settings.dim
-        receiving = self.from_messages.weight.view(3 * dim, -1, dim).transpose(0, 1)
-        weights = receiving @ self.send.weight.view(-1, dim, dim)
-        bias = receiving @ self.send.bias.view(-1, dim, 1)
-        gate_bias, update_bias = self.from_messages(self.message_bias).split_with_sizes([2 * dim, dim])
-        own_bias = self.from_states.bias + functional.pad(gate_bias, (0, dim))
-        return GateLayers((weights.flatten(0, 1), bias.flatten()), (self.from_states.weight, own_bias), update_bias)
-
-    def forward(self, nodes: Tensor, graphs: SessionGraphs, layers: GateLayers | None = None) -> SessionStates:
+    def states(self, nodes: Values, graphs: SessionGraphs) -> SessionStates:
         """`nodes` are the `item_vectors` of `graphs.items`. Several steps need one graph for each session."""
-        settings = self.settings
-        nodes = dropout(nodes, settings.dropout, self.training)
+        settings, backend, clicks = self.settings, self.backend, graphs.clicks
+        nodes = self.dropout(nodes, settings.dropout)
         for _ in range(settings.steps):
-            nodes = self._propagate(nodes, graphs, layers or self.gate_layers())
+            nodes = self._propagate(nodes, graphs)
         if not settings.steps:
-            nodes = _by_state(nodes, graphs)
-        states = pick(nodes, graphs.clicks.values)
+            nodes = self._by_state(nodes, graphs)
+        states = backend.pick(nodes, clicks.values)
         if settings.positions:
-            states = states + pick(self.places.to(states.dtype), graphs.clicks.ages)
-        last = pick(states, graphs.clicks.offsets[1:] - 1)
+            states = states + backend.pick(backend.cast(self.weights["places"], states), clicks.ages)
+        # A lone graph's rows are left to broadcast, since one query's time is the number of its calls.
+        is_lone = len(clicks) == 1
+        last = states[-1:] if is_lone else backend.pick(states, clicks.offsets[1:] - 1)
         if settings.readout in ("attention", "hybrid"):
-            attention = self.attend((self.attend_click(states) + _by_click(self.attend_last(last), graphs)).sigmoid_())
+            of_clicks = self.dense("attend_click", states)
+            of_last = self.dense("attend_last", last)
+            of_last = of_last if is_lone else backend.pick(of_last, clicks.rows)
+            attention = self.dense("attend", backend.sigmoid_(of_clicks + of_last))
         else:
-            only_last = np.where(graphs.clicks.ages == 0, 1.0, 0.0)
-            shares = 1 / graphs.clicks.lengths[graphs.clicks.rows] if settings.readout == "average" else only_last
-            attention = tensor(shares, states)[:, None]
-        session_vectors = self.joined(_summed_by_graph(attention * states, graphs), last)
-        bonuses = self._bonuses(nodes, graphs) if settings.repeats else None
-        return SessionStates(session_vectors, states, attention, bonuses)
+            only_last = np.where(clicks.ages == 0, 1.0, 0.0)
+            shares = 1 / clicks.lengths[clicks.rows] if settings.readout == "average" else only_last
+            attention = backend.constant(shares, states)[:, None]
+        summed = attention.mT @ states if is_lone else backend.group_sums(attention * states, clicks)
+        sessions = self.joined(summed, last)
+        return SessionStates(sessions, states, attention, self._bonuses(nodes, graphs) if settings.repeats else None)
 
-    def joined(self, summed: Tensor, last: Tensor) -> Tensor:
+    def joined(self, summed: Values, last: Values) -> Values:
         if self.settings.readout != "hybrid":
             return summed
-        hybrid: Tensor = self.combine(torch.cat([summed, last], 1))
+        hybrid = self.dense("combine", self.backend.concatenate([summed, last], 1))
         return hybrid + summed if self.settings.residual else hybrid
 
-    def queries(self, sessions: Tensor) -> Tensor:
-        return sessions if self.settings.scale is None else unit(sessions) * self.settings.scale
+    def queries(self, sessions: Values) -> Values:
+        return sessions if self.settings.scale is None else self.backend.unit(sessions) * self.settings.scale
 
-    def _propagate(self, nodes: Tensor, graphs: SessionGraphs, layers: GateLayers) -> Tensor:
-        dim = self.settings.dim
-        from_neighbours = mix(graphs.connections, linear(nodes, *layers.neighbours).view(-1, 3 * dim))
-        message_gates, message_update = from_neighbours.split_with_sizes([2 * dim, dim], 1)
-        own_gates, own_update = _by_state(linear(nodes, *layers.own), graphs).split_with_sizes([2 * dim, dim], 1)
-        reset, keep = (message_gates + own_gates).sigmoid_().chunk(2, 1)
-        update = torch.addcmul(message_update + layers.update_bias.to(nodes.dtype), reset, own_update).tanh_()
-        return torch.lerp(update, _by_state(nodes, graphs), keep)
+    @cached_property
+    def _gate_layers(self) -> GateLayers:
+        """Sending and receiving are both linear, so their weights are multiplied once and not for every node."""
+        backend, weights, dim = self.backend, self.weights, self.settings.dim
+        receiving = weights["from_messages.weight"].reshape(3 * dim, -1, dim).swapaxes(0, 1)
+        passed = receiving @ weights["send.weight"].reshape(-1, dim, dim)
+        bias = receiving @ weights["send.bias"].reshape(-1, dim, 1)
+        gate_bias, update_bias = backend.split(self.dense("from_messages", weights["message_bias"]), [2 * dim, dim])
+        padded = backend.concatenate([gate_bias, backend.constant(np.zeros(dim), gate_bias)])
+        own = weights["from_states.weight"], weights["from_states.bias"] + padded
+        return GateLayers((passed.reshape(-1, dim), bias.reshape(-1)), own, update_bias)
 
-    def _bonuses(self, nodes: Tensor, graphs: SessionGraphs) -> Tensor:
+    def _propagate(self, nodes: Values, graphs: SessionGraphs) -> Values:
+        backend, layers, dim = self.backend, self._gate_layers, self.settings.dim
+        messages = backend.mix(graphs.connections, backend.linear(nodes, *layers.neighbours).reshape(-1, 3 * dim))
+        message_gates, message_update = backend.split(messages, [2 * dim, dim])
+        own = self._by_state(backend.linear(nodes, *layers.own), graphs)
+        own_gates, own_update = backend.split(own, [2 * dim, dim])
+        reset, keep = backend.split(backend.sigmoid_(message_gates + own_gates), [dim, dim])
+        message_update = message_update + backend.cast(layers.update_bias, nodes)
+        update = backend.tanh_(backend.add_product(message_update, reset, own_update))
+        return backend.lerp(update, self._by_state(nodes, graphs), keep)
+
+    def _bonuses(self, nodes: Values, graphs: SessionGraphs) -> Values:
         """How much likelier a return to each node is than its cosine says."""
-        visits = np.minimum(graphs.visits, _MOST_VISITS) - 1
-        sizes = np.minimum(graphs.nodes.lengths, _MOST_NODES)[graphs.nodes.rows] - 1
-        by_place = pick(self.return_by_age, graphs.ages * _MOST_VISITS + visits)
-        by_size = pick(self.return_by_size, sizes * _MOST_VISITS + visits)
-        bonuses: Tensor = by_place + by_size + pick(self.return_by_state(nodes)[:, 0], graphs.nodes.values)
-        return bonuses
+        pick = self.backend.pick
+        visits = np.minimum(graphs.visits, MOST_VISITS) - 1
+        sizes = np.minimum(graphs.nodes.lengths, MOST_NODES)[graphs.nodes.rows] - 1
+        by_place = pick(self.weights["return_by_age"], graphs.ages * MOST_VISITS + visits)
+        by_size = pick(self.weights["return_by_size"], sizes * MOST_VISITS + visits)
+        return by_place + by_size + pick(self.dense("return_by_state", nodes)[:, 0], graphs.nodes.values)
 
-
-def _by_state(per_input: Tensor, graphs: SessionGraphs) -> Tensor:
-    return per_input if per_input.shape[0] == len(graphs.inputs) else pick(per_input, graphs.inputs)
-
-
-def _by_click(per_graph: Tensor, graphs: SessionGraphs) -> Tensor:
-    """A lone graph's row is left to broadcast, since one query's time is the number of its calls."""
-    return per_graph if len(graphs.clicks) == 1 else pick(per_graph, graphs.clicks.rows)
-
-
-def _summed_by_graph(per_click: Tensor, graphs: SessionGraphs) -> Tensor:
-    if len(graphs.clicks) == 1:
-        return per_click.sum(0, keepdim=True)
-    sums = per_click.new_zeros(len(graphs.clicks), per_click.shape[1])
-    return sums.index_add_(0, tensor(graphs.clicks.rows, sums), per_click)
+    def _by_state(self, per_input: Values, graphs: SessionGraphs) -> Values:
+        return per_input if len(per_input) == len(graphs.inputs) else self.backend.pick(per_input, graphs.inputs)
