@@ -2,7 +2,7 @@
 
 It prints JSON lines. `share_of_refit` is above 1 where the updates did better. Of those updates, `refits` fitted
 afresh, and `share_with_no_refit` is for updates that may not. `thirty_refits_cpu_s` is an estimate: the last refit's
-time, in proportion to each day's log. `refused` counts the updates that had to be forced.
+time, in proportion to each day's log.
 """
 
 import time
@@ -131,24 +131,14 @@ def share_of(estimate, refit, metric):
     return [1 + end / refit.value for end in difference.interval()]
 
 
-def updated_anyway(model, data):
-    """The updated model, and whether the update had to be forced."""
-    try:
-        return hoplight.update(model, data, quiet=True), False
-    except hoplight.HoplightError:
-        return hoplight.update(model, data, force=True, quiet=True), True
-
-
 def updated_daily(model, datasets):
     """The model after updates as by default, and after updates with no refit; and what the former took."""
     with_no_refit = model
     refit_days = []
     seconds = 0.0
-    refused = 0
     for day, data in enumerate(datasets, 1):
         started = time.process_time()
-        model, was_refused = updated_anyway(model, data)
-        refused += was_refused
+        model = hoplight.update(model, data, quiet=True)
         seconds += time.process_time() - started
         if not model.metadata.last_fit.later_events:
             refit_days.append(day)
@@ -157,7 +147,6 @@ def updated_daily(model, datasets):
             hoplight.update(with_no_refit, data, refit=False, force=True, quiet=True) if refit_days else model
         )
     work = {
-        "refused": refused,
         "refits": len(refit_days),
         "updates_since_a_fit": MONTH - max(refit_days, default=0),
         "month_cpu_s": seconds,

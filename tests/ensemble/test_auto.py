@@ -66,6 +66,37 @@ def test_an_ensemble_with_a_ranker_keeps_the_contract(tmp_path):
     assert len(model.recommend(user=3, k=5000)) == 900 - 6
 
 
+def days_of_a_new_taste(first_time):
+    """Each user turns to an item of their topic that is no star."""
+    rng = np.random.default_rng(0)
+    for day in range(3):
+        users = rng.permutation(900)[:300]
+        items = users % 21 + 21 * rng.integers(40, size=300)
+        rows = pl.DataFrame({"user": users, "item": items, "time": first_time + day})
+        yield hoplight.Dataset(rows.filter(pl.col("item") % 5 > 0))
+
+
+def test_updates_teach_the_ranker_a_new_taste_also_through_a_folder(tmp_path):
+    def share_of_stars(model):
+        return (model.recommend([{"user": user} for user in range(100)], k=5)["item"].cast(int) % 5 == 0).mean()
+
+    model = saved = two_signals()
+    for day in days_of_a_new_taste(6000):
+        model = hoplight.update(model, day, force=True, quiet=True)
+        hoplight.update(saved, day, force=True, quiet=True).save(tmp_path)
+        saved = hoplight.load(tmp_path)
+    assert saved.recommend(user=3).equals(model.recommend(user=3))
+    taught = share_of_stars(model)
+    saved.pipeline.ensembles[0].ranker = two_signals().pipeline.ensembles[0].ranker
+    assert taught < share_of_stars(saved.copy()) - 0.1
+
+
+def test_events_that_come_late_teach_the_ranker_nothing():
+    updated = hoplight.update(two_signals(), next(days_of_a_new_taste(3000)), force=True, quiet=True)
+    before, after = (model.pipeline.ensembles[0].ranker.state() for model in (two_signals(), updated))
+    assert np.array_equal(before["direct.weight"], after["direct.weight"])
+
+
 def test_new_and_added_items_are_ranked_by_what_they_are(tmp_path):
     two_signals().save(tmp_path)
     model = hoplight.load(tmp_path)

@@ -8,7 +8,9 @@ import polars as pl
 import pytest
 
 import hoplight
+from benchmarks.updates import Shop
 from hoplight.cli import main
+from hoplight.console import Reporter
 from hoplight.data.merging import merged
 from hoplight.training.run import Run
 from hoplight.workflows.update_checks import UpdateCheck, rules_out_clear_loss
@@ -107,6 +109,41 @@ def test_a_day_too_small_for_a_trial_passes_if_it_fits_known_habits(is_scrambled
     )
     check = UpdateCheck(model, model.data, *merged(model.data, hoplight.Dataset(new)))
     assert (check.harm_to(harmed, Run(rng)) is not None) == is_scrambled
+
+
+def check_of_a_day(visit_count, rng, spoiled=lambda day: day):
+    """In a shop whose items come and go, where `itemknn` is no better than `popular`."""
+    shop = Shop.generate(300, 1500, rng)
+    *old, new = (shop.visits(day, visit_count, rng).drop("rating") for day in range(8))
+    model = hoplight.fit(hoplight.Dataset(pl.concat(old)), "itemknn", task="feed", quiet=True)
+    return UpdateCheck(model, model.data, *merged(model.data, hoplight.Dataset(spoiled(new))))
+
+
+def with_items_hidden(model, share):
+    """It loses about that share of what it found among the earlier events."""
+    harmed = model.copy()
+    harmed.hide_items(model.data.catalogue.items.ids.sample(fraction=share, seed=0))
+    return harmed
+
+
+@pytest.mark.parametrize("visit_count", [80, 150, 700])
+def test_an_ordinary_day_need_not_prove_a_gain_to_excuse_a_mild_loss(visit_count, rng, capsys):
+    check = check_of_a_day(visit_count, rng)
+    assert check.harm_to(with_items_hidden(check.model, 0.5), Run(rng, Reporter(quiet=False))) is None
+    assert "Trying whether the new events make up for that" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("visit_count", "has_known_items"), [(150, False), (700, True)])
+def test_a_senseless_day_does_not_excuse_a_mild_loss(visit_count, has_known_items, rng):
+    """Robots click on anything. A broken export has the right items, for the wrong people."""
+
+    def spoiled(day):
+        return day.with_columns(
+            item=rng.permutation(day["item"]) if has_known_items else rng.integers(300, size=len(day))
+        )
+
+    check = check_of_a_day(visit_count, rng, spoiled)
+    assert "no better than `popular`" in check.harm_to(with_items_hidden(check.model, 0.5), Run(rng))
 
 
 @pytest.mark.parametrize("has_memory", [True, False])

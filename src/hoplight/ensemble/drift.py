@@ -4,6 +4,7 @@ Losses that compare items leave a model's scores free to shift and stretch as it
 pairs of a user and an item drawn apart, whose labels no update has learned.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,20 +15,18 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.queries import Pairs, QueryBatch
 from hoplight.data.tasks import CLICK
 from hoplight.ensemble.scoring import score_pairs
-from hoplight.training.run import Run
 
 _PROBED_OWNERS = 400
 _ITEMS_FOR_EACH = 16
 
 
-class Updatable(Protocol):
+class Scoring(Protocol):
     """A model or an ensemble."""
 
     @property
     def data(self) -> Dataset: ...
     def can_answer(self, queries: QueryBatch) -> Bools: ...
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats: ...
-    def update(self, data: Dataset, fresh: Bools, run: Run) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Drift:
     shift: float = 0.0
 
 
-def _probes(model: Updatable) -> Pairs | None:
+def _probes(model: Scoring) -> Pairs | None:
     events = model.data.events
     if not len(events):
         return None
@@ -50,12 +49,13 @@ def _probes(model: Updatable) -> Pairs | None:
     return Pairs(queries, rows, events.filter(rng.choice(labelled, len(rows))).ints("item"))
 
 
-def update_measuring_drift(model: Updatable, data: Dataset, fresh: Bools, run: Run) -> Drift:
+def drift_through(update: Callable[[], None], model: Scoring) -> Drift:
+    """Calls `update`, which changes `model`."""
     if (pairs := _probes(model)) is None:
-        model.update(data, fresh, run)
+        update()
         return Drift()
     before = score_pairs(model.score, pairs)
-    model.update(data, fresh, run)
+    update()
     if not len(pairs.rows) or not before.std() or not model.can_answer(pairs.queries)[pairs.rows].all():
         return Drift()
     after = score_pairs(model.score, pairs)

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from hoplight.data.queries import EventLists, QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
 from hoplight.ensemble.candidates import CandidateGenerator, Generator, OwnItemGenerator, among, narrowed, pooled
-from hoplight.ensemble.drift import Drift, update_measuring_drift
+from hoplight.ensemble.drift import Drift, drift_through
 from hoplight.ensemble.inputs import (
     Members,
     member_inputs,
@@ -257,8 +258,9 @@ class Ensemble:
                 evidence += members_evidence(self.members, self._as_members_take_them(query), lists[row])
         return evidence
 
-    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
-        """Trains the members on, and computes the statistics again. The ranker stays as it is."""
+    def update(self, data: Dataset, fresh: Bools, run: Run, ranker: Ranker | None = None) -> None:
+        """Trains the members on, and computes the statistics again. A `ranker` takes the place of its own."""
+        self.ranker = ranker or self.ranker
         for place, (label, member) in enumerate(self.members.items()):
             if member.data is data:
                 continue  # Another task's ensemble shares it, and came first.
@@ -267,7 +269,7 @@ class Ensemble:
                 member.update(data, fresh, share)
                 continue
             # A probability must not move with a member's scale.
-            drift = update_measuring_drift(member, data, fresh, share)
+            drift = drift_through(partial(member.update, data, fresh, share), member)
             for name in member_inputs(label):
                 self.ranker.follow(name, drift)
         self._compute_statistics()

@@ -75,7 +75,7 @@ class RankerTrainer:
         def loss(batch: Ints) -> Tensor:
             squares = [weights.square().sum() for weights in ranker.deep.parameters() if weights.dim() > 1]
             squares.append((ranker.direct.weight * (self._prior == 0)).square().sum())
-            return self._loss(ranker, batch) + self._penalty / len(groups) * torch.stack(squares).sum()
+            return self.loss(ranker, batch) + self._penalty / len(groups) * torch.stack(squares).sum()
 
         epochs = _MOST_EPOCHS if start is None else _REFINING_EPOCHS
         optimiser = Adam(ranker.parameters(), _LEARNING_RATE)
@@ -115,10 +115,10 @@ class RankerTrainer:
     @torch.no_grad()
     def _held_out_loss(self, ranker: MLPRanker) -> float:
         blocks = in_batches(self._held_groups, max(1, int(_ROWS_AT_ONCE // self._rows_per_group)))
-        total = sum(float(self._loss(ranker, block)) * len(block) for block in blocks)
+        total = sum(float(self.loss(ranker, block)) * len(block) for block in blocks)
         return distributed.agreed(total / len(self._held_groups))
 
-    def _loss(self, ranker: MLPRanker, groups: Ints) -> Tensor:
+    def loss(self, ranker: MLPRanker, groups: Ints) -> Tensor:
         """Each positive against its group's negatives. A little of the pointwise loss puts all groups on one scale."""
         rows = self._dataset.groups.take(groups)
         scores = self._scores(ranker, rows.values)

@@ -43,15 +43,21 @@ class RankerDataset:
     @classmethod
     def drawn_from(cls, batches: list[RankerBatch], names: Sequence[str], is_pointwise: bool) -> Self:
         """Empties `batches`, so that the inputs are in memory only once. The first input is the best member's score."""
-        labels = np.concatenate([batch.labels for batch in batches])
+        row_count = sum(len(batch.labels) for batch in batches)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             untrained = MLPRanker(names).eval()
-        untrained.measure(np.concatenate([batch.inputs[:: 1 + len(labels) // _MEASURED_ROWS] for batch in batches]))
+        untrained.measure(np.concatenate([batch.inputs[:: 1 + row_count // _MEASURED_ROWS] for batch in batches]))
+        return cls.scaled_by(untrained, batches, is_pointwise)
+
+    @classmethod
+    def scaled_by(cls, untrained: MLPRanker, batches: list[RankerBatch], is_pointwise: bool) -> Self:
+        """The same, for a ranker that has its scaling."""
+        labels = np.concatenate([batch.labels for batch in batches])
         dataset = cls(
             untrained,
             # This is the largest array of a fit, and within ±8 half precision loses nothing that matters.
-            torch.empty(len(labels), len(names), dtype=torch.float16),
+            torch.empty(len(labels), len(untrained.input_names), dtype=torch.float16),
             np.concatenate([batch.inputs[:, 0] for batch in batches]),
             labels,
             Ragged.from_lengths(np.concatenate([batch.sizes for batch in batches]), np.arange(len(labels))),

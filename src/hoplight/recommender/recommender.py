@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -15,9 +15,9 @@ from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
 from hoplight.data.dataset import Dataset
 from hoplight.data.derived import over_catalogue
 from hoplight.data.queries import LiveLikes, Pairs
-from hoplight.data.tasks import CLICK
-from hoplight.ensemble.drift import update_measuring_drift
-from hoplight.ensemble.ensemble import Ensemble
+from hoplight.data.tasks import CLICK, FEED
+from hoplight.ensemble.drift import drift_through
+from hoplight.ensemble.ensemble import Ensemble, Ranker
 from hoplight.errors import HoplightError, unknown_name
 from hoplight.models.base.settings import Settings
 from hoplight.query import OPTION_FIELDS, QUERY_FIELDS, Id, ListOptions, PredictionKind, Request, TaskName
@@ -254,7 +254,7 @@ class Recommender:
         self.__dict__.pop("_reason_writer", None)
         self._permitted.clear()
 
-    def learn(self, data: Dataset, fresh: Bools, run: Run) -> None:
+    def learn(self, data: Dataset, fresh: Bools, run: Run, feed_ranker: Ranker | None = None) -> None:
         """Moves on to `data`, and trains on its `fresh` events. Each calibration moves along with its scores."""
         self._prepare_to_change()
         data = _settled(data)
@@ -264,10 +264,12 @@ class Recommender:
         for place, ensemble in enumerate([*pipeline.ensembles, *pipeline.fallbacks]):
             share = run.within(1 / max(1, len(pipeline.ensembles) - place))
             role = next((role for role, one in enumerate(calibrated) if one is ensemble), None)
+            ranker = feed_ranker if ensemble is pipeline.ensemble_for(FEED) else None
+            update = partial(ensemble.update, data, fresh, share, ranker)
             if role is None or not calibrations[role]:
-                ensemble.update(data, fresh, share)
+                update()
             else:
-                drift = update_measuring_drift(ensemble, data, fresh, share)
+                drift = drift_through(update, ensemble)
                 calibrations[role] = asdict(Calibration(**calibrations[role]).following(drift))
         self.amend(calibrations=calibrations)
 

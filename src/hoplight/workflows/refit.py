@@ -15,6 +15,7 @@ from hoplight.recommender.storage import FitRecord
 from hoplight.training.run import Run
 from hoplight.workflows.choices import baselines_for, random_source
 from hoplight.workflows.learn import learn
+from hoplight.workflows.onwards import learn_onwards
 from hoplight.workflows.update_checks import UpdateCheck
 
 _GROWTH = 0.5
@@ -73,7 +74,7 @@ def refitted(updated: Recommender, check: UpdateCheck, run: Run, force: bool = F
     if not force and (loss := check.loss_on(held_back, refit)):
         raise HoplightError(f"The refit is clearly worse than the model: {loss}.")
     if held_back.any():
-        refit.learn(data, held_back, fitting)
+        learn_onwards(refit, data, held_back, fitting)
     seconds = time.monotonic() - started
     refit.amend(last_fit=replace(last_fit, events=len(data.events), later_events=0, seconds=seconds))
     return refit

@@ -25,6 +25,7 @@ from hoplight.tables import ItemSource, as_id
 from hoplight.training.run import Run
 from hoplight.workflows.choices import random_source, seconds_of
 from hoplight.workflows.load import learn_from_lists
+from hoplight.workflows.onwards import learn_onwards
 from hoplight.workflows.refit import last_fit_of, refitted, refitted_if_due
 from hoplight.workflows.update_checks import UpdateCheck
 
@@ -90,7 +91,7 @@ def update(
     if fresh.any():
         if not quiet and (report := check.on_new_events()):
             run.reporter.say(report)
-        updated.learn(both, fresh, run)
+        learn_onwards(updated, both, fresh, run)
         if not force and (harm := check.harm_to(updated, run)):
             raise HoplightError(
                 f"The update would make the model clearly worse: {harm}. Nothing was changed. Check the new data, "

@@ -1,7 +1,8 @@
 """Measuring a model around an update: how it did on the new events, and whether learning them has harmed it.
 
-Both models have learned the old events, so a loss there proves nothing: tastes may have moved on. It only calls for a
-trial, in which a copy learns most of the new events and is measured on the rest.
+Both models have learned the old events, so a loss there proves nothing: tastes may have moved on, and new items take
+places in the lists. It only calls for a trial, in which a copy learns most of the new events and is measured on the
+rest. An update runs every night, so the smaller the loss and the day, the less the new events have to prove.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,15 +12,22 @@ import numpy as np
 
 from hoplight.data.arrays import Bools, Floats
 from hoplight.data.dataset import Dataset
-from hoplight.data.held_out import HeldOut
 from hoplight.data.metrics import LOWER_IS_BETTER
 from hoplight.data.splits import TEST_SHARE
 from hoplight.data.tasks import TaskSpec
 from hoplight.evaluation.evaluators import EvalResult, Evaluator, ListEvaluator, evaluator_for
 from hoplight.recommender.recommender import Recommender
 from hoplight.training.run import Run
+from hoplight.workflows.onwards import asking_about, learn_onwards
 
 _CLEAR_LOSS = 0.1
+_GRAVE_LOSS = 0.5
+_FEW_EVENTS = 500
+"""Too few to show that they are no noise."""
+_FEW_QUESTIONS = 500
+"""Too few to show that lists are personal, and far too few for a fifth of them to show a gain."""
+_NIGHTS = 50
+"""Chance may make the trial look clearly worse in one of twenty runs of so many trials."""
 _PROBED_EVENTS = 20_000
 _PROBED_QUESTIONS = 1000
 _LEAST_QUESTIONS = 100
@@ -65,7 +73,7 @@ class UpdateCheck:
             return None
         fall = f"on the earlier events {_fall(evaluator, before, after)}"
         run.reporter.say(f"With the update, {fall}. Trying whether the new events make up for that.")
-        failure = self._failure_in_trial(run)
+        failure = self._failure_in_trial(run, is_grave=_has_lost(_GRAVE_LOSS, evaluator, after, before))
         return None if failure is None else f"{fall}, and {failure}"
 
     def some_new_events(self, most: float) -> Bools:
@@ -88,19 +96,19 @@ class UpdateCheck:
         after = of_rival.evaluate(rival)
         return f"on new events {_fall(of_rival, before, after)}" if _is_clearly_worse(of_rival, after, before) else None
 
-    def _failure_in_trial(self, run: Run) -> str | None:
+    def _failure_in_trial(self, run: Run, is_grave: bool) -> str | None:
         held_out = self.some_new_events(TEST_SHARE * self.fresh.sum())
         of_model = self._asking_about(held_out, self.known)
         if not len(of_model):
-            return "the new events are too few to show a gain"
+            return None if self._may_be_ordinary(is_grave) else "the new events are too few to show a gain"
         trial = self.model.copy()
-        trial.learn(self.both.with_events(~held_out), self.fresh[~held_out], run)
+        learn_onwards(trial, self.both.with_events(~held_out), self.fresh[~held_out], run)
         of_trial = self._asking_about(held_out, trial.data)
         result = of_trial.evaluate(trial)
         before = of_model.evaluate(self.model)
-        if _is_clearly_worse(of_trial, result, before):
+        if _is_clearly_worse(of_trial, result, before, _NIGHTS):
             return "it is worse on held-out new events too"
-        if len(of_trial) < _LEAST_QUESTIONS and self._new_events_fit_known_habits():
+        if self._may_be_ordinary(is_grave):
             return None
         # Events that a count predicts as well, such as a robot's or scrambled ones, have nothing to teach.
         fallback = self._fallback_of(trial)
@@ -110,28 +118,27 @@ class UpdateCheck:
             return None
         return f"it predicts held-out new events no better than {'before' if is_own_fallback else f'`{name}`'}"
 
-    def _new_events_fit_known_habits(self) -> bool:
-        """Whether the model predicts them better than its fallback does, or than its own lists for other questions.
-
-        A fifth of a small day can prove no gain, but all of it can prove that it is no noise.
-        """
+    def _may_be_ordinary(self, is_grave: bool) -> bool:
+        """Whether the model foresees the new events, as far as so many can show it. They need then prove no gain."""
+        if not is_grave and self.fresh.sum() < _FEW_EVENTS:
+            return True
         evaluator = self._asking_about(self.fresh, self.known)
+        is_small = len(evaluator) < _FEW_QUESTIONS
+        if not len(evaluator) or (is_grave and not is_small):
+            return False
         result = evaluator.evaluate(self.model)
         rivals = [evaluator.evaluate(self._fallback_of(self.model))]
         if isinstance(evaluator, ListEvaluator):
             rivals.append(evaluator.mismatched().evaluate(self.model))
+            if is_small and not is_grave:
+                rivals.append(evaluator.of_random_lists())
         return any(_sign_of_gain(evaluator, result, rival) > 0 for rival in rivals)
 
     def _fallback_of(self, model: Recommender) -> Recommender:
         return replace(model, pipeline=replace(model.pipeline, ensembles=(model.pipeline.fallback_for(self.task),)))
 
     def _asking_about(self, chosen: Bools, train: Dataset) -> Evaluator:
-        events = self.both.events
-        if self.task.split.cuts_sessions:
-            events = replace(events, rows=events.rows.with_columns(session=events.session_numbers()))
-        is_asked = chosen & (self.task.split.units(events) >= 0)
-        test = HeldOut.of_events(events, is_asked, self.both.users, self.both.catalogue.items)
-        return evaluator_for(self.task, train, test).briefly()
+        return asking_about(self.task, self.both, chosen, train)
 
     def _asking_about_known_events(self) -> Evaluator:
         """A random part of what some owners did, given the rest of it."""
@@ -172,17 +179,20 @@ def _fall(evaluator: Evaluator, before: EvalResult, after: EvalResult) -> str:
     return f"its {metric} goes from {before.summary[metric]:.4f} to {after.summary[metric]:.4f}"
 
 
-def _is_clearly_worse(evaluator: Evaluator, result: EvalResult, other: EvalResult) -> bool:
+def _has_lost(share: float, evaluator: Evaluator, result: EvalResult, other: EvalResult) -> bool:
+    return evaluator.signed(other) - evaluator.signed(result) > share * abs(evaluator.signed(other))
+
+
+def _is_clearly_worse(evaluator: Evaluator, result: EvalResult, other: EvalResult, comparisons: int = 1) -> bool:
     """By a tenth or more, and beyond chance."""
-    loss = evaluator.signed(other) - evaluator.signed(result)
-    return loss > _CLEAR_LOSS * abs(evaluator.signed(other)) and _sign_of_gain(evaluator, result, other) < 0
+    return _has_lost(_CLEAR_LOSS, evaluator, result, other) and _sign_of_gain(evaluator, result, other, comparisons) < 0
 
 
-def _sign_of_gain(evaluator: Evaluator, result: EvalResult, other: EvalResult) -> int:
+def _sign_of_gain(evaluator: Evaluator, result: EvalResult, other: EvalResult, comparisons: int = 1) -> int:
     """1 where `result` is better than `other` beyond chance, -1 where it is worse, and else 0."""
     from hoplight.evaluation.intervals import intervals_for  # Few updates need SciPy's statistics.
 
     intervals = intervals_for(evaluator, 0)
     metric = evaluator.headline
-    sign = (intervals.overall(result)[metric] - intervals.overall(other)[metric]).interval().sign
+    sign = (intervals.overall(result)[metric] - intervals.overall(other)[metric]).interval(comparisons).sign
     return -sign if metric in LOWER_IS_BETTER else sign

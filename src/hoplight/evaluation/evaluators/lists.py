@@ -106,10 +106,20 @@ class ListEvaluator(Evaluator):
 
     def evaluate(self, model: Recommender) -> EvalResult:
         lists = self._lists(model, self.queries)
-        values = self._metrics(lists.items, self.relevant)
-        coverage = np.count_nonzero(np.bincount(lists.items[lists.items >= 0])) / max(1, self.offered.size)
+        return self._result_of(lists.items, int(lists.fell_back.sum()))
+
+    def of_random_lists(self) -> EvalResult:
+        """Each is a stretch of one shuffle of the items, from a random place on."""
+        rng = np.random.default_rng(0)
+        items = rng.permutation(self.offered[0])
+        places = rng.integers(len(items), size=(len(self), 1)) + np.arange(min(self.k, len(items)))
+        return self._result_of(items.take(places, mode="wrap"))
+
+    def _result_of(self, lists: Ints, fallbacks: int = 0) -> EvalResult:
+        values = self._metrics(lists, self.relevant)
+        coverage = np.count_nonzero(np.bincount(lists[lists >= 0])) / max(1, self.offered.size)
         summary = {name: float(each.mean()) for name, each in values.items()} | {"coverage": coverage}
-        return EvalResult(lists.items, values, summary, int(lists.fell_back.sum()))
+        return EvalResult(lists, values, summary, fallbacks)
 
     def in_detail(self, model: Recommender, result: EvalResult) -> EvalResult:
         """A feed's headline is also given for repeats, discoveries and strangers, where it has such questions."""
