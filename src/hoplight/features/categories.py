@@ -1,5 +1,6 @@
 """Features of a user's past with the candidate's category, brand and so on."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.policy import Timing
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.base import Feature, FeatureBatch, Statistics
 from hoplight.features.repeats import lists_own_items, own_item_places, own_items
@@ -57,16 +59,82 @@ def _interest(fineness: int, half_life: float, batch: FeatureBatch) -> Floats:
     return np.asarray(np.log1p(np.maximum(in_group - on_item, 0)))
 
 
+class _Choices:
+    """The occasions on which a user bought from a group, such as milk, and which of its items they chose each time.
+
+    Each method gives `B × C` values.
+    """
+
+    def __init__(self, batch: FeatureBatch, fineness: int) -> None:
+        self._past = past = batch.shared(own_items)
+        self._pairs = batch.shared(own_item_places)
+        self._of_events, self._of_candidates, self._count = batch.shared(_places, fineness)
+        self._weights = past.is_purchase * np.exp2(-past.ages / _HALF_LIVES[-1])
+        purchases = np.flatnonzero(past.is_purchase)
+        # Sorted, each group's occasions lie together, the latest first.
+        keys = self._of_events[purchases] << 32 | past.later_baskets[purchases].astype(np.int64)
+        keys, firsts, occasions = np.unique(keys, return_index=True, return_inverse=True)
+        groups = keys >> 32
+        self._later_occasions = np.zeros(len(past.rows))
+        self._later_occasions[purchases] = occasions - np.searchsorted(groups, groups)[occasions]
+        self._occasion_counts = self._by_group(np.bincount(groups, self._weights[purchases[firsts]], self._count))
+
+    def occasions(self) -> Floats:
+        return np.asarray(np.log1p(self._occasion_counts))
+
+    def share(self) -> Floats:
+        chosen = self._by_pair(self._past.pair_sums(self._weights), absent=0)
+        return np.asarray(chosen / (self._occasion_counts + 0.5))
+
+    def passed_over(self) -> Floats:
+        """How often they have chosen another since. A switch of brands shows here long before it does in the counts."""
+        later = self._past.pair_least(self._later_occasions, self._past.is_purchase)
+        return np.asarray(np.log1p(self._by_pair(later, absent=np.nan)))
+
+    def loyalty(self) -> Floats:
+        """The log of their purchases for each distinct item of the group."""
+        past = self._past
+        of_items = np.maximum(past.pair_sums(past.is_purchase), 1)[past.pairs]
+        purchases = np.bincount(self._of_events, past.is_purchase, self._count)
+        items = np.bincount(self._of_events, past.is_purchase / of_items, self._count)
+        return self._by_group(np.log(np.maximum(purchases, 1) / np.maximum(items, 1)))
+
+    def _by_group(self, values: Floats) -> Floats:
+        return np.asarray(np.append(values, 0)[self._of_candidates])
+
+    def _by_pair(self, values: Floats, absent: float) -> Floats:
+        return np.asarray(np.append(values, absent)[np.where(self._of_candidates >= 0, self._pairs, -1)])
+
+
+def _of_choices(compute: Callable[[_Choices], Floats], fineness: int, batch: FeatureBatch) -> Floats:
+    return compute(batch.shared(_Choices, fineness))
+
+
 def _applies(fineness: int, data: Dataset, task: TaskSpec) -> bool:
     return lists_own_items(data, task) and fineness < len(_groupings(data))
 
 
-FEATURES = [
-    Feature(
-        f"own events in its group {fineness + 1}, half-life {half_life:g}",
-        partial(_interest, fineness, half_life),
-        partial(_applies, fineness),
-    )
-    for fineness in range(_MOST_GROUPINGS)
-    for half_life in _HALF_LIVES
-]
+def _has_choices(fineness: int, data: Dataset, task: TaskSpec) -> bool:
+    policy = data.events.policy
+    return policy.allows_repeats and policy.timing is not Timing.NONE and _applies(fineness, data, task)
+
+
+def _for_grouping(fineness: int) -> list[Feature]:
+    group = f"its group {fineness + 1}"
+    applies, has_choices = partial(_applies, fineness), partial(_has_choices, fineness)
+    choices = {
+        f"own baskets with {group}": _Choices.occasions,
+        f"share of own baskets with {group}": _Choices.share,
+        f"times passed over in {group}": _Choices.passed_over,
+        f"loyalty in {group}": _Choices.loyalty,
+    }
+    return [
+        *(
+            Feature(f"own events in {group}, half-life {one:g}", partial(_interest, fineness, one), applies)
+            for one in _HALF_LIVES
+        ),
+        *(Feature(name, partial(_of_choices, compute, fineness), has_choices) for name, compute in choices.items()),
+    ]
+
+
+FEATURES = [one for fineness in range(_MOST_GROUPINGS) for one in _for_grouping(fineness)]
