@@ -190,8 +190,9 @@ def _numbered(rows: pl.DataFrame, name: str) -> tuple[pl.Expr, pl.Series]:
     for part in parts_by(name, rows.select(name, "user")):
         numbers[part["row"].to_numpy()] = part.select(first_row).to_series().to_numpy()
     is_first = _renumber(numbers)
-    ids = by_blocks(lambda ids: ids.cast(pl.String), rows[name].filter(is_first))
-    return pl.lit(pl.Series(name, numbers)), ids
+    # A copy of the text lets go of the bytes of all the other rows.
+    ids = rows.select(pl.concat_str(pl.col(name).filter(pl.Series(is_first)), pl.lit(""))).to_series()
+    return pl.lit(pl.Series(name, numbers)), mapped_column(ids)
 
 
 def _renumber(first_rows: Ints) -> Bools:

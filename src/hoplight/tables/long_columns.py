@@ -45,21 +45,31 @@ def mapped_frames(frames: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
 
 
 def by_blocks(compute: Callable[[pl.Series], pl.Series], cells: pl.Series) -> pl.Series:
-    """`compute(cells)`, for a function of each cell alone. Unless it is long text, the result has one chunk."""
+    """`compute(cells)` in one chunk, for a function of each cell alone."""
     if not scratch.is_long(len(cells)):
         return compute(cells).rechunk()
     first = compute(cells.head(_BLOCK_ROWS))
-    later = (compute(cells.slice(start, _BLOCK_ROWS)) for start in range(_BLOCK_ROWS, len(cells), _BLOCK_ROWS))
-    blocks = chain([first], later)
-    if first.dtype == pl.String:
-        # A slice of text would bring the bytes of all the other rows along.
-        fresh = (block.to_frame("text").select(pl.concat_str("text", pl.lit(""))) for block in blocks)
-        return pl.concat(mapped_frames(fresh), rechunk=False).to_series().alias(first.name)
     if first.to_physical().dtype not in _NUMBERS:
-        return pl.concat(blocks, rechunk=True)
-    numbers = _joined((block.to_physical() for block in blocks), len(cells), first.to_physical().dtype)
+        whole = compute(cells).rechunk()
+        return _mapped_text(whole) if whole.dtype == pl.String else whole
+    later = (compute(cells.slice(start, _BLOCK_ROWS)) for start in range(_BLOCK_ROWS, len(cells), _BLOCK_ROWS))
+    numbers = _joined((block.to_physical() for block in chain([first], later)), len(cells), first.to_physical().dtype)
     is_coded = isinstance(first.dtype, pl.Enum | pl.Categorical)
     return (numbers.cat.to(first.dtype) if is_coded else numbers.cast(first.dtype)).alias(first.name)
+
+
+def _mapped_text(text: pl.Series) -> pl.Series:
+    """Arrow has 16 bytes for each cell, and further buffers for long cells. Those may be mapped already."""
+    import pyarrow as pa
+
+    array = text.to_arrow(compat_level=pl.CompatLevel.newest())
+    is_given, *buffers = array.buffers()
+    loose = {place: buffer for place, buffer in enumerate(buffers) if not place or not scratch.holds(buffer.address)}
+    for place, content in zip(loose, scratch.written(loose.values()), strict=True):
+        buffers[place] = pa.py_buffer(content)
+    return pl.Series(
+        text.name, pa.Array.from_buffers(array.type, len(array), [is_given, *buffers], offset=array.offset)
+    )
 
 
 def _joined(blocks: Iterator[pl.Series], length: int, dtype: pl.DataType) -> pl.Series:
@@ -75,9 +85,10 @@ def _joined(blocks: Iterator[pl.Series], length: int, dtype: pl.DataType) -> pl.
 
 
 def mapped_column(cells: pl.Series) -> pl.Series:
-    if scratch.is_long(len(cells)) and (_is_mapped(cells) or not cells.count()):
-        return cells if cells.dtype == pl.String else cells.rechunk()
-    return by_blocks(lambda block: block, cells)
+    """In one chunk. Polars would copy a frame whose columns are cut in different places."""
+    if scratch.is_long(len(cells)) and cells.count() and not _is_mapped(cells):
+        return by_blocks(lambda block: block, cells)
+    return cells.rechunk()
 
 
 def mapped_frame(frame: pl.DataFrame) -> pl.DataFrame:
@@ -85,10 +96,9 @@ def mapped_frame(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _is_mapped(cells: pl.Series) -> bool:
-    if cells.dtype != pl.String and (cells.n_chunks() > 1 or cells.to_physical().dtype not in _NUMBERS):
+    if cells.n_chunks() > 1 or cells.to_physical().dtype not in (*_NUMBERS, pl.String):
         return False
-    chunk = cells.to_physical().get_chunks()[-1].to_arrow(compat_level=pl.CompatLevel.newest())
-    return scratch.holds(chunk.buffers()[1].address)
+    return scratch.holds(cells.to_physical().to_arrow(compat_level=pl.CompatLevel.newest()).buffers()[1].address)
 
 
 def parts_by(key: str, frame: pl.DataFrame) -> Iterator[pl.DataFrame]:

@@ -6,6 +6,7 @@ import polars as pl
 import polars.selectors as cs
 
 from hoplight.query import QUERY_FIELDS, FieldKind
+from hoplight.scratch import is_long
 from hoplight.tables.cells import (
     is_blank,
     to_compact_ids,
@@ -47,7 +48,8 @@ def typed(raw: RawTable, roles: dict[str, str]) -> pl.DataFrame:
         return _CONVERTERS.get(f"{raw.table}.{role}") or _CONVERTERS.get(role, to_ids)
 
     columns = (converter(role)(raw, raw.frame[name]) for role, name in roles.items())
-    return pl.DataFrame(dict(zip(roles, map(mapped_column, columns) if raw.is_streamed else columns, strict=True)))
+    is_on_disk = raw.is_streamed and is_long(len(raw.frame))
+    return pl.DataFrame(dict(zip(roles, map(mapped_column, columns) if is_on_disk else columns, strict=True)))
 
 
 def with_text_ids(rows: pl.DataFrame) -> pl.DataFrame:
