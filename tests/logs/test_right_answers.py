@@ -33,6 +33,24 @@ def test_a_weekly_staple_leads_its_buyers_feed():
     assert grocer().recommend(user="u1", k=1, explain=True)["reason"][0] == "You bought this 10 times, about every week"
 
 
+@pytest.mark.parametrize(
+    ("days", "rhythm"),
+    [
+        ([40, 47, 55, 61, 68], ", about every week"),
+        ([20, 27, 34, 55, 62, 69], ", about every week"),
+        ([68 + hours / 24 for hours in range(0, 15, 3)], ""),
+        ([3, 4, 30, 33, 68], ""),
+        ([1, 8, 15, 22], ""),
+        ([54, 61, 68], ""),
+    ],
+    ids=["weekly", "with a holiday", "within a day", "uneven", "lapsed", "too few"],
+)
+def test_a_rhythm_is_claimed_only_where_there_is_one(days, rhythm):
+    model = fit(staples() + [row("ann", "staple1", when) for when in days], "repeat")
+    reason = model.recommend(user="ann", candidates=["staple1"], explain=True)["reason"][0]
+    assert reason == f"You bought this {len(days)} times{rhythm}"
+
+
 def test_seen_items_can_be_left_out_or_asked_for_alone():
     bought = set(grocer().data.table("interactions").filter(user="u1")["item"])
     assert not bought & set(listed(grocer(), user="u1", k=30, include_seen=False))

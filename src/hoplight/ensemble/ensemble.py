@@ -25,12 +25,10 @@ from hoplight.ensemble.inputs import (
     scored_without_padding,
 )
 from hoplight.ensemble.personal import REORDERED, fused_with_taste
-from hoplight.ensemble.reasons import members_evidence, ranker_evidence
 from hoplight.ensemble.scans import KeptScan
 from hoplight.ensemble.scoring import PAIRS_AT_ONCE, QUERIES_AT_ONCE, SCORES_AT_ONCE, top_k
 from hoplight.features.base import FeatureBatch, Statistics
 from hoplight.features.contexts import with_context_bonus
-from hoplight.features.evidence import Evidence
 from hoplight.features.growth import over_later_catalogue
 from hoplight.features.new_items import cold_start_scores, twins_in_history
 from hoplight.features.registry import features_for
@@ -107,7 +105,7 @@ class Ensemble:
         """The queries that it knows something about. The others go to the fallback."""
         if self.is_alone:
             return self.best_member.can_answer(queries)
-        queries = self._as_members_take_them(queries)
+        queries = self.as_members_take_them(queries)
         personal = [member for member in self.members.values() if member.settings.is_personal]
         # A ranker with no personal member knows people by its features alone, and those need a history.
         needs_history = not personal and self.ranker is not None
@@ -223,11 +221,11 @@ class Ensemble:
         return np.vstack([score(queries.take(rows), candidates if is_shared else candidates[rows]) for rows in blocks])
 
     def _blended(self, queries: QueryBatch, candidates: Ints) -> Floats:
-        queries = self._as_members_take_them(queries)
+        queries = self.as_members_take_them(queries)
         scores = np.stack([member_scores(member, queries, candidates) for member in self.members.values()], axis=2)
         return np.asarray(np.where(np.isnan(scores), scores[..., :1], scores) @ self.blend, np.float32)
 
-    def _as_members_take_them(self, queries: QueryBatch) -> QueryBatch:
+    def as_members_take_them(self, queries: QueryBatch) -> QueryBatch:
         """A blend of rating models knows a session or an item only as something that was liked."""
         if not self.task.predicts_ratings or queries.task.starts_from_user:
             return queries
@@ -244,19 +242,6 @@ class Ensemble:
             return with_context_bonus(scores, self.data, queries.contexts, candidates, _CONTEXT_BONUS)
 
         return steered
-
-    def explain(self, queries: QueryBatch, lists: Ragged) -> list[list[Evidence]]:
-        """For each item of each query's list. No list may be empty."""
-        if self.statistics is not None:
-            return ranker_evidence(self.members, self.statistics, self._ranked, queries, lists)
-        evidence = []
-        for row in range(len(queries)):
-            query = queries.subset(np.array([row]))
-            if self.is_alone:
-                evidence += self.best_member.explain(query, lists[row])
-            else:
-                evidence += members_evidence(self.members, self._as_members_take_them(query), lists[row])
-        return evidence
 
     def update(self, data: Dataset, fresh: Bools, run: Run, ranker: Ranker | None = None) -> None:
         """Trains the members on, and computes the statistics again. A `ranker` takes the place of its own."""

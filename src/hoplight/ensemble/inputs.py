@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from hoplight.data.arrays import Floats, Ints
+from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.kernels import kernel
 from hoplight.data.queries import QueryBatch
 from hoplight.ensemble.scans import KeptScan
 from hoplight.features.base import FeatureBatch, Statistics
 from hoplight.features.registry import feature_named
 from hoplight.models.base.model import Model
+from hoplight.models.baselines.config import Repeat
 
 Members = Mapping[str, Model[Any]]
 """Fitted models by their labels, the best first."""
@@ -45,6 +46,17 @@ def ranks_new_items_by_content(statistics: Statistics) -> bool:
     """The members cannot show how they do on new items unless refitted, so a feed's ranker goes by features alone."""
     task, data = statistics.task, statistics.data
     return task.ranks_items and task.starts_from_user and data.catalogue.has_features and not data.is_large
+
+
+def reads_items(member: Model[Any]) -> bool:
+    """Whether its scores follow the items that a query starts from. `repeat` goes by the user's events."""
+    return member.settings.is_personal and member.settings.name != Repeat.name
+
+
+def inputs_from_items(names: Sequence[str], members: Members) -> Bools:
+    """Which inputs follow the items that a query starts from."""
+    of_members = {name: reads_items(member) for label, member in members.items() for name in member_inputs(label)}
+    return np.array([of_members[name] if name in of_members else feature_named(name).reads_items for name in names])
 
 
 def ranker_inputs(

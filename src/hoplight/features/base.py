@@ -135,12 +135,14 @@ class Feature:
         compute: Its values, in any shape that broadcasts to the candidates' `B × C`. NaN is a missing value.
         applies: Whether a new ranker for this data and task should have it.
         needs_cut: Whether it can be learned only from questions that all follow one moment.
+        reads_items: Whether it may follow the items that a query starts from. If not, reasons compute it only once.
     """
 
     name: str
     compute: Callable[[FeatureBatch], Floats]
     applies: Condition = always
     needs_cut: bool = False
+    reads_items: bool = True
 
 
 def feature(name: str, applies: Condition = always) -> Callable[[Callable[[FeatureBatch], Floats]], Feature]:
@@ -157,4 +159,4 @@ def item_feature(
     name: str, compute: Callable[..., np.ndarray], *arguments: str | float, applies: Condition = always
 ) -> Feature:
     """The feature that is a statistic's value for each candidate."""
-    return Feature(name, lambda batch: batch.of_items(compute, *arguments), applies)
+    return Feature(name, lambda batch: batch.of_items(compute, *arguments), applies, reads_items=False)

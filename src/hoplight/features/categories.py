@@ -1,6 +1,7 @@
 """Features of a user's past with the candidate's category, brand and so on."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -137,4 +138,4 @@ def _for_grouping(fineness: int) -> list[Feature]:
     ]
 
 
-FEATURES = [one for fineness in range(_MOST_GROUPINGS) for one in _for_grouping(fineness)]
+FEATURES = [replace(one, reads_items=False) for fineness in range(_MOST_GROUPINGS) for one in _for_grouping(fineness)]

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
 from hoplight.data.arrays import Floats, Ints
+
+Names: TypeAlias = Literal["one", "two", "three", "several"]
 
 MOST_REASONS = 3
 NO_ITEM = -1
@@ -24,8 +26,8 @@ class Evidence:
         path: (relation, node) steps from `source` to the listed item, if the graph ties them.
         key: Its sentence in `recommender/wording.toml`, for when there is no path that a customer could read.
         values: That sentence's fields, apart from `item`, which is the source's title.
-        names: What the reason names if this piece is first: `one` source, `two` with the next piece's, or the path's
-            value as one that `several` of the query's items share.
+        names: What the reason names if this piece is first: `one` source, `two` or `three` with the next pieces', or
+            the path's value as one that `several` of the query's items share.
     """
 
     source: int
@@ -33,7 +35,7 @@ class Evidence:
     path: tuple[tuple[int, int], ...] = ()
     key: str = "similar"
     values: Mapping[str, str | float] = field(default_factory=dict)
-    names: Literal["one", "two", "several"] = "one"
+    names: Names = "one"
 
     @classmethod
     def of_item(cls, key: str, weight: float = 1.0, **values: str | float) -> Self:
@@ -42,12 +44,12 @@ class Evidence:
 
     @classmethod
     def converted_before(cls, count: int, gap_seconds: float | None = None, weight: float = 1.0) -> Self:
-        """The user took the item `count` times, usually `gap_seconds` apart. It takes two gaps to make a habit."""
+        """The user took the item `count` times, and `gap_seconds` apart if they have a rhythm."""
         if count == 1:
             return cls.of_item("converted_once", weight)
         if count == 2:
             return cls.of_item("converted_twice", weight)
-        if gap_seconds is None or not 0 < gap_seconds < np.inf:
+        if gap_seconds is None:
             return cls.of_item("converted", weight, count=count)
         return cls.of_item("converted_regularly", weight, count=count, gap=gap_seconds)
 
@@ -67,3 +69,10 @@ def strongest(weights: Floats, count: int = MOST_REASONS) -> Ints:
     """The positions of the largest positive weights, largest first."""
     order = np.argsort(-weights, kind="stable")[:count]
     return order[weights[order] > 0]
+
+
+def strongest_by_column(weights: Floats) -> list[list[int]]:
+    """`strongest` for each column."""
+    order = np.argsort(-weights.T, kind="stable")[:, :MOST_REASONS]
+    counts = np.count_nonzero(weights > 0, axis=0)
+    return [rows[:count] for rows, count in zip(order.tolist(), counts.tolist(), strict=True)]

@@ -1,6 +1,8 @@
 """What each query's user has done with each item before: the arrays behind repeat and funnel features."""
 
 from functools import cached_property
+from itertools import pairwise
+from statistics import median
 
 import numpy as np
 
@@ -9,14 +11,21 @@ from hoplight.data.events import Events
 from hoplight.data.histories import event_ages, user_events
 from hoplight.data.kernels import as_ints, kernel
 from hoplight.data.kinds import Kind, shows_interest
-from hoplight.data.policy import HOUR, SECOND, Timing
+from hoplight.data.policy import AFTER_ALL, HOUR, NO_TIME, SECOND, Timing
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged, stable_order
 from hoplight.features.evidence import Evidence
 from hoplight.nn.scratch import borrowed_zeros
 
 _LONGEST_PAUSE_IN_A_BASKET = HOUR // 2
-_CONVERSION = int(Kind.CONVERSION)  # NumPy takes several times as long to compare with an enum.
+_LEAST_GAPS_IN_A_RHYTHM = 3
+_SHORTEST_RHYTHM = 20 * HOUR
+_UNEVENNESS = 1.5
+"""A gap is even if it is within this factor of the usual one."""
+_LEAST_EVEN_SHARE = 2 / 3
+_MOST_MISSED_GAPS = 3
+# NumPy takes several times as long to compare with an enum.
+_VIEW, _CONVERSION = int(Kind.VIEW), int(Kind.CONVERSION)
 
 
 class OwnItems:
@@ -145,21 +154,32 @@ class OwnItems:
 
     def evidence(self, pair: int, weight: float = 1.0) -> list[Evidence]:
         """What the user last did with the item."""
-        places = np.flatnonzero((self.pairs == pair) & self.is_interest)
+        places = np.flatnonzero(self.pairs == pair)
+        places = places[self.is_interest[places]]
         if not len(places):
             return []
-        purchases = int(self.is_purchase[places].sum())
-        intents = places[self.kinds[places] == Kind.INTENT]
-        is_open_intent = len(intents) > 0 and not (self.kinds[places[places > intents[-1]]] == Kind.CONVERSION).any()
-        policy = self.events.policy
-        if is_open_intent:
-            name = [*policy.meanings, "basket"][self.lists.records["name"][intents[-1]]]
+        decided = [place for place in places.tolist() if self.kinds.item(place) != _VIEW]
+        if not decided:
+            return [Evidence.of_item("viewed", weight)]
+        if self.kinds.item(decided[-1]) != _CONVERSION:
+            name = [*self.events.policy.meanings, "basket"][self.lists.records["name"][decided[-1]]]
             is_cart = any(word in name for word in ("cart", "basket", "bag", "checkout", "product_added"))
             return [Evidence.of_item("in_cart" if is_cart else "saved", weight)]
-        if not purchases:
-            return [Evidence.of_item("viewed", weight)]
-        gap = self.usual_gaps[pair] * policy.horizon / SECOND if policy.timing is Timing.CLOCK else None
-        return [Evidence.converted_before(purchases, gap, weight)]
+        purchases = places[self.is_purchase[places]]
+        return [Evidence.converted_before(len(purchases), self._rhythm(purchases), weight)]
+
+    def _rhythm(self, purchases: Ints) -> float | None:
+        """The seconds between these purchases, if they come at about even gaps of a day or more, and still do."""
+        policy = self.events.policy
+        if policy.timing is not Timing.CLOCK or len(purchases) <= _LEAST_GAPS_IN_A_RHYTHM:
+            return None
+        times = [time for time in self.lists.times[purchases].tolist() if NO_TIME < time < AFTER_ALL]
+        gaps = [later - earlier for earlier, later in pairwise(times)]
+        if len(gaps) < _LEAST_GAPS_IN_A_RHYTHM or (usual := median(gaps)) < _SHORTEST_RHYTHM:
+            return None
+        even_share = sum(1 / _UNEVENNESS <= gap / usual <= _UNEVENNESS for gap in gaps) / len(gaps)
+        has_lapsed = self.ages[purchases[-1]] * policy.horizon > _MOST_MISSED_GAPS * usual
+        return None if even_share < _LEAST_EVEN_SHARE or has_lapsed else usual / SECOND
 
 
 @kernel

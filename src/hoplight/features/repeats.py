@@ -63,11 +63,11 @@ def _pair_feature(name: str, compute: Callable[[OwnItems], Floats], applies: Con
         values = np.concatenate((compute(batch.shared(own_items)), last), dtype=np.float32)
         return values.take(batch.shared(own_item_places))
 
-    return Feature(name, at_candidates, applies)
+    return Feature(name, at_candidates, applies, reads_items=False)
 
 
 def _user_feature(name: str, compute: Callable[[OwnItems], Floats], applies: Condition) -> Feature:
-    return Feature(name, lambda batch: compute(batch.shared(own_items))[:, None], applies)
+    return Feature(name, lambda batch: compute(batch.shared(own_items))[:, None], applies, reads_items=False)
 
 
 def _log_time(horizons: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """How much more than usual an item is liked by people who share the asker's attributes."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -92,4 +94,4 @@ def trait_lift(batch: FeatureBatch) -> Floats:
     return trait_lifts(batch.statistics, batch.queries.traits, batch.candidates)
 
 
-FEATURES = [trait_lift]
+FEATURES = [replace(trait_lift, reads_items=False)]

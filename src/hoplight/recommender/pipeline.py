@@ -14,6 +14,7 @@ from hoplight.data.queries import Pairs, QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import CLICK, FEED, NEXT, RATING, RELATED, TaskSpec
 from hoplight.ensemble.ensemble import Ensemble
+from hoplight.ensemble.reasons import evidence_for
 from hoplight.ensemble.scoring import score_pairs
 from hoplight.ensemble.settings import Auto
 from hoplight.models.base.model import Model
@@ -141,14 +142,14 @@ class Pipeline:
                     rows = chosen[start : start + step]
                     yield answerer.for_one_batch(), task_rows[rows], of_task.subset(rows)
 
-    def explain(self, queries: QueryBatch, lists: Lists, writer: ReasonWriter) -> list[Reason]:
+    def explain(self, queries: QueryBatch, permitted: Ints, lists: Lists, writer: ReasonWriter) -> list[Reason]:
         """A reason for each listed item, list by list."""
         listed = Ragged.from_rectangle(lists.items).filter(lists.items.ravel() >= 0)
         placed = np.full(lists.items.shape, Placed.BY_RANK) if lists.page is None else lists.page.placed
         reasons: list[list[Reason]] = [[] for _ in range(len(queries))]
         for ensemble, rows in self._explainers(queries, lists):
             otherwise = ensemble.best_member.general_reason if ensemble.is_alone else Model.general_reason
-            found = iter(ensemble.explain(queries.subset(rows), listed.take(rows)))
+            found = iter(evidence_for(ensemble, queries.subset(rows), listed.take(rows), permitted, writer.can_say))
             for row in rows.tolist():
                 for item, how in zip(listed[row].tolist(), placed[row].tolist(), strict=False):
                     evidence = next(found)

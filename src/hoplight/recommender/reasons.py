@@ -104,10 +104,17 @@ class ReasonWriter:
         leading = sentences[0] if pieces[0].names == "one" else self._sentence_of_many(pieces)
         return {"reason": leading, "paths": list(paths.values())}
 
+    def can_say(self, path: Sequence[tuple[int, int]]) -> bool:
+        """Whether a sentence would tell what this path leads through."""
+        return not self._has_private(path) and self._path_sentence(path, "") is not None
+
+    def _has_private(self, path: Sequence[tuple[int, int]]) -> bool:
+        return any(self._is_private[code // 2] for code, _ in path)
+
     def _sentence_of_many(self, pieces: Sequence[Evidence]) -> str:
         first = pieces[0]
-        if first.names == "two":
-            return self._joint_sentence(first, pieces[1])
+        if first.names != "several":
+            return self._joint_sentence(pieces[: 2 if first.names == "two" else 3])
         sentence = self._path_sentence(first.path, self._filled("several", {})) if first.path else None
         return sentence or self._filled("based_on_several", {})
 
@@ -116,7 +123,7 @@ class ReasonWriter:
             # Whatever ties an item to itself, the fact is that the person has been to it before.
             key = evidence.key if evidence.key.startswith(("converted", "in_cart", "saved")) else "viewed"
             return replace(evidence, source=NO_ITEM, path=(), key=key)
-        if any(self._is_private[code // 2] for code, _ in evidence.path):
+        if self._has_private(evidence.path):
             # Several items that share a private value need not share a public one.
             path = () if evidence.names == "several" else self._public_path(evidence.source, item)
             return replace(evidence, path=path)
@@ -128,7 +135,7 @@ class ReasonWriter:
         shared = np.intersect1d(edges.neighbours[source], edges.neighbours[item])
         for node in shared[np.argsort(edges.degrees[shared], kind="stable")].tolist():
             steps = edges.steps([source, node, item])
-            if not any(self._is_private[code // 2] for code, _ in steps):
+            if not self._has_private(steps):
                 return steps
         return ()
 
@@ -151,14 +158,14 @@ class ReasonWriter:
             "steps": steps,
         }
 
-    def _joint_sentence(self, first: Evidence, second: Evidence) -> str:
-        """What two ties both say, with both their items. If they say different things, only the items."""
-        names = self._names
-        if NO_ITEM in (first.source, second.source) or names[first.source] == names[second.source]:
-            return self._sentence(first)
-        both = self._filled("both", {"first": names[first.source], "second": names[second.source]})
-        sentence = self._sentence(first, both)
-        return sentence if sentence == self._sentence(second, both) else self._filled("based_on", {"item": both})
+    def _joint_sentence(self, ties: Sequence[Evidence]) -> str:
+        """What some ties all say, with all their items. If they say different things, only the items."""
+        names = list(dict.fromkeys(self._names[tie.source] for tie in ties if tie.source != NO_ITEM))
+        if len(names) < 2 or any(tie.source == NO_ITEM for tie in ties):
+            return self._sentence(ties[0])
+        listed = self._filled("both", {"first": ", ".join(names[:-1]), "second": names[-1]})
+        sentences = {self._sentence(tie, listed) for tie in ties}
+        return sentences.pop() if len(sentences) == 1 else self._filled("based_on", {"item": listed})
 
     def _sentence(self, evidence: Evidence, source_name: str | None = None) -> str:
         fields: dict[str, Any] = dict(evidence.values)

@@ -7,6 +7,7 @@ from typing import NotRequired, Self, TypeAlias
 
 import numpy as np
 import polars as pl
+from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from hoplight.data.arrays import Bools, Floats, Ints
@@ -87,7 +88,10 @@ class Result:
     def _explanations(self) -> list[pl.Series]:
         if self.reasons is None:
             return []
-        columns = pl.DataFrame(self.reasons, {"reason": pl.String, "paths": PATHS}).get_columns()
+        # Polars reads nested lists from JSON several times as quickly as from Python's own.
+        texts = [to_json(one["paths"], inf_nan_mode="null").decode() for one in self.reasons]
+        paths = pl.Series("paths", texts, pl.String).str.json_decode(PATHS)
+        columns = [pl.Series("reason", [one["reason"] for one in self.reasons], pl.String), paths]
         if (effects := self._effects()) is not None:
             columns.append(pl.Series("rules", effects, pl.List(pl.String)))
         return columns

@@ -19,11 +19,9 @@ WordingSource: TypeAlias = str | os.PathLike[str] | Templates
 
 # These tables take any column's name as a key. Each of their templates may use these fields.
 _OPEN_TABLES = {"relations": {"item", "relation", "value"}, "nouns": set(), "attributes": {"attribute", "value"}}
-_HOUR = 3600
-_DAY = 24 * _HOUR
+_DAY = 24 * 3600
 # Each unit, its length, and the gap from which the next unit takes over, in seconds.
 _UNITS = (
-    ("hour", _HOUR, 20 * _HOUR),
     ("day", _DAY, 6.5 * _DAY),
     ("week", 7 * _DAY, 60 * _DAY),
     ("month", 30.44 * _DAY, float("inf")),

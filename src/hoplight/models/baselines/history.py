@@ -10,10 +10,10 @@ from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
-from hoplight.features.evidence import Evidence, strongest
+from hoplight.features.evidence import Evidence, strongest_by_column
 from hoplight.models.baselines.base import Baseline, Grid
 from hoplight.models.baselines.config import HistorySettings
-from hoplight.nn.matrices import add_to_rows, decayed_averages
+from hoplight.nn.matrices import add_to_rows, decayed_averages, sparse_rows
 
 H = TypeVar("H", bound=HistorySettings)
 
@@ -63,15 +63,13 @@ class HistoryModel(Baseline[H]):
         weights = self._weights(query.items)
         weights.sum_duplicates()
         sources = weights.indices
-        one_each = csr_array(
-            (weights.data, sources, np.arange(len(sources) + 1)), shape=(len(sources), weights.shape[1])
-        )
+        one_each = sparse_rows(Ragged.singles(sources), weights.shape[1], weights.data)
         shares = self.similarity(one_each, items[None])
         if not query.task.allows_repeats:
             shares[sources[:, None] == items] = 0
         return [
-            [self.evidence(int(sources[j]), int(item), float(column[j])) for j in strongest(column)]
-            for item, column in zip(items, shares.T, strict=True)
+            [self.evidence(sources.item(row), items.item(column), shares.item(row, column)) for row in rows]
+            for column, rows in enumerate(strongest_by_column(shares))
         ]
 
     def _items_with_signal(self) -> Bools:
