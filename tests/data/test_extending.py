@@ -1,4 +1,4 @@
-"""Appending to a catalogue gives what building it whole gives, number for number."""
+"""Appending to a catalogue gives what building it whole gives, and once it is settled the same numbers too."""
 
 from itertools import pairwise
 
@@ -7,9 +7,10 @@ import polars as pl
 import pytest
 
 from hoplight.data.appending import padded
+from hoplight.data.attributes import Bands
 from hoplight.data.catalogue import Catalogue, times_of
 from hoplight.data.extending import extended
-from hoplight.data.graph import KnowledgeGraph
+from hoplight.data.graph import Edges, KnowledgeGraph
 
 FOUNDERS = 30
 KINDS = [
@@ -60,7 +61,8 @@ def random_sources(rng, kinds, ids, others, strays=()):
 
 
 def built(table, sources):
-    return Catalogue(table, sources, FOUNDERS, times_of(table, 0), KnowledgeGraph.build(table, sources, FOUNDERS))
+    graph = KnowledgeGraph.build(table, sources, Bands(table.head(FOUNDERS)))
+    return Catalogue(table, sources, FOUNDERS, times_of(table, 0), graph)
 
 
 def genres_of(catalogue):
@@ -78,9 +80,20 @@ def assert_same(catalogue, expected):
     assert catalogue.given_relations == expected.given_relations
     lists = [list(dict.fromkeys(genres or [])) for genres in expected.table["genre"].to_list()]
     assert genres_of(catalogue) == (lists, expected.table["genre"].list.first().to_list())
-    assert catalogue.graph.nodes.equals(expected.graph.nodes)
-    assert catalogue.graph.relations.ids.equals(expected.graph.relations.ids)
-    assert catalogue.graph.triples.equals(expected.graph.triples)
+    graph = catalogue.settled().graph
+    assert graph.nodes.equals(expected.graph.nodes)
+    assert graph.relations.ids.equals(expected.graph.relations.ids)
+    assert graph.triples.equals(expected.graph.triples)
+
+
+def spelt_out(graph):
+    ids, relations = graph.nodes.rows(), graph.relations.ids
+    return sorted((ids[head], relations[relation], ids[tail]) for head, relation, tail in graph.triples.rows())
+
+
+def assert_sorted_as_afresh(graph):
+    for name, expected in vars(Edges.of(graph.triples, len(graph.nodes))).items():
+        assert getattr(graph.edges, name).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("kinds", KINDS, ids="-".join)
@@ -106,7 +119,36 @@ def test_one_by_one_gives_the_catalogue_of_all_at_once(kinds, has_strays):
                 key = "entity" if name == "entities" else None
                 sources = sources | {name: pl.concat([sources[name], rows[name]]).unique(key, keep="last")}
             if step % 2 == 0:
-                assert_same(catalogue, built(table, sources))
+                expected = built(table, sources)
+                assert_same(catalogue, expected)
+                assert_sorted_as_afresh(catalogue.graph)
+                assert has_strays or spelt_out(catalogue.graph) == spelt_out(expected.graph)
+
+
+def test_only_rows_that_leave_the_known_nodes_alone_keep_the_index():
+    table = pl.DataFrame(
+        {"item": [f"i{n}" for n in range(FOUNDERS)], "title": pl.Series([None] * FOUNDERS, dtype=pl.String)}
+    )
+    triples = {"head": ["Q1", "Qnew", "maker"], "relation": "by", "tail": ["maker", "maker", "town"]}
+    sources = {
+        "graph": pl.DataFrame(triples),
+        "links": pl.DataFrame({"item": ["i1", "new"], "entity": ["Q1", "Qnew"]}),
+        "entities": pl.DataFrame({"entity": ["Qnew", "maker"], "name": ["Newcomer", "Maker"]}),
+    }
+    first = built(table, sources)
+
+    def added(ids=("new",), **rows):
+        items = pl.DataFrame({"item": ids})
+        return extended(first, items, items, {name: pl.DataFrame([row]) for name, row in rows.items()})
+
+    assert added().names[-1] == "Newcomer"
+    assert (("new", "Newcomer"), "by", ("maker", "Maker")) in spelt_out(added().graph)
+    for head, tail, keeps_index in (("Qnew", "town", True), ("maker", "town", True), ("Q1", "town", False)):
+        assert (added(graph={"head": head, "relation": "by", "tail": tail}).indexed is first) == keeps_index
+    assert added(entities={"entity": "maker", "name": "Maker"}).indexed is first
+    assert added(entities={"entity": "maker", "name": "Another"}).indexed is None
+    assert added(links={"item": "i2", "entity": "Q2"}).indexed is None
+    assert added(list("abcd")).indexed is None
 
 
 def test_a_bare_catalogue_takes_its_first_edge():

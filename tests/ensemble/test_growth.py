@@ -1,11 +1,9 @@
-"""Added items are padded in, and score as if the models had been computed again."""
+"""Added items are encoded alone, and score about as if the models had been computed again."""
 
-import numpy as np
 import polars as pl
 import pytest
 
 import hoplight
-from hoplight.data.catalogue import Catalogue
 from hoplight.data.derived import over_catalogue
 from hoplight.data.extending import extended
 from hoplight.data.queries import QueryBatch
@@ -17,6 +15,7 @@ from hoplight.features.growth import over_later_catalogue
 from tests import planted
 
 NEW = pl.DataFrame({"item": ["late", "later"], "title": planted.WORDS[:2], "genre": ["g0", "g1"]})
+USERS = [{"user": f"u{user}"} for user in range(planted.TOPICS)]
 QUERIES = [{"user": "u1"}, {"history": ["late", "i3"]}, {"user": "u2", "history": ["later"]}]
 
 
@@ -31,7 +30,6 @@ def shop():
     ("name", "has_blank_items"),
     [
         ("popular", False),
-        ("auto", False),
         *((name, True) for name in ("popular", "repeat", "itemknn", "ease", "rules", "bias")),
     ],
 )
@@ -45,10 +43,9 @@ def test_added_items_score_as_after_computing_everything_again(name, has_blank_i
     grown = fitted.copy()
     grown.add_items(NEW)
     afresh = grown.copy()
+    afresh.reindex(grown.data)
     for ensemble in (*afresh.pipeline.ensembles, *afresh.pipeline.fallbacks):
-        for member in ensemble.members.values():
-            member.compute()
-        ensemble.statistics = ensemble.statistics and Statistics(afresh.data, ensemble.task)
+        ensemble.best_member.compute()
     found, expected = (model.recommend(QUERIES, k=200).sort("query", "item") for model in (grown, afresh))
     assert found["item"].equals(expected["item"])
     assert found["score"].to_list() == pytest.approx(expected["score"].to_list(), abs=1e-3)
@@ -69,30 +66,65 @@ def test_an_added_item_gets_its_counts_without_a_pass_over_the_log(feature, shop
     assert values(kept) == pytest.approx(values(Statistics(grown, FEED)))
 
 
-def test_adding_one_by_one_equals_adding_at_once_and_building_again():
-    rng = np.random.default_rng(0)
-    count = 4
-    items = pl.DataFrame(
-        {
-            "item": [f"late{n}" for n in range(count)],
-            "title": [" ".join(rng.choice([*planted.WORDS[1].split(), "unheard", "of"], 3)) for _ in range(count)],
-            "genre": rng.choice(["g1", "g10", "a first"], count),
-            "year": rng.integers(1980, 2010, count),
-        }
-    )
-    graph = pl.DataFrame({"head": items["item"], "relation": "maker", "tail": rng.choice(["m1-0", "m1-00"], count)})
-    fitted = planted.fit("content")
-    singly, at_once, rebuilt = (fitted.copy() for _ in range(3))
-    for row in range(count):
-        singly.add_items(items[row], graph=graph[row])
+@pytest.fixture(scope="module", params=["content", "auto", "ripplenet", "dkn", "multisage", "sasrec"])
+def fitted(request):
+    return planted.fit(request.param)
+
+
+def copies(ids, prefix):
+    """The rows of `items` and `graph` for items that are just like these."""
+    given = planted.tables()
+    items, graph = given["items"].filter(pl.col("item").is_in(ids)), given["graph"].filter(pl.col("head").is_in(ids))
+    return items.with_columns(item=prefix + pl.col("item")), graph.with_columns(head=prefix + pl.col("head"))
+
+
+def scores_of(model, items):
+    return model.recommend(USERS, k=200, candidates=items).sort("query", "item")["score"].to_numpy()
+
+
+def test_a_copy_of_a_new_item_scores_as_that_does_and_no_other_score_moves(fitted, monkeypatch):
+    """Nothing may be indexed again or solved again for it."""
+    new = [planted.item_id(topic, planted.PER_TOPIC - 1) for topic in range(planted.TOPICS)]
+    items, graph = copies(new, "copy of ")
+    fitted.recommend(USERS)
+    for dear in ("features.item_content.tf_idf", "nn.decomposition.ridge", "nn.decomposition.leading_axes"):
+        monkeypatch.setattr(f"hoplight.{dear}", None)
+    model = fitted.copy(shares_weights=True)
+    model.add_items(items, graph=graph)
+    known = fitted.data.catalogue.items.ids
+    assert scores_of(model, known) == pytest.approx(scores_of(fitted, known), abs=1e-4)
+    found, expected = scores_of(model, items["item"]), scores_of(model, new)
+    assert not model.data.catalogue.is_graph_in_use
+    # MultiSage's walks are random.
+    assert found == pytest.approx(expected, abs=0.3 * expected.std() if model.settings.name == "multisage" else 1e-3)
+
+
+def test_adding_one_by_one_equals_adding_at_once_and_saving_keeps_the_items(fitted, tmp_path):
+    items, graph = copies(["i3", "i20"], "late ")
+    items = items.with_columns(title=pl.col("title") + " unheard", genre=pl.Series(["g0", "a first"]))
+    singly, at_once = fitted.copy(shares_weights=True), fitted.copy(shares_weights=True)
+    for row in range(len(items)):
+        singly.add_items(items[row], graph=graph.filter(head=items["item"][row]))
     at_once.add_items(items, graph=graph)
-    grown = at_once.data.catalogue
-    rebuilt.take_catalogue(Catalogue(grown.table, grown.sources, grown.founders, grown.times))
-    queries = [{"user": "u1"}, {"history": ["late0", "i3"]}]
-    for options in ({"explain": True}, {"where": "genre=g1|a first", "at_most": "maker=2"}, {"at_most": "genre=1"}):
-        expected = rebuilt.recommend(queries, k=20, **options)
-        assert singly.recommend(queries, k=20, **options).equals(expected)
-        assert at_once.recommend(queries, k=20, **options).equals(expected)
+    assert scores_of(singly, None) == pytest.approx(scores_of(at_once, None), abs=1e-4)
+    assert singly.recommend(user="u1", where="genre=a first", at_most="maker=2")["item"].to_list() == ["late i20"]
+    singly.save(tmp_path)
+    lists = hoplight.load(tmp_path).recommend(USERS, k=200)
+    assert lists.equals(singly.recommend(USERS, k=200))
+    assert set(items["item"]) < set(lists["item"])
+
+
+def test_the_paths_of_reasons_lead_through_the_same_nodes_after_items_are_added(fitted):
+    def paths(model, item):
+        lists = model.recommend(history=["i2", "i4", "i5"], candidates=[item], explain=True)
+        return [[step["node"] for step in path["steps"]] for path in lists["paths"][0]]
+
+    items, graph = copies(["i3"], "late ")
+    model = fitted.copy(shares_weights=True)
+    model.add_items(items, graph=graph)
+    assert paths(model, "i3") == paths(fitted, "i3")
+    shared = {*graph["tail"], "genre=g0", "year=1993"}
+    assert [path for path in paths(model, "late i3") if path[0] in shared and path[-1] == "late i3"]
 
 
 def test_a_large_model_takes_an_item_and_lists_it_without_a_graph(monkeypatch, tmp_path):

@@ -71,11 +71,17 @@ def test_an_update_takes_revisions_into_the_scores(fitted):
 
 
 def test_stored_changes_give_one_model_whether_taken_singly_or_together(fitted, tmp_path):
-    rows = [{"item": "i1", "price": 99}, {"item": "new", "genre": "g1"}, {"item": "i2", "title": planted.WORDS[1]}]
+    rows = [
+        {"item": "i1", "price": 99},
+        {"item": "new", "title": planted.WORDS[0], "genre": "g1"},
+        {"item": "i2", "title": planted.WORDS[1]},
+        {"item": "new", "title": planted.WORDS[1]},
+        {"item": "newer", "genre": "g1"},
+    ]
     singly, together = fitted.copy(), fitted.copy()
     with open_store(tmp_path / "events.sqlite", create=True) as store:
         for row in rows:
-            store.change({"tables": {"items": [row]}, "time": 2**61, "is_revision": row["item"] != "new"})
+            store.change({"tables": {"items": [row]}, "time": 2**61, "keeps_index": True})
             Backlog.read(store, singly).apply_to(singly)
         Backlog.read(store, together).apply_to(together)
     assert listed(singly).equals(listed(together))

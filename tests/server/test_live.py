@@ -96,14 +96,15 @@ def test_graph_rows_alone_can_link_known_items(site):
 
 
 @pytest.mark.parametrize("needs_graph", [False, True])
-def test_a_change_builds_the_graph_ahead_only_where_requests_need_it(folder, tmp_path, needs_graph):
+def test_a_change_builds_the_graph_ahead_only_where_requests_need_it(folder, tmp_path, needs_graph, monkeypatch):
     fit_shop("itemknn").save(folder)
     with open_store(tmp_path / "shop.sqlite", create=True) as store:
         live = LiveModel(Options(folder), store, Health(), Peers())
         live.model.recommend(user="tea-fan-0", diversity=0.5 * needs_graph)
-        for item in ("new", "newer"):
-            live.change({"tables": {"items": [{"item": item, "aisle": "odd"}]}})
-        assert live.model.data.catalogue.is_graph_in_use == needs_graph
+        monkeypatch.setattr("hoplight.data.catalogue._MANY_ITEMS", 10)
+        for item, aisle in (("new", "odd"), ("newer", "odd"), ("new", "even")):
+            live.change({"tables": {"items": [{"item": item, "aisle": aisle}]}})
+            assert live.model.data.catalogue.is_graph_in_use == needs_graph
 
 
 def test_a_deleted_history_stays_deleted(store, serve, folder, tmp_path):

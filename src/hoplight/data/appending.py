@@ -6,9 +6,13 @@ from weakref import WeakValueDictionary
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from hoplight.data.ragged import Ragged
 
 Rows = TypeVar("Rows", pl.Series, pl.DataFrame)
 Array = TypeVar("Array", bound=NDArray[Any])
+ByRow = TypeVar("ByRow", NDArray[Any], Ragged, csr_array)
 
 _SPARE_SHARE = 1 / 64
 _LEAST_SPARE = 64
@@ -29,6 +33,21 @@ def padded(array: Array, length: int, value: Any = 0) -> Array:
     longer: Any = buffer[:length]
     _followed_by_room[id(longer)] = longer
     return longer  # type: ignore[no-any-return]
+
+
+def followed_by(rows: ByRow, later: ByRow) -> ByRow:
+    """With further rows, in the room that `padded` leaves."""
+    if isinstance(rows, np.ndarray):
+        return padded(rows, len(rows) + len(later), later)
+    if isinstance(rows, Ragged):
+        offsets = followed_by(rows.offsets, len(rows.values) + later.offsets[1:])
+        return Ragged(offsets, followed_by(rows.values, later.values))
+    columns = followed_by(Ragged(rows.indptr, rows.indices), Ragged(later.indptr, later.indices))
+    values = followed_by(rows.data, later.data)
+    matrix = csr_array((values, columns.values, columns.offsets), (len(columns), rows.shape[1]))
+    # SciPy keeps views of the arrays that it is given, and a view has no room.
+    matrix.data, matrix.indices, matrix.indptr = values, columns.values, columns.offsets
+    return matrix
 
 
 def appended(rows: Rows, later: Rows) -> Rows:

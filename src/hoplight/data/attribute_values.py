@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from hoplight.data.appending import padded
+from hoplight.data.appending import followed_by
 from hoplight.data.arrays import Ints
 from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
@@ -32,10 +32,4 @@ class AttributeValues:
         added = Ragged.from_lengths(np.bincount(given["item"], minlength=len(column)), given["code"].to_numpy())
         firsts = np.append(added.values, -1)[added.offsets[:-1]]
         groups = np.where(added.lengths > 0, firsts + 1, 0)
-        offsets = _followed_by(self.of_items.offsets, len(self.of_items.values) + added.offsets[1:])
-        of_items = Ragged(offsets, _followed_by(self.of_items.values, added.values))
-        return type(self)(names, of_items, _followed_by(self.groups, groups))
-
-
-def _followed_by(array: Ints, later: Ints) -> Ints:
-    return padded(array, len(array) + len(later), later)
+        return type(self)(names, followed_by(self.of_items, added), followed_by(self.groups, groups))

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from hoplight.data.additions import Addition, entities_of, is_about, sources_of
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.attribute_values import AttributeValues
-from hoplight.data.attributes import vector_names
+from hoplight.data.attributes import Bands, vector_names
 from hoplight.data.graph import KnowledgeGraph
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.errors import HoplightError
@@ -28,6 +29,7 @@ class Catalogue:
     `times` has the rows of `table`, and says for each value when it was written, in microseconds since 1970.
     `revisions` counts, for some columns, the changes to `table` that the edges of `graph` do not reflect. Those are the
     edges of `unrevised`. Without that or a `ready_graph`, the graph is built when it is first asked for.
+    If items have only been appended since a catalogue was `indexed`, its graph is joined by theirs.
     """
 
     table: pl.DataFrame
@@ -37,6 +39,7 @@ class Catalogue:
     ready_graph: KnowledgeGraph | None = None
     revisions: Mapping[str, int] = field(default_factory=dict)
     unrevised: "Catalogue | None" = None
+    indexed: "Catalogue | None" = None
 
     @classmethod
     def build(cls, tables: Tables) -> Self:
@@ -52,14 +55,40 @@ class Catalogue:
             table = table.with_columns(title=pl.lit(None, pl.String))
         sources = {name: getattr(tables, name) for name in GRAPH_TABLES if getattr(tables, name) is not None}
         written_at = 0 if tables.item_source is None else tables.item_source.time
-        graph = KnowledgeGraph.build(table, sources, len(table))
+        graph = KnowledgeGraph.build(table, sources, Bands(table))
         return cls(table, sources, len(table), times_of(table, written_at), graph)
 
     @cached_property
     def graph(self) -> KnowledgeGraph:
-        if self.unrevised is None:
-            return self.ready_graph or KnowledgeGraph.build(self.table, self.sources, self.founders)
-        return self.unrevised.graph.renamed(self.names) if "title" in self.revisions else self.unrevised.graph
+        if self.unrevised is not None:
+            return self.unrevised.graph.renamed(self.names) if "title" in self.revisions else self.unrevised.graph
+        if self.indexed is not None:
+            return self.addition(len(self.indexed)).joined(self.names)
+        return self.ready_graph or KnowledgeGraph.build(self.table, self.sources, self._bands)
+
+    @cached_property
+    def _bands(self) -> Bands:
+        return Bands(self.table.head(self.founders))
+
+    def addition(self, first: int) -> Addition:
+        """The graph of the items from this one on, none of which is `indexed`."""
+        indexed = self.indexed
+        assert indexed is not None
+        if (key := (Addition, first)) not in self.known:
+            items = self.table.slice(first)
+            triples = self.sources.get("graph")
+            if triples is not None:
+                entities = entities_of(items["item"], self.sources)
+                known_count = len(indexed.sources.get("graph", ()))
+                later = triples.slice(known_count)
+                # An item takes the edges that its entity had before it came.
+                earlier = triples.head(known_count if (indexed.entity_nodes(entities) >= 0).any() else 0)
+                later = later if first == len(indexed) else later.filter(is_about(entities))
+                triples = pl.concat([earlier.filter(is_about(entities)), later])
+            graph = KnowledgeGraph.build(items, sources_of(items["item"], triples, self.sources), indexed._bands)
+            self.known[key] = Addition.of(graph, indexed.graph, indexed.entity_nodes(graph.nodes["id"][len(items) :]))
+        addition: Addition = self.known[key]
+        return addition
 
     @property
     def is_graph_in_use(self) -> bool:
@@ -75,7 +104,7 @@ class Catalogue:
         """With these whole columns in place of its own, and the same edges."""
         revisions = {**self.revisions, **{name: self.revisions.get(name, 0) + 1 for name in columns.columns}}
         table = self.table.with_columns(columns)
-        revised = type(self)(table, self.sources, self.founders, times, revisions=revisions, unrevised=self.origin)
+        revised = type(self)(table, self.sources, self.founders, times, None, revisions, self.origin, self.indexed)
         revised.knowing(
             items=self.items,
             everything=self.everything,
@@ -85,11 +114,17 @@ class Catalogue:
         )
         return revised if "title" in columns else revised.knowing(names=self.names, titles=self.titles)
 
-    def settled(self) -> Self:
-        """With a graph that reflects every revision."""
-        if not self.revisions:
-            return self
-        return type(self)(self.table, self.sources, self.founders, self.times).knowing(items=self.items)
+    @property
+    def is_settled(self) -> bool:
+        """Whether its graph is that of all its tables, as one built afresh would be."""
+        return not self.revisions and self.indexed is None
+
+    def settled(self) -> "Catalogue":
+        return self if self.is_settled else self._afresh
+
+    @cached_property
+    def _afresh(self) -> "Catalogue":
+        return Catalogue(self.table, self.sources, self.founders, self.times).knowing(items=self.items)
 
     def knowing(self, **properties: object) -> Self:
         """Itself, with the values of some cached properties."""
@@ -218,19 +253,30 @@ class Catalogue:
 
     def entity_nodes(self, entities: pl.Series) -> Ints:
         """The node of each entity, or -1. An entity that is one item's alone shares that item's node."""
-        ids = self.graph.nodes["id"][len(self) :]
-        first_nodes = np.append(ids.arg_unique().to_numpy().astype(np.int64) + len(self), -1)
-        nodes = first_nodes[Vocabulary(ids.unique(maintain_order=True)).encode(entities)]
+        ids, nodes = self._entities
+        given = entities.to_list()
+        nodes = nodes[ids.look_up(given)]
+        return nodes if "links" in self.sources else np.where(nodes < 0, self.items.look_up(given), nodes)
+
+    @cached_property
+    def _entities(self) -> tuple[Vocabulary, Ints]:
+        """The ids of entities and attribute values, and their nodes followed by -1."""
+        named = self.graph.nodes.select("id", node=pl.int_range(pl.len())).slice(len(self))
         if "links" in self.sources:
-            links = self.sources["links"].filter(self.items.encode(self.sources["links"]["item"]) >= 0).unique("entity")
-            entities = entities.to_frame("entity").join(links, on="entity", how="left", maintain_order="left")["item"]
-        return np.where(nodes < 0, self.items.encode(entities), nodes)
+            links = self.sources["links"].select(id="entity", node=self.items.encode(self.sources["links"]["item"]))
+            named = pl.concat([named, links.filter(pl.col("node") >= 0)])
+        named = named.unique("id", keep="first", maintain_order=True)
+        return Vocabulary(named["id"]), np.append(named["node"].to_numpy(), -1)
 
     @property
     def texts(self) -> pl.Series:
-        """Each item's title and text together; empty where it has neither."""
-        columns = [name for name in ("title", "text") if name in self.table.columns]
-        return self.table.select(pl.concat_str(columns, separator=" ", ignore_nulls=True)).to_series()
+        return texts_of(self.table)
+
+
+def texts_of(items: pl.DataFrame) -> pl.Series:
+    """Each item's title and text together; empty where it has neither."""
+    columns = [name for name in ("title", "text") if name in items.columns]
+    return items.select(pl.concat_str(columns, separator=" ", ignore_nulls=True)).to_series()
 
 
 def times_of(items: pl.DataFrame, written_at: int) -> pl.DataFrame:

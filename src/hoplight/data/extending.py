@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
+from hoplight.data.additions import entities_of, is_about, rows_with
 from hoplight.data.appending import appended
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.catalogue import Catalogue, latest_of, relations_in, titles_among
@@ -14,6 +15,9 @@ from hoplight.data.id_index import indexed_if_large
 Revisable: TypeAlias = Callable[[Catalogue, str], bool]
 """Whether a column's values may change while the graph stays as it is."""
 Sources: TypeAlias = Mapping[str, pl.DataFrame]
+
+# Indexing again then costs at most ten times an item's share for each one added, and no index is far out of date.
+_MOST_ADDED_SHARE = 0.1
 
 
 def nothing_revisable(catalogue: Catalogue, column: str) -> bool:
@@ -38,10 +42,11 @@ def extended(
     known, known_codes = items.filter(~is_new), codes[~is_new]
     differing = _differing(catalogue, known, known_codes)
     can_revise = differing is not None and all(is_revisable(catalogue, name) for name in differing)
-    if not can_revise or (sources and not is_new.any()):
+    further = _further_rows(catalogue, items["item"].filter(is_new), sources) if can_revise else None
+    if further is None:
         return _merged(catalogue, items, times, sources, is_new)
     revised = _revised(catalogue, known.select(differing), times.filter(~is_new), known_codes)
-    return _appended(revised, items.filter(is_new), times.filter(is_new), sources) if is_new.any() else revised
+    return _appended(revised, items.filter(is_new), times.filter(is_new), further) if is_new.any() else revised
 
 
 def _without_empty_columns(rows: pl.DataFrame) -> pl.DataFrame:
@@ -56,6 +61,53 @@ def _differing(catalogue: Catalogue, items: pl.DataFrame, codes: Ints) -> list[s
     if "title" in items.columns and (known["title"].is_null() & items["title"].is_not_null()).any():
         return None
     return [new.name for new in items if (new.is_not_null() & new.ne_missing(known[new.name])).any()]
+
+
+def _further_rows(catalogue: Catalogue, new_items: pl.Series, sources: Sources) -> Sources | None:
+    """The rows to append to the graph's tables. None if they change what is indexed, or the new items are too many."""
+    if new_items.is_empty():
+        return None if sources else {}
+    if len(catalogue) + len(new_items) > (1 + _MOST_ADDED_SHARE) * len(_indexed(catalogue)):
+        return None
+    further = dict(sources)
+    if "entities" in further:
+        further["entities"] = _unheard(catalogue, "entities", further["entities"])
+    return None if _change_known_nodes(catalogue, new_items, further) else further
+
+
+def _indexed(catalogue: Catalogue) -> Catalogue:
+    return catalogue.origin if catalogue.indexed is None else catalogue.indexed
+
+
+def _unheard(catalogue: Catalogue, name: str, rows: pl.DataFrame) -> pl.DataFrame:
+    """Those that the catalogue's table of this name lacks."""
+    if name not in catalogue.sources or rows.is_empty():
+        return rows
+    key = rows.to_series()
+    return rows.join(rows_with(catalogue.sources[name], key.name, key), on=rows.columns, how="anti")
+
+
+def _change_known_nodes(catalogue: Catalogue, new_items: pl.Series, sources: Sources) -> bool:
+    """Whether these rows link a known item, name a known entity, or join two of them."""
+
+    def are_indexed(entities: pl.Series) -> Bools:
+        return _indexed(catalogue).entity_nodes(entities) >= 0
+
+    if "links" in sources and "links" not in catalogue.sources:
+        return True
+    for name in sources.keys() & {"links", "mentions"}:
+        if (catalogue.items.encode(sources[name]["item"]) >= 0).any():
+            return True
+    if "entities" in sources and len(named := sources["entities"]["entity"]):
+        has_names = "entities" in catalogue.sources and len(rows_with(catalogue.sources["entities"], "entity", named))
+        if has_names or are_indexed(named).any():
+            return True
+    if "graph" not in sources:
+        return False
+    others = sources["graph"].filter(~is_about(entities_of(new_items, {**catalogue.sources, **sources})))
+    if len(others):
+        others = others.filter(are_indexed(others["head"]) & are_indexed(others["tail"]))
+    return len(_unheard(catalogue, "graph", others)) > 0
 
 
 def _revised(catalogue: Catalogue, values: pl.DataFrame, times: pl.DataFrame, codes: Ints) -> Catalogue:
@@ -91,13 +143,21 @@ def _appended(catalogue: Catalogue, items: pl.DataFrame, times: pl.DataFrame, so
     }
     if catalogue.has_features:
         known["has_features"] = True
-    all_sources = _merged_sources(catalogue, sources, items["item"])
+    longer = {name: appended(catalogue.sources.get(name, rows.clear()), rows) for name, rows in sources.items()}
+    grown = Catalogue(
+        table,
+        {**catalogue.sources, **longer},
+        catalogue.founders,
+        appended(catalogue.times, times),
+        revisions=catalogue.revisions,
+        indexed=_indexed(catalogue),
+    )
+    names = added["title"].fill_null(added["item"]).alias("name")
     # An entity names any item of its own that has no title.
-    if "entities" not in all_sources or not (added["title"].has_nulls() or sources.keys() & {"links", "entities"}):
-        names = added["title"].fill_null(added["item"]).alias("name")
-        known["names"] = appended(catalogue.names, names)
-        known["titles"] = appended(catalogue.titles, titles_among(names, added["item"]))
-    return Catalogue(table, all_sources, catalogue.founders, appended(catalogue.times, times)).knowing(**known)
+    if "entities" in grown.sources and added["title"].has_nulls():
+        names = grown.addition(len(catalogue)).graph.nodes["name"].head(len(added))
+    titles = titles_among(names, added["item"])
+    return grown.knowing(**known, names=appended(catalogue.names, names), titles=appended(catalogue.titles, titles))
 
 
 def _merged(
@@ -105,7 +165,7 @@ def _merged(
 ) -> Catalogue:
     table = _updated(catalogue.table, items, is_new)
     times = _updated(catalogue.times, times, is_new)
-    merged = _merged_sources(catalogue, sources, items["item"].filter(is_new))
+    merged = _merged_sources(catalogue, sources)
     has_same_graph = all(name in catalogue.sources and merged[name].equals(catalogue.sources[name]) for name in sources)
     if has_same_graph and table.equals(catalogue.table):
         return catalogue if times.equals(catalogue.times) else catalogue.revised(pl.DataFrame(), times)
@@ -120,21 +180,12 @@ def _updated(table: pl.DataFrame, rows: pl.DataFrame, is_new: Bools) -> pl.DataF
     return pl.concat([table, rows.filter(is_new)], how="diagonal").rechunk()
 
 
-def _merged_sources(catalogue: Catalogue, sources: Sources, new_items: pl.Series) -> Sources:
+def _merged_sources(catalogue: Catalogue, sources: Sources) -> Sources:
     merged = dict(catalogue.sources)
     if "links" in sources and "links" not in merged:
         unlinked = catalogue.table.select("item").join(sources["links"], on="item", how="anti")
         merged["links"] = unlinked.with_columns(entity="item")
     for name, rows in sources.items():
-        earlier = merged.get(name, rows.clear())
-        if name == "graph" and _are_all_about(rows, new_items):
-            # Few of these can be there already, and the graph counts each triple once.
-            merged[name] = appended(earlier, rows)
-        else:
-            both = pl.concat([earlier, rows], how="diagonal")
-            merged[name] = both.unique("entity" if name == "entities" else None, keep="last", maintain_order=True)
+        both = pl.concat([merged.get(name, rows.clear()), rows], how="diagonal")
+        merged[name] = both.unique("entity" if name == "entities" else None, keep="last", maintain_order=True)
     return merged
-
-
-def _are_all_about(triples: pl.DataFrame, items: pl.Series) -> bool:
-    return bool((triples["head"].is_in(items.implode()) | triples["tail"].is_in(items.implode())).all())

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Ints
-from hoplight.data.attributes import attribute_triples
+from hoplight.data.attributes import Bands, attribute_triples
 from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
 
@@ -24,6 +24,15 @@ class Edges:
     heads: Ints
     relations: Ints
     tails: Ints
+
+    @classmethod
+    def of(cls, triples: pl.DataFrame, node_count: int) -> Self:
+        """Every triple in both directions. Relation `r` becomes `2r`, and its inverse `2r + 1`."""
+        forwards = triples.with_columns(pl.col("relation") * 2)
+        inverses = forwards.select(head="tail", relation=pl.col("relation") + 1, tail="head")
+        both = pl.concat([forwards, inverses]).sort("head", "tail", "relation")
+        heads, relations, tails = (column.to_numpy().astype(np.int64) for column in both)
+        return cls(np.searchsorted(heads, np.arange(node_count + 1)), heads, relations, tails)
 
     def __len__(self) -> int:
         return len(self.heads)
@@ -73,7 +82,7 @@ class KnowledgeGraph:
     triples: pl.DataFrame
 
     @classmethod
-    def build(cls, items: pl.DataFrame, sources: Mapping[str, pl.DataFrame], founders: int) -> Self:
+    def build(cls, items: pl.DataFrame, sources: Mapping[str, pl.DataFrame], bands: Bands) -> Self:
         """`items` has one row for each item, in the order of their numbers. `sources` are the graph's tables."""
         item_ids = Vocabulary(items["item"])
         given = _or_empty(sources.get("graph"), "head", "relation", "tail")
@@ -94,9 +103,7 @@ class KnowledgeGraph:
         def nodes_of(ids: pl.Series) -> Ints:
             return entity_nodes[entities.encode(ids)]
 
-        attributes = attribute_triples(items, founders).with_columns(
-            id=pl.concat_str("relation", "value", separator="=")
-        )
+        attributes = attribute_triples(items, bands).with_columns(id=pl.concat_str("relation", "value", separator="="))
         values = attributes.select("id", name="value").unique("id").sort("id")
         value_nodes = len(items) + len(others) + Vocabulary(values["id"]).encode(attributes["id"])
         inherited = links.filter(has_one_entity & ~is_exclusive).join(given, left_on="entity", right_on="head")
@@ -121,12 +128,7 @@ class KnowledgeGraph:
 
     @cached_property
     def edges(self) -> Edges:
-        """Every triple in both directions. Relation `r` becomes `2r`, and its inverse `2r + 1`."""
-        forwards = self.triples.with_columns(pl.col("relation") * 2)
-        inverses = forwards.select(head="tail", relation=pl.col("relation") + 1, tail="head")
-        both = pl.concat([forwards, inverses]).sort("head", "tail", "relation")
-        heads, relations, tails = (column.to_numpy().astype(np.int64) for column in both)
-        return Edges(np.searchsorted(heads, np.arange(len(self.nodes) + 1)), heads, relations, tails)
+        return Edges.of(self.triples, len(self.nodes))
 
     def renamed(self, item_names: pl.Series) -> Self:
         """The same edges, with other names for the items."""

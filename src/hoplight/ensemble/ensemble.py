@@ -29,7 +29,7 @@ from hoplight.ensemble.scans import KeptScan
 from hoplight.ensemble.scoring import PAIRS_AT_ONCE, QUERIES_AT_ONCE, SCORES_AT_ONCE, top_k
 from hoplight.features.base import FeatureBatch, Statistics
 from hoplight.features.contexts import with_context_bonus
-from hoplight.features.growth import over_later_catalogue
+from hoplight.features.growth import GrownStatistics, over_later_catalogue
 from hoplight.features.new_items import cold_start_scores, twins_in_history
 from hoplight.features.registry import features_for
 from hoplight.features.repeats import lists_own_items
@@ -263,6 +263,17 @@ class Ensemble:
         for member in self.members.values():
             member.reindex(data)
         self._compute_statistics()
+
+    def with_items(self, grown: Mapping[Model[Any], Model[Any]]) -> Self:
+        """Over a catalogue that has had items appended, given its members `grown` to that."""
+        ensemble = replace(self, members={label: grown[member] for label, member in self.members.items()})
+        if self.statistics is not None:
+            ensemble.statistics = GrownStatistics(self.statistics, ensemble.data)
+        if self.ranker is not None:
+            # Now, so that the statistics have the items as they came.
+            latest = np.array([[len(ensemble.data.catalogue) - 1]])
+            ensemble.inputs(self.ranker.input_names, QueryBatch.of(self.task, Ragged.singles(latest[0])), latest)
+        return ensemble
 
     def _compute_statistics(self) -> None:
         """Now, and not at the first query."""

@@ -10,8 +10,9 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.tasks import task_named
 from hoplight.ensemble.ensemble import Ensemble
 from hoplight.ensemble.inference import TrainedRanker
-from hoplight.ensemble.inputs import Members, member_inputs
+from hoplight.ensemble.inputs import Members, member_inputs, ranks_new_items_by_content
 from hoplight.features.base import Statistics
+from hoplight.features.new_items import cold_start_score, distinctive_likeness, prepare_for_new_items
 from hoplight.features.registry import feature_named
 from hoplight.models.base.model import Model
 from hoplight.models.registry import create, model_settings
@@ -25,10 +26,16 @@ def stored(ensembles: Mapping[str, Ensemble]) -> tuple[dict[str, Any], Arrays]:
         for label, member in ensemble.members.items():
             places.setdefault(member, _own_place(role, label))
         if ensemble.ranker is not None and ensemble.statistics is not None:
+            _prepare_for_new_items(ensemble.statistics, ensemble.ranker.input_names)
             parts |= {f"{role}/ranker": ensemble.ranker.state(), f"{role}/statistics": ensemble.statistics.state()}
     parts |= {place: member.state() for member, place in places.items()}
     state = {f"{part}/{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
     return {role: _described(ensemble, places) for role, ensemble in ensembles.items()}, state
+
+
+def _prepare_for_new_items(statistics: Statistics, inputs: list[str]) -> None:
+    if ranks_new_items_by_content(statistics) or cold_start_score.name in inputs or distinctive_likeness.name in inputs:
+        prepare_for_new_items(statistics, distinctive_likeness.name in inputs)
 
 
 def _own_place(role: str, label: str) -> str:

@@ -26,7 +26,7 @@ _SPARSE_PARTS = ("values", "columns", "offsets", "shape")
 
 
 @lru_cache(None, typed=True)
-def _name_of(function: str, *arguments: str | float) -> str:
+def name_of(function: str, *arguments: str | float) -> str:
     return " ".join([function, *map(str, arguments)])
 
 
@@ -45,9 +45,14 @@ class Statistics:
     def content(self) -> ItemContent:
         return ItemContent.of(self.data.catalogue)
 
+    @property
+    def indexed(self) -> "Statistics":
+        """Those from before any item was added."""
+        return self
+
     def get(self, compute: Callable[..., Statistic], *arguments: str | float) -> Statistic:
         """`compute(self, *arguments)`, which is known by the function's name and the arguments."""
-        name = _name_of(compute.__name__, *arguments)
+        name = name_of(compute.__name__, *arguments)
         if name not in self._known:
             self._known[name] = compute(self, *arguments)
         statistic: Statistic = self._known[name]

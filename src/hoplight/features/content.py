@@ -8,6 +8,8 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.base import Feature, FeatureBatch, Statistics, feature, item_feature
+from hoplight.features.growth import by_item
+from hoplight.features.item_content import ItemContent
 from hoplight.features.user import WINDOWS, Window, history_weights
 from hoplight.nn.matrices import dense_profile_dots, profile_dots
 
@@ -18,28 +20,40 @@ def _has_content(data: Dataset, task: TaskSpec) -> bool:
     return data.catalogue.has_features
 
 
-def _bags(statistics: Statistics, kind: str) -> csr_array:
-    return statistics.content.nodes if kind == "nodes" else statistics.content.words
+def _bags(items: ItemContent, kind: str) -> csr_array:
+    return items.nodes if kind == "nodes" else items.words
 
 
-def graph_degree(statistics: Statistics) -> Floats:
-    catalogue = statistics.data.catalogue
-    return np.log1p(catalogue.graph.edges.degrees[: len(catalogue)], dtype=np.float32)
+@by_item
+def graph_degree(statistics: Statistics, items: ItemContent) -> Floats:
+    return np.log1p(items.edges.degrees[: len(items.table)], dtype=np.float32)
 
 
-def likes_of_lookalikes(statistics: Statistics, kind: str, summary: str) -> Floats:
-    """How much more than usual the other items with its nodes or words are liked: the `mean` or the `best`."""
-    events, bags = statistics.data.events, _bags(statistics, kind)
+def _known_and_likes(statistics: Statistics, items: ItemContent) -> Floats:
+    """Whether each has events, and the log of its likes: `2 × items`."""
+    events = statistics.data.events
+    return np.stack([~events.is_new[items.numbers], np.log1p(events.like_counts[items.numbers])])
+
+
+def totals_of_holders(statistics: Statistics, kind: str) -> Floats:
+    """`_known_and_likes`, summed over the items with each node or word, and in a last column over all."""
+    bags = _bags(statistics.content, kind)
     held = Ragged(bags.indptr, bags.indices)
+    totals = [
+        np.append(np.bincount(held.values, values[held.rows], bags.shape[1]), values.sum())
+        for values in _known_and_likes(statistics, statistics.content)
+    ]
+    return np.stack(totals)
 
-    def of_others(values: Floats) -> Floats:
-        return np.asarray(np.bincount(held.values, values[held.rows], bags.shape[1])[held.values] - values[held.rows])
 
-    is_known = (~events.is_new).astype(np.float64)
-    likes = np.log1p(events.like_counts)
-    usual = likes.sum() / max(1, is_known.sum())
-    counts = of_others(is_known)
-    lifts = (of_others(likes) - usual * counts) / (counts + 2)
+@by_item
+def likes_of_lookalikes(statistics: Statistics, items: ItemContent, kind: str, summary: str) -> Floats:
+    """How much more than usual the other items with its nodes or words are liked: the `mean` or the `best`."""
+    bags, totals = _bags(items, kind), statistics.indexed.get(totals_of_holders, kind)
+    held = Ragged(bags.indptr, bags.indices)
+    counts, likes = totals[:, held.values] - _known_and_likes(statistics, items)[:, held.rows]
+    usual = totals[1, -1] / max(1, totals[0, -1])
+    lifts = (likes - usual * counts) / (counts + 2)
     if summary == "mean":
         return np.bincount(held.rows, lifts * bags.data**2, len(held)).astype(np.float32)
     best = np.full(len(held), -1.0)
@@ -51,7 +65,7 @@ def _similarity(kind: str, window: Window) -> Feature:
     def compute(batch: FeatureBatch) -> Floats:
         weights = batch.shared(history_weights, window)
         if kind in _BAGS:
-            return profile_dots(weights, _bags(batch.statistics, kind), batch.candidates)
+            return profile_dots(weights, _bags(batch.statistics.content, kind), batch.candidates)
         vectors = batch.statistics.content.vectors
         return np.zeros((1, 1)) if vectors is None else dense_profile_dots(weights, vectors, batch.candidates)
 

@@ -1,13 +1,16 @@
-"""Keeping the statistics that follow from the log alone, when items are added or changed and the log is not."""
+"""Keeping statistics when items are added or changed and the log is not."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from scipy.sparse import csr_array
 
-from hoplight.data.appending import padded
+from hoplight.data.appending import followed_by, padded
 from hoplight.data.dataset import Dataset
 from hoplight.features import cooccurrence, popularity, trends
-from hoplight.features.base import Statistics
+from hoplight.features.base import Statistic, Statistics, name_of
+from hoplight.features.item_content import GrownContent
 from hoplight.nn.matrices import widened
 
 _OF_ITEMS = {*vars(popularity), *vars(trends), *vars(cooccurrence), "taste_vectors"} - {"same_item"}
@@ -40,3 +43,37 @@ def over_later_catalogue(statistics: Statistics, data: Dataset) -> Statistics:
         elif function in _OF_NO_ITEM or (function == "distinct_like_counts" and has_unliked_item):
             kept[name] = value
     return Statistics(data, statistics.task, kept)
+
+
+class GrownStatistics(Statistics):
+    """Of `data`, whose catalogue has had items appended. One that goes `by_item` is lengthened, and not computed."""
+
+    def __init__(self, earlier: Statistics, data: Dataset) -> None:
+        super().__init__(data, earlier.task, dict(over_later_catalogue(earlier, data).items()))
+        self._indexed = earlier.indexed
+        self.shorter: dict[str, Any] = earlier.shorter if isinstance(earlier, GrownStatistics) else {}
+        self.shorter = self.shorter | dict(earlier.items())
+
+    @property
+    def indexed(self) -> Statistics:
+        return self._indexed
+
+
+def by_item(rows_of: Callable[..., Statistic]) -> Callable[..., Statistic]:
+    """The statistic whose rows for some items are `rows_of(statistics, their content, *arguments)`.
+
+    What they need of the other items must come from `statistics.indexed`, so that an added item changes no other row.
+    """
+
+    @wraps(rows_of)
+    def compute(statistics: Statistics, *arguments: str | float) -> Statistic:
+        content = statistics.content
+        if not isinstance(statistics, GrownStatistics):
+            return rows_of(statistics, content, *arguments)
+        assert isinstance(content, GrownContent)
+        shorter: Any = statistics.shorter.get(name_of(rows_of.__name__, *arguments))
+        shorter = statistics.indexed.get(compute, *arguments) if shorter is None else shorter
+        longer: Statistic = followed_by(shorter, rows_of(statistics, content.since(shorter.shape[0]), *arguments))
+        return longer
+
+    return compute

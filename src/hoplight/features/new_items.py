@@ -3,13 +3,15 @@
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
+from hoplight.data.appending import padded
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.base import FeatureBatch, Statistics, feature
 from hoplight.features.cooccurrence import RANK, like_matrix, over_root_of_sums
-from hoplight.features.item_content import side_by_side
+from hoplight.features.growth import by_item
+from hoplight.features.item_content import ItemContent, side_by_side
 from hoplight.features.regression import PENALTY, graph_inputs, scales_for
 from hoplight.features.user import history_weights
 from hoplight.nn.matrices import (
@@ -20,6 +22,7 @@ from hoplight.nn.matrices import (
     sparse_rows,
     sums_at,
     weighted_rows,
+    widened,
 )
 
 _TWINS = 100
@@ -27,21 +30,38 @@ _MOST_ITEMS_WITH_A_WORD = 1000
 _ITEMS_AT_ONCE = 2000
 
 
-def descriptions(statistics: Statistics) -> csr_array:
+@by_item
+def descriptions(statistics: Statistics, items: ItemContent) -> csr_array:
     """What the regressions know of each item."""
-    catalogue, content = statistics.data.catalogue, statistics.content
-    inputs = graph_inputs(catalogue.graph.edges, content.nodes, len(catalogue.graph.relations))
-    inputs["words"] = content.words
-    scales = scales_for(inputs, catalogue.everything[0])
-    return side_by_side([*(block * scales[kind] for kind, block in inputs.items()), content.vectors])
+    indexed = items.indexed
+    inputs = graph_inputs(items.edges, items.nodes, len(indexed.catalogue.graph.relations))
+    inputs["words"] = items.words
+    scales = scales_for(indexed.nodes)
+    return side_by_side([*(block * scales[kind] for kind, block in inputs.items()), items.vectors])
 
 
-def _can_predict(statistics: Statistics) -> bool:
-    is_new = statistics.data.events.is_new
-    return bool(is_new.any() and not is_new.all() and statistics.content.has_any.any())
+def _descriptions_of(statistics: Statistics, items: ItemContent) -> csr_array:
+    described = statistics.get(descriptions)
+    return described if items is statistics.content else described[items.numbers]
+
+
+def _can_regress(statistics: Statistics) -> bool:
+    indexed = statistics.indexed
+    return bool(not indexed.data.events.is_new.all() and indexed.content.has_any.any())
+
+
+def prepare_for_new_items(statistics: Statistics, distinctive: bool) -> None:
+    """Solves the regressions even if no item is new, so that an added one need not wait for them."""
+    statistics.get(has_predicted_taste)
+    if _can_regress(statistics):
+        statistics.get(taste_weights)
+        if distinctive:
+            statistics.get(usual_distinctive_likeness)
 
 
 def taste_vectors(statistics: Statistics) -> Floats:
+    if statistics.indexed is not statistics:
+        return padded(statistics.indexed.get(taste_vectors), len(statistics.data.catalogue))
     from hoplight.nn.decomposition import leading_axes  # Serving does without PyTorch where it can.
     from hoplight.nn.sparse import mix
 
@@ -51,26 +71,33 @@ def taste_vectors(statistics: Statistics) -> Floats:
     return np.asarray((axes * mix(likes, axes).norm(dim=0) ** 0.25).numpy())
 
 
-def predicted_taste_vectors(statistics: Statistics) -> Floats:
-    """For each new item, its taste vector as a ridge regression on content predicts it. 0 for other items."""
+def taste_weights(statistics: Statistics) -> Floats:
+    """A ridge regression of the known items' taste vectors on their `descriptions`. The last row is their mean."""
     import torch
 
     from hoplight.nn.decomposition import ridge
-    from hoplight.nn.sparse import mix
 
-    is_new = statistics.data.events.is_new
-    tastes = torch.from_numpy(statistics.get(taste_vectors))
-    predicted = torch.zeros_like(tastes)
-    if _can_predict(statistics):
-        inputs = statistics.get(descriptions)
-        old, new = np.flatnonzero(~is_new), np.flatnonzero(is_new)
-        mean = tastes[old].mean(0)
-        predicted[new] = mix(inputs[new], ridge(inputs[old], tastes[old] - mean, PENALTY)) + mean
-    return predicted.numpy()
+    known = np.flatnonzero(~statistics.data.events.is_new)
+    tastes = torch.from_numpy(statistics.get(taste_vectors)[known])
+    mean = tastes.mean(0)
+    return torch.vstack([ridge(statistics.get(descriptions)[known], tastes - mean, PENALTY), mean]).numpy()
 
 
-def has_predicted_taste(statistics: Statistics) -> Floats:
-    return np.asarray(statistics.get(predicted_taste_vectors).any(axis=1), np.float32)
+@by_item
+def predicted_taste_vectors(statistics: Statistics, items: ItemContent) -> Floats:
+    """For each new item, its taste vector as its content predicts it. 0 for other items."""
+    indexed = statistics.indexed
+    new = np.flatnonzero(statistics.data.events.is_new[items.numbers])
+    predicted = np.zeros((len(items.numbers), indexed.get(taste_vectors).shape[1]), np.float32)
+    if len(new) and _can_regress(statistics):
+        weights = indexed.get(taste_weights)
+        predicted[new] = statistics.get(descriptions)[items.numbers[new]] @ weights[:-1] + weights[-1]
+    return predicted
+
+
+@by_item
+def has_predicted_taste(statistics: Statistics, items: ItemContent) -> Floats:
+    return np.asarray(statistics.get(predicted_taste_vectors)[items.numbers].any(axis=1), np.float32)
 
 
 def cold_start_scores(statistics: Statistics, queries: QueryBatch, candidates: Ints) -> Floats:
@@ -93,33 +120,44 @@ def cold_start_score(batch: FeatureBatch) -> Floats:
     return cold_start_scores(batch.statistics, batch.queries, batch.candidates)
 
 
-def common_content(statistics: Statistics) -> Floats:
-    """Vectors whose products are what a ridge regression discounts in the products of two `descriptions`.
+def common_axes(statistics: Statistics) -> Floats:
+    """The leading axes of the `descriptions`, which many items share.
 
-    It discounts each of their leading axes, which many items share, down to the strength of the weakest of those.
+    A ridge regression discounts each down to the strength of the weakest. They are scaled to what it takes away.
     """
     from hoplight.nn.decomposition import leading_axes
     from hoplight.nn.sparse import mix
 
     inputs = statistics.get(descriptions)
-    positions = mix(inputs, leading_axes(inputs, RANK)).numpy()
-    strengths = np.square(positions).sum(axis=0) + PENALTY
-    return np.asarray(positions * np.sqrt(1 - strengths.min() / strengths))
+    axes = leading_axes(inputs, RANK)
+    strengths = np.square(mix(inputs, axes).numpy()).sum(axis=0) + PENALTY
+    return np.ascontiguousarray(axes.numpy() * np.sqrt(1 - strengths.min() / strengths))
 
 
-def usual_distinctive_likeness(statistics: Statistics) -> Floats:
-    """Each item's, for a history of every known item."""
-    inputs, common = statistics.get(descriptions), statistics.get(common_content)
+@by_item
+def common_content(statistics: Statistics, items: ItemContent) -> Floats:
+    """Vectors whose products are what a ridge regression discounts in the products of two `descriptions`."""
+    return np.asarray(_descriptions_of(statistics, items) @ statistics.indexed.get(common_axes))
+
+
+def usual_distinctive_weights(statistics: Statistics) -> Floats:
+    """What takes a description to its distinctive likeness to a history of every known item."""
     is_known = ~statistics.data.events.is_new
-    weights = (is_known / is_known.sum()).astype(np.float32)
-    return np.asarray(inputs @ (weights @ inputs) - common @ (weights @ common))
+    shares = (is_known / is_known.sum()).astype(np.float32)
+    common = statistics.get(common_axes) @ (shares @ statistics.get(common_content))
+    return np.asarray(shares @ statistics.get(descriptions) - common)
+
+
+@by_item
+def usual_distinctive_likeness(statistics: Statistics, items: ItemContent) -> Floats:
+    return np.asarray(_descriptions_of(statistics, items) @ statistics.indexed.get(usual_distinctive_weights))
 
 
 @feature("new item's distinctive likeness to the history", _suits)
 def distinctive_likeness(batch: FeatureBatch) -> Floats:
     """About what a ridge regression on content, fitted to this one history, predicts. 0 for known items."""
     statistics, is_new = batch.statistics, batch.data.events.is_new[batch.candidates]
-    if not is_new.any() or not _can_predict(statistics):
+    if not is_new.any() or not _can_regress(statistics):
         return np.zeros((1, 1), np.float32)
     weights = batch.shared(history_weights, "history")
     likeness = profile_dots(weights, statistics.get(descriptions), batch.candidates)
@@ -127,24 +165,35 @@ def distinctive_likeness(batch: FeatureBatch) -> Floats:
     return np.asarray((likeness - batch.of_items(usual_distinctive_likeness)) * is_new)
 
 
-def title_twins(statistics: Statistics) -> csr_array:
-    """Items by items: for each new item's column, the cubed word cosines of the known items that are most like it.
+def known_items_by_word(statistics: Statistics) -> csr_array:
+    """Without the words that too many have."""
+    content, is_new = statistics.content, statistics.data.events.is_new
+    is_telling = content.word_weights.holders <= _MOST_ITEMS_WITH_A_WORD
+    by_word = csr_array(content.words.multiply(~is_new[:, None]).multiply(is_telling).T)
+    by_word.eliminate_zeros()
+    return by_word
+
+
+@by_item
+def twins_of_new_items(statistics: Statistics, items: ItemContent) -> csr_array:
+    """For each new item, the cubed word cosines of the known items that are most like it.
 
     A mean of plain cosines lets many titles that share one common word drown the one that shares nearly all.
     """
-    words, is_new = statistics.content.words, statistics.data.events.is_new
-    is_telling = np.bincount(words.indices, minlength=words.shape[1]) <= _MOST_ITEMS_WITH_A_WORD
-    of_known = csr_array(words.multiply(~is_new[:, None]).multiply(is_telling).T)
-    of_new = csr_array(words.multiply(is_new[:, None]))
-    of_known.eliminate_zeros()
+    of_new = csr_array(items.words.multiply(statistics.data.events.is_new[items.numbers, None]))
     of_new.eliminate_zeros()
     blocks = []
-    for start in range(0, len(is_new), _ITEMS_AT_ONCE):
-        cosines = of_new[start : start + _ITEMS_AT_ONCE] @ of_known
+    for start in range(0, of_new.shape[0], _ITEMS_AT_ONCE):
+        cosines = of_new[start : start + _ITEMS_AT_ONCE] @ statistics.indexed.get(known_items_by_word)
         keep_largest(cosines, _TWINS)
         blocks.append(cosines.power(3))
-    twins: csr_array = csr_array(vstack(blocks)).T.tocsr().astype(np.float32)
-    return twins
+    return csr_array(vstack(blocks)).astype(np.float32)
+
+
+def title_twins(statistics: Statistics) -> csr_array:
+    """The same by known item."""
+    size = len(statistics.data.catalogue)
+    return widened(statistics.get(twins_of_new_items).T.tocsr(), (size, size))
 
 
 def _has_texts(data: Dataset, task: TaskSpec) -> bool:

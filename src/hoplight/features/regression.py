@@ -29,15 +29,16 @@ def graph_inputs(edges: Edges, neighbours: csr_array, relation_count: int) -> di
     """
     item_count = neighbours.shape[0]
     of_items = Ragged(edges.offsets, edges.relations).take(np.arange(item_count))
+    of_items = of_items.filter(of_items.values < 2 * relation_count)
     ones = np.ones(len(of_items.values), np.float32)
     degrees = csr_array((ones, (of_items.rows, of_items.values)), shape=(item_count, 2 * relation_count))
     constant = csr_array(np.ones((item_count, 1), np.float32))
     return {"constant": constant, "nodes": neighbours.sign(), "relations": degrees.log1p()}
 
 
-def scales_for(inputs: Inputs, items: Ints) -> dict[str, float]:
-    """What to multiply each kind of input by, for one penalty to suit them all."""
-    mean_neighbours = max(1.0, inputs["nodes"][items].nnz / len(items))
+def scales_for(neighbours: csr_array) -> dict[str, float]:
+    """What to multiply each kind of input by, for one penalty to suit them all on items with these `neighbours`."""
+    mean_neighbours = max(1.0, neighbours.nnz / neighbours.shape[0])
     return _SCALES | {"nodes": mean_neighbours**-0.5}
 
 
@@ -54,7 +55,7 @@ class ContentRegression:
 
         from hoplight.nn.decomposition import ridge  # Serving does without PyTorch where it can.
 
-        scales = scales_for(inputs, items)
+        scales = scales_for(inputs["nodes"][items])
         scaled = side_by_side([block[items] * scales[kind] for kind, block in inputs.items()])
         mean = targets.mean(axis=0)
         solution = ridge(scaled, torch.from_numpy((targets - mean).astype(np.float32)), PENALTY)

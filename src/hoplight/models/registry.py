@@ -87,3 +87,11 @@ def copy_of(model: Model[Any]) -> Model[Any]:
     copy = create(model.settings, model.data, model.task, model.device)
     copy.restore({name: array.copy() for name, array in model.state().items()})
     return copy
+
+
+def grown(model: Model[Any], data: Dataset) -> Model[Any]:
+    """One that scores the items that `data` appends too. `model` stays as it is."""
+    if (successor := model.with_items(data)) is None:
+        successor = copy_of(model)
+        successor.reindex(data)
+    return successor

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import Pairs, QueryBatch
 from hoplight.data.ragged import Ragged
@@ -17,9 +18,10 @@ from hoplight.ensemble.ensemble import Ensemble
 from hoplight.ensemble.reasons import evidence_for
 from hoplight.ensemble.scoring import score_pairs
 from hoplight.ensemble.settings import Auto
+from hoplight.features.item_content import ItemContent
 from hoplight.models.base.model import Model
 from hoplight.models.base.settings import Settings
-from hoplight.models.registry import copy_of
+from hoplight.models.registry import copy_of, grown
 from hoplight.recommender.appeal import Appeal
 from hoplight.recommender.reasons import Reason, ReasonWriter
 from hoplight.recommender.reranking import Page, Reranker
@@ -40,6 +42,7 @@ class Pipeline:
         approximate: Whether candidates come from a model's index, where it has one.
         appeal: How the items have done in a site's own lists.
         revised: The models' data with later values in its catalogue, which filters, rules and results go by.
+        indexed: If it has taken items `with_items`: the pipeline from before, whose weights it shares.
     """
 
     ensembles: tuple[Ensemble, ...]
@@ -48,6 +51,7 @@ class Pipeline:
     approximate: bool = False
     appeal: Appeal | None = None
     revised: Dataset | None = None
+    indexed: "Pipeline | None" = None
 
     @cached_property
     def best_member(self) -> Model[Any]:
@@ -194,9 +198,36 @@ class Pipeline:
         for ensemble in (*self.ensembles, *self.fallbacks):
             ensemble.reindex(data)
 
+    def can_append(self, catalogue: Catalogue) -> bool:
+        """Whether all that it has beyond the items that the models have indexed is appended."""
+        return catalogue.indexed is (self.indexed or self).data.catalogue.origin
+
+    def with_items(self, data: Dataset) -> Self:
+        """One that scores the items that `data` appends too, at the cost of those alone. This one stays as it is."""
+        data.catalogue.known[ItemContent] = ItemContent.of(self.data.catalogue).with_items(data.catalogue)
+        members = {member: grown(member, data) for member in self._members}
+        return replace(
+            self,
+            ensembles=tuple(ensemble.with_items(members) for ensemble in self.ensembles),
+            fallbacks=tuple(ensemble.with_items(members) for ensemble in self.fallbacks),
+            revised=None,
+            indexed=self.indexed or self,
+        )
+
+    def to_change(self, is_shared: bool) -> "Pipeline":
+        """One whose models may be reindexed or trained. It is without the revisions and the appended items."""
+        if self.indexed is not None:
+            return replace(self.indexed.copy(), approximate=self.approximate, appeal=self.appeal, revised=None)
+        return replace(self.copy() if is_shared else self, revised=None)
+
+    @property
+    def _members(self) -> set[Model[Any]]:
+        return {member for ensemble in (*self.ensembles, *self.fallbacks) for member in ensemble.members.values()}
+
     def copy(self) -> Self:
-        members = {member for ensemble in (*self.ensembles, *self.fallbacks) for member in ensemble.members.values()}
-        copies = {member: copy_of(member) for member in members}
+        if self.indexed is not None:
+            return self  # Nothing changes its models in place.
+        copies = {member: copy_of(member) for member in self._members}
         ensembles = tuple(ensemble.copy(copies) for ensemble in self.ensembles)
         return replace(self, ensembles=ensembles, fallbacks=tuple(one.copy(copies) for one in self.fallbacks))
 

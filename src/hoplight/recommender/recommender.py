@@ -230,15 +230,17 @@ class Recommender:
         self.provenance = replace(self.provenance, is_changed=True)
 
     def take_catalogue(self, catalogue: Catalogue) -> None:
-        """Moves on to a catalogue that extends the model's own. A mere revision leaves the pipeline untouched."""
+        """Moves on to a catalogue that extends the model's own. It is indexed again only if it has to be."""
         if catalogue is self.data.catalogue:
             return
         data = over_catalogue(self.data, catalogue)
         if catalogue.origin is self.data.catalogue.origin:
             self.pipeline = replace(self.pipeline, revised=data)
-            self._forget()
+        elif self.pipeline.can_append(catalogue):
+            self.pipeline = self.pipeline.with_items(data)
         else:
             self.reindex(data)
+        self._forget()
 
     def reindex(self, data: Dataset) -> None:
         """Moves on to `data`, which extends the model's own, without training."""
@@ -246,7 +248,7 @@ class Recommender:
         self.pipeline.reindex(_settled(data))
 
     def _prepare_to_change(self) -> None:
-        self.pipeline = replace(self.pipeline.copy() if self._shares_weights else self.pipeline, revised=None)
+        self.pipeline = self.pipeline.to_change(self._shares_weights)
         self._shares_weights = False
         self._forget()
 
@@ -308,7 +310,7 @@ class Recommender:
         return replace(self, pipeline=pipeline, _shares_weights=shares_weights)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes a model folder.
+        """Writes a model folder. If items have been added, the catalogue is indexed again first.
 
         Args:
             folder: A new place, or an earlier model, which is replaced atomically. Changes to a model that was loaded
@@ -316,6 +318,10 @@ class Recommender:
         """
         place, origin = Path(folder).resolve(), self.provenance
         replaces = origin.version if origin.is_changed and origin.folder == place else None
+        if self.data.catalogue.indexed is not None:
+            settled = self.copy(shares_weights=True)
+            settled.reindex(self.data)
+            self.pipeline = settled.pipeline
         version = write_model(Path(folder), self.pipeline, self.metadata, replaces)
         self.amend(version=version)
         self.provenance = Provenance(place, version, origin.store)
@@ -362,5 +368,5 @@ class Recommender:
 
 
 def _settled(data: Dataset) -> Dataset:
-    """With every revision in its graph, as models need it."""
-    return over_catalogue(data, data.catalogue.settled()) if data.catalogue.revisions else data
+    """With every revision and added item in its index, as training needs it."""
+    return data if data.catalogue.is_settled else over_catalogue(data, data.catalogue.settled())

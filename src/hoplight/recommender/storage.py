@@ -38,7 +38,7 @@ from hoplight.recommender.prefetch import prefetch
 
 _FALLBACKS = ("fallback", "rating fallback")
 _APPEAL = "appeal"
-_CONTENT = ("words", "nodes", "vectors")
+_CONTENT = ("words", "vocabulary", "nodes", "vectors", "centres")
 _WEIGHTS = "weights.safetensors"
 _INDEXES = "indexes.safetensors"
 _READ_BY_LISTS = (_WEIGHTS, "users.arrow", "items.arrow", "nodes.arrow", _INDEXES, "events.arrow")

@@ -90,7 +90,7 @@ class LiveModel:
         is_revision = model.pipeline.data is before.pipeline.data
         if not is_revision:
             _warm_up(model, before)
-        position = self._store.change({**change, "is_revision": is_revision})
+        position = self._store.change({**change, "keeps_index": is_revision or model.pipeline.indexed is not None})
         # Another host may have made a change meanwhile, and every host must apply them in one order.
         backlog = Backlog.read(self._store, before)
         if len(backlog.changes) == 1:
@@ -169,7 +169,9 @@ def _apply(backlog: Backlog, model: Recommender) -> None:
 def _warm_up(model: Recommender, predecessor: Recommender | None = None) -> None:
     """Shows that it runs, and fills its caches before a request has to."""
     data = model.data
-    if predecessor is not None and predecessor.data.catalogue.is_graph_in_use:
+    # Joining a small graph by its added items is quick enough to leave to a request that needs it.
+    is_dear = data.catalogue.indexed is None or data.catalogue.is_large
+    if predecessor is not None and is_dear and predecessor.data.catalogue.is_graph_in_use:
         _ = data.catalogue.in_graph
     item = data.catalogue.items.ids[int(data.events.like_counts.argmax())]
     user = data.users.ids[0] if len(data.users) else None

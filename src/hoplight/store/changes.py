@@ -42,16 +42,19 @@ class Backlog:
     def apply_to(self, model: Recommender) -> list[str]:
         """Changes `model` as if it had taken each change when it was made, and says why any had to be left out."""
         changes = [change for change in self.changes if change.get("tables")]
-        indexed_count = max((place + 1 for place, one in enumerate(changes) if not one.get("is_revision")), default=0)
+        indexed_count = max((place + 1 for place, one in enumerate(changes) if not one.get("keeps_index")), default=0)
         metadata = model.metadata
         catalogue, problems = with_changes(model.data.catalogue, changes[:indexed_count], metadata)
         if indexed_count:
             model.take_catalogue(catalogue.settled())
         is_revisable = revisable_columns(metadata.schema)
-        catalogue, later_problems = with_changes(model.data.catalogue, changes[indexed_count:], metadata, is_revisable)
-        model.take_catalogue(catalogue)
+        # An added item is scored as it first came, whatever was revised later.
+        for later in _additions_and_revisions(model.data.catalogue, changes[indexed_count:]):
+            catalogue, later_problems = with_changes(model.data.catalogue, later, metadata, is_revisable)
+            model.take_catalogue(catalogue)
+            problems += later_problems
         self.note_in(model)
-        return problems + later_problems
+        return problems
 
     def note_in(self, model: Recommender) -> None:
         """The hidden items, the deletions, and how far the model has come."""
@@ -67,6 +70,23 @@ class Backlog:
             deleted_sessions=sorted({*metadata.deleted_sessions, *self.deletions.sessions}),
             change_offsets=metadata.change_offsets | {self.identity: self.end},
         )
+
+
+def _additions_and_revisions(catalogue: Catalogue, changes: Sequence[Change]) -> tuple[list[Change], list[Change]]:
+    """The changes that bring new items, without their rows about known ones. And those rows."""
+    additions: list[Change] = []
+    revisions: list[Change] = []
+    added: set[str] = set()
+    for change in changes:
+        rows = change["tables"].get("items", [])
+        new = {row["item"] for row in rows if catalogue.items.code_of(str(row["item"])) < 0} - added
+        added |= new
+        tables = change["tables"] | {"items": [row for row in rows if row["item"] in new]}
+        if any(tables.values()):
+            additions.append({**change, "tables": tables})
+        if known_rows := [row for row in rows if row["item"] not in new]:
+            revisions.append({**change, "tables": {"items": known_rows}})
+    return additions, revisions
 
 
 def item_values_of(changes: Sequence[Change]) -> list[Change]:

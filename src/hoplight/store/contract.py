@@ -58,14 +58,14 @@ class Event(NamedTuple):
 class Change(TypedDict, total=False):
     """A change to the catalogue. `tables` holds rows of `items`, and perhaps of the graph's tables.
 
-    `time` is when its values were written, and by default its position. `is_revision` says that the server which took
-    it left its model's scores as they were, so every other does too.
+    `time` is when its values were written, and by default its position. `keeps_index` says that the server which took
+    it did not index its catalogue again, so no other does either.
     """
 
     tables: dict[str, list[dict[str, Any]]]
     hide: list[str]
     show: list[str]
-    is_revision: bool
+    keeps_index: bool
     time: int
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -49,6 +49,13 @@ class Model(ABC, Generic[S]):
     def reindex(self, data: Dataset) -> None:
         """Moves on to `data`, which may have more items and users, or fewer events. By default it is fitted again."""
         self.update(data, np.zeros(len(data.events), np.bool_), Run(np.random.default_rng(0)))
+
+    def with_items(self, data: Dataset) -> Self | None:
+        """One that shares its weights, and scores the items that `data` appends too. It is never trained or saved.
+
+        By default None, and a copy is reindexed.
+        """
+        return None
 
     @abstractmethod
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
