@@ -18,7 +18,7 @@ from hoplight.ensemble.settings import settings_for
 from hoplight.evaluation.evaluators import evaluator_for
 from hoplight.features.tokens import tokenize
 from hoplight.models.dkn.embedding import Translation, embed
-from hoplight.models.dkn.linking import link
+from hoplight.models.dkn.linking import Linker
 from hoplight.training.run import Run
 
 app = App(help=__doc__)
@@ -44,8 +44,13 @@ def linker(split: Path):
     """The name matcher against the `mentions` table, over distinct (item, entity) pairs."""
     catalogue = hoplight.Dataset.read(split / "train").catalogue
     tokens = tokenize(catalogue.texts)
+    linker = Linker(catalogue, tokens)
     given, found = (
-        {pair for pair in zip(tokens.words.rows, link(catalogue, tokens, use_mentions), strict=True) if pair[1] >= 0}
+        {
+            pair
+            for pair in zip(tokens.words.rows, linker.link(catalogue, tokens, use_mentions), strict=True)
+            if pair[1] >= 0
+        }
         for use_mentions in (True, False)
     )
     show(

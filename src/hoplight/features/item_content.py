@@ -34,6 +34,10 @@ class TfIdf:
     item_count: int
 
     @classmethod
+    def of(cls, features: Ragged, width: int) -> Self:
+        return cls(np.bincount(features.values, minlength=max(1, width)), len(features))
+
+    @classmethod
     def behind(cls, rows: csr_array) -> Self:
         """The weights that gave these rows."""
         return cls(np.bincount(rows.indices, minlength=rows.shape[1]), rows.shape[0])
@@ -51,7 +55,7 @@ class TfIdf:
 
 
 def tf_idf(features: Ragged, width: int) -> csr_array:
-    return TfIdf(np.bincount(features.values, minlength=max(1, width)), len(features)).rows(features)
+    return TfIdf.of(features, width).rows(features)
 
 
 class ItemContent:

@@ -1,5 +1,8 @@
 """An approximate index of item vectors, on Faiss."""
 
+import copy
+from typing import Self
+
 import numpy as np
 
 from hoplight.data.arrays import Floats, Ints
@@ -47,9 +50,16 @@ class ItemIndex:
         for start in range(0, len(vectors), _ROWS_AT_ONCE):
             plain.add(rows(slice(start, start + _ROWS_AT_ONCE)))
         self._plain = plain
+        self._added = np.zeros(0, np.int64)
         self._index = faiss.IndexPQFastScan(plain)  # type: ignore[arg-type]
 
+    def with_items(self, count: int) -> Self:
+        """For a table that has grown to this many. The added items are not indexed, and count as near every query."""
+        index = copy.copy(self)
+        index._added = np.arange(self._plain.ntotal, count)
+        return index
+
     def nearest(self, queries: Floats, count: int) -> Ints:
-        """`B × count` items, among which are nearly all of those with the highest scores."""
+        """`count` indexed items for each query and the added ones, among which are nearly all of those with the highest scores."""
         probes = np.hstack([np.ones((len(queries), 4), np.float32), queries @ self._rotation])
-        return np.asarray(self._index.search(probes, count)[1])
+        return np.hstack([self._index.search(probes, count)[1], np.tile(self._added, (len(queries), 1))])

@@ -1,10 +1,13 @@
 """Items as vectors and offsets, and the fastest ways to take a query's dot product with many of them."""
 
+import copy
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from hoplight.data.appending import followed_by
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.kernels import as_ints
 from hoplight.data.ragged import Ragged
@@ -24,6 +27,8 @@ _ROWS_PER_COPY = 12
 _WIDEST_SEARCHED = 256
 _ITEMS_PER_SEARCHED = 128
 _QUERIES_IN_A_JOB = 64
+# A search scores every item that came after its bounds.
+_MOST_UNBOUNDED_SHARE = 1 / 64
 
 
 class ItemTable:
@@ -49,6 +54,23 @@ class ItemTable:
     def vectors(self) -> Values:
         assert self._bytes is not None
         return self._bytes.vectors()
+
+    def followed_by(self, vectors: Values, offsets: Values, everything: Ints) -> Self:
+        """With further items. It keeps its bounds and its index, and puts those items before every query."""
+        table = copy.copy(self)
+        table._everything = everything
+        table.offsets = _with_rows(self.offsets, offsets)
+        if self._bytes is not None:
+            later = ByteTable.of(as_array(vectors))
+            table._bytes = ByteTable(*map(followed_by, self._bytes, later))
+            vectors = self._backend.constant(later.vectors(), vectors)
+        if "vectors" in vars(self):
+            table.vectors = _with_rows(self.vectors, vectors)
+        if "index" in vars(self):
+            table.index = self.index.with_items(everything.size)
+        if "_bounds" in vars(self) and self._bounds.count < (1 - _MOST_UNBOUNDED_SHARE) * everything.size:
+            del table._bounds
+        return table
 
     def vectors_of(self, items: Ints) -> Values:
         if self._bytes is None:
@@ -115,3 +137,11 @@ class ItemTable:
     @cached_property
     def index(self) -> ItemIndex:
         return ItemIndex(as_array(self.vectors), as_array(self.offsets))
+
+
+def _with_rows(table: Values, later: Values) -> Values:
+    if isinstance(table, np.ndarray):
+        return followed_by(table, later)
+    from hoplight.nn.layers import with_rows
+
+    return with_rows(table, later)

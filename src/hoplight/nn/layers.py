@@ -7,12 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.weak import WeakTensorKeyDictionary
 
+from hoplight.data.appending import followed_by
 from hoplight.data.arrays import Ints
 from hoplight.data.ragged import Ragged
 from hoplight.nn.products import linear
 
 _LEAST_BLOCK = 32
+_arrays_behind = WeakTensorKeyDictionary()
 
 
 def tensor(values: np.ndarray, like: Tensor) -> Tensor:
@@ -21,6 +24,16 @@ def tensor(values: np.ndarray, like: Tensor) -> Tensor:
     if values.dtype.kind == "f":
         return converted.to(like)
     return converted if like.is_cpu else converted.to(like.device)
+
+
+def with_rows(table: Tensor, later: Tensor) -> Tensor:
+    """`followed_by`, for a tensor with no gradient."""
+    if not table.is_cpu:
+        return torch.cat([table, later])
+    array = followed_by(_arrays_behind.get(table, table.numpy()), later.numpy())
+    longer = torch.from_numpy(array)
+    _arrays_behind[longer] = array
+    return longer
 
 
 def pick(table: Tensor, rows: Ints) -> Tensor:

@@ -3,7 +3,7 @@ import pytest
 
 import hoplight
 from hoplight.features.tokens import tokenize
-from hoplight.models.dkn.linking import link
+from hoplight.models.dkn.linking import Linker
 
 NAMES = {
     "ny": "New_York",
@@ -44,7 +44,10 @@ def linked(titles, **tables):
         pl.DataFrame({"user": [1], "item": [0]}), items=items, graph=graph, entities=entities, **tables
     ).catalogue
     tokens = tokenize(catalogue.texts)
-    nodes = [None if node < 0 else catalogue.graph.nodes["id"][int(node)] for node in link(catalogue, tokens)]
+    nodes = [
+        None if node < 0 else catalogue.graph.nodes["id"][int(node)]
+        for node in Linker(catalogue, tokens).link(catalogue, tokens)
+    ]
     return [nodes[start:end] for start, end in zip(tokens.words.offsets, tokens.words.offsets[1:], strict=False)]
 
 

@@ -3,11 +3,12 @@
 PyTorch is imported only where it is used, since a `SequenceModel` answers without it.
 """
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -117,6 +118,17 @@ class NeuralModel(Model[S], Generic[S, N]):
         result: T = self._cache[key]
         return result
 
+    def successor(self, data: Dataset) -> Self:
+        """Where `with_items` starts: one over `data` that shares everything else, with an empty cache."""
+        grown = copy.copy(self)
+        grown.data = data
+        grown.forget()
+        return grown
+
+    def remember(self, compute: Callable[[], T], result: T) -> None:
+        """Makes this the `cached` result."""
+        self._cache[(compute.__name__,)] = result
+
     def forget(self) -> None:
         """Empties the cache."""
         self._cache: dict[tuple[Any, ...], Any] = {}
@@ -194,6 +206,10 @@ class EncodingModel(NeuralModel[S, N]):
     def forget(self) -> None:
         super().forget()
         self._stored_vectors: Floats | None = None
+
+    def follow(self, earlier: Self, vectors: "Tensor", offsets: "Tensor") -> None:
+        """Takes the table of an `earlier` model, with these rows for the added items."""
+        self.remember(self._table, earlier.table.followed_by(vectors, offsets, self.data.catalogue.everything))
 
     def reweigh(self, setting: str, value: float) -> None:
         """Changes a setting that bears on the offsets, and keeps the vectors."""

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence, strongest
@@ -81,6 +82,19 @@ class SequenceModel(NeuralModel[Q, N]):
     @property
     def is_trained(self) -> Bools:
         return self.cached(self._liked_items)
+
+    def with_items(self, data: Dataset) -> Self:
+        table = self.table
+        vectors = self.added_vectors(data)
+        offsets = backend_of(vectors).constant(np.full(len(vectors), _UNTRAINED_OFFSET), vectors)
+        grown = self.successor(data)
+        grown.remember(grown._table, table.followed_by(vectors, offsets, data.catalogue.everything))
+        return grown
+
+    def added_vectors(self, data: Dataset) -> Values:
+        """Of the items that `data` appends. By default zeros."""
+        one = self.table.vectors_of(np.zeros(1, np.int64))
+        return backend_of(one).constant(np.zeros((len(data.catalogue) - len(self.data.catalogue), one.shape[1])), one)
 
     def sequence_rows(self) -> Ragged:
         """The events of each session, or for a feed of each whole history."""

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hoplight.data.appending import padded
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
@@ -46,6 +47,7 @@ _AMPLE_STEPS_PER_EPOCH = 400
 _MOST_EPOCHS = 10
 _AMPLE_LIKES = 1_200_000
 _SPREAD = 0.1
+_PRIOR_LIKES = 0.5
 _BIAS_PRECISION = 8.0
 _TRUSTS = (0.1, 1.0)
 _AUC_SPREAD = 0.3
@@ -68,7 +70,9 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         events = self.data.events
         vectors = self.titles.features.vectors
         is_shown = events.ints("impression") >= 0
-        self._log_likes = np.log(np.bincount(events.ints("item"), events.liked & ~is_shown, len(catalogue)) + 0.5)
+        self._log_likes = np.log(
+            np.bincount(events.ints("item"), events.liked & ~is_shown, len(catalogue)) + _PRIOR_LIKES
+        )
         showings = is_shown if is_shown.any() else np.where(events.liked, 1.0 + self.settings.negatives, 0)
         self._showings = np.maximum(1, np.bincount(events.ints("item"), showings, len(catalogue)))
         sizes = len(self.titles.vocabulary) + 2, len(catalogue.graph.nodes), len(catalogue)
@@ -81,6 +85,21 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         if self._popularity is not None:
             origins = content_origins(data.catalogue, earlier.catalogue) | {"words": self._word_origins()}
             self._popularity = self._popularity.moved(origins)
+
+    @torch.no_grad()
+    def with_items(self, data: Dataset) -> Self:
+        grown = self.successor(data)
+        grown.titles, added = self.titles.with_items(data.catalogue)
+        grown._log_likes = padded(self._log_likes, len(data.catalogue), np.log(_PRIOR_LIKES))
+        rows = np.arange(len(added.words))
+        vectors = encode(self.network, added, self._contexts_of(added), rows)
+        offsets = grown._priors(added.features.numbers) + self._guesses(added, rows)
+        grown.follow(self, vectors, offsets * self.settings.item_bias)
+        if self.settings.matches:
+            of_words, of_nodes = self.cached(self._postings)
+            postings = [of_words.with_bags(grown.titles.word_bags), of_nodes.with_bags(grown.titles.node_bags)]
+            grown.remember(grown._postings, postings)
+        return grown
 
     def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
         nodes = self.data.catalogue.node_origins(earlier.catalogue)
@@ -240,8 +259,11 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         return tensor(self._log_likes[items], weight) * (weight if events.has("impression") else 1)
 
     def _contexts(self) -> Tensor:
+        return self._contexts_of(self.titles)
+
+    def _contexts_of(self, titles: Titles) -> Tensor:
         entities = self.network.entities
-        return mix(self.titles.contexts(), entities) if len(entities) else entities
+        return mix(titles.contexts(), entities) if len(entities) else entities
 
     def encode(self, items: Ints) -> Tensor:
         return encode(self.network, self.titles, self.cached(self._contexts), items)
@@ -256,10 +278,16 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
             return torch.zeros_like(biases)
         lifts = tensor(click_lifts(self.data.events, _BIAS_PRECISION), biases)
         offsets = torch.lerp(lifts, biases, self._trust) + self._priors(self.data.catalogue.everything[0])
-        if self._popularity is not None and len(new := np.flatnonzero(self.data.events.like_counts == 0)):
-            guesses = self._popularity.predict(self.titles.content(), new)[:, 0]
-            offsets[new] += _GUESSED_POPULARITY_WEIGHT * tensor(guesses, offsets)
+        if len(new := np.flatnonzero(self.data.events.like_counts == 0)):
+            offsets[new] += self._guesses(self.titles, new)
         return offsets
+
+    def _guesses(self, titles: Titles, items: Ints) -> Tensor:
+        """What new items' offsets gain by how popular they promise to be."""
+        biases = self.network.biases
+        if self._popularity is None:
+            return biases.new_zeros(len(items))
+        return _GUESSED_POPULARITY_WEIGHT * tensor(self._popularity.predict(titles.content(), items)[:, 0], biases)
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         table = self.table

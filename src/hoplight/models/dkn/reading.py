@@ -32,8 +32,8 @@ def encode(network: KnowledgeNetwork, titles: Titles, contexts: Tensor, items: I
     knowledge = word_vectors.new_zeros(len(entities), 0)
     channels = [(word_vectors, word_places)]
     if settings.knowledge != "none":
-        is_entity = tensor(entities > 0, word_vectors)[:, None]
-        entity_vectors = pick(network.entities, titles.linked[entities].clip(0)) * is_entity
+        is_entity = tensor(titles.embedded[entities] >= 0, word_vectors)[:, None]
+        entity_vectors = pick(network.entities, titles.embedded[entities].clip(0)) * is_entity
         knowledge = network.knowledge(entity_vectors, pick(contexts, entities))
         channels.append((knowledge, entity_places))
     features = network.kcnn(channels)
@@ -64,7 +64,7 @@ def matches(network: KnowledgeNetwork, titles: Titles, histories: Ragged, candid
     """
     weights = match_weights(network)
     vectors = titles.features.vectors
-    means = averages(histories, len(titles.words))
+    means = averages(histories, titles.word_bags.shape[0])
     similarities = [
         tensor(profile_dots(means, bags, candidates), weights) for bags in (titles.word_bags, titles.node_bags)
     ]

@@ -17,7 +17,7 @@ def reasons(titles: Titles, sources: Ints, attention: Floats, item: int) -> list
 def _evidence(titles: Titles, source: int, item: int, weight: float) -> Evidence:
     """An entity in both titles, or else a shared node or word, or else a path of three edges."""
     graph = titles.features.catalogue.graph
-    if len(shared := np.intersect1d(titles.mentioned[source], titles.mentioned[item])):
+    if len(shared := titles.features.in_graph(np.intersect1d(titles.mentioned[source], titles.mentioned[item]))):
         nodes = connect(graph.edges, source, item)[0]
         if np.isin(nodes, shared).any():
             return Evidence(source, weight, graph.edges.steps(nodes))

@@ -1,19 +1,23 @@
 """The catalogue as DKN reads it: aligned words and entities, and a bag of all that each item has."""
 
+import copy
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from hoplight.data.appending import followed_by
 from hoplight.data.arrays import Ints
 from hoplight.data.attributes import attribute_names
 from hoplight.data.catalogue import Catalogue
+from hoplight.data.graph import Edges
 from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
-from hoplight.features.item_content import ItemContent, tf_idf
+from hoplight.features.item_content import ItemContent, TfIdf
 from hoplight.features.regression import Inputs, graph_inputs
 from hoplight.models.dkn.config import DKN
-from hoplight.models.dkn.linking import link
+from hoplight.models.dkn.linking import Linker
 from hoplight.nn.matrices import averages
 
 
@@ -21,35 +25,63 @@ class Titles:
     """Word 0 and entity 0 are padding. Word 1 is any that no two items share.
 
     `words` and `entities` are `items × title_length`. `entities` holds places in `linked`, whose values are nodes.
+    `embedded` is the same, with -1 for an added item, whose own entity has no vector yet.
     """
 
     def __init__(self, settings: DKN, catalogue: Catalogue) -> None:
         features = ItemContent(catalogue)
-        self.features = features
-        tokens = features.tokens
-        graph = catalogue.graph
-        count = len(catalogue)
+        self._settings = settings
+        self._graph = graph = catalogue.graph
         shared = np.unique(features.words.indices)
-        self.vocabulary = Vocabulary(tokens.vocabulary.ids.gather(shared))
-        numbers = np.ones(len(tokens.vocabulary) + 1, np.int64)
-        numbers[shared] = np.arange(len(shared)) + 2
+        self.vocabulary = Vocabulary(features.vocabulary.ids.gather(shared))
+        self._numbers = np.ones(len(features.vocabulary) + 1, np.int64)
+        self._numbers[shared] = np.arange(len(shared)) + 2
+        self._attributes = graph.relations.look_up(attribute_names(catalogue.table))
+        self._linker = Linker(catalogue, features.tokens)
+        self.knowledge, attached = self._sorted(graph.edges)
+        self._node_weights = TfIdf.of(features.neighbours(attached), len(graph.nodes))
+        self._read(features, self.knowledge, attached, first_node=0)
+
+    def with_items(self, catalogue: Catalogue) -> tuple[Self, Self]:
+        """One to answer with once the catalogue has appended items, and one of those alone, to encode them."""
+        grown, added = copy.copy(self), copy.copy(self)
+        grown.features = features = self.features.with_items(catalogue)
+        node_count = len(self._graph.nodes)
+        added._read(features.added, *self._sorted(features.added.edges), first_node=node_count)
+        grown.word_bags = followed_by(self.word_bags, added.word_bags)
+        grown.node_bags = followed_by(self.node_bags, added.node_bags)
+        grown.mentioned = followed_by(self.mentioned, added.mentioned.filter(added.mentioned.values < node_count))
+        return grown, added
+
+    def _sorted(self, edges: Edges) -> tuple[Edges, Edges]:
+        """Those that are knowledge, and those that go into the items' bags."""
+        is_attribute = np.isin(edges.relations // 2, self._attributes)
+        is_mention = edges.relations // 2 == self._graph.relations.code_of("mentions")
+        attached = edges.filter(is_attribute) if self._settings.knowledge == "none" else edges
+        return edges.filter(~is_attribute & ~is_mention), attached
+
+    def _read(self, features: ItemContent, knowledge: Edges, attached: Edges, first_node: int) -> None:
+        """The edges have a row for each of these items, whose own nodes are numbered from `first_node`."""
+        settings = self._settings
+        self.features = features
+        self._own_knowledge = knowledge
+        self._attached = attached
+        tokens = features.tokens
+        count = len(tokens.words)
         bag = features.words
-        self.word_bags = csr_array((bag.data, numbers[bag.indices], bag.indptr), shape=(count, len(shared) + 2))
+        parts = bag.data, self._numbers[bag.indices], bag.indptr
+        self.word_bags = csr_array(parts, shape=(count, len(self.vocabulary) + 2))
+        self.node_bags = self._node_weights.rows(features.neighbours(attached))
 
-        is_attribute = np.isin(graph.edges.relations // 2, graph.relations.look_up(attribute_names(catalogue.table)))
-        is_mention = graph.edges.relations // 2 == graph.relations.look_up(["mentions"])[0]
-        self.knowledge = graph.edges.filter(~is_attribute & ~is_mention)
         has_knowledge = settings.knowledge != "none"
-        self._attached = graph.edges if has_knowledge else graph.edges.filter(is_attribute)
-        self.node_bags = tf_idf(self._attached.neighbours.take(np.arange(count)), len(graph.nodes))
-
-        nodes = link(catalogue, tokens) if has_knowledge else np.full(len(tokens.starts), -1)
-        as_entity = np.where(has_knowledge & (self.knowledge.degrees[:count] > 0), np.arange(count), -1)
+        nodes = self._linker.link(features.catalogue, tokens) if has_knowledge else np.full(len(tokens.starts), -1)
+        as_entity = np.where(has_knowledge & (knowledge.degrees[:count] > 0), first_node + np.arange(count), -1)
         # Where an item is itself an entity, that is the entity of the words that name no other.
         nodes = np.where(nodes < 0, as_entity[tokens.words.rows], nodes)
         self.mentioned = replace(tokens.words, values=nodes).filter(nodes >= 0)
         self.mentioned = self.mentioned.followed_by(Ragged.singles(as_entity).filter(as_entity >= 0)).distinct()
         self.linked = np.unique(np.append(-1, self.mentioned.values))
+        self.embedded = np.where(self.linked < len(self._graph.nodes), self.linked, -1)
         self.entity_bags = averages(
             replace(self.mentioned, values=self._places(self.mentioned.values)), len(self.linked)
         )
@@ -57,7 +89,7 @@ class Titles:
         ranks = np.arange(len(nodes)) - tokens.words.offsets[tokens.words.rows]
         read = ranks < settings.title_length
         self.words, self.entities = np.zeros((2, count, settings.title_length), np.int64)
-        self.words[tokens.words.rows[read], ranks[read]] = numbers[tokens.words.values[read]]
+        self.words[tokens.words.rows[read], ranks[read]] = self._numbers[features.word_codes.values[read]]
         self.entities[tokens.words.rows[read], ranks[read]] = self._places(nodes[read])
 
     def _places(self, nodes: Ints) -> Ints:
@@ -65,11 +97,11 @@ class Titles:
 
     def content(self) -> Inputs:
         """What a new item's popularity is guessed from."""
-        relation_count = len(self.features.catalogue.graph.relations)
-        return graph_inputs(self._attached, self.node_bags, relation_count) | {"words": self.word_bags}
+        return graph_inputs(self._attached, self.node_bags, len(self._graph.relations)) | {"words": self.word_bags}
 
     def contexts(self) -> csr_array:
         """Takes each linked entity to the mean of its neighbours, counted once for each triple that joins them."""
-        return averages(
-            Ragged(self.knowledge.offsets, self.knowledge.tails).take(self.linked), len(self.knowledge.degrees)
-        )
+        node_count = len(self._graph.nodes)
+        of_known = Ragged(self.knowledge.offsets, self.knowledge.tails).take(self.embedded)
+        own = Ragged(self._own_knowledge.offsets, self._own_knowledge.tails).take((self.linked - node_count).clip(-1))
+        return averages(of_known.followed_by(own.filter(own.values < node_count)), node_count)

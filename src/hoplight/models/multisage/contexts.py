@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hoplight.data.appending import followed_by
 from hoplight.data.dataset import Dataset
+from hoplight.data.graph import KnowledgeGraph
 from hoplight.data.ragged import Ragged
 from hoplight.errors import unknown_name
+from hoplight.features.item_content import AddedContent
 
 OWNER_TYPES = ("user", "session")
 _MOST_TYPES = 4
@@ -26,6 +29,16 @@ class ContextType:
         members = members.filter(members.lengths[members.rows] > 1)
         return cls(members, Ragged.from_rows(members.values, members.rows, item_count))
 
+    def with_items(self, name: str, added: AddedContent) -> "ContextType":
+        """The added items have their contexts, and are members of none. So no walk of another item changes."""
+        held_by = Ragged.empty(len(added.table))
+        if name not in (*OWNER_TYPES, "pairs"):
+            relation = _relation_named(added.indexed.catalogue.graph, name)
+            held_by = added.neighbours(added.edges.filter(added.edges.relations // 2 == relation))
+            held_by = held_by.filter(held_by.values < len(self.members))
+            held_by = held_by.filter(self.members.lengths[held_by.values] > 0)
+        return ContextType(self.members, followed_by(self.held_by, held_by))
+
 
 def context_type(data: Dataset, name: str) -> ContextType:
     """The contexts of a relation are numbered as the graph's nodes are. Each known pair is a context of its own."""
@@ -40,11 +53,16 @@ def context_type(data: Dataset, name: str) -> ContextType:
         pairs = np.unique(np.sort(data.pair_codes, axis=1), axis=0)
         members = Ragged(2 * np.arange(len(pairs) + 1), pairs.ravel())
     else:
-        relation = graph.relations.look_up([name, name.lower()]).max()
-        if relation < 0:
-            raise unknown_name("context type", name, ["user", "session", "pairs", *graph.relations.ids])
+        relation = _relation_named(graph, name)
         members = graph.edges.filter((graph.edges.relations // 2 == relation) & (graph.edges.tails < count)).neighbours
     return ContextType.of(members, count)
+
+
+def _relation_named(graph: KnowledgeGraph, name: str) -> int:
+    relation = int(graph.relations.look_up([name, name.lower()]).max())
+    if relation < 0:
+        raise unknown_name("context type", name, ["user", "session", "pairs", *graph.relations.ids])
+    return relation
 
 
 def default_types(data: Dataset) -> tuple[str, ...]:

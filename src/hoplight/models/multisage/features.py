@@ -1,13 +1,17 @@
 """The towers' input: each item's words, nodes, vectors and likes, reduced to a few hundred numbers."""
 
+import copy
+from typing import Self
+
 import numpy as np
 from scipy.sparse import csr_array
 from torch import Tensor
 
 from hoplight.data.arrays import Ints
+from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
 from hoplight.data.ragged import Ragged
-from hoplight.features.item_content import ItemContent, side_by_side, tf_idf
+from hoplight.features.item_content import AddedContent, ItemContent, side_by_side, tf_idf
 from hoplight.nn.decomposition import leading_axes
 from hoplight.nn.layers import unit
 from hoplight.nn.sparse import mix
@@ -22,9 +26,19 @@ class ContentMatrix:
         self.features = features = ItemContent(data.catalogue)
         self._words = np.unique(features.words.indices)
         self._nodes = np.unique(features.nodes.indices)
+        self.matrix = self._rows_of(features)
+
+    def _rows_of(self, items: ItemContent) -> csr_array:
         # The last column is empty, so that there is always one.
-        blocks = features.words[:, self._words], features.nodes[:, self._nodes], features.vectors
-        self.matrix = side_by_side([*blocks, np.zeros((len(data.catalogue), 1))])
+        blocks = items.words[:, self._words], items.nodes[:, self._nodes], items.vectors
+        return side_by_side([*blocks, np.zeros((len(items.table), 1))])
+
+    def with_items(self, catalogue: Catalogue) -> tuple[Self, AddedContent]:
+        """One for a catalogue that has had items appended, whose `matrix` has their rows alone. Also their content."""
+        grown = copy.copy(self)
+        grown.features = features = self.features.with_items(catalogue)
+        grown.matrix = self._rows_of(features.added)
+        return grown, features.added
 
     def origins(self, earlier: "ContentMatrix") -> Ints:
         """For each column, its place in the matrix of a catalogue that this one extends, or -1."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from scipy.sparse import csr_array, eye_array
 from torch import Tensor
 from torch.nn import functional
 
+from hoplight.data.appending import followed_by, padded
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
@@ -27,7 +29,7 @@ from hoplight.models.multisage.reasons import SharedContexts
 from hoplight.models.multisage.unseen import Cases, cases_of, refine
 from hoplight.models.multisage.visits import Visits
 from hoplight.models.multisage.walks import Neighbours, walk
-from hoplight.nn.layers import distinct, pick, tensor, unit
+from hoplight.nn.layers import distinct, pick, tensor, unit, with_rows
 from hoplight.nn.matrices import averages, keep_largest, sums_at
 from hoplight.nn.products import spare_rows, to_bfloat16
 from hoplight.nn.sparse import mix
@@ -73,15 +75,35 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
     def origins(self, earlier: Dataset) -> Mapping[str, Ints]:
         return {"projection": self._content.origins(ContentMatrix(earlier))}
 
+    @torch.no_grad()
+    def with_items(self, data: Dataset) -> Self:
+        count = len(data.catalogue)
+        grown = self.successor(data)
+        grown._content, added = self._content.with_items(data.catalogue)
+        features = item_features(grown._content.matrix, self.network.projection, self.network.steering.new_zeros(()))
+        grown._features = with_rows(self.features, features)
+        names = self.settings.contexts or ()
+        grown._types = [kind.with_items(name, added) for name, kind in zip(names, self._types, strict=True)]
+        walks = grown._walks_from(len(self.data.catalogue))
+        grown._neighbours = [known.followed_by(later) for known, later in zip(self.neighbours, walks, strict=True)]
+        grown._visits = self._visits and self._visits.with_items(count)
+        grown._counts = padded(self._counts, count)
+        grown._is_informative = followed_by(self._is_informative, added.has_any)
+        grown.follow(self, grown.encode(added.numbers), features.new_zeros(len(features)))
+        return grown
+
     @property
     def neighbours(self) -> list[Neighbours]:
         if self._neighbours is None:
-            settings = self.settings
-            self._neighbours = [
-                walk(kind, settings.neighbours, settings.walks, 1 if name == "pairs" else settings.walk_length)
-                for name, kind in zip(settings.contexts or (), self._types, strict=True)
-            ]
+            self._neighbours = self._walks_from(0)
         return self._neighbours
+
+    def _walks_from(self, start: int) -> list[Neighbours]:
+        settings = self.settings
+        return [
+            walk(kind, settings.neighbours, settings.walks, 1 if name == "pairs" else settings.walk_length, start)
+            for name, kind in zip(settings.contexts or (), self._types, strict=True)
+        ]
 
     @property
     def visits(self) -> Visits:

@@ -33,7 +33,9 @@ class SharedContexts:
         shares = np.zeros(len(nodes))
         for name, neighbours in zip(self.names, self.neighbours, strict=True):
             if name not in _UNNAMED:
-                shares += (nodes[:, None] == neighbours.contexts[item]) @ neighbours.shares[item]
+                shares += (nodes[:, None] == self.features.in_graph(neighbours.contexts[item])) @ neighbours.shares[
+                    item
+                ]
         return shares
 
     def reasons(self, sources: Ints, weights: Floats, item: int, asked: int) -> list[Evidence]:

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, diags_array
 
 from hoplight.data.arrays import Ints
 from hoplight.models.multisage.walks import Neighbours
-from hoplight.nn.matrices import keep_largest
+from hoplight.nn.matrices import keep_largest, widened
 
 # Each step leads to so many items at most, so that a hub costs no more than any other item.
 _MOST_STEPS = 32
@@ -47,6 +47,9 @@ class Visits:
             ends = np.nonzero(is_real)[0], neighbours.items[is_real]
             shares = shares + csr_array((neighbours.shares[is_real], ends), shares.shape)
         return cls([_thinned(shares + shares.T)], _SHARE_SCALE)
+
+    def with_items(self, count: int) -> Self:
+        return type(self)([widened(step, (count, count)) for step in self.steps], self.scale)
 
     def of(self, starts: csr_array) -> csr_array:
         """Queries by items. `starts` has the weights of each query's own items."""

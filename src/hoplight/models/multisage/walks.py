@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from hoplight.data.appending import followed_by
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.kernels import kernel
 from hoplight.models.multisage.contexts import ContextType
@@ -20,33 +21,38 @@ class Neighbours:
     contexts: Ints
     shares: Floats
 
+    def followed_by(self, later: "Neighbours") -> "Neighbours":
+        return Neighbours(**{name: followed_by(part, getattr(later, name)) for name, part in vars(self).items()})
 
-def walk(graph: ContextType, most: int, walks: int, length: int) -> Neighbours:
-    """Each item's walks are seeded by its number, so the same graph always gives the same neighbours."""
-    items = np.full((len(graph.held_by), most), -1, np.int32)
+
+def walk(graph: ContextType, most: int, walks: int, length: int, start: int = 0) -> Neighbours:
+    """From each item from `start` on. Its walks are seeded by its number, so one graph always gives one result."""
+    items = np.full((len(graph.held_by) - start, most), -1, np.int32)
     contexts = np.zeros_like(items)
     visits = np.zeros_like(items)
-    # Half the width is half the cache, and unsigned places need no check for wrapping round.
-    held_by, members = (
-        (side.offsets.astype(np.uint32), side.values.astype(np.uint32)) for side in (graph.held_by, graph.members)
-    )
-    _walk(*held_by, *members, walks, length, items, contexts, visits)
+    if graph.held_by.offsets[start] < graph.held_by.offsets[-1]:
+        # Half the width is half the cache, and unsigned places need no check for wrapping round.
+        held_by, members = (
+            (side.offsets.astype(np.uint32), side.values.astype(np.uint32)) for side in (graph.held_by, graph.members)
+        )
+        _walk(*held_by, *members, start, walks, length, items, contexts, visits)
     return Neighbours(items, contexts, (visits / (walks * length)).astype(np.float32))
 
 
 @kernel
 def _walk(
     item_starts: _Places, item_contexts: _Places, context_starts: _Places, context_items: _Places,
-    walks: int, length: int, best: Ints, dominant: Ints, visits: Ints,
+    start: int, walks: int, length: int, best: Ints, dominant: Ints, visits: Ints,
 ) -> None:  # fmt: skip
     most = best.shape[1]
     high = np.uint64(32)
     low = np.uint64(0xFFFFFFFF)
-    counts = np.zeros(len(best), np.int32)
-    latest = np.zeros(len(best), np.int32)
+    counts = np.zeros(len(item_starts), np.int32)
+    latest = np.zeros(len(item_starts), np.int32)
     context_counts = np.zeros(len(context_starts), np.int32)
     reached, through, earlier = np.zeros((3, walks * length), np.int32)
-    for ego in range(len(best)):
+    for row in range(len(best)):
+        ego = start + row
         if item_starts[ego] == item_starts[ego + 1]:
             continue
         # The walks advance side by side, so that their memory reads overlap.
@@ -75,22 +81,22 @@ def _walk(
             place = most
             counts[item] = 0
             # Of equals, the one reached first stays ahead, which favours those one step away.
-            while place > 0 and count > visits[ego, place - 1]:
+            while place > 0 and count > visits[row, place - 1]:
                 if place < most:
-                    best[ego, place] = best[ego, place - 1]
-                    visits[ego, place] = visits[ego, place - 1]
+                    best[row, place] = best[row, place - 1]
+                    visits[row, place] = visits[row, place - 1]
                 place -= 1
             if place < most:
-                best[ego, place] = item
-                visits[ego, place] = count
+                best[row, place] = item
+                visits[row, place] = count
         for place in range(most):
             top = 0
             # The first pass along the chain counts its contexts, and the second clears the counts.
             for change in (1, -1):
-                step = latest[best[ego, place]]
-                for _ in range(visits[ego, place]):
+                step = latest[best[row, place]]
+                for _ in range(visits[row, place]):
                     context_counts[through[step]] += change
                     if change > 0 and context_counts[through[step]] >= top:
                         top = context_counts[through[step]]
-                        dominant[ego, place] = through[step]
+                        dominant[row, place] = through[step]
                     step = earlier[step]

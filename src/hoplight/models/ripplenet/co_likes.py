@@ -1,5 +1,8 @@
 """The ripple along likes: from a history's items, to the people who liked them, to what else those people liked."""
 
+import copy
+from typing import Self
+
 import numpy as np
 from scipy.sparse import csr_array
 from torch import Tensor
@@ -22,12 +25,16 @@ class CoLikes:
     """
 
     def __init__(self, events: Events) -> None:
-        self._item_count = events.item_count
         self._gram = GramMatrix.of(_normalised(events))
+
+    def with_items(self, count: int) -> Self:
+        grown = copy.copy(self)
+        grown._gram = self._gram.with_items(count)
+        return grown
 
     def flows(self, histories: Ragged, weights: Floats, candidates: Ints) -> Floats:
         """Each history's weighted mean flow to the candidates: `B × C`."""
-        return self._gram.sums_at(averages(histories, self._item_count, weights), candidates)
+        return self._gram.sums_at(averages(histories, self._gram.by_item.shape[0], weights), candidates)
 
 
 def spectral_vectors(events: Events, dim: int) -> Tensor:

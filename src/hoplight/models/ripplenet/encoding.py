@@ -1,25 +1,29 @@
 """From item numbers to RippleNet's vectors. Training, scoring and reasons share this forward pass."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from hoplight.data.appending import padded
 from hoplight.data.arrays import Bools, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.graph import Edges
 from hoplight.data.ragged import Ragged
+from hoplight.data.vocabulary import Vocabulary
 from hoplight.errors import unknown_name
-from hoplight.features.item_content import tf_idf
+from hoplight.features.item_content import GrownContent, ItemContent, TfIdf
 from hoplight.features.regression import Inputs, graph_inputs
 from hoplight.models.ripplenet.co_likes import CoLikes
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.ripplenet.network import PRIOR_LIKES, Memories, RippleNetwork
 from hoplight.models.ripplenet.ripples import RippleSets, draw_ripples
-from hoplight.nn.layers import Candidates, distinct, look_up, pick, pick_each, tensor
+from hoplight.nn.layers import Candidates, distinct, look_up, pick, pick_each, tensor, with_rows
 from hoplight.nn.sparse import Sparse, mix, pooled
 
 _ORDERED_SEEDS = 30
@@ -33,18 +37,19 @@ class Items:
     biases: Tensor
     is_known: Tensor
 
+    def followed_by(self, later: "Items") -> "Items":
+        return Items(**{name: with_rows(part, getattr(later, name)) for name, part in vars(self).items()})
+
 
 class Encoder:
     def __init__(self, settings: RippleNet, data: Dataset) -> None:
         self.settings = settings
-        graph = data.catalogue.graph
+        self.content = ItemContent(data.catalogue)
+        self._graph = graph = data.catalogue.graph
         count = len(data.catalogue)
-        self.edges = _chosen_edges(settings, data)
         self._ripple_edges = _ripple_edges(settings, self.edges)
-        self.features = tf_idf(self.edges.neighbours.take(np.arange(count)), len(graph.nodes))
-        self.has_features = np.diff(self.features.indptr) > 0
-        self._blends = self.features if settings.compose_items else csr_array(self.features.shape, dtype=np.float32)
-        self.is_composed = np.diff(self._blends.indptr) > 0
+        self._weights = TfIdf.of(self.content.neighbours(self.edges), len(graph.nodes))
+        self._describe()
         tells_new_items = settings.compose_items or settings.regress_new_items
         self.is_known = data.events.like_counts > 0 if tells_new_items else np.ones(count, np.bool_)
         self._priors = np.log(data.events.like_counts + PRIOR_LIKES)
@@ -54,17 +59,49 @@ class Encoder:
         self.has_ripples = len(self._ripple_edges) > 0
         self._data = data
 
+    def _describe(self) -> None:
+        self.features = self._weights.rows(self.content.neighbours(self.edges))
+        self.has_features = np.diff(self.features.indptr) > 0
+        composes = self.settings.compose_items
+        self._blends = self.features if composes else csr_array(self.features.shape, dtype=np.float32)
+        self.is_composed = np.diff(self._blends.indptr) > 0
+
+    def with_items(self, data: Dataset) -> tuple[Self, Self]:
+        """One to answer with once `data` has appended items, and one that embeds those alone, numbered from 0."""
+        content: GrownContent = self.content.with_items(data.catalogue)
+        grown, of_added = self._over(content), self._over(content.added)
+        grown._data = data
+        grown.is_known = padded(self.is_known, len(data.catalogue), False)
+        if "_co_likes" in vars(self):
+            grown._co_likes = self._co_likes.with_items(len(data.catalogue))
+        of_added._describe()
+        of_added.is_known = grown.is_known[content.added.numbers]
+        return grown, of_added
+
+    def _over(self, content: ItemContent) -> Self:
+        encoder = copy.copy(self)
+        encoder.content = content
+        for name in ("edges", "graph_inputs"):
+            vars(encoder).pop(name, None)
+        return encoder
+
+    @cached_property
+    def edges(self) -> Edges:
+        return _chosen_edges(self.settings, self._graph.relations, self.content.edges)
+
     @cached_property
     def graph_inputs(self) -> Inputs:
-        return graph_inputs(self.edges, self.features, len(self._data.catalogue.graph.relations))
+        return graph_inputs(self.edges, self.features, len(self._graph.relations))
 
     @cached_property
     def _co_likes(self) -> CoLikes:
         return CoLikes(self._data.events)
 
     def ripples(self, histories: Ragged, rng: np.random.Generator | None = None) -> RippleSets:
-        """Random ripple sets, or without `rng` the fixed ones of these histories."""
+        """Random ripple sets, or without `rng` the fixed ones of these histories. An added item starts none."""
         settings = self.settings
+        if self.content is not self.content.indexed:
+            histories = histories.filter(histories.values < len(self.content.indexed.catalogue))
         seeds = np.zeros(len(histories), np.int64) if rng is None else rng.integers(2**62, size=len(histories))
         histories = histories.latest(self._seeds) if settings.sampling == "walk" else histories
         return draw_ripples(self._ripple_edges, histories, settings.hops, settings.memories, settings.sampling, seeds)
@@ -136,11 +173,10 @@ def _ripple_edges(settings: RippleNet, edges: Edges) -> Edges:
     return edges if settings.inverse_relations else edges.filter(edges.relations % 2 == 0)
 
 
-def _chosen_edges(settings: RippleNet, data: Dataset) -> Edges:
-    graph = data.catalogue.graph
+def _chosen_edges(settings: RippleNet, relations: Vocabulary, edges: Edges) -> Edges:
     if settings.relations is None:
-        return graph.edges
-    chosen = graph.relations.look_up(settings.relations)
+        return edges
+    chosen = relations.look_up(settings.relations)
     for name in np.array(settings.relations)[chosen < 0]:
-        raise unknown_name("relation", str(name), graph.relations.ids)
-    return graph.edges.filter(np.isin(graph.edges.relations // 2, chosen))
+        raise unknown_name("relation", str(name), relations.ids)
+    return edges.filter(np.isin(edges.relations // 2, chosen))

@@ -4,13 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hoplight.data.appending import followed_by
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
@@ -73,6 +74,18 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         super().reindex(data)
         if self._new_items is not None:
             self._new_items = self._new_items.moved(content_origins(data.catalogue, earlier.catalogue))
+
+    @torch.no_grad()
+    def with_items(self, data: Dataset) -> Self:
+        grown = self.successor(data)
+        grown.encoder, of_added = self.encoder.with_items(data)
+        grown._is_informative = followed_by(self._is_informative, of_added.has_features & self.settings.hop_zero)
+        added = self._items_of(of_added)
+        grown.remember(grown.items, self.cached(self.items).followed_by(added))
+        if self.settings.hop_zero:
+            table = self.cached(self._table).followed_by(added.vectors, added.biases, data.catalogue.everything)
+            grown.remember(grown._table, table)
+        return grown
 
     def state(self) -> Arrays:
         return {**super().state(), **(self._new_items.state() if self._new_items else {})}
@@ -200,11 +213,14 @@ class RippleNetModel(NeuralModel[RippleNet, RippleNetwork]):
         return loss + self.network.graph_loss(memories, sets.relations, real.sum(1))
 
     def items(self) -> Items:
-        no_sets = self.encoder.ripples(Ragged.empty(1))
-        is_known = self.encoder.is_known
-        items, _ = self.encoder.embed(self.network, self.data.catalogue.everything[0], is_known, ~is_known, no_sets)
-        if self._new_items is not None and len(new := np.flatnonzero(~is_known & self.encoder.has_features)):
-            vectors = predicted_vectors(self._new_items, self.encoder.graph_inputs, new)
+        return self._items_of(self.encoder)
+
+    def _items_of(self, encoder: Encoder) -> Items:
+        no_sets = encoder.ripples(Ragged.empty(1))
+        is_known = encoder.is_known
+        items, _ = encoder.embed(self.network, np.arange(len(is_known)), is_known, ~is_known, no_sets)
+        if self._new_items is not None and len(new := np.flatnonzero(~is_known & encoder.has_features)):
+            vectors = predicted_vectors(self._new_items, encoder.graph_inputs, new)
             items.vectors[new] = tensor(vectors, items.vectors)
         return items
 

@@ -12,7 +12,7 @@ from hoplight.features.paths import connect, specificity
 from hoplight.models.ripplenet.encoding import Encoder, Items
 from hoplight.models.ripplenet.network import Memories, RippleNetwork, co_like_logits
 from hoplight.models.ripplenet.ripples import RippleSets
-from hoplight.nn.layers import Candidates, pick, unit
+from hoplight.nn.layers import Candidates, pick, tensor, unit
 
 _CONSIDERED = 8
 _LONGEST_PATH = 4
@@ -46,7 +46,7 @@ def logit_shares(
     responses_by_hop = network.responses(memories, candidates) if sets.reached[0] else {}
     for hop, responses in responses_by_hop.items():
         for memory, response in enumerate((network.hop_gain * responses[0]).cpu().numpy()):
-            trail = sets.trail(0, hop, memory)
+            trail = encoder.content.in_graph(np.array(sets.trail(0, hop, memory))).tolist()
             shares[sources == trail[0]] += response
             trails[trail[0]].append(trail)
     return shares, trails
@@ -68,7 +68,9 @@ def evidence(
     """Of the `sources` that add most to each score, those with the most specific paths come first."""
     edges = encoder.edges
     near = edges.neighbours.take(wanted)
-    cosines = (unit(pick(network.entities, near.values)) * unit(pick(items.vectors, wanted[near.rows]))).sum(1)
+    nodes = encoder.content.in_index(near.values)
+    node_vectors = unit(pick(network.entities, nodes.clip(0))) * tensor(nodes >= 0, items.vectors)[:, None]
+    cosines = (node_vectors * unit(pick(items.vectors, wanted[near.rows]))).sum(1)
     affinities = np.split(cosines.exp().cpu().numpy(), near.offsets[1:-1])
 
     def reasons(item: int, weights: Floats, pulls: Floats) -> list[Evidence]:

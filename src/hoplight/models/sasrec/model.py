@@ -69,6 +69,16 @@ class SASRecModel(SequenceModel[SASRec, "AttentionNetwork"]):
         ids = weights["items"] * equations.backend.constant(self.is_trained, weights["items"])[:, None]
         return equations.item_vectors(ids, self._attributes, weights["attributes"]), weights["biases"][:, 0]
 
+    def added_vectors(self, data: Dataset) -> Values:
+        ids = super().added_vectors(data)
+        if not len(self._attribute_nodes):
+            return ids
+        neighbours = data.catalogue.addition(len(self.data.catalogue)).edges.neighbours.take(np.arange(len(ids)))
+        places = self._attribute_nodes.searchsorted(neighbours.values)
+        is_known = self._attribute_nodes.take(places, mode="clip") == neighbours.values
+        attributes = Ragged(neighbours.offsets, places).filter(is_known).latest(_MOST_ATTRIBUTES)
+        return self.equations.item_vectors(ids, attributes, self.equations.weights["attributes"])
+
     def encode(self, queries: QueryBatch) -> QueryVectors:
         """A query with no known item gets zeros."""
         table = self.table
