@@ -10,9 +10,10 @@ import pytest
 
 import hoplight
 from hoplight.recommender import folder
+from hoplight.recommender.copies import shared_copies
 from tests import planted
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has leases.")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="They read /proc, and only Linux has leases.")
 CONTENT = bytes(range(256)) * 5000
 
 
@@ -54,6 +55,38 @@ def test_a_forked_child_keeps_its_mapping_too(file):
     turn.wait()
     child.join()
     assert child.exitcode == 0
+
+
+@pytest.fixture
+def no_leases(monkeypatch, tmp_path_factory):
+    """As for a user who does not own the files. Gives the temporary folder."""
+    place = tmp_path_factory.mktemp("temporary")
+    monkeypatch.setattr(folder, "take_lease", lambda descriptor: False)
+    monkeypatch.setattr("tempfile.tempdir", str(place))
+    return place
+
+
+@pytest.mark.parametrize("has_temporary_folder", [True, False])
+def test_without_a_lease_the_content_is_a_checked_copy(file, no_leases, has_temporary_folder):
+    if not has_temporary_folder:
+        no_leases.rmdir()
+    content = mapped(file)
+    file.write_bytes(bytes(len(CONTENT)))
+    assert content[:] == CONTENT
+    with pytest.raises(hoplight.HoplightError, match="cut short or altered"):
+        mapped(file)
+
+
+def test_without_a_lease_workers_share_one_copy_of_the_latest_version(file, no_leases):
+    with shared_copies():
+        contents = [mapped(file), mapped(file)]
+        (copy,) = no_leases.rglob("large.bin")
+        assert Path("/proc/self/maps").read_text().count(f"{copy}\n") == 2
+        version = folder.write_folder(file.parents[1], {}, lambda place: (place / file.name).write_bytes(CONTENT[::-1]))
+        assert mapped(file)[:] == CONTENT[::-1]
+        assert [one.parent.name for one in no_leases.rglob("large.bin")] == [version]
+    assert not any(no_leases.iterdir())
+    assert [content[:] for content in contents] == [CONTENT, CONTENT]
 
 
 def test_a_dropped_mapping_holds_no_writer_back(file):

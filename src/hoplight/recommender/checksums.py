@@ -30,11 +30,15 @@ def is_intact(path: Path, file: io.BufferedIOBase, checksum: str) -> bool:
     with suppress(OSError):
         if stamp is not None and _stamp_path(path).read_bytes() == stamp:
             return True
-    # Format 1 has SHA-256, which takes several times as long.
-    found = _crc_of(file) if checksum.startswith(_CRC) else hashlib.file_digest(file, "sha256").hexdigest()
-    if found == checksum:
+    if is_whole := has_checksum(file, checksum):
         _leave(path, stamp)
-    return found == checksum
+    return is_whole
+
+
+def has_checksum(file: io.BufferedIOBase, checksum: str) -> bool:
+    """Reads it through, from its start."""
+    # Format 1 has SHA-256, which takes several times as long.
+    return checksum == (_crc_of(file) if checksum.startswith(_CRC) else hashlib.file_digest(file, "sha256").hexdigest())
 
 
 def _crc_of(file: io.BufferedIOBase) -> str:

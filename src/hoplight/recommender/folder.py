@@ -5,6 +5,7 @@ so replacing that one file switches to a new model.
 """
 
 import hashlib
+import io
 import json
 import mmap
 import os
@@ -13,7 +14,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ from polars.exceptions import PolarsError
 from safetensors import SafetensorError
 
 from hoplight.errors import HoplightError, cause_of
-from hoplight.recommender.checksums import is_intact, synced_checksum
+from hoplight.recommender.checksums import has_checksum, is_intact, synced_checksum
+from hoplight.recommender.copies import checked_copy
 from hoplight.recommender.leases import keep_from_writers, take_lease
 from hoplight.recommender.mapped import Content
 
@@ -140,18 +142,34 @@ def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, Content]]:
 
 def _checked(folder: Path, path: Path, checksum: str) -> Content:
     with path.open("rb") as file:
-        is_mapped = os.fstat(file.fileno()).st_size >= _LEAST_MAPPED_BYTES
-        # The lease comes first, so that what is checked is what is mapped.
-        has_lease = is_mapped and take_lease(file.fileno())
-        if not is_intact(path, file, checksum):
-            raise _damaged(folder, f"{path.name} was cut short or altered")
-        if not is_mapped:
-            file.seek(0)
-            return bytearray(file.read())
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        if has_lease:
-            keep_from_writers(content, file)
-        return content
+        content = _content_of(path, file, checksum)
+    if content is None:
+        raise _damaged(folder, f"{path.name} was cut short or altered")
+    return content
+
+
+def _content_of(path: Path, file: io.BufferedReader, checksum: str) -> Content | None:
+    """In a form that no write into the file can change, as `cp` over it would. None if it is not intact."""
+    if os.fstat(file.fileno()).st_size >= _LEAST_MAPPED_BYTES:
+        # The lease comes first, so that what is checked is what is mapped. Windows lets nobody cut a mapped file.
+        if (has_lease := take_lease(file.fileno())) or os.name == "nt":
+            content = _mapped(file) if is_intact(path, file, checksum) else None
+            if has_lease and content is not None:
+                keep_from_writers(content, file)
+            return content
+        # If the temporary folder cannot take a copy, memory has to.
+        with suppress(OSError):
+            if (copy := checked_copy(path, file, checksum)) is None:
+                return None
+            with copy:
+                return _mapped(copy)
+        file.seek(0)
+    whole = file.read()
+    return bytearray(whole) if has_checksum(io.BytesIO(whole), checksum) else None
+
+
+def _mapped(file: io.BufferedIOBase) -> mmap.mmap:
+    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

@@ -44,7 +44,8 @@ def take_lease(descriptor: int) -> bool:
 def keep_from_writers(content: mmap.mmap, leased: io.BufferedIOBase) -> None:
     """For as long as this mapping of the file lasts."""
     _leases[content] = descriptor = os.dup(leased.fileno())
-    weakref.finalize(content, _close, descriptor)
+    # At exit the watching thread may still be using the descriptor.
+    weakref.finalize(content, _close, descriptor).atexit = False
     _start_watching()
 
 
@@ -61,9 +62,13 @@ def _watch() -> None:
 
 
 def _make_way_for_writer(content: mmap.mmap | None) -> None:
-    """If one is waiting. The copy has no name, and is in memory only if the temporary folder cannot take it."""
-    if content is None or content not in _leases or fcntl.fcntl(_leases[content], fcntl.F_GETLEASE) == fcntl.F_RDLCK:
-        return
+    """If one is waiting."""
+    if content is not None and content in _leases and fcntl.fcntl(_leases[content], fcntl.F_GETLEASE) != fcntl.F_RDLCK:
+        _leave_file(content)
+
+
+def _leave_file(content: mmap.mmap) -> None:
+    """For a copy that has no name, and is in memory only if the temporary folder cannot take it."""
     for open_copy in (tempfile.TemporaryFile, _file_in_memory):
         with suppress(OSError), open_copy() as copy:
             _move(content, copy)
@@ -106,7 +111,7 @@ def _take_own_leases() -> None:
         if take_lease(descriptor):
             _start_watching()
         else:
-            del _leases[content]
+            _leave_file(content)
 
 
 if sys.platform == "linux":

@@ -18,6 +18,7 @@ from hoplight.data.ragged import Ragged
 from hoplight.errors import HoplightError
 from hoplight.models.registry import BUILT_IN, model_class
 from hoplight.nn.top_k import select
+from hoplight.recommender.copies import shared_copies
 from hoplight.recommender.folder import current_version, read_folder
 from hoplight.server.app import create_app
 from hoplight.server.connections import TimedProtocol
@@ -56,7 +57,7 @@ def _run_workers(options: Options) -> None:
             say_ready()
             server.run([listener])
 
-    with socket.socket(family) as reservation:
+    with socket.socket(family) as reservation, shared_copies():
         for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):
             reservation.setsockopt(socket.SOL_SOCKET, option, 1)
         reservation.bind((options.host, options.port))
