@@ -58,6 +58,7 @@ JOBS = [
     *(Job(f"speed/{name}", f"benchmarks.speed {name}") for name in ("auto", *BUILT_IN)),
     Job("commands", "benchmarks.speed commands"),
     Job("reading", "benchmarks.reading"),
+    Job("items", "benchmarks.items"),
     *(Job(f"updates/{name}", f"benchmarks.updates --model {name}") for name in UPDATED),
     *(Job(f"scale/{name}", f"benchmarks.scale --events {events}") for name, events in SCALES.items()),
     Job("scale/20M/version-0.1", "benchmarks.released_epoch {0}/src --limit 300", (_RETAIL_0_1,), runs_package=False),

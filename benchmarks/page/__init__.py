@@ -21,7 +21,7 @@ TABLES = {
     "server": speed.server,
     "soak": speed.soak,
     "scale": speed.scale,
-    **{name: as_printed(name) for name in ("reasons", "placements", "reading")},
+    **{name: as_printed(name) for name in ("reasons", "placements", "reading", "items")},
 }
 
 

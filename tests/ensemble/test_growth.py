@@ -82,21 +82,27 @@ def scores_of(model, items):
     return model.recommend(USERS, k=200, candidates=items).sort("query", "item")["score"].to_numpy()
 
 
-def test_a_copy_of_a_new_item_scores_as_that_does_and_no_other_score_moves(fitted, monkeypatch):
+def test_an_added_item_scores_as_its_indexed_twin_does_and_no_other_score_moves(fitted, monkeypatch):
     """Nothing may be indexed again or solved again for it."""
     new = [planted.item_id(topic, planted.PER_TOPIC - 1) for topic in range(planted.TOPICS)]
-    items, graph = copies(new, "copy of ")
+    items, graph = copies(new, "indexed ")
+    fitted = fitted.copy(shares_weights=True)
+    fitted.add_items(items, graph=graph)
+    fitted.reindex(fitted.data)
     fitted.recommend(USERS)
+    indexed = items["item"]
+    items, graph = copies(new, "added ")
     for dear in ("features.item_content.tf_idf", "nn.decomposition.ridge", "nn.decomposition.leading_axes"):
         monkeypatch.setattr(f"hoplight.{dear}", None)
     model = fitted.copy(shares_weights=True)
     model.add_items(items, graph=graph)
     known = fitted.data.catalogue.items.ids
     assert scores_of(model, known) == pytest.approx(scores_of(fitted, known), abs=1e-4)
-    found, expected = scores_of(model, items["item"]), scores_of(model, new)
+    found, expected = scores_of(model, items["item"]), scores_of(model, indexed)
     assert not model.data.catalogue.is_graph_in_use
     # MultiSage's walks are random.
-    assert found == pytest.approx(expected, abs=0.3 * expected.std() if model.settings.name == "multisage" else 1e-3)
+    tolerance = 0.3 * float(expected.std()) if model.settings.name == "multisage" else 1e-3
+    assert found == pytest.approx(expected, abs=tolerance)
 
 
 def test_adding_one_by_one_equals_adding_at_once_and_saving_keeps_the_items(fitted, tmp_path):

@@ -147,7 +147,7 @@ def test_typed_facts_are_matched_suggested_or_named_as_unknown(page, site):
     ("model", "address", "limitation"),
     [
         ("itemknn", "history=jam-1&draft.title=Jam", "This itemknn model cannot rank a new item"),
-        ("content", "history=jam-1&draft.title=zzqx", "No other item shares a word or a fact"),
+        ("content", "history=jam-1&draft.title=zzqx", "No two other items share a word or a fact"),
         ("content", "history=jam-1&draft.title=Oil", "Nothing in their history is like this item"),
         ("content", "draft.title=Jam", "the fallback answers"),
     ],

@@ -174,8 +174,7 @@ def known_items_by_word(statistics: Statistics) -> csr_array:
     return by_word
 
 
-@by_item
-def twins_of_new_items(statistics: Statistics, items: ItemContent) -> csr_array:
+def _twins(statistics: Statistics, items: ItemContent) -> csr_array:
     """For each new item, the cubed word cosines of the known items that are most like it.
 
     A mean of plain cosines lets many titles that share one common word drown the one that shares nearly all.
@@ -191,9 +190,24 @@ def twins_of_new_items(statistics: Statistics, items: ItemContent) -> csr_array:
 
 
 def title_twins(statistics: Statistics) -> csr_array:
-    """The same by known item."""
+    """Those of the indexed items, with a row for each known item."""
+    if statistics.indexed is statistics:
+        return _twins(statistics, statistics.content).T.tocsr()
     size = len(statistics.data.catalogue)
-    return widened(statistics.get(twins_of_new_items).T.tocsr(), (size, size))
+    return widened(statistics.indexed.get(title_twins), (size, size))
+
+
+@by_item
+def twins_of_added_items(statistics: Statistics, items: ItemContent) -> csr_array:
+    if items is items.indexed:
+        return csr_array((len(items.table),) * 2, dtype=np.float32)
+    return _twins(statistics, items)
+
+
+def added_title_twins(statistics: Statistics) -> csr_array:
+    """They are kept apart, since one more column in `title_twins` would move all its entries."""
+    size = len(statistics.data.catalogue)
+    return widened(statistics.get(twins_of_added_items).T.tocsr(), (size, size))
 
 
 def _has_texts(data: Dataset, task: TaskSpec) -> bool:
@@ -203,12 +217,14 @@ def _has_texts(data: Dataset, task: TaskSpec) -> bool:
 @feature("new item's twins in the history", _has_texts)
 def twins_in_history(batch: FeatureBatch) -> Floats:
     """A sum and not a mean, since one twin says as much in a long history as in a short one."""
-    twins = batch.statistics.get(title_twins)
-    if not len(twins.data):
+    statistics = batch.statistics
+    kinds = (title_twins,) if statistics.indexed is statistics else (title_twins, added_title_twins)
+    matrices = [twins for kind in kinds if len((twins := statistics.get(kind)).data)]
+    if not matrices:
         return np.zeros((1, 1), np.float32)
     items = batch.histories.distinct()
     held = sparse_rows(items, len(batch.data.catalogue), np.ones(len(items.values), np.float32))
-    return np.asarray(np.cbrt(sums_at(held, twins, batch.candidates)))
+    return np.asarray(np.cbrt(sum(sums_at(held, twins, batch.candidates) for twins in matrices)))
 
 
 FEATURES = [cold_start_score, distinctive_likeness, twins_in_history]

@@ -60,6 +60,6 @@ class ItemIndex:
         return index
 
     def nearest(self, queries: Floats, count: int) -> Ints:
-        """`count` indexed items for each query and the added ones, among which are nearly all of those with the highest scores."""
+        """For each query, `count` indexed items and the added ones. Nearly all of its best are among them."""
         probes = np.hstack([np.ones((len(queries), 4), np.float32), queries @ self._rotation])
         return np.hstack([self._index.search(probes, count)[1], np.tile(self._added, (len(queries), 1))])

@@ -77,7 +77,7 @@ def _limitation(trial: LiveEvents, item: str, answer: Answer, of_blank: Answer, 
         return None
     catalogue = trial.model.data.catalogue
     if not ItemContent.of(catalogue).has_any[catalogue.items.look_up([item])[0]]:
-        return "No other item shares a word or a fact with this one, so there is nothing to rank it by."
+        return "No two other items share a word or a fact with this one, so there is nothing to rank it by."
     if has_neighbours:
         return "Nothing in their history is like this item, so it scores no better than a blank one."
     return (
