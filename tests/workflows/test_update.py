@@ -185,3 +185,13 @@ def test_an_order_that_a_later_export_marks_as_cancelled_is_taken_back(folder, c
     model = hoplight.load(folder)
     assert liked(model, "buyer") == ["oil-1", "jam-1"]
     assert len(model.data.events) == 97 + 2
+
+
+def test_new_pairs_are_learned_without_any_new_event():
+    def data(*pairs):
+        likes = pl.DataFrame({"user": [item // 2 for item in range(12)], "item": range(12)})
+        return hoplight.Dataset(likes, pairs=pl.DataFrame(pairs, ["item", "related"], orient="row"))
+
+    model = hoplight.fit(data((0, 1), (2, 3)), hoplight.MultiSage(dim=4, epochs=1), quiet=True)
+    before, after = (hoplight.update(model, data((4, 7), (5, 9)), seed=seed).item_vectors() for seed in (0, 1))
+    assert not before.equals(after), "only training draws on the seed"

@@ -1,4 +1,4 @@
-"""Training a ranker on, by one pass over questions that it has never seen.
+"""Training a ranker on, by a few passes over questions that it has never seen.
 
 One day's questions share that day's hits, so steps that are large enough to keep up also follow its accidents. The
 ranker that answers is therefore a running average. The latest weights are kept beside it, for the next update.
@@ -18,10 +18,11 @@ from hoplight.training.loop import in_batches
 from hoplight.training.optimisers import Adam
 from hoplight.training.run import Run
 
-_LEARNING_RATE = 0.001
-_LEAST_GROUPS_PER_STEP = 16
-_MOST_STEPS = 60
-_AVERAGED_STEPS = 24
+_LEARNING_RATE = 0.003
+_PASSES = 3
+_LEAST_GROUPS_PER_STEP = 32
+_MOST_STEPS_PER_PASS = 20
+_AVERAGED_STEPS = 50
 _LATEST = "latest."
 
 
@@ -36,11 +37,13 @@ def trained_onwards(ranker: Ranker, batches: list[RankerBatch], run: Run) -> Tra
     count = len(dataset.groups)
     trainer = RankerTrainer(dataset, np.zeros(count, np.bool_))
     optimiser = Adam(network.parameters(), _LEARNING_RATE)
-    for groups in in_batches(run.rng.permutation(count), max(_LEAST_GROUPS_PER_STEP, -(-count // _MOST_STEPS))):
+    size = max(_LEAST_GROUPS_PER_STEP, -(-count // _MOST_STEPS_PER_PASS))
+    # Adam's steps are as long for one question as for many.
+    lr_scale = min(1.0, count / size)
+    for groups in [batch for _ in range(_PASSES) for batch in in_batches(run.rng.permutation(count), size)]:
         if run.out_of_time:
             break
-        # Adam's steps are as long for one question as for many.
-        optimiser.step(partial(trainer.loss, network, groups), min(1.0, len(groups) / _LEAST_GROUPS_PER_STEP))
+        optimiser.step(partial(trainer.loss, network, groups), lr_scale)
         for name, weights in learned.items():
             average[name] += (weights - average[name]) / _AVERAGED_STEPS
     return TrainedRanker(ranker.input_names, average | {_LATEST + name: weights for name, weights in learned.items()})

@@ -88,7 +88,7 @@ def update(
     both, fresh = _with_batches(held.with_catalogue(catalogue), batches)
     run.reporter.say(_summary(model.data, both, int(fresh.sum()), sum(len(batch.events) for batch in batches)))
     check = UpdateCheck(model, held, both, fresh)
-    if fresh.any():
+    if fresh.any() or len(both.pairs) > len(held.pairs):
         if not quiet and (report := check.on_new_events()):
             run.reporter.say(report)
         learn_onwards(updated, both, fresh, run)
