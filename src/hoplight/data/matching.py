@@ -17,6 +17,18 @@ SERVER_TIME_SLACK = 300 * SECOND
 _CONTENT = ("user", "item", "is_liked", "rating", "is_shown")
 
 
+def possible_matches(known: pl.DataFrame, new: pl.DataFrame, file_time_step: int) -> Ints:
+    """The known rows that `match_events` needs to see. For a new day's events there are as a rule none."""
+    rows = np.arange(len(known))
+    has_ids = "event_id" in new.columns and new["event_id"].count() > 0
+    if not has_ids and len(new) and not new["time"].has_nulls():
+        earliest = new["time"].to_physical().to_numpy().min() - 2 * SERVER_TIME_SLACK - file_time_step
+        rows = np.flatnonzero((known["time"].to_physical() >= earliest).fill_null(False).to_numpy())
+    for name in ("item", "user"):
+        rows = rows[np.isin(known[name].to_numpy()[rows], new[name].to_numpy())]
+    return rows
+
+
 def match_events(known: pl.DataFrame, new: pl.DataFrame, file_time_step: int) -> Ints:
     """For each new row, the known row that is the same event, or -1.
 

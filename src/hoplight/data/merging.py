@@ -11,7 +11,7 @@ from hoplight.data.event_rows import GROUPS, Origin, with_every_column
 from hoplight.data.events import Events
 from hoplight.data.extending import extended
 from hoplight.data.kinds import Kind
-from hoplight.data.matching import match_events
+from hoplight.data.matching import match_events, possible_matches
 from hoplight.data.vocabulary import digest
 
 _IS_FRESH = "is_fresh"
@@ -60,10 +60,10 @@ def _counted_once(
     events: Events, was_fresh: Bools, new: pl.DataFrame, file_time_step: int
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The known rows and the new ones that are to stay. Of an event that came by both routes, the file's row stays."""
-    is_near = pl.col("item").is_in(new["item"].unique().implode()) & pl.col("user").is_in(
-        new["user"].unique().implode()
-    )
-    near = np.flatnonzero(events.rows.select(is_near).to_series().to_numpy())
+    near = possible_matches(events.rows, new, file_time_step)
+    known = events.rows.with_columns(pl.Series(_IS_FRESH, was_fresh))
+    if not len(near):
+        return known, new.with_columns(pl.lit(True).alias(_IS_FRESH))
     places = match_events(_with_raw_groups(events.filter(near)), new, file_time_step)
     is_known = places >= 0
     partners = near[places[is_known]]
@@ -75,13 +75,15 @@ def _counted_once(
     new_origins[replaces] = Origin.BOTH
     stays = np.ones(len(events), np.bool_)
     stays[near[places[replaces]]] = False
-    known = events.rows.with_columns(pl.Series(_IS_FRESH, was_fresh), origin=known_origins).filter(stays)
+    known = known.with_columns(origin=known_origins).filter(stays)
     return known, new.with_columns(pl.Series(_IS_FRESH, ~is_known), origin=new_origins).filter(~is_known | replaces)
 
 
 def _continued(events: Events, new: pl.DataFrame, name: str) -> tuple[pl.Series, pl.Series]:
     """The numbers of the new rows' sessions or impressions, and the id of every number. A known one goes on."""
     ids = events.group_ids[name]
+    if not new[name].count():
+        return pl.Series(name, np.full(len(new), -1, np.int32)), ids
     is_named_again = np.append(ids.is_in(new[name].unique().implode()).fill_null(False).to_numpy(), False)
     again = events.filter(is_named_again[events.ints(name)])
     known = again.rows.select("user", again.raw_ids(name), number=name).unique()
