@@ -17,6 +17,7 @@ Parts: TypeAlias = tuple[Ints, Ints, Floats]
 
 _FEW_ROWS = 64
 _ZEROS_PER_ENTRY = 8
+_ENTRIES_IN_A_LINE = 16
 # Reading one cell of a row costs about as much as this many in a pass over the whole row.
 _CELLS_PER_LOOKUP = 24
 # Looking up one candidate, and sorting one weight, cost about as much as this many steps of one query's walk.
@@ -262,13 +263,29 @@ def _all_sums(weights: Parts, matrix: Parts, sums: Floats) -> None:
 
 
 @kernel
-def _sums_at(weights: Parts, matrix: Parts, candidates: Ints, totals: Floats, sums: Floats) -> None:
+def _sums_at(weights: Parts, matrix: Parts, candidates: Ints, totals: Floats, sums: Floats) -> float:
+    """What it returns only keeps the compiler from dropping `_fetch_row`."""
+    fetched = 0.0
     for row in range(len(sums)):
+        fetched += _fetch_row(weights, row, matrix)
         add_row(weights, row, matrix, totals, None)
         wanted = candidates[row % len(candidates)]
         for at in range(len(wanted)):
             sums[row, at] = totals[wanted[at]]
         _clear_row(weights, row, matrix, totals)
+    return fetched
+
+
+@kernel
+def _fetch_row(weights: Parts, row: int, matrix: Parts) -> float:
+    """Reads one entry of each cache line that `add_row` needs. These reads overlap, and its own would wait in turn."""
+    starts, sources, _ = weights
+    offsets, columns, values = matrix
+    total = np.float32(0)
+    for source in sources[starts[row] : starts[row + 1]]:
+        for entry in range(np.uint64(offsets[source]), np.uint64(offsets[source + 1]), np.uint64(_ENTRIES_IN_A_LINE)):
+            total += values[entry] * np.float32(columns[entry])
+    return float(total)
 
 
 @kernel
