@@ -83,7 +83,7 @@ def main(*, events: int = 20_000_000, model: str = "auto", out: Path | None = No
     """
     Args:
         events: The size of the log, which is kept in ~/.cache/hoplight-logs. 100 million take 4 GB of disk, and their
-            model and scratch files 20 GB until the end of the run.
+            model 10 GB until the end of the run. The fit's scratch files come on top.
         model: The model to fit.
         out: A folder that keeps the model.
     """
