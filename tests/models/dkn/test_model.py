@@ -94,6 +94,16 @@ def test_the_shortlist_finds_what_only_the_matches_favour(where):
     assert (namesakes % 500 == 7).all()
 
 
+def test_a_new_item_finds_its_audience_with_the_network_silent():
+    model = planted.fit("dkn", epochs=1, matches=False)
+    network = model.pipeline.best_member.network
+    weights = network.state_dict()
+    network.load_state_dict(weights | {name: 0 * weights[name] for name in ("scale", "judge.weight")})
+    new = [planted.item_id(topic, planted.PER_TOPIC - 1) for topic in range(planted.TOPICS)]
+    histories = [{"history": [planted.item_id(topic, 0), planted.item_id(topic, 1)]} for topic in range(planted.TOPICS)]
+    assert model.recommend(histories, k=1, candidates=new)["item"].to_list() == new
+
+
 def test_probabilities_are_calibrated():
     later = news()[2]
     labels, probabilities = (

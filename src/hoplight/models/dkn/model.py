@@ -21,6 +21,8 @@ from hoplight.features.evidence import Evidence
 from hoplight.features.regression import ContentRegression, content_origins
 from hoplight.models.base.model import Scorer
 from hoplight.models.base.neural import EncodingModel
+from hoplight.models.base.new_items import fit_new_items
+from hoplight.models.dkn.audiences import Audiences
 from hoplight.models.dkn.config import DKN, LARGEST_BATCH
 from hoplight.models.dkn.embedding import Translation, embed, triples_around
 from hoplight.models.dkn.examples import Examples, Impressions, click_lifts
@@ -29,7 +31,7 @@ from hoplight.models.dkn.postings import Postings
 from hoplight.models.dkn.reading import attend, encode, logits_of, match_weights, matches
 from hoplight.models.dkn.reasons import reasons
 from hoplight.models.dkn.titles import Titles
-from hoplight.nn.layers import distinct, look_up, pick, tensor
+from hoplight.nn.layers import distinct, look_up, pick, tensor, unit
 from hoplight.nn.matrices import averages
 from hoplight.nn.sparse import mix
 from hoplight.training.examples import Likes
@@ -53,6 +55,7 @@ _TRUSTS = (0.1, 1.0)
 _AUC_SPREAD = 0.3
 _HELD_OUT_PER_TRAINED = 1 / 9
 _GUESSED_POPULARITY_WEIGHT = 0.75
+_AUDIENCE_WEIGHT = 6.0
 _FINE_LR_SCALE = 0.3
 _BIAS_LR_SCALE = 2.0
 _SCALAR_LR_SCALE = 10.0
@@ -62,7 +65,7 @@ _BatchesAndLoss = tuple[Callable[[np.random.Generator], Sequence[Any]], Callable
 
 class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
     items_at_once = 4096
-    _popularity: ContentRegression | None = None
+    _new_items: ContentRegression | None = None
 
     def build(self) -> KnowledgeNetwork:
         catalogue = self.data.catalogue
@@ -82,9 +85,9 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         earlier = self.data
         self._earlier_words = self.titles.vocabulary
         super().reindex(data)
-        if self._popularity is not None:
+        if self._new_items is not None:
             origins = content_origins(data.catalogue, earlier.catalogue) | {"words": self._word_origins()}
-            self._popularity = self._popularity.moved(origins)
+            self._new_items = self._new_items.moved(origins)
 
     @torch.no_grad()
     def with_items(self, data: Dataset) -> Self:
@@ -95,6 +98,8 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         vectors = encode(self.network, added, self._contexts_of(added), rows)
         offsets = grown._priors(added.features.numbers) + self._guesses(added, rows)
         grown.follow(self, vectors, offsets * self.settings.item_bias)
+        if self._new_items is not None:
+            grown.remember(grown._audiences, self.cached(self._audiences).with_items(added.content(), rows))
         if self.settings.matches:
             of_words, of_nodes = self.cached(self._postings)
             postings = [of_words.with_bags(grown.titles.word_bags), of_nodes.with_bags(grown.titles.node_bags)]
@@ -111,11 +116,11 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         return np.append([0, 1], np.where(words < 0, -1, words + 2))
 
     def state(self) -> Arrays:
-        return {**super().state(), **(self._popularity.state() if self._popularity else {})}
+        return {**super().state(), **(self._new_items.state() if self._new_items else {})}
 
     def restore(self, state: Arrays) -> None:
         super().restore(state)
-        self._popularity = ContentRegression.restored(state)
+        self._new_items = ContentRegression.restored(state)
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
         settings = self.settings
@@ -123,8 +128,8 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         network = self.network
         has_impressions = events.has("impression") and events.has_refusals
         if fresh is None:
+            self._new_items = None
             self._initialise(run.within(0.3))
-        self._regress_popularity()
         lr_scales: dict[Tensor, float] = {network.biases: _BIAS_LR_SCALE, network.popularity: 1.0}
         lr_scales |= dict.fromkeys((network.scale, network.sharpness, network.match_weights), _SCALAR_LR_SCALE)
         if has_impressions and settings.pretraining_epochs:
@@ -148,16 +153,20 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         else:
             epochs = math.ceil(self.epochs_kept / 2)
             train(network, Stage("DKN update", batches, loss, optimiser, epochs, schedule=linear_decay), run)
+        self._regress_new_items()
 
-    def _regress_popularity(self) -> None:
-        """The network learns only who likes an item, and the prior how many do. So a new item needs a guess at that."""
+    @torch.no_grad()
+    def _regress_new_items(self) -> None:
+        """Training never meets an item without its likes, so a new one needs a guess at how many like it, and who."""
         events = self.data.events
-        liked = np.flatnonzero(events.like_counts)
-        self._popularity = None
-        if self.settings.item_bias and len(liked) and not events.has("impression"):
-            log_likes = self._log_likes[liked, None]
-            self._popularity = ContentRegression.fitted(self.titles.content(), liked, log_likes - log_likes.mean())
-        self.forget()
+        if self.settings.item_bias and events.like_counts.any() and not events.has("impression"):
+            self._new_items = fit_new_items(self.titles.content(), events, self._tastes(events.histories), 1.0)
+        else:
+            self._new_items = None
+        self.table.offsets = self.offsets()
+
+    def _tastes(self, histories: Ragged) -> Tensor:
+        return unit(mix(averages(histories, len(self.data.catalogue)), self.table.vectors))
 
     def _pretrain(self, run: Run) -> None:
         settings = self.settings
@@ -285,9 +294,9 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
     def _guesses(self, titles: Titles, items: Ints) -> Tensor:
         """What new items' offsets gain by how popular they promise to be."""
         biases = self.network.biases
-        if self._popularity is None:
+        if self._new_items is None:
             return biases.new_zeros(len(items))
-        return _GUESSED_POPULARITY_WEIGHT * tensor(self._popularity.predict(titles.content(), items)[:, 0], biases)
+        return _GUESSED_POPULARITY_WEIGHT * tensor(self._new_items.predict(titles.content(), items)[:, -1], biases)
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         table = self.table
@@ -305,7 +314,22 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
                 scores[cells] += logits_of(self.network, vectors, block, candidates[cells])
                 if settings.matches:
                     scores[cells] += matches(self.network, self.titles, block, candidates[cells])
-        return self._trust * scores + pick(table.offsets, candidates)
+        return self._with_audiences(self._trust * scores + pick(table.offsets, candidates), queries, candidates)
+
+    def _with_audiences(self, scores: Tensor, queries: QueryBatch, candidates: Ints) -> Tensor:
+        """A new item gains with the whole histories that are like those of its guessed audience."""
+        if self._new_items is None:
+            return scores
+        audiences = self.cached(self._audiences)
+        if not (rows := audiences.rows[candidates]).any():
+            return scores
+        products: Tensor = audiences.table.scores(self._tastes(queries.items.distinct()), rows)
+        return scores + _AUDIENCE_WEIGHT * products
+
+    def _audiences(self) -> Audiences:
+        assert self._new_items is not None
+        is_new = self.data.events.like_counts == 0
+        return Audiences.of(self._new_items, self.titles.content(), is_new, self.network.scale)
 
     def retrievers(self, task: TaskSpec) -> list[tuple[Scorer, int]]:
         """The mean of the history, and its latest item, each put forward what is nearest."""
@@ -320,7 +344,8 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         table = self.table
         histories = queries.items.latest(window)
         users = mix(averages(histories, len(table.vectors)), table.vectors)
-        scores = table.scores(users * (2 * self._trust * self.network.scale.abs()), candidates).cpu().numpy()
+        products = table.scores(users * (2 * self._trust * self.network.scale.abs()), candidates)
+        scores = self._with_audiences(products, queries, candidates).cpu().numpy()
         if self.settings.matches:
             columns = self.data.catalogue.places_among(candidates)
             weights = match_weights(self.network).tolist()

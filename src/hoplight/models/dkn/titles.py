@@ -96,7 +96,7 @@ class Titles:
         return np.searchsorted(self.linked, nodes)
 
     def content(self) -> Inputs:
-        """What a new item's popularity is guessed from."""
+        """What a new item's popularity and audience are guessed from."""
         return graph_inputs(self._attached, self.node_bags, len(self._graph.relations)) | {"words": self.word_bags}
 
     def contexts(self) -> csr_array:

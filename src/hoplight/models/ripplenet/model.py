@@ -21,12 +21,12 @@ from hoplight.features.evidence import Evidence
 from hoplight.features.regression import ContentRegression, content_origins
 from hoplight.models.base.model import Scorer
 from hoplight.models.base.neural import NeuralModel
+from hoplight.models.base.new_items import fit_new_items, predicted_vectors
 from hoplight.models.ripplenet.co_likes import spectral_vectors
 from hoplight.models.ripplenet.config import RippleNet
 from hoplight.models.ripplenet.encoding import Encoder, Items, direct_logits
 from hoplight.models.ripplenet.examples import LabelBatch, label_batches
 from hoplight.models.ripplenet.network import PRIOR_LIKES, Memories, RippleNetwork, co_like_logits
-from hoplight.models.ripplenet.new_items import fit_new_items, predicted_vectors
 from hoplight.models.ripplenet.reasons import co_like_shares, evidence, logit_shares
 from hoplight.models.ripplenet.ripples import RippleSets
 from hoplight.nn.item_table import ItemTable

@@ -1,4 +1,4 @@
-"""Vectors for items with no likes, in closed form from their edges."""
+"""Vectors for items with no likes, in closed form from their edges and words."""
 
 import numpy as np
 import torch
