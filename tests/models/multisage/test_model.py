@@ -184,6 +184,23 @@ def test_updates_lower_the_weight_of_popularity_once_it_misleads(tmp_path):
     assert updated.settings.walk_weight == 0.01
 
 
+def test_what_sells_now_comes_before_what_sold_most():
+    """Each user takes one of 40 staples, and then one of 10 items in fashion. Lately those are 10 others."""
+    rng = np.random.default_rng(0)
+    rows = [
+        (user, item, 1.7e9 + 3600 * user + step)
+        for user in range(800)
+        for step, item in enumerate([rng.integers(40), rng.integers(10) + (40 if user < 620 else 50)])
+    ]
+    given = {"interactions": pl.DataFrame(rows, schema=["user", "item", "time"], orient="row")}
+
+    def fashionable_share(**options):
+        lists = planted.fit("multisage", given, dim=64, epochs=1, **options).recommend([{"item": n} for n in range(40)])
+        return (lists["item"].cast(int) >= 50).mean()
+
+    assert fashionable_share() > 1.5 * fashionable_share(trend=0)
+
+
 def test_under_a_context_the_network_learns_which_paths_lead_to_answers():
     """Items are paired within their series. They also have a shelf, which looks just like it and means nothing."""
     rng, items = np.random.default_rng(0), np.arange(600)

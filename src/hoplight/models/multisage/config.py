@@ -26,6 +26,7 @@ class MultiSage(NetworkSettings):
             "loss": "margin",
             "residual": False,
             "popularity": 0.0,
+            "trend": 0.0,
             "walk_weight": 0.0,
             "context_query": "mask",
             "context_bonus": 0.0,
@@ -83,6 +84,8 @@ class MultiSage(NetworkSettings):
     """Starts the tower at the identity, the masks at one and the attention at the walks' counts; weighs each type."""
     popularity: float | None = Field(default=None, ge=0)
     """The weight of an item's log count of pairs in its score. By default learned on held-out and on new data."""
+    trend: float | None = Field(default=None, ge=0)
+    """The weight of its log count of likes in the log's latest tenth. By default learned likewise; 0 with `pairs`."""
     walk_weight: float | None = Field(default=None, ge=0)
     """The weight in an item's score of how often walks from the query reach it. By default learned likewise."""
     context_query: Literal["paths", "mask"] = "paths"

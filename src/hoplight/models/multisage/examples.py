@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hoplight.data.arrays import Bools, Ints
+from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.graph import Edges
 from hoplight.training.examples import REPLAY
@@ -12,6 +12,7 @@ _PAIRS_PER_ITEM = 4
 _LEAST_PAIRS = 20_000
 _REACH = 3
 _MOST_UNSEEN = 2000
+_TRENDING_SHARE = 0.1
 
 
 def draw_pairs(data: Dataset, fresh: Bools | None, fresh_pairs: Bools | None, rng: np.random.Generator) -> Ints:
@@ -34,6 +35,17 @@ def draw_pairs(data: Dataset, fresh: Bools | None, fresh_pairs: Bools | None, rn
     partners = rng.integers(starts, ends - 1)
     partners[partners >= places] += 1
     return np.take(likes.values, np.column_stack([places, partners]))
+
+
+def log_counts(data: Dataset) -> dict[str, Floats]:
+    """How often each item is in a pair: at all, and lately. Known pairs, and some logs, do not say what is late."""
+    events = data.events
+    count = len(data.catalogue)
+    overall = np.bincount(data.pair_codes.ravel(), minlength=count) if len(data.pairs) else events.like_counts
+    latest = np.zeros(0, np.int64)
+    if events.policy.timing.is_shared and not len(data.pairs):
+        latest = events.histories.values[events.likes.values >= (1 - _TRENDING_SHARE) * len(events)]
+    return {"popularity": np.log1p(overall), "trend": np.log1p(np.bincount(latest, minlength=count))}
 
 
 def unseen_pairs(data: Dataset, fresh: Bools, fresh_pairs: Bools, item_count: int, rng: np.random.Generator) -> Ints:

@@ -21,7 +21,7 @@ from hoplight.features.evidence import Evidence
 from hoplight.models.base.neural import EncodingModel
 from hoplight.models.multisage.config import MultiSage
 from hoplight.models.multisage.contexts import OWNER_TYPES, context_type, default_types
-from hoplight.models.multisage.examples import draw_pairs, shared_contexts, unseen_pairs
+from hoplight.models.multisage.examples import draw_pairs, log_counts, shared_contexts, unseen_pairs
 from hoplight.models.multisage.features import ContentMatrix, item_features, principal_axes
 from hoplight.models.multisage.network import ContextNetwork, PathAttention, Triples
 from hoplight.models.multisage.paths import Paths
@@ -41,6 +41,7 @@ _MEMBERS_READ = 32
 _LEAST_STEPS_PER_EPOCH = 20
 _SCALAR_LR_SCALE = 30.0
 _WEIGHT_GRIDS = {
+    "trend": (0.0, 0.02, 0.05, 0.1),
     "walk_weight": (0.0, 0.015, 0.03, 0.06, 0.12, 0.25, 0.5),
     "popularity": (0.0, 0.01, 0.02, 0.03, 0.04, 0.05, 0.065, 0.08),
 }
@@ -63,10 +64,7 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         self._neighbours: list[Neighbours] | None = None
         self._visits: Visits | None = None
         self._features: Tensor | None = None
-        pairs = self.data.pair_codes.ravel()
-        self._counts = (
-            np.bincount(pairs, minlength=len(self.data.catalogue)) if len(pairs) else self.data.events.like_counts
-        )
+        self._log_counts = log_counts(self.data)
         self._is_informative = np.logical_or.reduce(
             [self._content.features.has_any, *(kind.held_by.lengths > 0 for kind in self._types)]
         )
@@ -87,7 +85,7 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         walks = grown._walks_from(len(self.data.catalogue))
         grown._neighbours = [known.followed_by(later) for known, later in zip(self.neighbours, walks, strict=True)]
         grown._visits = self._visits and self._visits.with_items(count)
-        grown._counts = padded(self._counts, count)
+        grown._log_counts = {name: padded(values, count) for name, values in self._log_counts.items()}
         grown._is_informative = followed_by(self._is_informative, added.has_any)
         grown.follow(self, grown.encode(added.numbers), features.new_zeros(len(features)))
         return grown
@@ -148,10 +146,8 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         """The best weights move as the log grows."""
         scale = self.settings.scale
         queries = cases.plain_queries
-        terms = {
-            "walk_weight": self._visits_to(queries, cases.candidates),
-            "popularity": np.log1p(self._counts[cases.candidates]),
-        }
+        terms = {name: values[cases.candidates] for name, values in self._log_counts.items()}
+        terms["walk_weight"] = self._visits_to(queries, cases.candidates)
         stacked = tensor(np.stack([terms[name] for name in self._learned_weights], 2), self.network.steering)
         changes = stacked.new_zeros(stacked.shape[2], requires_grad=True)
         refine([changes], lambda: stacked @ changes, scale * self.score(queries, cases.candidates), cases.answers)
@@ -194,7 +190,9 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
             return
         stage = Stage("MultiSage", batches, loss, optimiser, settings.epochs, settings.patience)
         self.epochs_kept = train(network, stage, run)
-        self._learned_weights = tuple(name for name in _WEIGHT_GRIDS if getattr(settings, name) is None)
+        if settings.trend is None and not self._log_counts["trend"].any():
+            self.reweigh("trend", 0.0)
+        self._learned_weights = tuple(name for name in _WEIGHT_GRIDS if getattr(self.settings, name) is None)
         if settings.popularity is None:
             # Walks favour popular items, and would be chosen for that alone if nothing else did.
             self.reweigh("popularity", _USUAL_POPULARITY)
@@ -290,7 +288,8 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         return unit(mix(averages(groups, len(self.features)), self.features)) if len(groups) else self.features[:0]
 
     def offsets(self) -> Tensor:
-        return tensor((self.settings.popularity or 0.0) * np.log1p(self._counts), self.network.steering)
+        terms = [(getattr(self.settings, name) or 0.0) * values for name, values in self._log_counts.items()]
+        return tensor(np.sum(terms, axis=0), self.network.steering)
 
     def _weights(self, items: Ragged) -> Floats:
         return np.asarray((_FEED_DECAY if self.data.events.ordered else 1.0) ** items.ages)
