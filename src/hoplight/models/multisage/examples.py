@@ -57,7 +57,7 @@ def unseen_pairs(data: Dataset, fresh: Bools, fresh_pairs: Bools, item_count: in
         places = np.flatnonzero(likes.ages > 0)
         pairs = likes.values[np.column_stack([places, places + 1])]
     pairs = pairs[pairs.max(axis=1) < item_count]
-    return pairs[rng.permutation(len(pairs))[:_MOST_UNSEEN]].astype(np.int64)
+    return np.asarray(pairs[rng.permutation(len(pairs))[:_MOST_UNSEEN]], np.int64)
 
 
 def shared_contexts(edges: Edges, pairs: Ints, rng: np.random.Generator, least_degree: int = 0) -> Ints:

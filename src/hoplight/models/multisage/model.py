@@ -316,7 +316,8 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
         return np.where(queries.contexts[:, None] < 0, near, -1)
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
-        return self.table.scores(self._query_vectors(queries), candidates)
+        scores: Tensor = self.table.scores(self._query_vectors(queries), candidates)
+        return scores
 
     def score(self, queries: QueryBatch, candidates: Ints) -> Floats:
         scores = super().score(queries, candidates)
