@@ -84,6 +84,17 @@ def test_a_job_that_cannot_fit_in_memory_is_refused(shop, capfd, monkeypatch):
     assert "lower `dim`" in err
 
 
+def test_sequence_models_answer_without_pytorch(tmp_path):
+    for name in ("srgnn", "sasrec"):
+        planted.fit(name, planted.tables(users=30), epochs=1).save(tmp_path / name)
+    script = (
+        "import sys; from hoplight.cli import main\n"
+        "assert not any(main(['recommend', name, '--session', 'i1', 'i2', '--explain']) for name in sys.argv[1:])\n"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "srgnn", tmp_path / "sasrec"], check=True)
+
+
 def test_help_and_inspect_do_without_pytorch(shop):
     (shop / "plain.csv").write_text("user,item,time\na,x,1\na,y,2\nb,x,3\n")
     script = (

@@ -1,9 +1,14 @@
 """Writes docs/settings.md from the settings classes. Run it as a module."""
 
+import ast
+import inspect
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from hoplight.ensemble.settings import all_models
+from hoplight.models.base.settings import Settings
 
 PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
 OPENING = """# Settings
@@ -25,9 +30,20 @@ def shown(value):
     return f"`{text.lower()}`"
 
 
+@cache
+def docstrings(settings):
+    """Of a class's own fields. pydantic could read them, but every command would then wait for it."""
+    statements = ast.parse(inspect.getsource(settings)).body[0].body
+    return {
+        field.target.id: after.value.value
+        for field, after in pairwise(statements)
+        if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)
+    }
+
+
 def row(model, name):
     field, paper = model.model_fields[name], model.presets.get("paper")
-    inherited = (base.model_fields[name].description for base in model.__mro__)
+    inherited = (docstrings(base).get(name) for base in model.__mro__ if issubclass(base, Settings))
     meaning = " ".join((next(filter(None, inherited))).split())
     meaning += "".join(f" At most {bound.le:,}." for bound in field.metadata if hasattr(bound, "le"))
     if get_origin(field.annotation) is Literal:

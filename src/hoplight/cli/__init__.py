@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from hoplight.cli.process import tolerate_narrow_encodings, tune_memory
+from hoplight.cli.process import tolerate_narrow_encodings, tune_memory, tune_threads
 from hoplight.errors import HoplightError
 from hoplight.machine import check_address_space
 
@@ -42,6 +42,7 @@ for _place, (_name, (_module, _help)) in enumerate(_COMMANDS.items()):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     tune_memory()
+    tune_threads()
     tolerate_narrow_encodings()
     try:
         check_address_space()

@@ -25,6 +25,11 @@ def tune_memory() -> None:
         libc.mallopt(_TRIM_THRESHOLD, 256 << 20)
 
 
+def tune_threads() -> None:
+    """After each product, NumPy's threads would spin for 30 ms on the cores that the next step needs."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # The log of a number of cycles.
+
+
 def tolerate_narrow_encodings() -> None:
     """Windows redirects output as cp1252, in which a title may have no spelling."""
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -139,6 +139,9 @@ def show_lists(lists: "pl.DataFrame", out: Path | None) -> None:
     if len(skipped := lists["skipped"].drop_nulls().explode().drop_nulls().unique(maintain_order=True)):
         more = f" and {len(skipped) - 10:,} more" if len(skipped) > 10 else ""
         Reporter().say(f"Skipped what the model does not know: {', '.join(skipped.head(10))}{more}.")
+    if out is not None:
+        emit(lists if out.suffix.lower() in (".parquet", ".jsonl") else lists.drop("paths", strict=False), out)
+        return
     readable = lists.drop("paths", "skipped", strict=False)
     if "rules" in readable.columns:
         readable = readable.with_columns(pl.col("rules").list.join("; "))
@@ -147,11 +150,7 @@ def show_lists(lists: "pl.DataFrame", out: Path | None) -> None:
         for name in ("query", "title")
         if name in lists.columns and readable[name].n_unique() == 1 and not readable[name][0]
     ]
-    emit(
-        lists if out and out.suffix.lower() in (".parquet", ".jsonl") else lists.drop("paths", strict=False),
-        out,
-        readable.drop(dull),
-    )
+    emit(lists.drop("paths", strict=False), None, readable.drop(dull))
 
 
 def _read(table: str, path: Path, reading: Reading) -> "pl.DataFrame":

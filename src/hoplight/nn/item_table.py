@@ -26,7 +26,7 @@ _ROWS_PER_COPY = 12
 # Rounding loosens the bounds of wider vectors so much, and a longer list leaves so many items, that a scan is quicker.
 _WIDEST_SEARCHED = 256
 _ITEMS_PER_SEARCHED = 128
-_QUERIES_IN_A_JOB = 64
+_QUERIES_IN_A_JOB = 32
 # A search scores every item that came after its bounds.
 _MOST_UNBOUNDED_SHARE = 1 / 64
 

@@ -14,6 +14,9 @@ from hoplight.nn.matrices import Sparse, own_dots, weighted_rows
 
 # BLAS first copies the weights, which takes as long as multiplying this many rows by them.
 _FEW_ROWS = 20
+# From here on, a tanh is 1 in 32 bits. Up to here, so many fractions are as exact.
+_SATURATED = np.float32(9)
+_FRACTIONS = 13
 
 concatenate = np.concatenate
 contiguous = np.ascontiguousarray
@@ -95,16 +98,26 @@ def lerp(start: Floats, end: Floats, share: Floats) -> Floats:
 
 
 def sigmoid_(values: Floats) -> Floats:
-    """In place, as its name's ending says. A `tanh` cannot overflow."""
-    values *= 0.5
-    np.tanh(values, values)
-    values *= 0.5
-    values += 0.5
+    """In place, as its name's ending says, so the values must lie side by side."""
+    _squash(values, np.float32(0.5), np.float32(0.5))
     return values
 
 
 def tanh_(values: Floats) -> Floats:
-    return np.tanh(values, values)
+    _squash(values, np.float32(1), np.float32(0))
+    return values
+
+
+@float_kernel
+def _squash(values: Floats, scale: np.float32, shift: np.float32) -> None:
+    """`scale · tanh(scale · x) + shift`, by Lambert's continued fraction, which runs on vector instructions."""
+    flat = values.reshape(-1)
+    for at in range(len(flat)):
+        value = np.fmin(np.fmax(scale * flat[at], -_SATURATED), _SATURATED)
+        above, below = np.float32(1), np.float32(2 * _FRACTIONS + 1)
+        for depth in range(_FRACTIONS, 0, -1):
+            above, below = below, np.float32(2 * depth - 1) * below + value * value * above
+        flat[at] = scale * np.divide(value * above, below) + shift
 
 
 def differences(values: Floats, like: Floats) -> Floats:

@@ -32,7 +32,7 @@ AttributeType = Literal["number", "date", "values", "comma-separated", "semicolo
 
 
 class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
 
 
 class _Table(_Section):

@@ -131,10 +131,14 @@ def test_prefixes_that_share_a_graph_are_read_as_each_is_alone(edges, steps):
     alone = session_graphs(ragged(prefixes), edges, transitions)
     assert len(shared.inputs) < len(alone.inputs) or edges == "full"
     assert shared.by_node(shared.items).values.tolist() == alone.items.tolist()
-    together, apart = (
-        network.equations().states(pick(network.items, graphs.items), graphs) for graphs in (shared, alone)
+    with_shared_inputs = alone.with_shared_inputs(matrix_count(edges))
+    assert len(with_shared_inputs.items) == 6
+    together, *others = (
+        network.equations().states(pick(network.items, graphs.items), graphs)
+        for graphs in (shared, alone, with_shared_inputs)
     )
-    torch.testing.assert_close((together.sessions, together.bonuses), (apart.sessions, apart.bonuses))
+    for apart in others:
+        torch.testing.assert_close((together.sessions, together.bonuses), (apart.sessions, apart.bonuses))
 
 
 @pytest.mark.parametrize(("longest", "window"), [(1, 5), (3, 19), (10, 4), (4, 1)])

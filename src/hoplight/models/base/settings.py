@@ -34,7 +34,7 @@ class Range:
 class Settings(BaseModel):
     """A model's name, abilities and options. `preset` gives other defaults to the options that are not passed."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     name: ClassVar[str]
     tasks: ClassVar[tuple[TaskName, ...]]

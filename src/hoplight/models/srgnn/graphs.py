@@ -4,7 +4,8 @@ The prefixes of one session share most of their graphs, since a click changes th
 gets a new state, which propagation has to compute, only when its edges have changed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -43,6 +44,15 @@ class SessionGraphs:
     def by_node(self, per_input: Ints) -> Ragged:
         """For each graph, the values of its nodes, from values that lie beside `items`."""
         return Ragged(self.nodes.offsets, per_input[self.inputs[self.nodes.values]])
+
+    def with_shared_inputs(self, matrices: int) -> Self:
+        """With one input for each item, however many sessions have it. Only a first step can read those."""
+        items, places = np.unique(self.items, return_inverse=True)
+        if len(items) == len(self.items):
+            return self
+        senders, kinds = np.divmod(self.connections.indices, matrices)
+        connections = self.connections._replace(indices=places[senders] * matrices + kinds)
+        return replace(self, items=items, inputs=places[self.inputs], connections=connections)
 
 
 def matrix_count(edges: str) -> int:

@@ -10,7 +10,7 @@ from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence
 from hoplight.models.base.sequences import QueryVectors, SequenceModel
 from hoplight.models.srgnn.config import SRGNN
-from hoplight.models.srgnn.graphs import SessionGraphs, session_graphs, transition_counts
+from hoplight.models.srgnn.graphs import SessionGraphs, matrix_count, session_graphs, transition_counts
 from hoplight.models.srgnn.network import SessionEquations, SessionStates
 from hoplight.nn.backend import Values, as_array
 from hoplight.training.run import Run
@@ -77,4 +77,6 @@ class SRGNNModel(SequenceModel[SRGNN, "SessionNetwork"]):
 
     def _forward(self, queries: QueryBatch) -> tuple[SessionGraphs, SessionStates]:
         graphs = self._graphs(self.known_items(queries).latest(self.settings.window))
-        return graphs, self.equations.states(self.table.vectors_of(graphs.items), graphs)
+        can_share = len(queries) > 1 and self.settings.steps <= 1
+        read = graphs.with_shared_inputs(matrix_count(self.settings.edges)) if can_share else graphs
+        return graphs, self.equations.states(self.table.vectors_of(read.items), read)
