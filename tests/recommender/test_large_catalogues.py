@@ -12,7 +12,8 @@ import torch
 import hoplight
 from hoplight.cli import main
 from hoplight.data.ragged import Ragged
-from hoplight.nn.bounds import TILE, Bounds, add_stage, round_queries
+from hoplight.nn.bounds import Bounds, add_stage, round_queries
+from hoplight.nn.byte_products import TILE, can_multiply_bytes
 from hoplight.nn.byte_table import ByteTable
 from hoplight.nn.item_index import ItemIndex
 from hoplight.nn.item_table import ItemTable
@@ -20,6 +21,7 @@ from hoplight.nn.top_k import select
 from tests import planted
 
 ITEMS, TOPICS = 21_000, 70
+SEARCHES = pytest.mark.skipif(not can_multiply_bytes(), reason="This processor has no product of bytes.")
 SETTINGS = {
     "srgnn": hoplight.SRGNN(dim=96, epochs=1, negatives=64),
     "multisage": hoplight.MultiSage(dim=96, epochs=1, contexts=("topic",), neighbours=2, walks=4, popularity=0.02),
@@ -65,7 +67,8 @@ def test_every_route_through_a_table_gives_the_same_scores(count, step, as_value
     np.testing.assert_allclose(scores, (queries @ vectors.T + offsets)[:, ::step], rtol=0, atol=0.02)
 
 
-@pytest.mark.parametrize("dim", [1, 2, 46, 47, 128, 256])
+@SEARCHES
+@pytest.mark.parametrize("dim", [1, 2, 62, 63, 128, 256])
 def test_no_score_is_above_its_bound_and_the_last_bound_is_close(dim):
     rng = np.random.default_rng(0)
     some = np.vstack([rng.standard_normal((300, dim)), np.ones(dim), np.eye(3, dim)])
@@ -74,9 +77,9 @@ def test_no_score_is_above_its_bound_and_the_last_bound_is_close(dim):
     table, offsets = ByteTable.of(vectors), np.where(rng.random(len(vectors)) < 0.3, 0.5, 0).astype(np.float32)
     bounds, scores = Bounds.of(table, offsets), vectors @ table.vectors().T + offsets
     numbers, units, margins = round_queries(bounds, vectors)
-    sums = np.empty((len(vectors), 2 * TILE), np.int16)
+    sums = np.empty((len(vectors), bounds.tiles.shape[1] * TILE), np.int16)
     for stage in range(margins.shape[1]):
-        add_stage(bounds, stage, numbers, np.arange(len(vectors)), sums)
+        add_stage(bounds, stage, numbers, np.arange(len(vectors)), sums, np.empty_like(sums))
         highest = (sums[:, : len(vectors)] + margins[:, stage, None]) * units[:, None] + bounds.base
         assert (highest >= scores).all()
     assert (highest - scores).max() < 0.12
@@ -85,6 +88,7 @@ def test_no_score_is_above_its_bound_and_the_last_bound_is_close(dim):
 ODDITIES = ["none", "ties", "outlying offset", "mostly untrained", "uneven queries", "opposed", "the best are barred"]
 
 
+@SEARCHES
 @pytest.mark.parametrize("oddity", ODDITIES)
 def test_a_search_finds_what_a_scan_would(oddity):
     rng, count = np.random.default_rng(0), 25_003

@@ -7,28 +7,31 @@ Vectors are turned onto the items' principal axes, and each stage takes in more 
 So that a stage is one dot product, two more numbers follow its axes: the length of the rest, and the length that the
 stage before used, which the query negates. In the first stage, the offset has that place.
 
-Numbers are whole, and scaled so that each bound fits in 16 bits. Partial sums may then wrap around, so they need never
-be widened, and a processor multiplies twice as many at once as it does floats.
+Numbers are bytes, and scaled so that each bound fits in 16 bits. Partial sums may then wrap around, so they need never
+be widened, and a processor multiplies four times as many at once as it does floats.
 """
 
 import math
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.kernels import float_kernel, kernel
+from hoplight.nn.byte_products import TILE, multiply_tile
 from hoplight.nn.byte_table import ByteTable
 
-TILE = 512
-_SLAB = 12
-"""As many of a query's numbers as stay in registers."""
-_FIRST_STAGE, _LATER_STAGE = 4 * _SLAB, 2 * _SLAB
+_WIDTH = 64
+_AXES = _WIDTH - 2
 _LONGEST = 126
-"""Of an item's vector and its offset. Rounded up, each number still fits in a byte."""
+"""Of an item's vector, of its offset, and of a query's pair of numbers together. Rounding up adds 1 to each number."""
+_ZERO = 128
+"""What stands for it among an item's unsigned bytes."""
 _ROOM = 2**15 - 256
+_CACHE_LINE = 64
 _SAMPLED_ITEMS = 8192
-_ITEMS_AT_ONCE = 2 * TILE
+_ITEMS_AT_ONCE = 8 * TILE
 
 
 class Bounds(NamedTuple):
@@ -36,8 +39,7 @@ class Bounds(NamedTuple):
 
     Attributes:
         count: How many items it has.
-        tiles: Bytes, as `slab × tile × number × item`. Zeros fill up the last tile.
-        stages: The number at which each starts, and the end of the last.
+        tiles: `stage × tile × pair of numbers × item × 2`. Zeros fill up the last tile.
         axes: One in each row.
         errors: For each stage, the furthest that rounding has moved a vector.
         step: What 1 stands for in a vector.
@@ -46,8 +48,7 @@ class Bounds(NamedTuple):
     """
 
     count: int
-    tiles: Ints
-    stages: Ints
+    tiles: NDArray[np.uint8]
     axes: Floats
     errors: Floats
     step: float
@@ -65,99 +66,97 @@ class Bounds(NamedTuple):
         base = float(np.partition(offsets, count // 2)[count // 2])
         span = max(float(offsets.max()) - base, 1e-12)
         lifts = np.maximum(offsets - base, 0) * np.float32(_LONGEST / span)
-        stages = _stages_for(dim)
-        tiles = np.zeros((stages[-1] // _SLAB, -(-count // TILE), _SLAB, TILE), np.int8)
-        errors = np.zeros(len(stages) - 1, np.float32)
+        tiles = _aligned_zeros((-(-dim // _AXES), -(-count // TILE), _WIDTH // 2, TILE, 2))
+        errors = np.zeros(len(tiles), np.float32)
         for rows in blocks:
-            _fill_tiles(table.vectors(rows) @ axes.T / step, lifts[rows], stages, rows.start, tiles, errors)
-        return cls(count, tiles, stages, axes, errors, step, base, span)
+            _fill_tiles(table.vectors(rows) @ axes.T / step, lifts[rows], rows.start, tiles, errors)
+        return cls(count, tiles, axes, errors, step, base, span)
 
 
-def _stages_for(dim: int) -> Ints:
-    stages = [0]
-    while dim > 0:
-        width = min(_LATER_STAGE if len(stages) > 1 else _FIRST_STAGE, math.ceil((dim + 2) / _SLAB) * _SLAB)
-        stages.append(stages[-1] + width)
-        dim -= width - 2
-    return np.array(stages)
+def _aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    """A load that spans two lines of the cache takes twice as long."""
+    memory = np.full(math.prod(shape) + _CACHE_LINE, _ZERO, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][: math.prod(shape)].reshape(shape)
 
 
 @kernel
-def _fill_tiles(turned: Floats, lifts: Floats, stages: Ints, first: int, tiles: Ints, largest_errors: Floats) -> None:
-    numbers, errors = np.empty((len(turned), stages[-1]), np.int16), np.empty_like(largest_errors)
+def _fill_tiles(turned: Floats, lifts: Floats, first: int, tiles: NDArray[np.uint8], largest_errors: Floats) -> None:
+    numbers, errors = np.empty((len(tiles), _WIDTH), np.int8), np.empty_like(largest_errors)
     for row in range(len(turned)):
-        _round(turned[row], lifts[row], 1, stages, numbers[row], errors)
-        for stage in range(len(errors)):
+        _round(turned[row], lifts[row], 1, numbers, errors)
+        tile, place = divmod(first + row, TILE)
+        for stage in range(len(tiles)):
             largest_errors[stage] = max(largest_errors[stage], errors[stage])
-    for at in range(stages[-1]):
-        for start in range(0, len(turned), TILE):
-            line = tiles[at // _SLAB, (first + start) // TILE, at % _SLAB]
-            for place in range(min(TILE, len(turned) - start)):
-                line[place] = numbers[np.uint64(start + place), at]
+            for pair in range(_WIDTH // 2):
+                tiles[stage, tile, pair, place, 0] = numbers[stage, 2 * pair] + _ZERO
+                tiles[stage, tile, pair, place, 1] = numbers[stage, 2 * pair + 1] + _ZERO
 
 
 @float_kernel
-def _round(turned: Floats, lift: float, sign: int, stages: Ints, numbers: Ints, errors: Floats) -> None:
+def _round(turned: Floats, lift: float, sign: int, numbers: Ints, errors: Floats) -> None:
     """Gives each stage its `numbers`, and in `errors` how far rounding has moved the vector up to there."""
-    rest = error = 0.0
-    for axis in range(len(turned)):
-        rest += np.float64(turned[axis]) ** 2
+    error = 0.0
     numbers[:] = 0
-    for stage in range(len(errors)):
-        start, end = stages[stage], stages[stage + 1]
-        values = turned[start - 2 * stage : end - 2 * stage - 2]
+    for stage in range(len(numbers)):
+        values = turned[stage * _AXES : (stage + 1) * _AXES]
         for at in range(len(values)):
-            value = np.float64(values[at])
-            numbers[np.uint64(start + at)] = np.rint(value)
-            error += (np.rint(value) - value) ** 2
-            rest -= value**2
+            numbers[stage, at] = np.rint(values[at])
+            error += (np.rint(values[at]) - values[at]) ** 2
         errors[stage] = np.sqrt(error)
-        numbers[end - 2] = np.ceil(np.sqrt(max(rest, 0.0)))
-        numbers[end - 1] = sign * numbers[start - 2] if stage else np.ceil(lift)
+        numbers[stage, _AXES] = np.ceil(_length(turned[(stage + 1) * _AXES :]))
+        numbers[stage, _AXES + 1] = sign * numbers[stage - 1, _AXES] if stage else np.ceil(lift)
+
+
+@float_kernel
+def _length(vector: Floats) -> float:
+    squares = 0.0
+    for at in range(len(vector)):
+        squares += np.float64(vector[at]) ** 2
+    return math.sqrt(squares)
 
 
 @float_kernel
 def round_queries(bounds: Bounds, queries: Floats) -> tuple[Ints, Floats, Floats]:
-    """Their `numbers`, `units` and `margins`. After a stage, no score is above `(sum + margin) * unit + base`."""
+    """Their `numbers` (`stage × query × number`), `units` and `margins`.
+
+    After a stage, no score is above `(sum + margin) * unit + base`.
+    """
     count, dim = queries.shape
-    numbers = np.empty((count, bounds.stages[-1]), np.int16)
+    numbers = np.empty((len(bounds.tiles), count, _WIDTH), np.int8)
     units = np.empty(count)
-    margins = np.empty((count, len(bounds.errors)), np.float32)
-    turned = np.empty(dim, np.float32)
+    margins = np.empty((count, len(bounds.tiles)), np.float32)
+    turned = np.zeros(dim + dim % 2, np.float32)
     growth = math.sqrt(dim) / 2 + 1  # The most that rounding adds to a length.
     longest = _LONGEST + growth
+    lift = bounds.span / _LONGEST
     for row in range(count):
-        squares = 0.0
         for axis in range(dim):
             total = np.float32(0)
             for at in range(dim):
                 total += bounds.axes[axis, at] * queries[row, at]
-            turned[axis] = total
-            squares += np.float64(total) ** 2
-        length = math.sqrt(squares) * bounds.step
-        unit = units[row] = (length * longest + bounds.span) / (_ROOM - growth * longest)
+            turned[axis] = total * bounds.step
+        largest_pair = _length(turned[_AXES:]) + lift
+        for axis in range(0, dim, 2):
+            largest_pair = max(largest_pair, abs(turned[axis]) + abs(turned[axis + 1]))
+        length = _length(turned)
+        unit = units[row] = max((length * longest + bounds.span) / (_ROOM - growth * longest), largest_pair / _LONGEST)
         for axis in range(dim):
-            turned[axis] *= bounds.step / unit
-        _round(turned, bounds.span / _LONGEST / unit, -1, bounds.stages, numbers[row], margins[row])
-        for stage in range(len(bounds.errors)):
+            turned[axis] /= unit
+        _round(turned[:dim], lift / unit, -1, numbers[:, row], margins[row])
+        for stage in range(len(numbers)):
             of_query = margins[row, stage]
             margins[row, stage] = of_query * _LONGEST + (length / unit + of_query) * bounds.errors[stage] + 1
     return numbers, units, margins
 
 
 @kernel
-def add_stage(bounds: Bounds, stage: int, numbers: Ints, rows: Ints, sums: Ints) -> None:
-    """Takes some `rows` of `sums` (`query × item`) through a stage. Each tile is widened once for them all."""
-    tiles = bounds.tiles.reshape(len(bounds.tiles), -1, _SLAB * TILE)
-    wide = np.empty(_SLAB * TILE, np.int16)
-    for tile in range(tiles.shape[1]):
-        for slab in range(bounds.stages[stage] // _SLAB, bounds.stages[stage + 1] // _SLAB):
-            for at in range(_SLAB * TILE):
-                wide[at] = tiles[slab, tile, at]
-            for row in rows:
-                for at in range(TILE):
-                    item = np.uint64(tile * TILE + at)
-                    total = sums[row, item] if slab else 0
-                    for number in range(_SLAB):
-                        total += numbers[row, np.uint64(slab * _SLAB + number)] * wide[number * TILE + at]
-                    sums[row, item] = total
+def add_stage(bounds: Bounds, stage: int, numbers: Ints, rows: Ints, sums: Ints, peaks: Ints) -> None:
+    """Takes some `rows` of `sums` (`query × item`) through a stage, and notes the `peaks` of their lanes."""
+    tiles, pairs = bounds.tiles[stage], numbers[stage].reshape(-1, _WIDTH // 2, 2)
+    starts = np.zeros(len(pairs), np.int16)
+    for row in rows:
+        for number in numbers[stage, row]:
+            starts[row] -= _ZERO * number
+    for tile in range(len(tiles)):
+        for row in rows:
+            multiply_tile(tiles, pairs, sums, peaks, tile, row, starts[row], stage > 0)  # type: ignore[call-arg]

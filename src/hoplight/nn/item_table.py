@@ -14,6 +14,7 @@ from hoplight.data.ragged import Ragged
 from hoplight.machine import thread_count
 from hoplight.nn.backend import Values, as_array, backend_of
 from hoplight.nn.bounds import Bounds
+from hoplight.nn.byte_products import can_multiply_bytes
 from hoplight.nn.byte_table import ByteTable
 from hoplight.nn.item_index import ItemIndex
 from hoplight.nn.scratch import borrowed_zeros
@@ -97,7 +98,7 @@ class ItemTable:
         """Whether `best` takes these, and is quicker than their `scores`."""
         is_most = len(candidates) == 1 and 2 * candidates.size >= self._everything.size
         is_narrow = self._bytes is not None and self._bytes.numbers.shape[1] <= _WIDEST_SEARCHED
-        return is_narrow and is_most and k * _ITEMS_PER_SEARCHED <= candidates.size
+        return is_narrow and is_most and k * _ITEMS_PER_SEARCHED <= candidates.size and can_multiply_bytes()
 
     def best(
         self, queries: Floats, candidates: Ints, excluded: Ragged, k: int, favoured: Ragged, bonuses: Floats

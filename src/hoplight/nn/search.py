@@ -10,19 +10,22 @@ import numpy as np
 
 from hoplight.data.arrays import Floats, Ints
 from hoplight.data.kernels import kernel
-from hoplight.nn.bounds import TILE, Bounds, add_stage, round_queries
+from hoplight.nn.bounds import Bounds, add_stage, round_queries
+from hoplight.nn.byte_products import LANES, TILE
 from hoplight.nn.byte_table import score_listed
 from hoplight.nn.top_k import offer, sort_heap
 
 Table: TypeAlias = tuple[Ints, Floats, Floats]
 """A `ByteTable`'s parts, and the offsets."""
+Sums: TypeAlias = tuple[Ints, Ints, Ints]
+"""One query's sums, the peaks of their lanes, and the tops of groups of those."""
 Heap: TypeAlias = tuple[Ints, Floats]
 """One query's best items so far and their scores, the worst first."""
 
 _QUERIES_AT_ONCE = 32
-_ITEMS_IN_A_LANE = 16
+_GROUP_SIZE = 16
 # Finding and scoring one item costs about as much as taking this many through a stage.
-_BOUNDS_PER_SCORE = 64
+_BOUNDS_PER_SCORE = 32
 _LOWEST, _HIGHEST = -(2**15), 2**15 - 1
 
 
@@ -44,25 +47,27 @@ def search(
     """Fills some `rows` with their best items, best first, or with -1. `bars` is 0 for an item that is permitted."""
     width = bounds.tiles.shape[1] * TILE
     sums = np.empty((min(_QUERIES_AT_ONCE, len(rows)), width), np.int16)
-    peaks = np.empty(width // _ITEMS_IN_A_LANE, np.int16)
+    peaks = np.empty((len(sums), width // TILE * LANES), np.int16)
+    tops = np.empty(peaks.shape[1] // _GROUP_SIZE, np.int16)
     for start in range(0, len(rows), len(sums)):
         block = rows[start : start + len(sums)]
         numbers, units, margins = round_queries(bounds, questions.vectors[block])
         places = np.arange(len(block))
         stage = 0
         while len(places):
-            add_stage(bounds, stage, numbers, places, sums)
+            add_stage(bounds, stage, numbers, places, sums, peaks)
             open_count = 0
             for place in places:
                 row = block[place]
                 heap = items[row], scores[row]
-                _lane_peaks(sums[place], peaks)
+                own = sums[place], peaks[place], tops
+                _group_tops(peaks[place], tops)
                 if not stage:
-                    _seed(table, bounds.count, bars, questions, row, sums[place], peaks, heap)
+                    _seed(table, bounds.count, bars, questions, row, own, heap)
                 needed = (scores[row, 0] - bounds.base) / units[place] - margins[place, stage]
                 level = int(min(needed, _HIGHEST)) - 1 if needed > _LOWEST + 1 else _LOWEST
-                if stage + 1 == len(bounds.errors) or _count_from(peaks, level) * _BOUNDS_PER_SCORE < width:
-                    _offer_all(table, bars, questions, row, _reaching(sums[place], peaks, level, bounds.count), heap)
+                if stage + 1 == len(bounds.errors) or _count_from(peaks[place], level) * _BOUNDS_PER_SCORE < width:
+                    _offer_all(table, bars, questions, row, _reaching(own, level, bounds.count), heap)
                     sort_heap(*heap)
                 else:
                     places[open_count] = place
@@ -72,9 +77,7 @@ def search(
 
 
 @kernel
-def _seed(
-    table: Table, bounded: int, bars: Ints, questions: Questions, row: int, sums: Ints, peaks: Ints, heap: Heap
-) -> None:
+def _seed(table: Table, bounded: int, bars: Ints, questions: Questions, row: int, sums: Sums, heap: Heap) -> None:
     """Fills the heap from the query's favoured items, those after the `bounded`, and those with the highest bounds."""
     items, best = heap
     items[:] = -1
@@ -90,11 +93,12 @@ def _seed(
     _bar(bars, excluded, -1)
     if bounded < len(bars):
         _offer_all(table, bars, questions, row, np.arange(bounded, len(bars)), heap)
+    _, peaks, tops = sums
     wanted, floor = len(items), _HIGHEST
     while floor == _HIGHEST or (items[0] < 0 and floor > _LOWEST):
         wanted *= 2
-        floor = _floor_for(peaks, wanted)
-        _offer_all(table, bars, questions, row, _reaching(sums, peaks, floor, bounded), heap)
+        floor = _floor_for(tops if 4 * wanted < len(tops) else peaks, wanted)
+        _offer_all(table, bars, questions, row, _reaching(sums, floor, bounded), heap)
 
 
 @kernel
@@ -125,13 +129,13 @@ def _bar(bars: Ints, items: Ints, change: int) -> None:
 
 
 @kernel
-def _lane_peaks(sums: Ints, peaks: Ints) -> None:
-    """The highest of every `len(peaks)`-th sum. It runs on vector instructions."""
-    for lane in range(len(peaks)):
-        peak = sums[lane]
-        for at in range(1, _ITEMS_IN_A_LANE):
-            peak = max(peak, sums[np.uint64(lane + at * len(peaks))])
-        peaks[lane] = peak
+def _group_tops(peaks: Ints, tops: Ints) -> None:
+    """The highest of every `len(tops)`-th peak. It runs on vector instructions."""
+    for group in range(len(tops)):
+        top = peaks[group]
+        for at in range(1, _GROUP_SIZE):
+            top = max(top, peaks[np.uint64(group + at * len(tops))])
+        tops[group] = top
 
 
 @kernel
@@ -159,17 +163,22 @@ def _floor_for(peaks: Ints, wanted: int) -> int:
 
 
 @kernel
-def _reaching(sums: Ints, peaks: Ints, level: int, item_count: int) -> Ints:
-    """The items whose sums reach `level`. Lists are written without branches, which would be mispredicted."""
-    lanes = np.empty(len(peaks) + 1, np.uint64)
-    lane_count = count = 0
-    for lane in range(len(peaks)):
-        lanes[np.uint64(lane_count)] = lane
-        lane_count += peaks[lane] >= level
-    listed = np.empty(lane_count * _ITEMS_IN_A_LANE + 1, np.int64)
-    for number in range(lane_count):
-        for at in range(_ITEMS_IN_A_LANE):
-            item = lanes[number] + np.uint64(at * len(peaks))
-            listed[np.uint64(count)] = item
-            count += (sums[item] >= level) & (item < np.uint64(item_count))
+def _reaching(sums: Sums, level: int, item_count: int) -> Ints:
+    """The items whose sums reach `level`."""
+    of_items, peaks, tops = sums
+    groups = _places_from(tops, level, np.zeros(1, np.int64), len(tops), 1, len(tops))
+    lanes = _places_from(peaks, level, groups, _GROUP_SIZE, len(tops), len(peaks))
+    return _places_from(of_items, level, lanes // LANES * TILE + lanes % LANES, TILE // LANES, LANES, item_count)
+
+
+@kernel
+def _places_from(values: Ints, level: int, starts: Ints, size: int, stride: int, end: int) -> Ints:
+    """Of `size` places from each start on, those short of `end` that reach `level`. A branch would be mispredicted."""
+    listed = np.empty(len(starts) * size + 1, np.int64)
+    count = 0
+    for number in range(len(starts)):
+        for at in range(size):
+            place = starts[number] + at * stride
+            listed[np.uint64(count)] = place
+            count += (values[np.uint64(place)] >= level) & (place < end)
     return listed[:count]
