@@ -46,6 +46,7 @@ JOBS = [
     *(job for name, split in SPLITS.items() for label in split.fits for job in fit_and_test(name, label)),
     *(rectools(name) for name, split in SPLITS.items() if split.peer_leaves_out),
     beside_peer("srgnn", "diginetica"),
+    Job("peers/srgnn-cores", "benchmarks.peers.speed srgnn-on-every-core {splits}/diginetica"),
     beside_peer("ripplenet", "ml-100k-feed"),
     beside_peer("sasrec", "amazon-beauty"),
     Job("peers/baselines", "benchmarks.peers.speed baselines"),

@@ -1,15 +1,17 @@
-"""CPU seconds of RecBole's RippleNet and SR-GNN at the papers' sizes. The arguments are the model and the split."""
+"""Seconds of RecBole's RippleNet and SR-GNN at the papers' sizes. The arguments are the work and the split."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import torch
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.utils import get_model, get_trainer
 
-from benchmarks.figures import cpu_seconds, median_cpu_seconds, show
+from benchmarks.figures import cpu_seconds, show, timed
 
 TIMED_STEPS = 60
 SESSION_BATCH = 100
@@ -59,7 +61,7 @@ def write_sessions(part, rows):
     write(f"{part}.inter", rows, session_id=numbers, item_id_list=clicks, item_id="item")
 
 
-def srgnn(split):
+def srgnn(split, seconds=cpu_seconds):
     """RecBole pads sessions to the longest, and scores every item. So a sample that keeps both has the same steps."""
     clicks = pl.read_parquet(split / "train/interactions.parquet")
     test = pl.read_parquet(split / "test.parquet").select("session", "item")
@@ -89,7 +91,7 @@ def srgnn(split):
 
     def seconds_per_row(action, rows, size, count):
         batches = [rows.inter_feat[start : start + size] for start in range(0, size * count, size)]
-        return median_cpu_seconds(action, batches) / size
+        return float(np.median([seconds(action, batch) for batch in batches])) / size
 
     def step(batch):
         optimiser.zero_grad()
@@ -109,4 +111,5 @@ def srgnn(split):
 if __name__ == "__main__":
     name, folder = sys.argv[1:]
     del sys.argv[1:]  # RecBole would read them as settings.
-    {"ripplenet": ripplenet, "srgnn": srgnn}[name](Path(folder))
+    by_the_clock = partial(srgnn, seconds=lambda *call: timed(*call)[1])
+    {"ripplenet": ripplenet, "srgnn": srgnn, "srgnn-by-the-clock": by_the_clock}[name](Path(folder))
