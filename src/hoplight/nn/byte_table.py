@@ -81,6 +81,10 @@ def _score_rows(table: Ints, steps: Floats, offsets: Floats, queries: Floats, it
 
 @float_kernel
 def score_listed(table: Ints, steps: Floats, offsets: Floats, query: Floats, items: Ints, scores: Floats) -> None:
+    # Touching each item's lines of the cache first lets those reads overlap.
+    for at in range(len(items)):
+        item = items[at]
+        scores[at] = table[item, 0] + table[item, table.shape[1] // 2] + table[item, -1] + steps[item] + offsets[item]
     for at in range(len(items)):
         item = items[at]
         total = np.float32(0)

@@ -22,7 +22,7 @@ Sums: TypeAlias = tuple[Ints, Ints, Ints]
 Heap: TypeAlias = tuple[Ints, Floats]
 """One query's best items so far and their scores, the worst first."""
 
-_QUERIES_AT_ONCE = 32
+_QUERIES_AT_ONCE = 16
 _GROUP_SIZE = 16
 # Finding and scoring one item costs about as much as taking this many through a stage.
 _BOUNDS_PER_SCORE = 32
