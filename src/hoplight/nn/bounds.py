@@ -38,7 +38,7 @@ class Bounds(NamedTuple):
     """The items' side of the dot products.
 
     Attributes:
-        count: How many items it has.
+        item_count: Items that were added later have no bounds.
         tiles: `stage × tile × pair of numbers × item × 2`. Zeros fill up the last tile.
         axes: One in each row.
         errors: For each stage, the furthest that rounding has moved a vector.
@@ -47,7 +47,7 @@ class Bounds(NamedTuple):
         span: From there to the highest.
     """
 
-    count: int
+    item_count: int
     tiles: NDArray[np.uint8]
     axes: Floats
     errors: Floats

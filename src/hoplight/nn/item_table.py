@@ -69,7 +69,7 @@ class ItemTable:
             table.vectors = _with_rows(self.vectors, vectors)
         if "index" in vars(self):
             table.index = self.index.with_items(everything.size)
-        if "_bounds" in vars(self) and self._bounds.count < (1 - _MOST_UNBOUNDED_SHARE) * everything.size:
+        if "_bounds" in vars(self) and self._bounds.item_count < (1 - _MOST_UNBOUNDED_SHARE) * everything.size:
             del table._bounds
         return table
 
@@ -110,8 +110,7 @@ class ItemTable:
         assert self._bytes is not None
         table = *self._bytes, self.offsets
         bounds = self._bounds
-        lists = excluded.offsets, excluded.values, favoured.offsets, favoured.values
-        questions = Questions(np.ascontiguousarray(queries), *map(as_ints, lists), bonuses)
+        questions = Questions(np.ascontiguousarray(queries), *_parts(excluded), *_parts(favoured), bonuses)
         items, scores = np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float32)
         barred = None
         if candidates is not self._everything:
@@ -138,6 +137,10 @@ class ItemTable:
     @cached_property
     def index(self) -> ItemIndex:
         return ItemIndex(as_array(self.vectors), as_array(self.offsets))
+
+
+def _parts(lists: Ragged) -> tuple[Ints, Ints]:
+    return as_ints(lists.offsets), as_ints(lists.values)
 
 
 def _with_rows(table: Values, later: Values) -> Values:

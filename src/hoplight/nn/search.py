@@ -63,11 +63,11 @@ def search(
                 own = sums[place], peaks[place], tops
                 _group_tops(peaks[place], tops)
                 if not stage:
-                    _seed(table, bounds.count, bars, questions, row, own, heap)
+                    _seed(table, bounds.item_count, bars, questions, row, own, heap)
                 needed = (scores[row, 0] - bounds.base) / units[place] - margins[place, stage]
                 level = int(min(needed, _HIGHEST)) - 1 if needed > _LOWEST + 1 else _LOWEST
                 if stage + 1 == len(bounds.errors) or _count_from(peaks[place], level) * _BOUNDS_PER_SCORE < width:
-                    _offer_all(table, bars, questions, row, _reaching(own, level, bounds.count), heap)
+                    _offer_all(table, bars, questions, row, _reaching(own, level, bounds.item_count), heap)
                     sort_heap(*heap)
                 else:
                     places[open_count] = place

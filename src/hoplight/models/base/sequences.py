@@ -133,8 +133,9 @@ class SequenceModel(NeuralModel[Q, N]):
         if not table.can_search(candidates, k):
             return None
         encoded = self.encode(queries)
-        has_bonuses = encoded.bonuses is not None
-        favoured, bonuses = (encoded.items, encoded.bonuses) if has_bonuses else (Ragged.empty(len(queries)), _NO_BONUS)
+        favoured, bonuses = Ragged.empty(len(queries)), _NO_BONUS
+        if encoded.bonuses is not None:
+            favoured, bonuses = encoded.items, encoded.bonuses
         return table.best(encoded.vectors, candidates, queries.excluded, k, favoured, bonuses)
 
     def nearby(self, queries: QueryBatch, count: int) -> Ints:
