@@ -1,5 +1,7 @@
 """Added items are encoded alone, and score about as if the models had been computed again."""
 
+import math
+
 import polars as pl
 import pytest
 
@@ -12,6 +14,7 @@ from hoplight.data.tasks import FEED
 from hoplight.features import popularity, trends
 from hoplight.features.base import FeatureBatch, Statistics
 from hoplight.features.growth import over_later_catalogue
+from hoplight.features.item_content import ItemContent
 from tests import planted
 
 NEW = pl.DataFrame({"item": ["late", "later"], "title": planted.WORDS[:2], "genre": ["g0", "g1"]})
@@ -131,6 +134,16 @@ def test_the_paths_of_reasons_lead_through_the_same_nodes_after_items_are_added(
     assert paths(model, "i3") == paths(fitted, "i3")
     shared = {*graph["tail"], "genre=g0", "year=1993"}
     assert [path for path in paths(model, "late i3") if path[0] in shared and path[-1] == "late i3"]
+
+
+def test_a_word_that_one_indexed_item_has_weighs_on_an_added_title_as_if_they_shared_it():
+    log = pl.DataFrame({"user": "u", "item": ["i0", "i1"]})
+    items = pl.DataFrame({"item": [f"i{n}" for n in range(20)], "title": ["the rocket", *["the end"] * 19]})
+    model = planted.fit("content", {"interactions": log, "items": items})
+    model.add_items(pl.DataFrame({"item": ["late"], "title": "the rocket returns"}))
+    of_the, of_rocket = math.log1p(20 / 20), math.log1p(20 / 2)
+    weights = ItemContent.of(model.data.catalogue).words[[20]].data
+    assert weights == pytest.approx([of_the / math.hypot(of_the, of_rocket)])
 
 
 def test_a_large_model_takes_an_item_and_lists_it_without_a_graph(monkeypatch, tmp_path):

@@ -42,13 +42,17 @@ class TfIdf:
         """The weights that gave these rows."""
         return cls(np.bincount(rows.indices, minlength=rows.shape[1]), rows.shape[0])
 
-    def rows(self, features: Ragged) -> csr_array:
-        """Of unit length."""
+    def rows(self, features: Ragged, are_added: bool = False) -> csr_array:
+        """Of unit length. In an added item's, that counts the features that it shares with just one indexed item.
+
+        Otherwise a title would stand for its common words alone, and seem more like others than it is.
+        """
         known = features.filter((features.values >= 0) & (features.values < len(self.holders)))
-        shared = known.filter(self.holders[known.values] > 1)
-        weights = np.log1p(self.item_count / self.holders[shared.values])
-        rows = shared.rows
+        counted = known if are_added else known.filter(self.holders[known.values] > 1)
+        holders, rows = self.holders[counted.values], counted.rows
+        weights = np.log1p(self.item_count / np.maximum(holders, 2))
         weights /= np.sqrt(np.bincount(rows, weights**2, minlength=len(features)))[rows]
+        shared, weights = counted.filter(holders > 1), weights[holders > 1]
         return csr_array(
             (weights.astype(np.float32), shared.values, shared.offsets), (len(features), len(self.holders))
         )
@@ -60,6 +64,8 @@ def tf_idf(features: Ragged, width: int) -> csr_array:
 
 class ItemContent:
     """Each kind has rows of unit length, or of zeros. It is worked out when first asked for."""
+
+    are_added = False
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
@@ -170,6 +176,8 @@ class ItemContent:
 class AddedContent(ItemContent):
     """The rows of the items from `first` on, in the terms of the `indexed` items. Their cost is that of those rows."""
 
+    are_added = True
+
     def __init__(self, indexed: ItemContent, catalogue: Catalogue, first: int) -> None:
         super().__init__(catalogue)
         self._indexed = indexed
@@ -198,11 +206,11 @@ class AddedContent(ItemContent):
 
     @cached_property
     def words(self) -> csr_array:
-        return self.indexed.word_weights.rows(self.word_codes.distinct())
+        return self.indexed.word_weights.rows(self.word_codes.distinct(), self.are_added)
 
     @cached_property
     def nodes(self) -> csr_array:
-        return self.indexed.node_weights.rows(self.neighbours(self.edges))
+        return self.indexed.node_weights.rows(self.neighbours(self.edges), self.are_added)
 
 
 class GrownContent(ItemContent):

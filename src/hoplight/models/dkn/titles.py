@@ -71,7 +71,7 @@ class Titles:
         bag = features.words
         parts = bag.data, self._numbers[bag.indices], bag.indptr
         self.word_bags = csr_array(parts, shape=(count, len(self.vocabulary) + 2))
-        self.node_bags = self._node_weights.rows(features.neighbours(attached))
+        self.node_bags = self._node_weights.rows(features.neighbours(attached), features.are_added)
 
         has_knowledge = settings.knowledge != "none"
         nodes = self._linker.link(features.catalogue, tokens) if has_knowledge else np.full(len(tokens.starts), -1)

@@ -60,7 +60,7 @@ class Encoder:
         self._data = data
 
     def _describe(self) -> None:
-        self.features = self._weights.rows(self.content.neighbours(self.edges))
+        self.features = self._weights.rows(self.content.neighbours(self.edges), self.content.are_added)
         self.has_features = np.diff(self.features.indptr) > 0
         composes = self.settings.compose_items
         self._blends = self.features if composes else csr_array(self.features.shape, dtype=np.float32)
