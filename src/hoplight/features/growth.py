@@ -1,7 +1,7 @@
 """Keeping statistics when items are added or changed and the log is not."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import update_wrapper
 from typing import Any
 
 from scipy.sparse import csr_array
@@ -65,7 +65,6 @@ def by_item(rows_of: Callable[..., Statistic]) -> Callable[..., Statistic]:
     What they need of the other items must come from `statistics.indexed`, so that an added item changes no other row.
     """
 
-    @wraps(rows_of)
     def compute(statistics: Statistics, *arguments: str | float) -> Statistic:
         content = statistics.content
         if not isinstance(statistics, GrownStatistics):
@@ -76,4 +75,5 @@ def by_item(rows_of: Callable[..., Statistic]) -> Callable[..., Statistic]:
         longer: Statistic = followed_by(shorter, rows_of(statistics, content.since(shorter.shape[0]), *arguments))
         return longer
 
+    update_wrapper(compute, rows_of)
     return compute

@@ -236,11 +236,11 @@ class GrownContent(ItemContent):
         return None if shorter is None else followed_by(shorter, getattr(self.since(shorter.shape[0]), name))
 
     @cached_property
-    def words(self) -> csr_array:
+    def words(self) -> Any:
         return self._lengthened(self.indexed, "words")
 
     @cached_property
-    def nodes(self) -> csr_array:
+    def nodes(self) -> Any:
         return self._lengthened(self.indexed, "nodes")
 
     @cached_property
@@ -254,7 +254,7 @@ class GrownContent(ItemContent):
 
 def _given_vectors(column: pl.Series) -> Floats:
     given = column.drop_nulls()
-    return np.nan_to_num(given.list.to_array(len(given[0])).to_numpy(), posinf=0, neginf=0)
+    return np.asarray(np.nan_to_num(given.list.to_array(len(given[0])).to_numpy(), posinf=0, neginf=0))
 
 
 def _centre(column: pl.Series, founders: int) -> Floats:

@@ -200,7 +200,7 @@ def title_twins(statistics: Statistics) -> csr_array:
 @by_item
 def twins_of_added_items(statistics: Statistics, items: ItemContent) -> csr_array:
     if items is items.indexed:
-        return csr_array((len(items.table),) * 2, dtype=np.float32)
+        return csr_array((len(items.table), len(items.table)), dtype=np.float32)
     return _twins(statistics, items)
 
 

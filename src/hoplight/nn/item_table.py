@@ -63,7 +63,8 @@ class ItemTable:
         table.offsets = _with_rows(self.offsets, offsets)
         if self._bytes is not None:
             later = ByteTable.of(as_array(vectors))
-            table._bytes = ByteTable(*map(followed_by, self._bytes, later))
+            numbers, steps = self._bytes
+            table._bytes = ByteTable(followed_by(numbers, later.numbers), followed_by(steps, later.steps))
             vectors = self._backend.constant(later.vectors(), vectors)
         if "vectors" in vars(self):
             table.vectors = _with_rows(self.vectors, vectors)
