@@ -145,6 +145,7 @@ def test_only_rows_that_leave_the_known_nodes_alone_keep_the_index():
     assert (("new", "Newcomer"), "by", ("maker", "Maker")) in spelt_out(added().graph)
     for head, tail, keeps_index in (("Qnew", "town", True), ("maker", "town", True), ("Q1", "town", False)):
         assert (added(graph={"head": head, "relation": "by", "tail": tail}).indexed is first) == keeps_index
+    assert len(added(graph={"head": "maker", "relation": "by", "tail": "town"}).sources["graph"]) == 3
     assert added(entities={"entity": "maker", "name": "Maker"}).indexed is first
     assert added(entities={"entity": "maker", "name": "Another"}).indexed is None
     assert added(links={"item": "i2", "entity": "Q2"}).indexed is None

@@ -72,7 +72,12 @@ def _further_rows(catalogue: Catalogue, new_items: pl.Series, sources: Sources) 
     further = dict(sources)
     if "entities" in further:
         further["entities"] = _unheard(catalogue, "entities", further["entities"])
-    return None if _change_known_nodes(catalogue, new_items, further) else further
+    others = None
+    if "graph" in further:
+        is_own = is_about(entities_of(new_items, {**catalogue.sources, **sources}))
+        others = _unheard(catalogue, "graph", further["graph"].filter(~is_own))
+        further["graph"] = pl.concat([further["graph"].filter(is_own), others])
+    return None if _change_known_nodes(catalogue, further, others) else further
 
 
 def _indexed(catalogue: Catalogue) -> Catalogue:
@@ -87,8 +92,8 @@ def _unheard(catalogue: Catalogue, name: str, rows: pl.DataFrame) -> pl.DataFram
     return rows.join(rows_with(catalogue.sources[name], key.name, key), on=rows.columns, how="anti")
 
 
-def _change_known_nodes(catalogue: Catalogue, new_items: pl.Series, sources: Sources) -> bool:
-    """Whether these rows link a known item, name a known entity, or join two of them."""
+def _change_known_nodes(catalogue: Catalogue, sources: Sources, triples: pl.DataFrame | None) -> bool:
+    """Whether these rows link a known item or name a known entity, or the `triples` join two of those."""
 
     def are_indexed(entities: pl.Series) -> Bools:
         return _indexed(catalogue).entity_nodes(entities) >= 0
@@ -102,12 +107,9 @@ def _change_known_nodes(catalogue: Catalogue, new_items: pl.Series, sources: Sou
         has_names = "entities" in catalogue.sources and len(rows_with(catalogue.sources["entities"], "entity", named))
         if has_names or are_indexed(named).any():
             return True
-    if "graph" not in sources:
+    if triples is None or triples.is_empty():
         return False
-    others = sources["graph"].filter(~is_about(entities_of(new_items, {**catalogue.sources, **sources})))
-    if len(others):
-        others = others.filter(are_indexed(others["head"]) & are_indexed(others["tail"]))
-    return len(_unheard(catalogue, "graph", others)) > 0
+    return bool((are_indexed(triples["head"]) & are_indexed(triples["tail"])).any())
 
 
 def _revised(catalogue: Catalogue, values: pl.DataFrame, times: pl.DataFrame, codes: Ints) -> Catalogue:
