@@ -50,7 +50,7 @@ def ranks_new_items_by_content(statistics: Statistics) -> bool:
 
 def reads_items(member: Model[Any]) -> bool:
     """Whether its scores follow the items that a query starts from. `repeat` goes by the user's events."""
-    return member.settings.is_personal and member.settings.name != Repeat.name
+    return bool(member.settings.is_personal and member.settings.name != Repeat.name)
 
 
 def inputs_from_items(names: Sequence[str], members: Members) -> Bools:
@@ -102,7 +102,7 @@ def scored_without_padding(score: Callable[[Floats], Floats], inputs: Floats, ca
     packed = np.empty((inputs.shape[2], ends[-1]), np.float32)
     _pack(inputs.transpose(2, 0, 1), lengths, packed)
     places = np.minimum((ends - lengths)[:, None] + np.arange(candidates.shape[1]), ends[:, None] - 1)
-    return score(packed.T).take(places)
+    return np.asarray(score(packed.T).take(places))
 
 
 @kernel

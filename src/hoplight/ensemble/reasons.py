@@ -27,7 +27,7 @@ CanSay: TypeAlias = Callable[[Sequence[tuple[int, int]]], bool]
 _ITEMS_AT_ONCE = 10
 _GROUPS_AT_ONCE = 64
 _NEAR_RIVALS = 6
-_MOST_TRIED = 100
+_MOST_TRIED = 30
 _POPULAR_SHARE = 0.05
 _POPULARITY_SAMPLE = 2000
 
@@ -115,7 +115,7 @@ class _Case:
         return [(source,) for ties in self._suggested for source in ties]
 
     def other_sources(self) -> list[Sources]:
-        """The ranker may lean on what nothing suggested, so where the suggestions fall short, all are tried."""
+        """The ranker may lean on what nothing suggested, so where the suggestions fall short, the latest are tried."""
         return [(source,) for source in self._query.items.values[-_MOST_TRIED:].tolist()] if self._open else []
 
     def wider_sources(self) -> list[Sources]:
@@ -143,7 +143,8 @@ class _Case:
 
     def _possible_causes(self, place: int) -> dict[Sources, list[Evidence]]:
         """Groups of the query's items in the order to prefer them, each with the evidence that would name it."""
-        removals, causes = self.removals, {}
+        removals = self.removals
+        causes: dict[Sources, list[Evidence]] = {}
         suggested = self._ties(place, self._weightiest_suggested[place])
         weightiest = self._ties(place, removals.weightiest(place))
         closing = self._ties(place, removals.closing_the_gap(place))
@@ -163,9 +164,10 @@ class _Case:
             if len(holders) > 2:
                 causes[holders] = [replace(by_value, names="several"), *others]
         add(weightiest, 1, "one")
-        for count, names in ((2, "two"), (3, "three")):
-            add(closing, count, names)
-            add(weightiest, count, names)
+        add(closing, 2, "two")
+        add(weightiest, 2, "two")
+        add(closing, 3, "three")
+        add(weightiest, 3, "three")
         return causes
 
     def _cause_of(self, place: int) -> list[Evidence]:
