@@ -23,7 +23,7 @@ from polars.exceptions import PolarsError
 from safetensors import SafetensorError
 
 from hoplight.errors import HoplightError, cause_of
-from hoplight.recommender.checksums import has_checksum, is_intact, synced_checksum
+from hoplight.recommender.checksums import is_intact, synced_checksum
 from hoplight.recommender.copies import checked_copy
 from hoplight.recommender.leases import keep_from_writers, take_lease
 from hoplight.recommender.mapped import Content
@@ -164,8 +164,9 @@ def _content_of(path: Path, file: io.BufferedReader, checksum: str) -> Content |
             with copy:
                 return _mapped(copy)
         file.seek(0)
-    whole = file.read()
-    return bytearray(whole) if has_checksum(io.BytesIO(whole), checksum) else None
+    whole = bytearray(file.read())
+    file.seek(0)
+    return whole if is_intact(path, file, checksum) else None
 
 
 def _mapped(file: io.BufferedIOBase) -> mmap.mmap:
