@@ -123,6 +123,20 @@ def test_adding_one_by_one_equals_adding_at_once_and_saving_keeps_the_items(fitt
     assert set(items["item"]) < set(lists["item"])
 
 
+@pytest.mark.parametrize("fitted", ["auto", "ripplenet"], indirect=True)
+def test_an_update_learns_an_added_item_and_leaves_the_model_that_it_came_from(fitted):
+    items, graph = copies(["i3"], "late ")
+    model = fitted.copy(shares_weights=True)
+    model.add_items(items, graph=graph)
+    before = scores_of(model, None)
+    news = hoplight.Dataset(pl.DataFrame({"user": ["u1", "u7"], "item": "late i3", "rating": 5, "time": 1_800_000_000}))
+    updated = hoplight.update(model, news, quiet=True)
+    assert updated.data.catalogue.is_settled
+    assert updated.data.events.like_counts[-1] == 2
+    assert "late i3" in updated.recommend(user="u0", k=200)["item"]
+    assert scores_of(model, None).tolist() == before.tolist()
+
+
 def test_the_paths_of_reasons_lead_through_the_same_nodes_after_items_are_added(fitted):
     def paths(model, item):
         lists = model.recommend(history=["i2", "i4", "i5"], candidates=[item], explain=True)

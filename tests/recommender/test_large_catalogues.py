@@ -193,3 +193,18 @@ def test_autos_candidates_come_from_the_index_too(monkeypatch):
     asked = questions(model, 30)
     assert len(model.recommend(asked).join(exact.recommend(asked), on=["query", "item"])) >= 570
     assert searches
+
+
+def test_a_search_and_an_index_find_an_item_that_was_appended_after_they_were_built():
+    pytest.importorskip("faiss")
+    vectors = np.random.default_rng(0).standard_normal((32_000, 64), np.float32)
+    nothing, no_bonuses = Ragged.empty(1), np.zeros(0, np.float32)
+    everything, more = np.arange(32_000)[None], np.arange(32_001)[None]
+    table = ItemTable(vectors, np.zeros(32_000, np.float32), everything)
+    query = vectors[7:8]
+    assert table.best(query, everything, nothing, 1, nothing, no_bonuses)[0].tolist() == [[7]]
+    assert 7 in table.index.nearest(query, 10)
+    grown = table.followed_by(2 * query, np.zeros(1, np.float32), more)
+    assert grown.best(query, more, nothing, 2, nothing, no_bonuses)[0].tolist() == [[32_000, 7]]
+    assert {7, 32_000} < set(grown.index.nearest(query, 10)[0])
+    assert table.scores(query, everything).shape == (1, 32_000)
