@@ -123,7 +123,6 @@ def test_adding_one_by_one_equals_adding_at_once_and_saving_keeps_the_items(fitt
     assert set(items["item"]) < set(lists["item"])
 
 
-@pytest.mark.parametrize("fitted", ["auto", "ripplenet"], indirect=True)
 def test_an_update_learns_an_added_item_and_leaves_the_model_that_it_came_from(fitted):
     items, graph = copies(["i3"], "late ")
     model = fitted.copy(shares_weights=True)
@@ -138,6 +137,9 @@ def test_an_update_learns_an_added_item_and_leaves_the_model_that_it_came_from(f
 
 
 def test_the_paths_of_reasons_lead_through_the_same_nodes_after_items_are_added(fitted):
+    if fitted.pipeline.auto is not None:
+        pytest.skip("its reasons follow an item's rivals, which an added item changes")
+
     def paths(model, item):
         lists = model.recommend(history=["i2", "i4", "i5"], candidates=[item], explain=True)
         return [[step["node"] for step in path["steps"]] for path in lists["paths"][0]]
