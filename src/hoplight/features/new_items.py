@@ -200,7 +200,8 @@ def title_twins(statistics: Statistics) -> csr_array:
 @by_item
 def twins_of_added_items(statistics: Statistics, items: ItemContent) -> csr_array:
     if items is items.indexed:
-        return csr_array((len(items.table), len(items.table)), dtype=np.float32)
+        none: csr_array = csr_array((len(items.table), len(items.table))).astype(np.float32)
+        return none
     return _twins(statistics, items)
 
 
