@@ -105,6 +105,8 @@ def test_new_and_added_items_are_ranked_by_what_they_are(tmp_path):
         best = model.recommend([{"user": user} for user in range(21)], k=1, candidates=candidates, explain=True)
         assert (best["item"].cast(int) % 21 == best["query"]).all()
         assert best["reason"].str.starts_with("About t").all()
+    # The explorer asks like this why one item suits a user.
+    assert model.recommend(user=0, candidates=[903], explain=True)["reason"].item().startswith("About t")
 
 
 def test_every_supported_task_is_fitted_by_default(capfd):

@@ -56,7 +56,7 @@ def ranked_by(score, members):
 
 
 def evidence(ensemble, queries, lists, can_say=lambda path: True):
-    return evidence_for(ensemble, queries, lists, ensemble.data.catalogue.everything, can_say)
+    return evidence_for(ensemble, queries, lists, can_say)
 
 
 def reason(members, item, own_score, pulls, private=()):

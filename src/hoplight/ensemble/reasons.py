@@ -32,12 +32,10 @@ _POPULAR_SHARE = 0.05
 _POPULARITY_SAMPLE = 2000
 
 
-def evidence_for(
-    ensemble: Ensemble, queries: QueryBatch, lists: Ragged, permitted: Ints, can_say: CanSay
-) -> list[list[Evidence]]:
-    """For each item of each query's list, which was chosen from the `permitted`. No list may be empty."""
+def evidence_for(ensemble: Ensemble, queries: QueryBatch, lists: Ragged, can_say: CanSay) -> list[list[Evidence]]:
+    """For each item of each query's list. No list may be empty."""
     if ensemble.statistics is not None:
-        return _ranker_evidence(ensemble, ensemble.statistics, queries, lists, permitted, can_say)
+        return _ranker_evidence(ensemble, ensemble.statistics, queries, lists, can_say)
     evidence = []
     for row in range(len(queries)):
         query = queries.subset(np.array([row]))
@@ -60,15 +58,15 @@ def _members_evidence(members: Members, query: QueryBatch, items: Ints) -> list[
 
 
 def _ranker_evidence(
-    ensemble: Ensemble, statistics: Statistics, queries: QueryBatch, lists: Ragged, permitted: Ints, can_say: CanSay
+    ensemble: Ensemble, statistics: Statistics, queries: QueryBatch, lists: Ragged, can_say: CanSay
 ) -> list[list[Evidence]]:
     """Ties to the query's items are suggested for each listed item, and the ranker tries each.
 
     The user's own past with the item goes first. Otherwise a reason names the least without which the item would lose a
     place: up to three of the query's items, or a value that several share. Failing those, it names none.
     """
-    bestsellers = _bestsellers(statistics, queries, permitted)
-    fields = _fields(ensemble.for_one_batch(), queries, lists, permitted, bestsellers)
+    bestsellers = _bestsellers(statistics, queries)
+    fields = _fields(ensemble.for_one_batch(), queries, lists, bestsellers)
     own_pasts = _own_pasts(statistics, queries, lists)
     parts, all_rows = lists.chunked(_ITEMS_AT_ONCE)
     explained = []
@@ -214,20 +212,23 @@ def _naming_no_item(members: Members, query: QueryBatch, item: int, tie_count: i
     return Evidence.of_item("based_on_several" if tie_count > 1 else "general")
 
 
-def _bestsellers(statistics: Statistics, queries: QueryBatch, permitted: Ints) -> Ints:
+def _bestsellers(statistics: Statistics, queries: QueryBatch) -> Ints:
     """What would take over if a whole list rested on one cause, such as a genre, and that were gone."""
     data = statistics.data
 
     def popularity(some: QueryBatch, candidates: Ints) -> Floats:
         return np.tile(data.events.log_like_counts[candidates], (len(some), 1))
 
-    return top_k(popularity, queries, permitted, _NEAR_RIVALS, len(data.catalogue))[0]
+    return top_k(popularity, queries, data.catalogue.everything, _NEAR_RIVALS, len(data.catalogue))[0]
 
 
-def _fields(ensemble: Ensemble, queries: QueryBatch, lists: Ragged, permitted: Ints, others: Ints) -> list[Ints]:
-    """For each query, its listed items, the ranker's other candidates and the `others`, best first."""
+def _fields(ensemble: Ensemble, queries: QueryBatch, lists: Ragged, others: Ints) -> list[Ints]:
+    """For each query, its listed items, the ranker's other candidates and the `others`, best first.
+
+    The request's filters do not apply. They may leave no rival, or only items that have the same cause.
+    """
     listed = lists.padded()
-    rivals = ensemble.retrieve(queries, permitted, listed.shape[1], False)
+    rivals = ensemble.retrieve(queries, ensemble.data.catalogue.everything, listed.shape[1], False)
     rivals = np.broadcast_to(rivals, (len(queries), rivals.shape[1]))
     candidates = pooled([np.where(queries.excluded.holds(rivals), -1, rivals), others, listed])
     scores = ensemble.score(queries, np.maximum(candidates, 0))

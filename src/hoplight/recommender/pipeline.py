@@ -146,14 +146,14 @@ class Pipeline:
                     rows = chosen[start : start + step]
                     yield answerer.for_one_batch(), task_rows[rows], of_task.subset(rows)
 
-    def explain(self, queries: QueryBatch, permitted: Ints, lists: Lists, writer: ReasonWriter) -> list[Reason]:
+    def explain(self, queries: QueryBatch, lists: Lists, writer: ReasonWriter) -> list[Reason]:
         """A reason for each listed item, list by list."""
         listed = Ragged.from_rectangle(lists.items).filter(lists.items.ravel() >= 0)
         placed = np.full(lists.items.shape, Placed.BY_RANK) if lists.page is None else lists.page.placed
         reasons: list[list[Reason]] = [[] for _ in range(len(queries))]
         for ensemble, rows in self._explainers(queries, lists):
             otherwise = ensemble.best_member.general_reason if ensemble.is_alone else Model.general_reason
-            found = iter(evidence_for(ensemble, queries.subset(rows), listed.take(rows), permitted, writer.can_say))
+            found = iter(evidence_for(ensemble, queries.subset(rows), listed.take(rows), writer.can_say))
             for row in rows.tolist():
                 for item, how in zip(listed[row].tolist(), placed[row].tolist(), strict=False):
                     evidence = next(found)

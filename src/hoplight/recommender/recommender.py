@@ -148,7 +148,7 @@ class Recommender:
             )
         reranker = Reranker.of(self.rulebook, size, options, self._log_odds, feedback)
         lists = self.pipeline.lists(queries, permitted, k, reranker)
-        reasons = self.pipeline.explain(queries, permitted, lists, self._reason_writer) if options["explain"] else None
+        reasons = self.pipeline.explain(queries, lists, self._reason_writer) if options["explain"] else None
         return Result(data.catalogue, lists, self.pipeline.sources, skipped, reasons, self.metadata.version, reranker)
 
     def _log_odds(self, ensemble: Ensemble, scores: Floats) -> Floats:
