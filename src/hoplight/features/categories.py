@@ -78,7 +78,8 @@ class _Choices:
         groups = keys >> 32
         self._later_occasions = np.zeros(len(past.rows))
         self._later_occasions[purchases] = occasions - np.searchsorted(groups, groups)[occasions]
-        self._occasion_counts = self._by_group(np.bincount(groups, self._weights[purchases[firsts]], self._count))
+        counts = np.bincount(groups, self._weights[purchases[firsts]], self._count)
+        self._occasion_counts = self._by_group(counts.astype(np.float64))
 
     def occasions(self) -> Floats:
         return np.asarray(np.log1p(self._occasion_counts))
