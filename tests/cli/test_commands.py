@@ -90,7 +90,7 @@ def test_sequence_models_answer_without_pytorch(tmp_path):
     script = (
         "import sys; from hoplight.cli import main\n"
         "assert not any(main(['recommend', name, '--session', 'i1', 'i2', '--explain']) for name in sys.argv[1:])\n"
-        "assert 'torch' not in sys.modules"
+        "import hoplight.server.run; assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "srgnn", tmp_path / "sasrec"], check=True)
 

@@ -93,7 +93,7 @@ def test_a_fault_is_logged_without_the_history(site, monkeypatch, caplog):
 )
 def test_a_server_that_should_not_start_says_why(folder, monkeypatch, capsys, arguments, message):
     monkeypatch.chdir(folder.parent)
-    monkeypatch.setattr("hoplight.server.run._tune_process", lambda _: None)
+    monkeypatch.setattr("hoplight.server.run._tune_process", lambda: None)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = [] if "--port" in arguments else ["--port", "0"]
         assert main(["serve", *(one.replace("TAKEN", str(taken.getsockname()[1])) for one in arguments), *port]) == 2

@@ -30,6 +30,11 @@ def tune_threads() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # The log of a number of cycles.
 
 
+def limit_threads(count: int) -> None:
+    """NumPy and PyTorch each read this when they are imported, and many models never need PyTorch."""
+    os.environ["OMP_NUM_THREADS"] = str(count)
+
+
 def tolerate_narrow_encodings() -> None:
     """Windows redirects output as cp1252, in which a title may have no spelling."""
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -7,7 +7,9 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from hoplight.cli.options import StorePlace
+from hoplight.cli.process import limit_threads
 from hoplight.errors import missing_extra
+from hoplight.machine import thread_count
 
 Port = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))]
 Positive = Parameter(validator=validators.Number(gt=0))
@@ -48,12 +50,13 @@ def serve(
         queue: How many requests may wait for each worker. Any more get a 503.
         max_body: The largest request, in bytes.
         workers: Processes that answer, on Linux. They share the model's memory.
-        threads: Those that PyTorch scores with in each worker. By default its share of the cores, less one for HTTP.
+        threads: Those that each worker scores with. By default its share of the cores, less one for HTTP.
         device: A PyTorch device, such as cuda.
         approximate: Search a very large catalogue by an index. It needs the `ann` extra.
         wording: A TOML file that rewords or translates the reasons.
     """
     check_extra()
+    limit_threads(threads or max(1, thread_count() // workers - 1))
     from hoplight.server.options import Options
     from hoplight.server.run import run
 
@@ -70,7 +73,6 @@ def serve(
         queue=queue,
         max_body=max_body,
         workers=workers,
-        threads=threads,
         device=device,
         approximate=approximate,
         allow_volatile_store=allow_volatile_store,

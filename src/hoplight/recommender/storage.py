@@ -230,6 +230,12 @@ def read_metadata(folder: Path) -> ModelMetadata:
     return _metadata(read_manifest(folder))
 
 
+def member_names(folder: Path) -> set[str]:
+    """Of the models that the manifest lists. It reads no table, so a process may fork afterwards."""
+    ensembles = read_manifest(folder).get("ensembles", {})
+    return {member["name"] for ensemble in ensembles.values() for member in ensemble["members"].values()}
+
+
 def _metadata(description: dict[str, Any]) -> ModelMetadata:
     fields = metadata_from_format_1(description["facts"]) if description["format"] == 1 else description["metadata"]
     last_fit = fields.get("last_fit") and FitRecord(**fields["last_fit"])

@@ -23,7 +23,6 @@ class Options:
     store: str | None = field(default=None, repr=False)
     queue: int = 256
     max_body: int = 1_000_000
-    threads: int | None = None
     device: str = "cpu"
     approximate: bool = False
     allow_volatile_store: bool = False

@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 import uvicorn
 
 from hoplight.data.ragged import Ragged
@@ -20,6 +19,7 @@ from hoplight.models.registry import BUILT_IN, model_class
 from hoplight.nn.top_k import select
 from hoplight.recommender.copies import shared_copies
 from hoplight.recommender.folder import current_version, read_folder
+from hoplight.recommender.storage import member_names
 from hoplight.server.app import create_app
 from hoplight.server.connections import TimedProtocol
 from hoplight.server.guard import is_loopback
@@ -36,7 +36,7 @@ _BACKLOG = 2048
 
 def run(options: Options) -> None:
     """Serves until the process is told to stop."""
-    _tune_process(options)
+    _tune_process()
     if options.workers > 1:
         _run_workers(options)
         return
@@ -61,14 +61,14 @@ def _run_workers(options: Options) -> None:
         for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):
             reservation.setsockopt(socket.SOL_SOCKET, option, 1)
         reservation.bind((options.host, options.port))
-        _load_shared_code()
+        _load_shared_code(options.model)
         supervise(options.workers, work, lambda: _announce(options, reservation))
 
 
-def _load_shared_code() -> None:
-    """What each worker would otherwise hold a copy of: the models' modules, and numba's compiler."""
-    for settings in BUILT_IN.values():
-        model_class(settings())
+def _load_shared_code(folder: Path) -> None:
+    """What each worker would otherwise hold a copy of: its members' modules, and numba's compiler."""
+    for name in member_names(folder) & BUILT_IN.keys():
+        model_class(BUILT_IN[name]())
     select(np.zeros((1, 1), np.float32), np.zeros((1, 1), np.int64), Ragged.empty(1), 1, 1)
     _freeze_objects()
 
@@ -98,12 +98,11 @@ def _server(options: Options, peers: Peers) -> Iterator[uvicorn.Server]:
         yield uvicorn.Server(config)
 
 
-def _tune_process(options: Options) -> None:
+def _tune_process() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
     # Once it has stopped, uvicorn raises the signal again. By default that would end the process with the store open.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    torch.set_num_threads(options.threads or max(1, torch.get_num_threads() // options.workers - 1))
     _freeze_objects()
 
 
