@@ -16,7 +16,6 @@ from hoplight.data.arrays import Arrays, Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.models.base.model import Model, S
-from hoplight.nn.backend import backend_of
 from hoplight.nn.item_table import ItemTable
 from hoplight.training.run import GradientMemory, Run
 
@@ -233,7 +232,8 @@ class EncodingModel(NeuralModel[S, N]):
         offsets = self.offsets()
         if (stored := self._stored_vectors) is not None:
             self._stored_vectors = None  # The table may keep a rounded copy in their place.
-            return ItemTable(backend_of(offsets).constant(stored, offsets), offsets, everything)
+            # A copy is aligned as the fitted vectors were, and BLAS rounds by alignment.
+            return ItemTable(offsets.new_tensor(stored), offsets, everything)
         vectors = offsets.new_empty(everything.size, self.encode(everything[0, :1]).shape[1])
         for block in np.array_split(everything[0], 1 + everything.size // self.items_at_once):
             vectors[block] = self.encode(block)
