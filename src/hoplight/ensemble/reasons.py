@@ -154,11 +154,11 @@ class _Case:
 
         add(suggested, 1, "one")
         add(suggested, 2, "two")
-        if by_value := next((tie for tie in suggested if len(tie.path) == 2 and self._can_say(tie.path)), None):
+        if by_value := self._tie_by_value(place):
             _, value = by_value.path[0]
             neighbours = self._statistics.data.catalogue.graph.edges.neighbours
             holders = tuple(np.intersect1d(self._query.items.values, neighbours[value]).tolist())
-            others = [tie for tie in suggested if tie is not by_value]
+            others = [tie for tie in suggested if tie.source != by_value.source]
             if len(holders) > 2:
                 causes[holders] = [replace(by_value, names="several"), *others]
         add(weightiest, 1, "one")
@@ -167,6 +167,12 @@ class _Case:
         add(closing, 3, "three")
         add(weightiest, 3, "three")
         return causes
+
+    def _tie_by_value(self, place: int) -> Evidence | None:
+        """The weightiest, or else any: where many items have the value, none of them alone makes a difference."""
+        sources = dict.fromkeys([*self._weightiest_suggested[place], *self._suggested[place]])
+        ties = (tie for source in sources for tie in self._ties(place, [source]))
+        return next((tie for tie in ties if len(tie.path) == 2 and self._can_say(tie.path)), None)
 
     def _cause_of(self, place: int) -> list[Evidence]:
         causes = self._causes.get(place, {})
@@ -177,6 +183,7 @@ class _Case:
         ties = self._ties(place, self._weightiest_suggested[place])
         if place not in self._causes:
             return ties
+        ties = ties or next((one for sources, one in causes.items() if self.removals.weight(place, sources)), [])
         return [_naming_no_item(self._members, self._query, self.removals.items[place], len(ties)), *ties]
 
     def _ties(self, place: int, sources: list[int]) -> list[Evidence]:
