@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import hoplight
+from benchmarks import updates
 from hoplight.console import Reporter
 from hoplight.training import checkpoints
 from tests import planted
@@ -160,7 +161,9 @@ def test_two_processes_share_out_the_training_set_of_auto(shop):
     names = means.keys() & expected.keys()
     assert len(names) > 30
     assert [means[name] for name in names] == pytest.approx([expected[name] for name in names], abs=1e-3)
-    assert together.validation["ndcg@10"][0] == pytest.approx(alone.validation["ndcg@10"][0], abs=0.05)
+    # The fit holds out seven questions, which luck decides. Another draw of the same tastes has 150.
+    later = planted.tables(seed=1)["interactions"].filter(pl.col("rating") > 3).drop("rating")
+    assert updates.figure_of(together, later)[1] == pytest.approx(updates.figure_of(alone, later)[1], abs=0.05)
 
 
 def test_a_model_that_cannot_be_distributed_says_so(monkeypatch):
