@@ -7,8 +7,9 @@ TORCH := torch==2.13.0
 demo: .venv/ready
 	$(BIN)/hoplight demo
 
+# A third process uses the time in which tests wait for servers. Sorted by size, the slowest files would come last.
 test: .venv/ready
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
 bench: .venv/ready
 	$(BIN)/python -m benchmarks $(BENCH)
