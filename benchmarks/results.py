@@ -21,6 +21,7 @@ from benchmarks.figures import RECORD, peak_gb, shown_in
 ROOT = Path(__file__).parents[1]
 CACHE = ROOT / ".benchmarks"
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
+_SERVER = "\thoplight/server/"
 _MENTION = re.compile(r"benchmarks(?:[./]\w+)+")
 
 
@@ -29,14 +30,15 @@ class Job:
     """A module that prints JSON lines, and its arguments.
 
     In `command`, {splits} is the folder of splits, {out} is the job's own folder, and {0} and {1} are those of the jobs
-    that it `needs`. The figures of a job that does not run the package outlive a change to it. An optional job runs
-    only when it is given by its whole name.
+    that it `needs`. The figures of a job that does not run the package outlive a change to it, and those of a job that
+    starts no server outlive a change to the server. An optional job runs only when it is given by its whole name.
     """
 
     name: str
     command: str
     needs: tuple["Job", ...] = ()
     runs_package: bool = True
+    serves: bool = False
     is_optional: bool = False
 
 
@@ -54,10 +56,10 @@ def describe_machine():
 
 
 def committed_package():
-    """The hash of `src`, which must be as it was committed."""
+    """Each file of `src` with its hash. They must be as they were committed."""
     if changes := git("status", "--porcelain", "--", "src"):
         sys.exit(f"Figures belong to a commit. Commit or stash these changes first:\n{changes}")
-    return git("rev-parse", "HEAD:src")
+    return git("ls-tree", "-r", "HEAD:src")
 
 
 def code_behind(command):
@@ -103,7 +105,8 @@ class Results:
 
     def folder(self, job):
         """It is named after all that the figures depend on, so other figures are never taken for these."""
-        package = self.package if job.runs_package else None
+        files = [line for line in self.package.splitlines() if job.serves or _SERVER not in line]
+        package = files if job.runs_package else None
         needs = [self.folder(other).name for other in job.needs]
         causes = json.dumps([self.machine, package, job.command, code_behind(job.command), needs])
         return CACHE / job.name / hashlib.sha256(causes.encode()).hexdigest()[:12]
