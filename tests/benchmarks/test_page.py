@@ -30,7 +30,7 @@ def commit(tmp_path, monkeypatch):
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
 
     def commit(name, text):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
         results.git("add", name)
         results.git("-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-m", name)
@@ -99,6 +99,13 @@ def test_figures_last_until_what_they_depend_on_changes(commit, tmp_path, monkey
     assert finished() == [PEERS]
     commit("benchmarks/helper.py", "changed = True")
     assert finished() == []
+
+
+def test_a_change_to_the_server_outdates_only_the_jobs_that_start_one(commit):
+    jobs = [OURS, Job("soak", "benchmarks.job soak", serves=True)]
+    before = [Results.current().folder(job) for job in jobs]
+    commit("src/hoplight/server/run.py", "")
+    assert [Results.current().folder(job) in before for job in jobs] == [True, False]
 
 
 def test_no_job_depends_on_how_tables_are_drawn():
