@@ -79,8 +79,10 @@ class Coordinator:
         return self._metrics.exposition(merged(self._peers.all_metrics()))
 
     def _publish_metrics(self) -> None:
-        self._measured_at = time.monotonic()
+        started_at = time.monotonic()
         self._peers.metrics.write(self._peers.place, merged([self._metrics.families(), self._inherited]))
+        # Only now: measuring publishes the status too, and another worker would read the last figures as new.
+        self._measured_at = started_at
 
     @property
     def _applied(self) -> int:
