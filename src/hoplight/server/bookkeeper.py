@@ -51,6 +51,7 @@ class Bookkeeper:
         if "store" not in health.problems:
             self.write()
             self._count_some()
+            self._note_models()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -131,14 +132,18 @@ class Bookkeeper:
             while not self._count_some() and time.monotonic() < now + _WRITE_SECONDS:
                 pass
         if now > self._tidied_at + _TIDY_SECONDS:
-            offsets = {
-                str(folder): live.model.metadata.event_offsets.get(self._store.identity, 0)
-                for folder, live in self._site.models.items()
-            }
-            note_models(self._log, offsets)
+            self._note_models()
             forget_crashed(self._log)
             if prune_some(self._log, time.time_ns() // 1000 - self._site.served.site.keep_days * DAY):
                 self._tidied_at = now
+
+    def _note_models(self) -> None:
+        """So that pruning spares the events which they have not learned."""
+        offsets = {
+            str(folder): live.model.metadata.event_offsets.get(self._store.identity, 0)
+            for folder, live in self._site.models.items()
+        }
+        note_models(self._log, offsets)
 
     def _stop(self) -> None:
         self.write()

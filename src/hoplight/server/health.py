@@ -27,11 +27,11 @@ class Health:
             if self._causes.pop(part, None) is not None:
                 log.info("The problem `%s` is over.", part)
         elif part not in self._causes:
-            self._causes[part] = cause
-            log.error("%s", cause)
+            self.report_anew(part, cause)
 
     def report_anew(self, part: Part, cause: str) -> None:
         """Also logs a cause that takes the place of another."""
         if self._causes.get(part) != cause:
-            self._causes[part] = cause
+            # First, since whoever sees a problem is sent to the log for its cause.
             log.error("%s", cause)
+            self._causes[part] = cause
