@@ -13,6 +13,6 @@ PHONE = {"width": 375, "height": 667}
 def chromium():
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=15_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])

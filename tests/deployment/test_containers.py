@@ -4,11 +4,11 @@ import subprocess
 import time
 import tomllib
 
-import httpx
 import pytest
 
 import hoplight
 from tests.deployment.containers import ROOT, Deployment, instructions
+from tests.server.site import Site
 from tests.store.shop import wait_for
 
 TOKEN = "a-secret-of-some-length"
@@ -51,10 +51,11 @@ def test_a_site_is_fitted_served_and_updated_at_night(deployment, tmp_path):
     (tmp_path / "data" / "interactions.csv").write_text("\n".join(["user,item,time", *rows]))
     (tmp_path / "bin" / "sleep").write_text(SLEEP)
     (tmp_path / "bin" / "sleep").chmod(0o755)
-    site = httpx.Client(base_url=f"http://127.0.0.1:{deployment.port}", headers={"Authorization": f"Bearer {TOKEN}"})
+    site = Site(deployment.port)
+    site.headers["Authorization"] = f"Bearer {TOKEN}"
 
     def answer():
-        return site.post("/v1/recommend", json={"user": "newcomer"}, timeout=60).json()
+        return site.post("/v1/recommend", json={"user": "newcomer"}).json()
 
     with deployment.running("redis") as redis:
         _wait_until_healthy(deployment, "redis", redis)

@@ -18,7 +18,8 @@ def cached_share(content):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux prefetches.")
-def test_a_large_file_is_read_into_the_cache(tmp_path):
+def test_a_large_file_is_read_into_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("hoplight.recommender.prefetch._LONGEST_WAIT_SECONDS", 60)
     if tmp_path.stat().st_blocks == 0:
         pytest.skip("A file system in memory does not cache the holes of a file.")
     with (tmp_path / "weights").open("wb") as file:

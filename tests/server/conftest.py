@@ -1,11 +1,25 @@
+import gc
 import shutil
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 
 from hoplight.server.options import Options
-from tests.server.site import in_process, in_thread
+from tests.server.site import DEADLINES, in_process, in_thread
 from tests.store.shop import fit_shop
+
+
+@pytest.fixture(autouse=True)
+def steady(monkeypatch):
+    """Neither a stall of the machine nor luck decides what a server on a thread does."""
+    for (module, name), value in DEADLINES.items():
+        monkeypatch.setattr(f"{module}.{name}", value)
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr("hoplight.server.answers._random", lambda: rng)
+    # As the command does. A server collects after each new model, and would go over all that earlier tests imported.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -52,7 +52,6 @@ def test_a_large_body_is_refused_whether_or_not_it_says_its_size(serve):
 
 
 def test_overload_is_refused_while_the_model_is_busy_and_the_rest_share_batches(serve, monkeypatch):
-    monkeypatch.setattr("hoplight.server.service._PATIENCE_SECONDS", 60)
     site, free, batches, recommend = serve(queue=4), threading.Event(), [], answers.recommend
 
     def stalled(jobs):

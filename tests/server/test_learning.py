@@ -58,9 +58,9 @@ def week(folder, explore, name="popular", seed=0, visits=80):
 
 @pytest.mark.parametrize(("explore", "found"), [(0.1, {"gem"}), (0.0, set())])
 def test_only_a_week_with_exploration_finds_the_good_new_item(explore, found, tmp_path, monkeypatch):
-    monkeypatch.setattr("hoplight.server.service._POLL_SECONDS", 0.02)
-    rng = np.random.default_rng(0)
-    monkeypatch.setattr("hoplight.server.answers._random", lambda: rng)
+    monkeypatch.setattr("hoplight.server.service._POLL_SECONDS", 0.05)
+    # Lists are counted at the end of each day alone, so that what sinks does not depend on the machine's speed.
+    monkeypatch.setattr("hoplight.server.bookkeeper._COUNT_SECONDS", 3600)
     assert set(week(tmp_path, explore)) & NEW.keys() == found
 
 

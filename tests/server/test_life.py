@@ -4,6 +4,7 @@ import itertools
 import random
 import shutil
 import threading
+import time
 from collections import Counter
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
@@ -198,7 +199,8 @@ class Life:
 
 
 def watch(life, user, is_over, answered, wrong):
-    while not is_over.wait(0.03):
+    # All ask at the same moments, so that they share batches.
+    while not is_over.wait(-time.monotonic() % 0.1):
         try:
             response = life.site.get("/v1/history", params={"user": user})
         except (httpx.TransportError, RuntimeError):
@@ -223,7 +225,7 @@ def plant_faults(monkeypatch):
 
     monkeypatch.setattr(answers, "answer_alike", breaking)
     monkeypatch.setattr(lookups, "history", panicking)
-    monkeypatch.setattr("hoplight.server.service._POLL_SECONDS", 0.02)
+    monkeypatch.setattr("hoplight.server.service._POLL_SECONDS", 0.05)
 
 
 @pytest.mark.parametrize(("kind", "seed"), [("sqlite", 0), ("sqlite", 1), ("redis", 2), ("redis", 3)])

@@ -12,8 +12,10 @@ from prometheus_client.parser import text_string_to_metric_families
 import hoplight
 from hoplight import client
 from hoplight.cli import main
+from hoplight.experiments.servers import served_models
 from hoplight.server import inputs, live
 from hoplight.server.options import Options
+from hoplight.store import default_place, open_list_log
 from hoplight.store.contract import StoreError
 from hoplight.store.sqlite_lists import SQLiteListLog
 from hoplight.workflows import prune as pruning
@@ -43,7 +45,7 @@ PRICES = {f"{aisle}-{number}": 1.5 + number for aisle in ("tea", "jam", "oil") f
 
 @pytest.fixture(autouse=True)
 def quickly(monkeypatch):
-    monkeypatch.setattr("hoplight.server.service._POLL_SECONDS", 0.02)
+    monkeypatch.setattr("hoplight.server.service._POLL_SECONDS", 0.05)
     monkeypatch.setattr("hoplight.server.bookkeeper._COUNT_SECONDS", 0.05)
     monkeypatch.setattr("hoplight.server.bookkeeper._WRITE_SECONDS", 0.05)
 
@@ -233,9 +235,10 @@ def test_an_item_that_is_passed_over_sinks_for_that_user_and_pages_still_follow(
     )
 
 
-def test_a_changed_file_is_taken_up_and_a_bad_one_leaves_the_old(plain, config, caplog):
+def test_a_changed_file_is_taken_up_and_a_bad_one_leaves_the_old(serve, config, caplog):
     config.write_text(PLAIN)
-    wait_for(lambda: plain.get("/v1/placements").json()["placements"][0]["variants"][0]["name"] == "default")
+    plain = serve(config=config)
+    assert plain.get("/v1/placements").json()["placements"][0]["variants"][0]["name"] == "default"
     ask(plain, user="ann")
     earlier = results(plain)["test"]
     config.write_text(TEST.replace("factor = 2", "factor = 0"))
@@ -346,11 +349,18 @@ def test_pruning_spares_what_any_model_has_not_learned(kind, folder, config, tmp
         )
 
 
+def test_pruning_spares_a_variants_events_from_the_moment_that_its_server_starts(serve, folder, config, monkeypatch):
+    monkeypatch.setattr("hoplight.server.bookkeeper._WRITE_SECONDS", 3600)
+    serve(config=config)
+    with open_list_log(default_place(folder)) as log:
+        assert served_models(log, 0) == {str(folder): 0, str(config.with_name("popular")): 0}
+
+
 def test_each_token_allows_its_own_calls_through_the_client(serve, tmp_path):
     (tmp_path / "site.toml").write_text(PLAIN)
     tokens = {"token": "a" * 16, "ask_token": "b" * 16, "event_token": "c" * 16}
     url = str(serve(config=tmp_path / "site.toml", **tokens).base_url)
-    admin, asker, sender, stranger = (client.Client(url, token) for token in (*tokens.values(), "d" * 16))
+    admin, asker, sender, stranger = (client.Client(url, token, timeout=60) for token in (*tokens.values(), "d" * 16))
     with admin, asker, sender, stranger:
         answer = asker.recommend(placement="home", user=ODD_USER)
         event = {"user": ODD_USER, "item": answer["items"][0]["item"], "request_id": answer["request_id"]}

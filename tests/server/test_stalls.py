@@ -5,6 +5,7 @@ import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -30,6 +31,7 @@ def test_a_stalled_store_holds_up_only_those_who_need_it(site, monkeypatch):
         has_begun.wait(60)
         assert site.items(item="jam-1", k=1) == ["jam-5"]
         assert not waiting.done()
+        monkeypatch.setattr("hoplight.server.service._PATIENCE_SECONDS", 0.1)
         wait_for(lambda: site.health()["problems"] == ["store"])
         may_end.set()
         assert len(waiting.result()) == 10
@@ -52,11 +54,12 @@ def test_a_stuck_scorer_fails_readiness(site, monkeypatch, caplog):
     "sent", [b"", b"POST /v1/ev", POST % b"application/json" + b"{", GET + b"GET /hea", POST % b"text/plain" + b"{"]
 )
 def test_a_client_that_stalls_is_disconnected(site, monkeypatch, sent):
-    monkeypatch.setattr("hoplight.server.connections.STALL_SECONDS", 0.2)
-    with socket.create_connection(("127.0.0.1", site.base_url.port), timeout=3) as connection:
-        connection.sendall(sent)
-        while connection.recv(4096):
-            pass
+    with monkeypatch.context() as patch:
+        patch.setattr("hoplight.server.connections.STALL_SECONDS", 0.2)
+        with socket.create_connection(("127.0.0.1", site.base_url.port), 60) as connection, suppress(ConnectionError):
+            connection.sendall(sent)
+            while connection.recv(4096):
+                pass
     assert site.health()["status"] == "ok"
 
 

@@ -26,8 +26,15 @@ def server(saved_shop, tmp_path_factory):
         yield process
 
 
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def workers_of(server):
-    return [one for one in psutil.Process(server.pid).children() if one.status() != psutil.STATUS_ZOMBIE]
+    return list(filter(is_alive, psutil.Process(server.pid).children()))
 
 
 @pytest.fixture
@@ -113,6 +120,7 @@ def test_the_workers_end_with_the_server(folder, tmp_path, ending):
         workers = workers_of(process)
         getattr(process, ending)()
         assert process.wait() == {"terminate": 0, "kill": -9}[ending]
-        wait_for(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in workers))
-    assert not list(tmp_path.glob("*.sqlite-wal"))
+        wait_for(lambda: not any(map(is_alive, workers)))
+    # Two that close the store at the same moment each leave the emptied log for the other to remove.
+    assert not any(log.read_bytes() for log in tmp_path.glob("*.sqlite-wal"))
     assert "Traceback" not in process.log.read_text()

@@ -7,6 +7,7 @@ import pytest
 import hoplight
 from hoplight.cli import main
 from hoplight.cli.update import update
+from hoplight.console import Reporter
 from hoplight.store import Event, default_place, open_store
 from tests.store.shop import fit_shop, liked, shop_data, wait_for
 
@@ -141,7 +142,7 @@ def test_deleted_users_and_hidden_items_stay_out_of_commands_and_refits(folder, 
     assert liked(hoplight.load(folder, store="none"), "tea-fan-0") == []
 
 
-def test_a_refit_waits_for_an_update_that_began_before_it(folder, monkeypatch, capfd):
+def test_a_refit_waits_for_an_update_that_began_before_it(folder, monkeypatch):
     pl.DataFrame({"user": ["u"], "item": "jam-1", "time": "2025-01-01"}).write_csv("new.csv")
     has_begun, may_end, learn = threading.Event(), threading.Event(), hoplight.Recommender.learn
 
@@ -150,12 +151,15 @@ def test_a_refit_waits_for_an_update_that_began_before_it(folder, monkeypatch, c
         may_end.wait(60)
         return learn(*arguments)
 
+    # Reading captured output while another thread writes can lose a line.
+    said = []
+    monkeypatch.setattr(Reporter, "say", lambda self, text: said.append(text))
     monkeypatch.setattr(hoplight.Recommender, "learn", slowly)
     with ThreadPoolExecutor(2) as pool:
         updating = pool.submit(update, folder, "new.csv", quiet=True)
         has_begun.wait(60)
         fitting = pool.submit(hoplight.fit, shop_data(), "popular", out=folder)
-        wait_for(lambda: "Waiting for another fit or update" in capfd.readouterr().err)
+        wait_for(lambda: any("Waiting for another fit or update" in line for line in said))
         may_end.set()
         updating.result()
         fitting.result()
