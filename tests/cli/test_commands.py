@@ -95,6 +95,20 @@ def test_sequence_models_answer_without_pytorch(tmp_path):
     subprocess.run([sys.executable, "-c", script, tmp_path / "srgnn", tmp_path / "sasrec"], check=True)
 
 
+def test_auto_indexes_a_changed_catalogue_without_pytorch(tmp_path):
+    model = planted.fit("auto", members=("gfcf",))
+    assert "cold-start score" in model.pipeline.ensembles[0].ranker.input_names
+    model.save(tmp_path)
+    script = (
+        "import sys, hoplight, hoplight.server.run, polars as pl\n"
+        "model = hoplight.load(sys.argv[1])\n"
+        "model.add_items(pl.DataFrame({'item': ['late'], 'title': 'rocket', 'colour': 'red'}))\n"
+        "assert model.data.catalogue.is_settled\n"
+        "assert len(model.recommend(user='u1', candidates=['late'], explain=True)) and 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+
+
 def test_help_and_inspect_do_without_pytorch(shop):
     (shop / "plain.csv").write_text("user,item,time\na,x,1\na,y,2\nb,x,3\n")
     script = (

@@ -95,7 +95,7 @@ def test_an_added_item_scores_as_its_indexed_twin_does_and_no_other_score_moves(
     fitted.recommend(USERS)
     indexed = items["item"]
     items, graph = copies(new, "added ")
-    for dear in ("features.item_content.tf_idf", "nn.decomposition.ridge", "nn.decomposition.leading_axes"):
+    for dear in ("features.item_content.tf_idf", "nn.decomposition.weighted_rows"):
         monkeypatch.setattr(f"hoplight.{dear}", None)
     model = fitted.copy(shares_weights=True)
     model.add_items(items, graph=graph)

@@ -13,6 +13,7 @@ from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.base import Condition, Feature, FeatureBatch, Statistics, always, item_feature
 from hoplight.features.user import WINDOWS, Window, has_dates, has_sequences, history_weights
+from hoplight.nn.decomposition import leading_axes
 from hoplight.nn.matrices import dense_profile_dots, keep_largest, sums_at
 from hoplight.nn.neighbours import nearest_columns, sequence_rules
 
@@ -164,11 +165,9 @@ def pair_counts(statistics: Statistics) -> Floats:
 
 def spectral_vectors(statistics: Statistics) -> Floats:
     """The leading axes of the doubly normalised likes, which compare items by who liked them."""
-    from hoplight.nn.decomposition import leading_axes  # Serving does without PyTorch where it can.
-
     likes = like_matrix(statistics.data.events)
     by_item = diags_array(np.maximum(likes.sum(axis=0), 1) ** -0.5)
-    return leading_axes(csr_array(over_root_of_sums(likes) @ by_item, dtype=np.float32), RANK).numpy()
+    return leading_axes(csr_array(over_root_of_sums(likes) @ by_item, dtype=np.float32), RANK)
 
 
 def _summed(name: str, matrix: Callable[[Statistics], csr_array], window: Window, applies: Condition) -> Feature:

@@ -14,6 +14,7 @@ from hoplight.features.growth import by_item
 from hoplight.features.item_content import ItemContent, side_by_side
 from hoplight.features.regression import PENALTY, graph_inputs, scales_for
 from hoplight.features.user import history_weights
+from hoplight.nn.decomposition import leading_axes, ridge, singular_values
 from hoplight.nn.matrices import (
     averages,
     dense_profile_dots,
@@ -62,25 +63,18 @@ def prepare_for_new_items(statistics: Statistics, distinctive: bool) -> None:
 def taste_vectors(statistics: Statistics) -> Floats:
     if statistics.indexed is not statistics:
         return padded(statistics.indexed.get(taste_vectors), len(statistics.data.catalogue))
-    from hoplight.nn.decomposition import leading_axes  # Serving does without PyTorch where it can.
-    from hoplight.nn.sparse import mix
-
     likes = over_root_of_sums(like_matrix(statistics.data.events))
     axes = leading_axes(likes, RANK)
     # The strong axes are the ones that content can predict, so they count for more.
-    return np.asarray((axes * mix(likes, axes).norm(dim=0) ** 0.25).numpy())
+    return np.asarray(axes * singular_values(likes, axes) ** 0.25)
 
 
 def taste_weights(statistics: Statistics) -> Floats:
     """A ridge regression of the known items' taste vectors on their `descriptions`. The last row is their mean."""
-    import torch
-
-    from hoplight.nn.decomposition import ridge
-
     known = np.flatnonzero(~statistics.data.events.is_new)
-    tastes = torch.from_numpy(statistics.get(taste_vectors)[known])
-    mean = tastes.mean(0)
-    return torch.vstack([ridge(statistics.get(descriptions)[known], tastes - mean, PENALTY), mean]).numpy()
+    tastes = statistics.get(taste_vectors)[known]
+    mean = tastes.mean(axis=0, dtype=np.float64).astype(np.float32)
+    return np.vstack([ridge(statistics.get(descriptions)[known], tastes - mean, PENALTY), mean])
 
 
 @by_item
@@ -125,13 +119,10 @@ def common_axes(statistics: Statistics) -> Floats:
 
     A ridge regression discounts each down to the strength of the weakest. They are scaled to what it takes away.
     """
-    from hoplight.nn.decomposition import leading_axes
-    from hoplight.nn.sparse import mix
-
     inputs = statistics.get(descriptions)
     axes = leading_axes(inputs, RANK)
-    strengths = np.square(mix(inputs, axes).numpy()).sum(axis=0) + PENALTY
-    return np.ascontiguousarray(axes.numpy() * np.sqrt(1 - strengths.min() / strengths))
+    strengths = singular_values(inputs, axes) ** 2 + PENALTY
+    return np.asarray(axes * np.sqrt(1 - strengths.min() / strengths))
 
 
 @by_item

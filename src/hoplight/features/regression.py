@@ -12,6 +12,7 @@ from hoplight.data.catalogue import Catalogue
 from hoplight.data.graph import Edges
 from hoplight.data.ragged import Ragged
 from hoplight.features.item_content import side_by_side
+from hoplight.nn.decomposition import ridge
 
 Inputs = Mapping[str, csr_array]
 """Matrices with a row for each item: those of `graph_inputs`, and perhaps `words`."""
@@ -51,16 +52,12 @@ class ContentRegression:
     @classmethod
     def fitted(cls, inputs: Inputs, items: Ints, targets: Floats) -> Self:
         """From a row of `targets` for each of the `items`."""
-        import torch
-
-        from hoplight.nn.decomposition import ridge  # Serving does without PyTorch where it can.
-
         scales = scales_for(inputs["nodes"][items])
         scaled = side_by_side([block[items] * scales[kind] for kind, block in inputs.items()])
         mean = targets.mean(axis=0)
-        solution = ridge(scaled, torch.from_numpy((targets - mean).astype(np.float32)), PENALTY)
-        parts = solution.split([block.shape[1] for block in inputs.values()])
-        weights = {kind: part.numpy() * np.float32(scales[kind]) for kind, part in zip(inputs, parts, strict=True)}
+        solution = ridge(scaled, targets - mean, PENALTY)
+        parts = np.split(solution, np.cumsum([block.shape[1] for block in inputs.values()])[:-1])
+        weights = {kind: part * np.float32(scales[kind]) for kind, part in zip(inputs, parts, strict=True)}
         weights["constant"] += mean
         return cls(weights)
 

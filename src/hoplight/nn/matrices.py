@@ -88,28 +88,40 @@ def parts_of(matrix: csr_array) -> Parts:
 def weighted_rows(weights: csr_array | Sparse, table: Floats, rows: Ints | None = None) -> Floats:
     """`weights @ table`. With `rows`, each column of `weights` has its row of the table there, or -1 for none."""
     sources = weights.indices if rows is None else rows[weights.indices]
-    sums = np.zeros((len(weights.indptr) - 1, table.shape[1]), table.dtype)
+    sums = _zero_rows(len(weights.indptr) - 1, table.shape[1], table.dtype)
     _weighted_rows(as_ints(weights.indptr), as_ints(sources), weights.data.astype(np.float32, copy=False), table, sums)
     return sums
 
 
+def _zero_rows(height: int, width: int, dtype: np.dtype[Any]) -> Floats:
+    """A large result starts on a cache line, so that the next product fetches fewer lines for each of its rows."""
+    if height <= _FEW_ROWS:
+        return np.zeros((height, width), dtype)
+    spacious = np.zeros(height * width + _ENTRIES_IN_A_LINE, dtype)
+    start = -(spacious.ctypes.data // dtype.itemsize) % _ENTRIES_IN_A_LINE
+    return spacious[start : start + height * width].reshape(height, width)
+
+
 @float_kernel
 def _weighted_rows(starts: Ints, sources: Ints, weights: Floats, table: Floats, sums: Floats) -> None:
-    """Four rows at a time, so that their reads from memory overlap."""
+    """Four rows at a time, so that their reads from memory overlap. A slice for each would cost as much as its sum."""
     for row in range(len(sums)):
-        totals = sums[row]
-        places = starts[row] + np.flatnonzero(sources[starts[row] : starts[row + 1]] >= 0)
-        whole = len(places) - len(places) % 4
-        for first in range(0, whole, 4):
-            a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
-            row_a, row_b, row_c, row_d = table[sources[a]], table[sources[b]], table[sources[c]], table[sources[d]]
-            of_a, of_b, of_c, of_d = weights[a], weights[b], weights[c], weights[d]
-            for at in range(len(totals)):
-                totals[at] += of_a * row_a[at] + of_b * row_b[at] + of_c * row_c[at] + of_d * row_d[at]
-        for place in places[whole:]:
-            weight, source = weights[place], table[sources[place]]
-            for at in range(len(totals)):
-                totals[at] += weight * source[at]
+        place, end = starts[row], starts[row + 1]
+        while place < end:
+            if place + 4 <= end:
+                a, b, c, d = sources[place], sources[place + 1], sources[place + 2], sources[place + 3]
+                of_a, of_b, of_c, of_d = weights[place], weights[place + 1], weights[place + 2], weights[place + 3]
+                if min(a, b, c, d) >= 0:
+                    for at in range(sums.shape[1]):
+                        total = of_a * table[a, at] + of_b * table[b, at] + of_c * table[c, at] + of_d * table[d, at]
+                        sums[row, at] += total
+                    place += 4
+                    continue
+            source, weight = sources[place], weights[place]
+            if source >= 0:
+                for at in range(sums.shape[1]):
+                    sums[row, at] += weight * table[source, at]
+            place += 1
 
 
 def dense_sums_at(weights: csr_array, table: Floats, places: Ints, candidates: Ints) -> Floats:

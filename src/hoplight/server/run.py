@@ -1,7 +1,6 @@
 """From options to a process that listens."""
 
 import gc
-import importlib
 import logging
 import signal
 import socket
@@ -15,12 +14,11 @@ import numpy as np
 import uvicorn
 
 from hoplight.data.ragged import Ragged
-from hoplight.ensemble.settings import Auto
 from hoplight.errors import HoplightError
 from hoplight.models.registry import BUILT_IN, model_class
 from hoplight.nn.top_k import select
 from hoplight.recommender.copies import shared_copies
-from hoplight.recommender.folder import current_version, read_folder, read_manifest
+from hoplight.recommender.folder import current_version, read_folder
 from hoplight.recommender.storage import member_names
 from hoplight.server.app import create_app
 from hoplight.server.connections import TimedProtocol
@@ -42,8 +40,6 @@ def run(options: Options) -> None:
     if options.workers > 1:
         _run_workers(options)
         return
-    if current_version(options.model) is not None:
-        _import_for_indexing(options.model)
     with prepared(options) as (server, listener):
         _announce(options, listener)
         server.run([listener])
@@ -73,16 +69,8 @@ def _load_shared_code(folder: Path) -> None:
     """What each worker would otherwise hold a copy of: its members' modules, and numba's compiler."""
     for name in member_names(folder) & BUILT_IN.keys():
         model_class(BUILT_IN[name]())
-    _import_for_indexing(folder)
     select(np.zeros((1, 1), np.float32), np.zeros((1, 1), np.int64), Ragged.empty(1), 1, 1)
     _freeze_objects()
-
-
-def _import_for_indexing(folder: Path) -> None:
-    """`auto` needs PyTorch if a change has its catalogue indexed again. Importing it then would stall requests."""
-    if read_manifest(folder)["model"]["name"] == Auto.name:
-        importlib.import_module("torch")
-        _freeze_objects()
 
 
 def _announce(options: Options, bound: socket.socket) -> None:

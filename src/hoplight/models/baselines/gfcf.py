@@ -9,6 +9,7 @@ from hoplight.features.cooccurrence import interaction_matrix
 from hoplight.models.baselines.base import Grid
 from hoplight.models.baselines.config import GFCF
 from hoplight.models.baselines.history import HistoryModel
+from hoplight.nn.decomposition import leading_axes
 from hoplight.nn.gram import GramMatrix
 from hoplight.nn.matrices import dense_profile_dots
 from hoplight.training.run import Run
@@ -56,9 +57,7 @@ class GFCFModel(HistoryModel[GFCF]):
         if not self._rank:
             self._axes = np.zeros((normalised.shape[1], 0), np.float32)
             return
-        from hoplight.nn.decomposition import leading_axes  # Serving does without PyTorch.
-
-        self._axes = leading_axes(normalised, self._rank).numpy()
+        self._axes = leading_axes(normalised, self._rank)
 
     def similarity(self, weights: csr_array, candidates: Ints) -> Floats:
         is_everything = candidates is self.data.catalogue.everything

@@ -4,6 +4,7 @@ import copy
 from typing import Self
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
@@ -61,7 +62,7 @@ def principal_axes(data: Dataset, content: csr_array, dim: int) -> tuple[Tensor,
     likes = data.events.histories
     liked_by = tf_idf(Ragged.from_rows(likes.values, likes.rows, content.shape[0]), len(likes)) * _OWNER_WEIGHT
     both = side_by_side([content, liked_by[:, np.unique(liked_by.indices)]])
-    axes = leading_axes(both, dim)
+    axes = torch.from_numpy(leading_axes(both, dim))
     return axes[: content.shape[1]].clone(), mix(both[:, content.shape[1] :], axes[content.shape[1] :])
 
 

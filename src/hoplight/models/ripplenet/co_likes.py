@@ -4,6 +4,7 @@ import copy
 from typing import Self
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
@@ -11,11 +12,10 @@ from hoplight.data.arrays import Floats, Ints
 from hoplight.data.events import Events
 from hoplight.data.ragged import Ragged
 from hoplight.features.cooccurrence import like_matrix, over_root_of_sums
-from hoplight.nn.decomposition import leading_axes
+from hoplight.nn.decomposition import leading_axes, singular_values
 from hoplight.nn.gram import GramMatrix
 from hoplight.nn.layers import unit
 from hoplight.nn.matrices import averages
-from hoplight.nn.sparse import mix
 
 
 class CoLikes:
@@ -41,7 +41,7 @@ def spectral_vectors(events: Events, dim: int) -> Tensor:
     """Unit vectors whose dot products follow the flow between items. An item with no likes has zeros."""
     likes = _normalised(events)
     axes = leading_axes(likes, dim)
-    return unit(axes * mix(likes, axes).norm(dim=0))
+    return unit(torch.from_numpy(axes * singular_values(likes, axes)))
 
 
 def _normalised(events: Events) -> csr_array:
