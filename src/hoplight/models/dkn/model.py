@@ -21,8 +21,7 @@ from hoplight.features.evidence import Evidence
 from hoplight.features.regression import ContentRegression, content_origins
 from hoplight.models.base.model import Scorer
 from hoplight.models.base.neural import EncodingModel
-from hoplight.models.base.new_items import fit_new_items
-from hoplight.models.dkn.audiences import Audiences
+from hoplight.models.dkn.audiences import Audiences, popularity_gains, regress_audiences
 from hoplight.models.dkn.config import DKN, LARGEST_BATCH
 from hoplight.models.dkn.embedding import Translation, embed, triples_around
 from hoplight.models.dkn.examples import Examples, Impressions, click_lifts
@@ -31,7 +30,7 @@ from hoplight.models.dkn.postings import Postings
 from hoplight.models.dkn.reading import attend, encode, logits_of, match_weights, matches
 from hoplight.models.dkn.reasons import reasons
 from hoplight.models.dkn.titles import Titles
-from hoplight.nn.layers import distinct, look_up, pick, tensor, unit
+from hoplight.nn.layers import distinct, look_up, pick, tensor
 from hoplight.nn.matrices import averages
 from hoplight.nn.sparse import mix
 from hoplight.training.examples import Likes
@@ -54,8 +53,6 @@ _BIAS_PRECISION = 8.0
 _TRUSTS = (0.1, 1.0)
 _AUC_SPREAD = 0.3
 _HELD_OUT_PER_TRAINED = 1 / 9
-_GUESSED_POPULARITY_WEIGHT = 0.75
-_AUDIENCE_WEIGHT = 6.0
 _FINE_LR_SCALE = 0.3
 _BIAS_LR_SCALE = 2.0
 _SCALAR_LR_SCALE = 10.0
@@ -96,7 +93,7 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         grown._log_likes = padded(self._log_likes, len(data.catalogue), np.log(_PRIOR_LIKES))
         rows = np.arange(len(added.words))
         vectors = encode(self.network, added, self._contexts_of(added), rows)
-        offsets = grown._priors(added.features.numbers) + self._guesses(added, rows)
+        offsets = grown._priors(added.features.numbers) + popularity_gains(self._new_items, added, rows, vectors)
         grown.follow(self, vectors, offsets * self.settings.item_bias)
         if self._new_items is not None:
             grown.remember(grown._audiences, self.cached(self._audiences).with_items(added.content(), rows))
@@ -153,20 +150,10 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         else:
             epochs = math.ceil(self.epochs_kept / 2)
             train(network, Stage("DKN update", batches, loss, optimiser, epochs, schedule=linear_decay), run)
-        self._regress_new_items()
-
-    @torch.no_grad()
-    def _regress_new_items(self) -> None:
-        """Training never meets an item without its likes, so a new one needs a guess at how many like it, and who."""
-        events = self.data.events
-        if self.settings.item_bias and events.like_counts.any() and not events.has("impression"):
-            self._new_items = fit_new_items(self.titles.content(), events, self._tastes(events.histories), 1.0)
-        else:
-            self._new_items = None
-        self.table.offsets = self.offsets()
-
-    def _tastes(self, histories: Ragged) -> Tensor:
-        return unit(mix(averages(histories, len(self.data.catalogue)), self.table.vectors))
+        if settings.item_bias:
+            with torch.no_grad():
+                self._new_items = regress_audiences(self.titles, events, self.table.vectors)
+                self.table.offsets = self.offsets()
 
     def _pretrain(self, run: Run) -> None:
         settings = self.settings
@@ -288,15 +275,8 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         lifts = tensor(click_lifts(self.data.events, _BIAS_PRECISION), biases)
         offsets = torch.lerp(lifts, biases, self._trust) + self._priors(self.data.catalogue.everything[0])
         if len(new := np.flatnonzero(self.data.events.like_counts == 0)):
-            offsets[new] += self._guesses(self.titles, new)
+            offsets[new] += popularity_gains(self._new_items, self.titles, new, offsets)
         return offsets
-
-    def _guesses(self, titles: Titles, items: Ints) -> Tensor:
-        """What new items' offsets gain by how popular they promise to be."""
-        biases = self.network.biases
-        if self._new_items is None:
-            return biases.new_zeros(len(items))
-        return _GUESSED_POPULARITY_WEIGHT * tensor(self._new_items.predict(titles.content(), items)[:, -1], biases)
 
     def scores(self, queries: QueryBatch, candidates: Ints) -> Tensor:
         table = self.table
@@ -317,14 +297,9 @@ class DKNModel(EncodingModel[DKN, KnowledgeNetwork]):
         return self._with_audiences(self._trust * scores + pick(table.offsets, candidates), queries, candidates)
 
     def _with_audiences(self, scores: Tensor, queries: QueryBatch, candidates: Ints) -> Tensor:
-        """A new item gains with the whole histories that are like those of its guessed audience."""
         if self._new_items is None:
             return scores
-        audiences = self.cached(self._audiences)
-        if not (rows := audiences.rows[candidates]).any():
-            return scores
-        products: Tensor = audiences.table.scores(self._tastes(queries.items.distinct()), rows)
-        return scores + _AUDIENCE_WEIGHT * products
+        return self.cached(self._audiences).added_to(scores, queries.items, self.table.vectors, candidates)
 
     def _audiences(self) -> Audiences:
         assert self._new_items is not None
