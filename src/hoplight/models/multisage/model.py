@@ -26,7 +26,7 @@ from hoplight.models.multisage.features import ContentMatrix, item_features, pri
 from hoplight.models.multisage.network import ContextNetwork, PathAttention, Triples
 from hoplight.models.multisage.paths import Paths
 from hoplight.models.multisage.reasons import SharedContexts
-from hoplight.models.multisage.unseen import Cases, cases_of, refine
+from hoplight.models.multisage.unseen import Cases, cases_of, refine_attention, weight_changes
 from hoplight.models.multisage.visits import Visits
 from hoplight.models.multisage.walks import Neighbours, walk
 from hoplight.nn.layers import distinct, pick, tensor, unit, with_rows
@@ -137,35 +137,20 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
             pairs = unseen_pairs(data, fresh, self._fresh_pairs, len(self.data.catalogue), run.rng)
             plain, in_context = cases_of(pairs, self.data, self.score, run.rng)
             if self._learned_weights and plain.are_enough:
-                self._refine_weights(plain)
+                # The best weights move as the log grows.
+                changes = weight_changes(plain, self._terms_of(plain), self.score, self.settings.scale)
+                for name, change in zip(self._learned_weights, changes, strict=True):
+                    weight = getattr(self.settings, name) + change
+                    self.reweigh(name, round(min(max(weight, 0.0), _WEIGHT_GRIDS[name][-1]), 4))
             if attention and in_context.are_enough:
-                self._refine_attention(attention, in_context)
+                refine_attention(attention, in_context, self._paths, self.score, self.settings.scale)
         super().update(data, fresh, run)
 
-    def _refine_weights(self, cases: Cases) -> None:
-        """The best weights move as the log grows."""
-        scale = self.settings.scale
-        queries = cases.plain_queries
+    def _terms_of(self, cases: Cases) -> list[Floats]:
+        """What each learned weight multiplies in the candidates' scores."""
         terms = {name: values[cases.candidates] for name, values in self._log_counts.items()}
-        terms["walk_weight"] = self._visits_to(queries, cases.candidates)
-        stacked = tensor(np.stack([terms[name] for name in self._learned_weights], 2), self.network.steering)
-        changes = stacked.new_zeros(stacked.shape[2], requires_grad=True)
-        refine([changes], lambda: stacked @ changes, scale * self.score(queries, cases.candidates), cases.answers)
-        for name, change in zip(self._learned_weights, changes.tolist(), strict=True):
-            weight = getattr(self.settings, name) + change / scale
-            self.reweigh(name, round(min(max(weight, 0.0), _WEIGHT_GRIDS[name][-1]), 4))
-
-    def _refine_attention(self, attention: PathAttention, cases: Cases) -> None:
-        """On the very task: the rivals have the context too, and the plain score is given."""
-        sizes = []
-        flows = []
-        for item, context, candidates in zip(cases.items[:, None], cases.contexts, cases.candidates, strict=True):
-            paths = self._paths(item, np.ones(1), context)
-            sizes.append(paths.sizes)
-            flows.append(paths.flows_to(candidates))
-        terms = partial(attention, *(tensor(np.stack(each), attention.gains) for each in (sizes, flows)))
-        logits = self.settings.scale * self.score(cases.plain_queries, cases.candidates)
-        refine(list(attention.parameters()), terms, logits, cases.answers)
+        terms["walk_weight"] = self._visits_to(cases.plain_queries, cases.candidates)
+        return [terms[name] for name in self._learned_weights]
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
         settings = self.settings

@@ -5,6 +5,7 @@ A pair that it has learned vouches for itself, through the vectors and the walks
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,8 @@ from hoplight.data.tasks import RELATED
 from hoplight.features.contexts import holders
 from hoplight.models.base.model import Scorer
 from hoplight.models.multisage.examples import shared_contexts
+from hoplight.models.multisage.network import PathAttention
+from hoplight.models.multisage.paths import Paths
 from hoplight.nn.layers import tensor
 from hoplight.nn.top_k import select
 from hoplight.training.optimisers import LBFGS
@@ -80,7 +83,33 @@ def cases_of(pairs: Ints, data: Dataset, score: Scorer, rng: np.random.Generator
     return Cases.of(pairs, np.full(len(pairs), -1), plain), Cases.of(pairs, contexts, inside)
 
 
-def refine(weights: Sequence[Tensor], terms: Callable[[], Tensor], logits: Floats, answers: Ints) -> None:
+def weight_changes(cases: Cases, terms: Sequence[Floats], score: Scorer, scale: float) -> list[float]:
+    """How far to move the weight of each of the score's `terms`, which are shaped as the candidates are."""
+    changes = torch.zeros(len(terms), requires_grad=True)
+    stacked = tensor(np.stack(terms, 2), changes)
+    _refine([changes], lambda: stacked @ changes, scale * score(cases.plain_queries, cases.candidates), cases.answers)
+    return [change / scale for change in changes.tolist()]
+
+
+def refine_attention(
+    attention: PathAttention,
+    cases: Cases,
+    paths_from: Callable[[Ints, Floats, int], Paths],
+    score: Scorer,
+    scale: float,
+) -> None:
+    """On the task that it serves: every candidate has the context, and the plain score is given."""
+    sizes = []
+    flows = []
+    for item, context, candidates in zip(cases.items[:, None], cases.contexts, cases.candidates, strict=True):
+        paths = paths_from(item, np.ones(1), context)
+        sizes.append(paths.sizes)
+        flows.append(paths.flows_to(candidates))
+    terms = partial(attention, *(tensor(np.stack(each), attention.gains) for each in (sizes, flows)))
+    _refine(list(attention.parameters()), terms, scale * score(cases.plain_queries, cases.candidates), cases.answers)
+
+
+def _refine(weights: Sequence[Tensor], terms: Callable[[], Tensor], logits: Floats, answers: Ints) -> None:
     """Fits `weights` in place, so that a softmax over `logits + terms()` finds the answers. Its sharpness is free.
 
     The targets are a blend of the answers and of what it predicted before, so a few cases move the weights little.
