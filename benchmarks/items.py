@@ -1,4 +1,4 @@
-"""Times changes to a catalogue, one item at a time, for each model that reads what items are.
+"""Times changes to a catalogue, one item at a time, for each model that reads what items are, and each ratings model.
 
     python -m benchmarks.items [MODEL ...]
 
@@ -29,7 +29,10 @@ MODELS = {
     "ripplenet": {"epochs": 1},
     "dkn": {"epochs": 1, "embedding_epochs": 1, "dim": 32, "filters": 16},
     "multisage": {"epochs": 1, "dim": 32, "walks": 20, "neighbours": 5},
+    "glocalk": {"epochs": 1, "dim": 32},
+    "factorisation": {"sweeps": 10, "draws": 4},
 }
+FOR_RATINGS = ("glocalk", "factorisation")
 OVER_HTTP = "auto"
 SIZES = (10_000, 100_000)
 FITTED_ITEMS = 1000
@@ -120,7 +123,8 @@ def main(names):
     data = hoplight.Dataset(**tables_of(FITTED_ITEMS))
     catalogues = {size: tables_of(size) for size in SIZES}
     for name in names or MODELS:
-        fitted = hoplight.fit(data, settings_for(name, MODELS[name]), task="feed", quiet=True)
+        settings = settings_for(name, MODELS[name])
+        fitted = hoplight.fit(data, settings, task="feed" if name not in FOR_RATINGS else None, quiet=True)
         for size, tables in catalogues.items():
             model, indexing = grown_to(fitted, tables)
             with tempfile.TemporaryDirectory() as scratch:

@@ -55,6 +55,35 @@ def test_added_items_score_as_after_computing_everything_again(name, has_blank_i
     assert fitted.recommend(user="u1", k=200).equals(before)
 
 
+@pytest.mark.parametrize(("name", "twin_share"), [("factorisation", 0), ("glocalk", 0), ("glocalk", 1)])
+def test_a_ratings_model_takes_items_without_building_its_matrix_again(name, twin_share, monkeypatch):
+    fitted = planted.fit(name, **{"epochs": 1, "residual_weight": 0.5} if name == "glocalk" else {})
+    if name == "glocalk":
+        fitted.pipeline.best_member.network.twin_share.fill_(twin_share)
+    known, queries = fitted.data.catalogue.items.ids, [{"user": "u1"}, {"history": ["i3"]}]
+
+    def scores(model, queries, candidates):
+        return model.recommend(queries, k=200, candidates=candidates).sort("query", "item")["score"].to_numpy()
+
+    before = scores(fitted, queries, known)
+    grown = fitted.copy(shares_weights=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(f"{type(fitted.pipeline.best_member).__module__}.rating_matrix", None)
+        for row in range(len(NEW)):
+            grown.add_items(NEW[row])
+        assert scores(grown, queries, known) == pytest.approx(before, abs=1e-5)
+        assert grown.recommend(QUERIES, explain=True)["score"].is_finite().sum() == 10 * len(QUERIES)
+    afresh = grown.copy()
+    afresh.reindex(grown.data)
+    if twin_share:
+        # Indexing draws the twin's weights for a new item at random, around the 0 that an added one has.
+        member = afresh.pipeline.best_member
+        member.sides[1].network.decoder.weights.data[member._item_places[-len(NEW) :]] = 0
+    expected = pytest.approx(scores(afresh, queries, NEW["item"]), abs=1e-3)
+    assert scores(grown, queries, NEW["item"]) == expected
+    assert scores(fitted, queries, known).tolist() == before.tolist()
+
+
 @pytest.mark.parametrize("feature", [*popularity.FEATURES, *trends.FEATURES], ids=lambda feature: feature.name)
 def test_an_added_item_gets_its_counts_without_a_pass_over_the_log(feature, shop):
     data, grown = shop

@@ -124,9 +124,9 @@ class NeuralModel(Model[S], Generic[S, N]):
         grown.forget()
         return grown
 
-    def remember(self, compute: Callable[[], T], result: T) -> None:
+    def remember(self, compute: Callable[..., T], result: T, *arguments: int) -> None:
         """Makes this the `cached` result."""
-        self._cache[(compute.__name__,)] = result
+        self._cache[compute.__name__, *arguments] = result
 
     def forget(self) -> None:
         """Empties the cache."""

@@ -1,13 +1,15 @@
 """What the rating models share: the rating matrix, and taking in ratings that training never saw."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from hoplight.data.appending import padded
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.events import Events
 from hoplight.data.queries import QueryBatch
@@ -57,11 +59,18 @@ class Factors:
 
     users: Floats
     items: Floats
-    make_codes: Callable[[], Floats]
+    codes_of: Callable[[Floats], Floats]
 
     @cached_property
     def codes(self) -> Floats:
-        return self.make_codes()
+        return self.codes_of(self.items)
+
+    def with_items(self, count: int, unrated: Floats) -> Self:
+        """For `count` items, of which those that it lacks have the vector `unrated`."""
+        grown = replace(self, items=padded(self.items, count, unrated))
+        if "codes" in vars(self):
+            vars(grown)["codes"] = padded(self.codes, count, self.codes_of(unrated))
+        return grown
 
     def score(self, users: Ints, candidates: Ints) -> Floats:
         if len(candidates) == 1:

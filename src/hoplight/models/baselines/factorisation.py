@@ -1,5 +1,9 @@
 """Bayesian matrix factorisation with "who rated what" features, by Gibbs sampling."""
 
+import copy
+from functools import partial
+from typing import Self
+
 import numpy as np
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
@@ -11,6 +15,7 @@ from hoplight.models.base.model import Model
 from hoplight.models.base.ratings import Factors, has_ratings, rating_matrix
 from hoplight.models.baselines.config import Factorisation
 from hoplight.models.baselines.gibbs import GibbsFactors
+from hoplight.nn.matrices import widened
 from hoplight.training.run import Run
 
 _BURN_IN_SHARE = 0.2
@@ -74,6 +79,17 @@ class FactorisationModel(Model[Factorisation]):
         items = _filled_with_mean(self._factors.items, len(data.catalogue))
         self.restore({"users": users, "items": items, "scales": self._scales})
 
+    def with_items(self, data: Dataset) -> Self:
+        """An added item is the average one, as after `reindex`."""
+        grown = copy.copy(self)
+        grown.data = data
+        grown._matrix = widened(self._matrix, (self._matrix.shape[0], len(data.catalogue)))
+        items = self._factors.items
+        ends_with_added_item = self.data.catalogue.indexed is not None
+        average = items[-1] if ends_with_added_item else items.mean(axis=0)
+        grown._factors = self._factors.with_items(len(data.catalogue), average)
+        return grown
+
     def can_answer(self, queries: QueryBatch) -> Bools:
         return has_ratings(self._matrix, queries)
 
@@ -93,7 +109,7 @@ class FactorisationModel(Model[Factorisation]):
         self._matrix = rating_matrix(self.data.events)
         if len(users) == len(self.data.users):
             users = np.vstack([users, users.mean(axis=0)])
-        self._factors = Factors(users, items, lambda: items * self._scales)
+        self._factors = Factors(users, items, partial(np.multiply, self._scales))
 
 
 def _filled_with_mean(vectors: Floats, size: int) -> Floats:

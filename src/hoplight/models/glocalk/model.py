@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache, partial
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from hoplight.models.base.ratings import Factors, has_ratings, rating_matrix, ra
 from hoplight.models.glocalk.config import GLocalK
 from hoplight.models.glocalk.residuals import ResidualKernel, co_rating
 from hoplight.models.glocalk.sides import Side
+from hoplight.nn.matrices import widened
 from hoplight.training.loop import Stage, in_batches, on_change, train
 from hoplight.training.optimisers import LBFGS, Adam, Optimiser
 from hoplight.training.run import Run
@@ -96,6 +98,20 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
             origins |= {f"sides.{number}.{name}": rows for name in _WEIGHTS_BY_ROW}
             origins |= {f"sides.{number}.{name}": columns for name in _WEIGHTS_BY_COLUMN}
         return origins
+
+    def with_items(self, data: Dataset) -> Self:
+        """The networks keep their size. An added item has no ratings, so all that it needs is a vector."""
+        count = len(data.catalogue)
+        grown = self.successor(data)
+        grown._matrix = widened(self._matrix, (self._matrix.shape[0], count))
+        for number, side in enumerate(self.sides):
+            weights, factors = self.cached(self._weights_and_factors, number)
+            unrated = side.unrated_column() if number == _USER_SIDE else side.unrated_row(weights)
+            grown.remember(grown._weights_and_factors, (weights, factors.with_items(count, unrated)), number)
+        if self.settings.residual_weight:
+            kernel = self.cached(self._residual_kernel, self._leading_side)
+            grown.remember(grown._residual_kernel, kernel.with_items(count), self._leading_side)
+        return grown
 
     def learn(self, run: Run, fresh: Bools | None) -> None:
         settings = self.settings
@@ -233,7 +249,7 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
             items, ratings = ratings_of(self._matrix, events, queries, row)
             query = queries.take(np.array([row]))
             missed = ratings - self._leading_factors.score_queries(self._matrix, events, query, items[None])[0]
-            residuals = csr_array((missed, items, [0, len(items)]), shape=(1, len(self._items)))
+            residuals = csr_array((missed, items, [0, len(items)]), shape=(1, len(self.data.catalogue)))
             convolved[row] = kernel.convolve(residuals, wanted[None], locality)[0]
         return convolved
 
@@ -243,7 +259,9 @@ class GLocalKModel(NeuralModel[GLocalK, Twins]):
         scores = factors.score(queries.users, candidates)
         for row, wanted in rows_with_request_ratings(queries, candidates):
             items, ratings = ratings_of(self._matrix, self.data.events, queries, row)
-            block = csr_array((ratings, self._item_places[items], [0, len(items)]), shape=(1, len(self._items)))
+            has_input = items < len(self._items)  # An added item has none.
+            columns = self._item_places[items[has_input]]
+            block = csr_array((ratings[has_input], columns, [0, len(columns)]), shape=(1, len(self._items)))
             place = np.append(self._user_places, -1)[queries.users[row : row + 1]]
             scores[row] = factors.items[wanted] @ self.sides[_USER_SIDE].read(block, weights, place)[0].cpu().numpy()
         return scores
@@ -271,12 +289,13 @@ def _factors(users: Floats, items: Floats, matrix: csr_array) -> Factors:
     """A new user's weights get the prior that the known users' weights show, over a noise of most of the variance."""
     average = users.mean(axis=0)
 
-    def codes() -> Floats:
+    @cache
+    def projection() -> Floats:
         variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(users, rowvar=False, bias=True)))
         noise = _NOISE_SHARE * float(matrix.data.var() if matrix.nnz else 1) or 1.0
-        return np.asarray(items @ (directions * np.sqrt(np.maximum(variances, 0) / noise)).astype(np.float32))
+        return np.asarray(directions * np.sqrt(np.maximum(variances, 0) / noise), np.float32)
 
-    return Factors(np.vstack([users, average]), items, codes)
+    return Factors(np.vstack([users, average]), items, lambda vectors: vectors @ projection())
 
 
 def _orders(data: Dataset, order: str) -> tuple[Ints, Ints]:

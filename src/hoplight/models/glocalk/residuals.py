@@ -1,5 +1,8 @@
 """The default's global kernel, which convolves what the auto-encoder missed over related items, not adjacent ones."""
 
+import copy
+from typing import Self
+
 import numpy as np
 import torch
 from scipy.sparse import csr_array
@@ -8,7 +11,7 @@ from hoplight.data.arrays import Floats, Ints
 from hoplight.data.ragged import Ragged, spans
 from hoplight.models.base.ratings import Factors
 from hoplight.nn.layers import unit
-from hoplight.nn.matrices import keep_largest, sums_at
+from hoplight.nn.matrices import keep_largest, sums_at, widened
 from hoplight.nn.neighbours import nearest_columns
 from hoplight.nn.sparse import dots
 
@@ -42,6 +45,14 @@ class ResidualKernel:
         self._distances = 2 - 2 * _dots_at(cosines, codes, codes)
         self._residuals = matrix.data - _dots_at(matrix, factors.users[:-1], factors.items)
         self._by_locality: dict[float, csr_array] = {}
+
+    def with_items(self, count: int) -> Self:
+        """For `count` items. Those that it lacks have no raters, and so no taps."""
+        grown = copy.copy(self)
+        grown._cosines = widened(self._cosines, (count, count))
+        grown._matrix = widened(self._matrix, (self._matrix.shape[0], count))
+        grown._by_locality = {key: widened(kernel, (count, count)) for key, kernel in self._by_locality.items()}
+        return grown
 
     def residuals_of(self, users: Ints) -> csr_array:
         """These users' rows of `E`. That of user -1 is empty."""

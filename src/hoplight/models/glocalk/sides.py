@@ -30,13 +30,15 @@ class Side:
         self.matrix = matrix
         self.network = KernelAutoEncoder(settings, *matrix.shape)
         self.spread = 1.0
+        self._mean = 0.0
         self.baselines = np.zeros(matrix.shape[1], np.float32)
         if settings.centred and matrix.nnz:
             self.spread = float(matrix.data.std()) or 1.0
+            self._mean = float(matrix.data.mean())
             rows = Ragged(matrix.indptr, matrix.indices).rows
-            deviations = matrix.data - matrix.data.mean()
+            deviations = matrix.data - self._mean
             deviations -= _offsets(rows, deviations, matrix.shape[0])[rows]
-            self.baselines += matrix.data.mean() + _offsets(matrix.indices, deviations, matrix.shape[1])
+            self.baselines += self._mean + _offsets(matrix.indices, deviations, matrix.shape[1])
         self.l2 = _L2_FACTOR * matrix.nnz**0.25 if settings.l2 is None else settings.l2
         self.sparsity = _SPARSITY_PER_L2 * self.l2 if settings.sparsity is None else settings.sparsity
 
@@ -111,6 +113,16 @@ class Side:
         return self.spread * torch.column_stack(
             [weights[-1], torch.ones_like(bias), bias + tensor(self.baselines, bias) / self.spread]
         )
+
+    @torch.no_grad()
+    def unrated_row(self, weights: list[Tensor]) -> Floats:
+        """What `read` gives for a row that the matrix lacks, and that has no ratings."""
+        no_ratings = csr_array((1, self.matrix.shape[1])).astype(np.float32)
+        return self.read(no_ratings, weights, np.array([-1]))[0].cpu().numpy()
+
+    def unrated_column(self) -> Floats:
+        """The vector of a column that the matrix lacks: it has no weights, and the mean as its baseline."""
+        return np.append(np.zeros(self.settings.dim), [self.spread, self._mean]).astype(np.float32)
 
     @torch.no_grad()
     def pool(self) -> None:
