@@ -1,6 +1,5 @@
 """From options to a process that listens."""
 
-import gc
 import logging
 import signal
 import socket
@@ -23,6 +22,7 @@ from hoplight.recommender.storage import member_names
 from hoplight.server.app import create_app
 from hoplight.server.connections import TimedProtocol
 from hoplight.server.guard import is_loopback
+from hoplight.server.memory import freeze_objects, use_one_heap
 from hoplight.server.options import TOKEN_CURE, Options
 from hoplight.server.peers import Peers
 from hoplight.server.problems import log
@@ -70,7 +70,7 @@ def _load_shared_code(folder: Path) -> None:
     for name in member_names(folder) & BUILT_IN.keys():
         model_class(BUILT_IN[name]())
     select(np.zeros((1, 1), np.float32), np.zeros((1, 1), np.int64), Ragged.empty(1), 1, 1)
-    _freeze_objects()
+    freeze_objects()
 
 
 def _announce(options: Options, bound: socket.socket) -> None:
@@ -103,13 +103,8 @@ def _tune_process() -> None:
     log.setLevel(logging.INFO)
     # Once it has stopped, uvicorn raises the signal again. By default that would end the process with the store open.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    _freeze_objects()
-
-
-def _freeze_objects() -> None:
-    """Collections then pass over the libraries' own objects, which would stall requests and unshare their pages."""
-    gc.collect()
-    gc.freeze()
+    use_one_heap()
+    freeze_objects()
 
 
 def _listener(options: Options, is_shared: bool = False) -> socket.socket:

@@ -1,7 +1,6 @@
 """The threads behind the routes. One each reads the store, scores, writes events, erases users and makes models."""
 
 import asyncio
-import gc
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from itertools import islice
@@ -23,6 +22,7 @@ from hoplight.server.health import Health
 from hoplight.server.inputs import Events, Query
 from hoplight.server.live import LiveModel
 from hoplight.server.live_site import LiveSite
+from hoplight.server.memory import release_garbage
 from hoplight.server.metrics import Metrics
 from hoplight.server.options import Options
 from hoplight.server.outputs import PlacedAnswer, Receipt
@@ -209,10 +209,9 @@ class Service:
             job.reply = sum(islice(fresh, len(job.request)))
 
     def _keep_up(self) -> None:
-        # A model refers to itself, so one that is done with would hold its memory until a rare full collection.
         if self._has_garbage:
             self._has_garbage = False
-            gc.collect()
+            release_garbage()
         self.live.refresh()
         self.site.refresh()
         indexed = [live.model.pipeline.data for live in self.site.models.values()]
