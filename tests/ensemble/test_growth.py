@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
 import polars as pl
 import pytest
 
 import hoplight
+from hoplight.data.catalogue import times_of
 from hoplight.data.derived import over_catalogue
 from hoplight.data.extending import extended
 from hoplight.data.queries import QueryBatch
@@ -13,8 +15,9 @@ from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import FEED
 from hoplight.features import popularity, trends
 from hoplight.features.base import FeatureBatch, Statistics
-from hoplight.features.growth import over_later_catalogue
+from hoplight.features.growth import GrownStatistics, over_later_catalogue
 from hoplight.features.item_content import ItemContent
+from hoplight.features.new_items import predicted_taste_vectors
 from tests import planted
 
 NEW = pl.DataFrame({"item": ["late", "later"], "title": planted.WORDS[:2], "genre": ["g0", "g1"]})
@@ -189,6 +192,23 @@ def test_a_word_that_one_indexed_item_has_weighs_on_an_added_title_as_if_they_sh
     of_the, of_rocket = math.log1p(20 / 20), math.log1p(20 / 2)
     weights = ItemContent.of(model.data.catalogue).words[[20]].data
     assert weights == pytest.approx([of_the / math.hypot(of_the, of_rocket)])
+
+
+def test_a_sequel_has_a_part_of_the_taste_of_the_one_item_that_shares_its_word():
+    tables = planted.tables()
+    items = tables["items"].with_columns(title=pl.when(item="i3").then(pl.col("title") + " zorro").otherwise("title"))
+    data = hoplight.Dataset(tables["interactions"], items=items)
+    later = pl.DataFrame({"item": ["sequel", "other"], "title": ["zorro", "unheard"]})
+    grown = over_catalogue(data, extended(data.catalogue, later, times_of(later, 0), {}))
+    grown.catalogue.known[ItemContent] = ItemContent.of(data.catalogue).with_items(grown.catalogue)
+
+    def gain(statistics):
+        return np.subtract(*statistics.get(predicted_taste_vectors)[-2:])
+
+    found = gain(GrownStatistics(Statistics(data, FEED), grown))
+    expected = gain(Statistics(over_catalogue(grown, grown.catalogue.settled()), FEED))
+    assert np.corrcoef(found, expected)[0, 1] > 0.9
+    assert 0.5 < np.linalg.norm(found) / np.linalg.norm(expected) < 2
 
 
 def test_a_large_model_takes_an_item_and_lists_it_without_a_graph(monkeypatch, tmp_path):

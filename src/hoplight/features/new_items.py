@@ -1,5 +1,7 @@
 """Features that rank items with no events, from what they are."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
@@ -12,7 +14,7 @@ from hoplight.features.base import FeatureBatch, Statistics, feature
 from hoplight.features.cooccurrence import RANK, like_matrix, over_root_of_sums
 from hoplight.features.growth import by_item
 from hoplight.features.item_content import ItemContent, side_by_side
-from hoplight.features.regression import PENALTY, graph_inputs, scales_for
+from hoplight.features.regression import PENALTY, WORD_SCALE, graph_inputs, scales_for
 from hoplight.features.user import history_weights
 from hoplight.nn.decomposition import leading_axes, ridge, singular_values
 from hoplight.nn.matrices import (
@@ -56,6 +58,7 @@ def prepare_for_new_items(statistics: Statistics, distinctive: bool) -> None:
     statistics.get(has_predicted_taste)
     if _can_regress(statistics):
         statistics.get(taste_weights)
+        statistics.get(sole_holders)
         if distinctive:
             statistics.get(usual_distinctive_likeness)
 
@@ -84,9 +87,42 @@ def predicted_taste_vectors(statistics: Statistics, items: ItemContent) -> Float
     new = np.flatnonzero(statistics.data.events.is_new[items.numbers])
     predicted = np.zeros((len(items.numbers), indexed.get(taste_vectors).shape[1]), np.float32)
     if len(new) and _can_regress(statistics):
-        weights = indexed.get(taste_weights)
-        predicted[new] = statistics.get(descriptions)[items.numbers[new]] @ weights[:-1] + weights[-1]
+        predicted[new] = _regressed(statistics, items.numbers[new])
+        if items.are_added:
+            predicted[new] += _through_sole_words(indexed, items)[new]
     return predicted
+
+
+def _regressed(statistics: Statistics, items: Ints) -> Floats:
+    weights = statistics.indexed.get(taste_weights)
+    return np.asarray(statistics.get(descriptions)[items] @ weights[:-1] + weights[-1])
+
+
+def sole_holders(statistics: Statistics) -> Ints:
+    """For each word, the only item that has it, or -1."""
+    content = statistics.content
+    words = content.word_codes.distinct()
+    holders = np.full(len(content.vocabulary), -1, np.int32)
+    holders[words.values] = words.rows
+    holders[content.words.indices] = -1
+    return holders
+
+
+def _through_sole_words(indexed: Statistics, added: ItemContent) -> Floats:
+    """What the regression would predict by the words that an added item shares with just one other, as a sequel does.
+
+    It has no weights for those. Each would be the word's input times the other item's residual, over the penalty.
+    """
+    words = added.word_codes.distinct()
+    words = words.filter(words.values >= 0)
+    holders = replace(words, values=indexed.get(sole_holders)[words.values])
+    holders = holders.filter(holders.values >= 0)
+    residuals = indexed.get(taste_vectors)[holders.values] - _regressed(indexed, holders.values)
+    residuals[indexed.data.events.is_new[holders.values]] = 0
+    mean_residuals = averages(replace(holders, values=np.arange(len(residuals))), len(residuals)) @ residuals
+    # These words make up what the row lacks of unit length. They are taken to weigh as much in the other title.
+    shares = 1 - added.words.power(2).sum(axis=1)
+    return np.asarray(WORD_SCALE**2 / PENALTY * shares[:, None] * mean_residuals)
 
 
 @by_item

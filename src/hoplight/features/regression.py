@@ -18,7 +18,8 @@ Inputs = Mapping[str, csr_array]
 """Matrices with a row for each item: those of `graph_inputs`, and perhaps `words`."""
 
 PENALTY = 1.5
-_SCALES = {"constant": 1.0, "relations": 0.22, "words": 0.5}
+WORD_SCALE = 0.5
+_SCALES = {"constant": 1.0, "relations": 0.22, "words": WORD_SCALE}
 _PREFIX = "regression/"
 
 
