@@ -90,19 +90,22 @@ class Batcher(Generic[Request, Reply]):
         raise RuntimeError(type(job.error).__name__).with_traceback(job.error.__traceback__)
 
     def _serve(self) -> None:
-        while True:
-            taken = [self._queue.get()]
-            while len(taken) < self._largest and not self._queue.empty():
-                taken.append(self._queue.get())
-            if jobs := [job for job in taken if job is not None]:
-                started = time.monotonic()
-                self._run(jobs)
-                self._loop.call_soon_threadsafe(self._announce, jobs)
-                if self._upstream is not None and len(jobs) > 1 and self._queue.qsize() < self._largest:
-                    caught_up = asyncio.run_coroutine_threadsafe(self._upstream._handed_on(), self._loop)
-                    concurrent.futures.wait([caught_up], _SHARE_GIVEN_WAY * (time.monotonic() - started))
-            if len(jobs) < len(taken):
-                return
+        while self._serve_batch():
+            pass
+
+    def _serve_batch(self) -> bool:
+        """False once it is told to stop. Its jobs go when it returns, so an idle thread keeps no old model alive."""
+        taken = [self._queue.get()]
+        while len(taken) < self._largest and not self._queue.empty():
+            taken.append(self._queue.get())
+        if jobs := [job for job in taken if job is not None]:
+            started = time.monotonic()
+            self._run(jobs)
+            self._loop.call_soon_threadsafe(self._announce, jobs)
+            if self._upstream is not None and len(jobs) > 1 and self._queue.qsize() < self._largest:
+                caught_up = asyncio.run_coroutine_threadsafe(self._upstream._handed_on(), self._loop)
+                concurrent.futures.wait([caught_up], _SHARE_GIVEN_WAY * (time.monotonic() - started))
+        return len(jobs) == len(taken)
 
     async def _handed_on(self) -> None:
         """Until the loop has sent its answers, and the requests that came meanwhile have passed this batcher."""
