@@ -1,4 +1,7 @@
-"""Copies of a model's files that nothing else writes into, for where `leases` cannot protect the files themselves."""
+"""Copies of a model's files that nothing else writes into, for where `leases` cannot protect the files themselves.
+
+They cannot take the place of leases, since each load would then copy and check a large model's gigabytes.
+"""
 
 import io
 import shutil

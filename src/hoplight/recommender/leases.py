@@ -2,6 +2,8 @@
 
 A process dies if it reads a page that has been cut from its file. Under a lease, Linux holds back whoever opens the
 file for writing. A thread here notices that, maps a copy at the same address, and then lets the writer go on.
+
+Only a file's owner and root get a lease, so `copies` protects the others.
 """
 
 import ctypes
