@@ -14,7 +14,7 @@ from hoplight.data.tasks import TaskSpec
 from hoplight.features.base import Condition, Feature, FeatureBatch, Statistics, always, item_feature
 from hoplight.features.user import WINDOWS, Window, has_dates, has_sequences, history_weights
 from hoplight.nn.decomposition import leading_axes
-from hoplight.nn.matrices import dense_profile_dots, keep_largest, sums_at
+from hoplight.nn.matrices import dense_profile_dots, sums_at, thinned
 from hoplight.nn.neighbours import nearest_columns, sequence_rules
 
 RANK = 64
@@ -55,12 +55,6 @@ def over_root_of_sums(matrix: csr_array) -> csr_array:
     return csr_array(diags_array(np.maximum(matrix.sum(axis=1), 1) ** -0.5) @ matrix, dtype=np.float32)
 
 
-def _thinned(matrix: csr_array, most: int = _NEIGHBOURS) -> csr_array:
-    thin: csr_array = matrix.astype(np.float32, copy=True)
-    keep_largest(thin, most)
-    return thin
-
-
 def liked_together(statistics: Statistics) -> csr_array:
     return nearest_columns(like_matrix(statistics.data.events), _NEIGHBOURS, _SHRINK)
 
@@ -72,7 +66,7 @@ def closely_liked_together(statistics: Statistics) -> csr_array:
 
 def near_at_all(statistics: Statistics) -> csr_array:
     """Whether each item is among the other's nearest, seen from the candidate's side."""
-    return csr_array(_thinned(statistics.get(liked_together), _FEW_NEIGHBOURS).sign().T.tocsr())
+    return csr_array(thinned(statistics.get(liked_together), _FEW_NEIGHBOURS).sign().T.tocsr())
 
 
 def _recent_like_matrix(events: Events) -> csr_array:
@@ -136,26 +130,26 @@ def same_item(statistics: Statistics) -> csr_array:
 def _paired(data: Dataset) -> csr_array:
     first, second = data.pair_codes.T
     ends = np.append(first, second), np.append(second, first)
-    return _thinned(csr_array((np.ones(2 * len(first)), ends), shape=(len(data.catalogue),) * 2))
+    return thinned(csr_array((np.ones(2 * len(first)), ends), shape=(len(data.catalogue),) * 2), _NEIGHBOURS)
 
 
 def two_pairs_away(statistics: Statistics) -> csr_array:
     paired = _paired(statistics.data)
-    return _thinned(paired @ over_root_of_sums(paired), _FEW_NEIGHBOURS)
+    return thinned(paired @ over_root_of_sums(paired), _FEW_NEIGHBOURS)
 
 
 def three_pairs_away(statistics: Statistics) -> csr_array:
-    return _thinned(over_root_of_sums(_paired(statistics.data)) @ statistics.get(two_pairs_away))
+    return thinned(over_root_of_sums(_paired(statistics.data)) @ statistics.get(two_pairs_away), _NEIGHBOURS)
 
 
 def liked_with_a_pair(statistics: Statistics) -> csr_array:
-    near = _thinned(statistics.get(liked_together), _FEW_NEIGHBOURS)
-    return _thinned(over_root_of_sums(_paired(statistics.data)) @ near)
+    near = thinned(statistics.get(liked_together), _FEW_NEIGHBOURS)
+    return thinned(over_root_of_sums(_paired(statistics.data)) @ near, _NEIGHBOURS)
 
 
 def paired_with_a_like(statistics: Statistics) -> csr_array:
-    near = _thinned(statistics.get(liked_together), _FEW_NEIGHBOURS)
-    return _thinned(csr_array(near @ over_root_of_sums(_paired(statistics.data)).T))
+    near = thinned(statistics.get(liked_together), _FEW_NEIGHBOURS)
+    return thinned(csr_array(near @ over_root_of_sums(_paired(statistics.data)).T), _NEIGHBOURS)
 
 
 def pair_counts(statistics: Statistics) -> Floats:

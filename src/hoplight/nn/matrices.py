@@ -251,6 +251,13 @@ def keep_largest(matrix: csr_array, most: int) -> None:
     matrix.eliminate_zeros()
 
 
+def thinned(matrix: csr_array, most: int) -> csr_array:
+    """A copy in float32, with only the `most` largest entries of each row."""
+    thin: csr_array = matrix.astype(np.float32, copy=True)
+    keep_largest(thin, most)
+    return thin
+
+
 def sums_at(weights: csr_array, matrix: csr_array, candidates: Ints | None) -> Floats:
     """`weights @ matrix` at the candidates' columns, shaped as a model's scores are. None stands for every column."""
     rows = matrix.indptr, matrix.indices, matrix.data

@@ -11,7 +11,7 @@ from hoplight.data.arrays import Floats, Ints
 from hoplight.data.ragged import Ragged, spans
 from hoplight.models.base.ratings import Factors
 from hoplight.nn.layers import unit
-from hoplight.nn.matrices import keep_largest, sums_at, widened
+from hoplight.nn.matrices import sums_at, thinned, widened
 from hoplight.nn.neighbours import nearest_columns
 from hoplight.nn.sparse import dots
 
@@ -24,9 +24,7 @@ _MOST_RATINGS = 2000
 
 def co_rating(matrix: csr_array) -> csr_array:
     """For each item, the cosines of its raters with those of its nearest items."""
-    rated = _pattern(matrix).copy()
-    keep_largest(rated, _MOST_RATINGS)
-    return nearest_columns(rated, _NEIGHBOURS, 0.0)
+    return nearest_columns(thinned(_pattern(matrix), _MOST_RATINGS), _NEIGHBOURS, 0.0)
 
 
 class ResidualKernel:

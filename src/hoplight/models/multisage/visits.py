@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, diags_array
 
 from hoplight.data.arrays import Ints
 from hoplight.models.multisage.walks import Neighbours
-from hoplight.nn.matrices import keep_largest, widened
+from hoplight.nn.matrices import thinned, widened
 
 # Each step leads to so many items at most, so that a hub costs no more than any other item.
 _MOST_STEPS = 32
@@ -36,7 +36,7 @@ class Visits:
         paired = csr_array((np.ones(len(pairs)), (first, second)), (item_count, item_count))
         paired = (paired + paired.T).sign()
         damping = diags_array(np.maximum(paired.sum(axis=1), 1) ** -0.25)
-        return cls([_thinned(csr_array(damping @ paired @ damping))] * 3, _PAIR_SCALE)
+        return cls([thinned(csr_array(damping @ paired @ damping), _MOST_STEPS)] * 3, _PAIR_SCALE)
 
     @classmethod
     def among_neighbours(cls, walks: Sequence[Neighbours], item_count: int) -> Self:
@@ -46,7 +46,7 @@ class Visits:
             is_real = neighbours.items >= 0
             ends = np.nonzero(is_real)[0], neighbours.items[is_real]
             shares = shares + csr_array((neighbours.shares[is_real], ends), shares.shape)
-        return cls([_thinned(shares + shares.T)], _SHARE_SCALE)
+        return cls([thinned(shares + shares.T, _MOST_STEPS)], _SHARE_SCALE)
 
     def with_items(self, count: int) -> Self:
         return type(self)([widened(step, (count, count)) for step in self.steps], self.scale)
@@ -54,9 +54,3 @@ class Visits:
     def of(self, starts: csr_array) -> csr_array:
         """Queries by items. `starts` has the weights of each query's own items."""
         return csr_array((self.scale * reduce(matmul, self.steps, starts)).log1p())
-
-
-def _thinned(matrix: csr_array) -> csr_array:
-    thin: csr_array = matrix.astype(np.float32)
-    keep_largest(thin, _MOST_STEPS)
-    return thin
