@@ -25,7 +25,7 @@ def over_later_catalogue(statistics: Statistics, data: Dataset) -> Statistics:
     if data.events.rows is not earlier.events.rows or data.pairs is not earlier.pairs:
         return Statistics(data, statistics.task)
     size = len(data.catalogue)
-    # The lowest code then stands for no likes.
+    # An added item takes code 0 of `like_count_codes`, which means no likes only if an earlier item had none.
     has_unliked_item = not earlier.events.like_counts.all()
     kept: dict[str, Any] = {}
     for name, value in statistics.items():
@@ -37,6 +37,7 @@ def over_later_catalogue(statistics: Statistics, data: Dataset) -> Statistics:
         elif function in _OF_ITEMS and value.ndim == 2:
             kept[name] = padded(value, size)
         elif function in _OF_ITEMS and len(value) > len(earlier.catalogue):
+            # Its last value is that of an unknown item.
             kept[name] = padded(value, size + 1, value[-1])
         elif function == "like_count_codes" and has_unliked_item:
             kept[name] = padded(value, size)

@@ -174,7 +174,7 @@ class ItemContent:
 
 
 class AddedContent(ItemContent):
-    """The rows of the items from `first` on, in the terms of the `indexed` items. Their cost is that of those rows."""
+    """The rows of the items from `first` on, by the vocabulary and weights of the `indexed` items."""
 
     are_added = True
 
@@ -221,7 +221,7 @@ class GrownContent(ItemContent):
         self._indexed = earlier.indexed
         self._added: dict[int, AddedContent] = {}
         self.added = self.since(len(earlier.catalogue))
-        # Now, so that what is in use has the items as they came.
+        # At once, since a later revision of an added item must not change its rows.
         vars(self).update({name: self._lengthened(earlier, name) for name in _BY_ITEM if name in vars(earlier)})
 
     @property

@@ -202,7 +202,7 @@ def known_items_by_word(statistics: Statistics) -> csr_array:
 
 
 def _twins(statistics: Statistics, items: ItemContent) -> csr_array:
-    """For each new item, the cubed word cosines of the known items that are most like it.
+    """For each new item, the cubed word cosines of the known items that are most like it: its "twins".
 
     A mean of plain cosines lets many titles that share one common word drown the one that shares nearly all.
     """

@@ -1,4 +1,4 @@
-"""A lone model's commonest request, past the steps that would do nothing for it. They outlast a quick model's own."""
+"""A lone model's commonest request, without the steps that do nothing for it and take longer than its scoring."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias

@@ -108,9 +108,8 @@ class PopularModel(Baseline[Popular]):
         scores = self._scores_at(queries.moment)
         scores = scores[None, :-1] if is_everything else scores[candidates]
         if not self.settings.attributes or not len(queries.traits.values):
-            return (
-                scores.copy() if len(scores) == len(queries) else np.broadcast_to(scores, (len(queries), scores.size))
-            )
+            has_row_for_each = len(scores) == len(queries)
+            return scores.copy() if has_row_for_each else np.broadcast_to(scores, (len(queries), scores.size))
         if is_everything:
             lifts = trait_lifts(self._statistics, queries.traits, candidates)
         else:
@@ -169,6 +168,5 @@ class PopularModel(Baseline[Popular]):
         half_life = self.option("half_life") * events.policy.span if events.policy.timing is Timing.CLOCK else np.inf
         weights = np.where(ages >= 0, live.interest * np.exp2(-ages.clip(0) / half_life), 0)
         # The stored likes age only while live ones come in. A silence before those says nothing of what is popular.
-        return np.asarray(
-            likers * np.exp2(-ages.max(initial=0) / half_life) + np.bincount(live.items, weights, len(likers))
-        )
+        aged = likers * np.exp2(-ages.max(initial=0) / half_life)
+        return np.asarray(aged + np.bincount(live.items, weights, len(likers)))

@@ -32,9 +32,8 @@ class Postings:
         _add(scores, weight, histories.offsets, as_ints(histories.values), columns, *bags, *holders)
         first_added = self._holders.shape[1]
         if len(added := first_added + np.flatnonzero(columns[first_added:] >= 0)):
-            scores[:, columns[added]] += weight * profile_dots(
-                averages(histories, len(columns)), self._bags, added[None]
-            )
+            means = averages(histories, len(columns))
+            scores[:, columns[added]] += weight * profile_dots(means, self._bags, added[None])
 
 
 @kernel

@@ -15,15 +15,16 @@ def reasons(titles: Titles, sources: Ints, attention: Floats, item: int) -> list
 
 
 def _evidence(titles: Titles, source: int, item: int, weight: float) -> Evidence:
-    """An entity in both titles, or else a shared node or word, or else a path of three edges."""
+    """An entity in both titles, or else a node that says more than any shared word, or else a path of three edges."""
     graph = titles.features.catalogue.graph
-    if len(shared := titles.features.in_graph(np.intersect1d(titles.mentioned[source], titles.mentioned[item]))):
+    shared = titles.features.in_graph(np.intersect1d(titles.mentioned[source], titles.mentioned[item]))
+    if len(shared):
         nodes = connect(graph.edges, source, item)[0]
         if np.isin(nodes, shared).any():
             return Evidence(source, weight, graph.edges.steps(nodes))
         name = graph.nodes["name"][int(shared[graph.edges.degrees[shared].argmin()])]
         return Evidence(source, weight, key="mentions", values={"value": name})
     found = titles.features.evidence(source, item, weight)
-    if found.path or found.values:
+    if found.path:
         return found
     return replace(found, path=graph.edges.steps(bridge(graph.edges, source, item)))

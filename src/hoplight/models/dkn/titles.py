@@ -38,7 +38,7 @@ class Titles:
         self._numbers[shared] = np.arange(len(shared)) + 2
         self._attributes = graph.relations.look_up(attribute_names(catalogue.table))
         self._linker = Linker(catalogue, features.tokens)
-        self.knowledge, attached = self._sorted(graph.edges)
+        self.knowledge, attached = self._split_edges(graph.edges)
         self._node_weights = TfIdf.of(features.neighbours(attached), len(graph.nodes))
         self._read(features, self.knowledge, attached, first_node=0)
 
@@ -47,13 +47,13 @@ class Titles:
         grown, added = copy.copy(self), copy.copy(self)
         grown.features = features = self.features.with_items(catalogue)
         node_count = len(self._graph.nodes)
-        added._read(features.added, *self._sorted(features.added.edges), first_node=node_count)
+        added._read(features.added, *self._split_edges(features.added.edges), first_node=node_count)
         grown.word_bags = followed_by(self.word_bags, added.word_bags)
         grown.node_bags = followed_by(self.node_bags, added.node_bags)
         grown.mentioned = followed_by(self.mentioned, added.mentioned.filter(added.mentioned.values < node_count))
         return grown, added
 
-    def _sorted(self, edges: Edges) -> tuple[Edges, Edges]:
+    def _split_edges(self, edges: Edges) -> tuple[Edges, Edges]:
         """Those that are knowledge, and those that go into the items' bags."""
         is_attribute = np.isin(edges.relations // 2, self._attributes)
         is_mention = edges.relations // 2 == self._graph.relations.code_of("mentions")

@@ -22,11 +22,13 @@ def draw_pairs(data: Dataset, fresh: Bools | None, fresh_pairs: Bools | None, rn
         pairs = pairs[rng.permutation(len(pairs)) if fresh_pairs is None else with_replay(fresh_pairs, REPLAY, rng)]
         return np.asarray(rng.permuted(pairs[pairs[:, 0] != pairs[:, 1]], axis=1))
     likes = data.events.histories
-    owners = data.events.histories.rows
-    places = (
-        rng.permutation(len(owners)) if fresh is None else with_replay(fresh[data.events.likes.values], REPLAY, rng)
-    )
-    places = places[likes.lengths[owners[places]] > 1][: max(_LEAST_PAIRS, _PAIRS_PER_ITEM * len(data.catalogue))]
+    owners = likes.rows
+    if fresh is None:
+        places = rng.permutation(len(owners))
+    else:
+        places = with_replay(fresh[data.events.likes.values], REPLAY, rng)
+    has_partner = likes.lengths[owners[places]] > 1
+    places = places[has_partner][: max(_LEAST_PAIRS, _PAIRS_PER_ITEM * len(data.catalogue))]
     starts = likes.offsets[owners[places]]
     ends = likes.offsets[owners[places] + 1]
     if data.events.ordered:
@@ -49,7 +51,7 @@ def log_counts(data: Dataset) -> dict[str, Floats]:
 
 
 def unseen_pairs(data: Dataset, fresh: Bools, fresh_pairs: Bools, item_count: int, rng: np.random.Generator) -> Ints:
-    """Some of the new pairs from either end, or else of the new likes that follow each other, of the first items."""
+    """A sample of the new pairs both ways round, or else of successive new likes. Only `item_count` items are known."""
     if len(data.pairs):
         pairs = np.vstack([data.pair_codes[fresh_pairs], data.pair_codes[fresh_pairs, ::-1]])
     else:

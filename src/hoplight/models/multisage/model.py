@@ -351,5 +351,5 @@ class MultiSageModel(EncodingModel[MultiSage, ContextNetwork]):
 
 
 def _padded(ids: Ints) -> Ints:
-    """With repeats at the end. Otherwise each product would copy the batch to fill it up."""
+    """Filled up with repeats to a size that `linear` takes as it is. It would otherwise pad a copy for each product."""
     return np.append(ids, ids[: spare_rows(len(ids))])

@@ -33,9 +33,8 @@ class SharedContexts:
         shares = np.zeros(len(nodes))
         for name, neighbours in zip(self.names, self.neighbours, strict=True):
             if name not in _UNNAMED:
-                shares += (nodes[:, None] == self.features.in_graph(neighbours.contexts[item])) @ neighbours.shares[
-                    item
-                ]
+                crossed = self.features.in_graph(neighbours.contexts[item])
+                shares += (nodes[:, None] == crossed) @ neighbours.shares[item]
         return shares
 
     def reasons(self, sources: Ints, weights: Floats, item: int, asked: int) -> list[Evidence]:

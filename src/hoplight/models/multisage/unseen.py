@@ -1,6 +1,6 @@
 """Learning how much each term of the score counts, from pairs that the model has yet to learn.
 
-A pair that it has learned vouches for itself, through the vectors and the walks alike, so it cannot teach that.
+A pair that it has learned already scores high through both the vectors and the walks, so it cannot teach that.
 """
 
 from collections.abc import Callable, Sequence

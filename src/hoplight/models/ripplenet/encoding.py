@@ -125,9 +125,8 @@ class Encoder:
             biases = pick(offsets, places)[:, 0] * known
             if is_new.any():
                 biases = biases + mix(blend, offsets)[:, 0] * tensor(is_new, known)
-            biases = biases + torch.where(
-                tensor(is_new, known), network.unliked_prior.log(), tensor(self._priors[items], known)
-            )
+            log_likes = tensor(self._priors[items], known)
+            biases = biases + torch.where(tensor(is_new, known), network.unliked_prior.log(), log_likes)
         from_neighbours = mix(blend, vectors) if rows.nnz else torch.zeros_like(id_vectors)
         embedded = Items(network.item_vectors(id_vectors, from_neighbours, known), biases, known)
         return embedded, network.memories(head_vectors, sets.relations, tail_vectors, sets.reached)
