@@ -1,5 +1,7 @@
 """Every model at a size at which it can be fitted many times, on the planted world."""
 
+from unittest import mock
+
 import hoplight
 from hoplight.ensemble.settings import all_models, settings_for
 from hoplight.testing.planted import PER_TOPIC, TOPICS, WORDS, assert_same_lists, item_id, tables, topic_of
@@ -10,6 +12,7 @@ __all__ = [
     "TOPICS",
     "WORDS",
     "assert_same_lists",
+    "brief_ranker",
     "fit",
     "item_id",
     "quick",
@@ -28,6 +31,13 @@ QUICK = {
     "factorisation": {"dim": 6, "sweeps": 30, "draws": 8},
     "auto": {"members": ("itemknn", "content", "bias"), "only": "feed", "ranker": "always"},
 }
+# The ranker has no settings, and takes thousands of steps however small the data.
+BRIEF_RANKER = {"_STEPS_PER_EPOCH": 15, "_MOST_EPOCHS": 4}
+
+
+def brief_ranker():
+    """A context or a decorator, for tests that need a trained ranker and are not about how good it is."""
+    return mock.patch.multiple("hoplight.ensemble.trainer", **BRIEF_RANKER)
 
 
 def quick(name, **options):
@@ -35,4 +45,6 @@ def quick(name, **options):
 
 
 def fit(name, given=None, seed=0, task=None, **options):
-    return hoplight.fit(hoplight.Dataset(**given or tables()), quick(name, **options), seed=seed, task=task, quiet=True)
+    data = hoplight.Dataset(**given or tables())
+    with brief_ranker():
+        return hoplight.fit(data, quick(name, **options), seed=seed, task=task, quiet=True)

@@ -11,6 +11,21 @@ from pathlib import Path
 from tests import planted
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text("utf-8")
+END = "<end of command>"
+# Starting takes longer than most commands do, so one process fits and another loads.
+COMMANDS = f"""
+import json
+import sys
+from hoplight.cli import main
+
+for words in json.loads(sys.argv[1]):
+    if "ranker=always" in words:
+        from hoplight.ensemble import trainer
+
+        vars(trainer).update({planted.BRIEF_RANKER})
+    assert main(words) == 0
+    print("{END}", flush=True)
+"""
 
 
 def test_the_example_installs_passes_the_contract_and_sits_in_auto(tmp_path):
@@ -21,24 +36,34 @@ def test_the_example_installs_passes_the_contract_and_sits_in_auto(tmp_path):
     paths = os.pathsep.join([str(site), *filter(None, [os.environ.get("PYTHONPATH")])])
 
     def run(*words):
-        command = [sys.executable, "-m", *map(str, words)]
         done = subprocess.run(
-            command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True
+            [sys.executable, *words],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONPATH": paths},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
         )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout + done.stderr
+        assert done.returncode == 0, done.stdout
+        return done.stdout
 
-    run("pip", "install", "--no-index", "--no-build-isolation", "--target", site, package)
-    run("pytest", "test_walk.py", "-p", "no:cacheprovider")
+    run("-m", "pip", "install", "--no-index", "--no-build-isolation", "--target", site, package)
+    run("-m", "pytest", "test_walk.py", "-p", "no:cacheprovider")
     (tmp_path / "shop").mkdir()
     for table, rows in planted.tables().items():
         rows.write_csv(tmp_path / "shop" / f"{table}.csv")
-    alone, in_auto = (shlex.split(line) for line in re.findall(r"^hoplight .*", PAGE, re.MULTILINE))
-    run(*alone)
-    assert ",walk," in run("hoplight", "recommend", "model", "--user", "u1")
-    assert "walk" in run("hoplight", "evaluate", "shop", "--model", "walk", "--no-baselines")
-    assert "walk 0." in run(*in_auto, "--set", "ranker=always")
+    alone, in_auto = (shlex.split(line)[1:] for line in re.findall(r"^hoplight .*", PAGE, re.MULTILINE))
+    evaluating = ["evaluate", "shop", "--model", "walk", "--no-baselines"]
+    said = run(
+        "-c", COMMANDS, json.dumps([[*alone, "--out", "alone"], evaluating, [*in_auto, "--set", "ranker=always"]])
+    )
+    _, of_evaluating, of_auto, _ = said.split(END)
+    assert "walk" in of_evaluating
+    assert "walk 0." in of_auto
     assert (
         "year" in json.loads((tmp_path / "model" / "manifest.json").read_text())["ensembles"]["feed"]["ranker inputs"]
     )
-    assert ",auto," in run("hoplight", "recommend", "model", "--user", "u1")
+    said = run("-c", COMMANDS, json.dumps([["recommend", folder, "--user", "u1"] for folder in ("alone", "model")]))
+    of_alone, of_auto, _ = said.split(END)
+    assert ",walk," in of_alone
+    assert ",auto," in of_auto

@@ -118,6 +118,7 @@ def test_every_supported_task_is_fitted_by_default(capfd):
     assert liked > 3.5 > 2.5 > foreign
 
 
+@planted.brief_ranker()
 def test_large_data_gets_one_task_one_epoch_and_a_ranker_over_counts(capfd, monkeypatch, tmp_path):
     monkeypatch.setattr(dataset, "_MANY_EVENTS", 1000)
     hoplight.fit(hoplight.Dataset(**planted.tables()), hoplight.Auto(ranker="always"), out=tmp_path)
@@ -149,6 +150,7 @@ def test_a_ranker_that_loses_on_one_small_fold_is_judged_on_all(is_best_member_r
     assert (chosen.ranker is None) == is_best_member_right
 
 
+@planted.brief_ranker()
 def test_members_may_be_settings_and_several_of_one_model(tmp_path, capfd):
     settings = hoplight.Auto(members=[hoplight.EASE(l2=5), hoplight.EASE(l2=50), "content"], ranker="always")
     model = hoplight.fit(hoplight.Dataset(**planted.tables(users=60)), settings, task="feed", out=tmp_path)

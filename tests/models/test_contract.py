@@ -1,6 +1,7 @@
 """Every registered model under the contract. A new one is tested here as soon as it is registered."""
 
 import functools
+import os
 import subprocess
 import sys
 
@@ -29,6 +30,12 @@ class TestAuto(ModelContract):
     settings = planted.quick("auto")
     explains = True
 
+    @pytest.fixture(scope="class", autouse=True)
+    @classmethod
+    def briefly(cls):
+        with planted.brief_ranker():
+            yield
+
     def test_the_contract_is_met_by_a_trained_ranker(self, model, awkward):
         assert all(one.pipeline.ensembles[0].ranker is not None for one in (model, awkward))
 
@@ -42,7 +49,9 @@ def test_saved_models_answer_alike_in_a_new_process(tmp_path):
         f"import hoplight\nfor name in {list(MODELS)}:\n"
         f"    hoplight.load(name).recommend({queries}, explain=True).write_parquet(name + '.parquet')"
     )
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, check=True, env=os.environ | {"POLARS_MAX_THREADS": "4"}
+    )
     for name, model in models.items():
         assert pl.read_parquet(tmp_path / f"{name}.parquet").equals(model.recommend(queries, explain=True)), name
 

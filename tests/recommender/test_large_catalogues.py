@@ -179,6 +179,7 @@ def test_the_index_finds_the_best_wide_unit_vectors_under_slight_offsets(spread)
     assert np.mean([np.isin(top, near) for top, near in zip(best, found, strict=True)]) > 0.97
 
 
+@planted.brief_ranker()
 def test_autos_candidates_come_from_the_index_too(monkeypatch):
     settings = hoplight.Auto(members=[SETTINGS["srgnn"]], pool=10, ranker="always")
     # Every session returns to its first item, so that even one epoch beats `popular`.

@@ -44,6 +44,7 @@ def test_the_pretend_device_refuses_what_a_gpu_would():
 
 
 @pytest.mark.parametrize(("name", "options"), CASES)
+@planted.brief_ranker()
 def test_a_model_lives_on_a_device_and_loads_on_a_cpu(name, options, device, tmp_path):
     (place, present), tables = device, planted.tables(users=40)
     if (name, place) == ("auto", NAME):

@@ -16,17 +16,28 @@ from hoplight.console import Reporter
 from hoplight.training import checkpoints
 from tests import planted
 
+# It waits after its second epoch until its input is closed, so that it cannot end before a signal reaches it.
 EAGER_CLI = """
+import sys
+
 from hoplight.cli import main
+from hoplight.console import Reporter
 from hoplight.training import checkpoints
 
+def say_and_wait(self, text, say=Reporter.say):
+    say(self, text)
+    if "epoch 2" in text:
+        sys.stdin.read()
+
+Reporter.say = say_and_wait
 checkpoints.LEAST_INTERVAL = 0
 raise SystemExit(main())
 """
-SMALL_BLOCKS = """
+SMALL_BLOCKS = f"""
 from hoplight.cli import main
-from hoplight.ensemble import examples
+from hoplight.ensemble import examples, trainer
 
+vars(trainer).update({planted.BRIEF_RANKER})
 examples._QUERIES_AT_ONCE = 8
 raise SystemExit(main())
 """
@@ -69,9 +80,9 @@ def same_weights(first, second):
     return one.keys() == other.keys() and all(np.array_equal(one[key], other[key]) for key in one)
 
 
-def started_until(command, folder, words):
-    job = subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
-    assert any(words in line for line in job.stderr)
+def in_second_epoch(command, folder):
+    job = subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    assert any("epoch 2" in line for line in job.stderr)
     return job
 
 
@@ -109,8 +120,9 @@ def test_a_resumed_fit_ends_with_the_very_same_weights(name, moment, tmp_path, m
 def test_a_killed_fit_leaves_the_earlier_model_whole(shop, sign, status):
     earlier = planted.fit("popular")
     earlier.save(shop / "model")
-    with started_until([sys.executable, "eager.py", *FIT, "model"], shop, "epoch 2") as job:
+    with in_second_epoch([sys.executable, "eager.py", *FIT, "model"], shop) as job:
         job.send_signal(sign)
+        job.stdin.close()
         assert "Traceback" not in job.stderr.read()
         assert job.wait() == status
     assert same_weights(hoplight.load(shop / "model"), earlier)
@@ -118,9 +130,10 @@ def test_a_killed_fit_leaves_the_earlier_model_whole(shop, sign, status):
 
 
 def test_two_processes_match_one_and_recover_from_losing_a_worker(shop):
-    with started_until([*TORCHRUN, "eager.py", *FIT, "model"], shop, "epoch 2") as job:
+    with in_second_epoch([*TORCHRUN, "eager.py", *FIT, "model"], shop) as job:
         (second,) = (worker for worker in psutil.Process(job.pid).children() if worker.environ().get("RANK") == "1")
         os.kill(second.pid, signal.SIGKILL)
+        job.stdin.close()
         assert "SIGKILL" in job.stderr.read()
         assert job.wait() != 0
     done = subprocess.run(
@@ -148,6 +161,7 @@ def test_two_processes_match_one_and_recover_from_losing_a_worker(shop):
     planted.assert_same_lists(lists, together.recommend(queries))
 
 
+@planted.brief_ranker()
 def test_two_processes_share_out_the_training_set_of_auto(shop):
     (shop / "small_blocks.py").write_text(SMALL_BLOCKS)
     command = "fit data --task feed --set members=itemknn,content --set ranker=always --out model"
