@@ -5,7 +5,7 @@ from benchmarks.splits import SPLITS, questions_for
 from hoplight.models.registry import BUILT_IN
 
 VERSION_0_1 = "e44b881"
-UPDATED = ("srgnn", "sasrec", "ripplenet", "dkn", "multisage", "glocalk", "auto")
+UPDATED = ("srgnn", "sasrec", "ripplenet", "dkn", "multisage", "glocalk", "auto", "auto-next", "auto-basket")
 SCALES = {"20M": 20_000_000, "100M": 100_000_000}
 
 
@@ -60,7 +60,7 @@ JOBS = [
     Job("commands", "benchmarks.speed commands"),
     Job("reading", "benchmarks.reading"),
     Job("items", "benchmarks.items", serves=True),
-    *(Job(f"updates/{name}", f"benchmarks.updates --model {name}") for name in UPDATED),
+    *(Job(f"updates/{name}", f"benchmarks.updates --case {name}") for name in UPDATED),
     *(Job(f"scale/{name}", f"benchmarks.scale --events {events}") for name, events in SCALES.items()),
     Job("scale/20M/version-0.1", "benchmarks.released_epoch {0}/src --limit 300", (_RETAIL_0_1,), runs_package=False),
 ]

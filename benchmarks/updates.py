@@ -22,14 +22,16 @@ from hoplight.ensemble.settings import settings_for
 from hoplight.evaluation.evaluators import evaluator_for
 from hoplight.evaluation.resampling import Resampler
 
-TASKS = {
-    "srgnn": "next",
-    "sasrec": "feed",
-    "ripplenet": "feed",
-    "dkn": "feed",
-    "multisage": "related",
-    "glocalk": "rating",
-    "auto": "feed",
+CASES = {
+    "srgnn": ("srgnn", "next"),
+    "sasrec": ("sasrec", "feed"),
+    "ripplenet": ("ripplenet", "feed"),
+    "dkn": ("dkn", "feed"),
+    "multisage": ("multisage", "related"),
+    "glocalk": ("glocalk", "rating"),
+    "auto": ("auto", "feed"),
+    "auto-next": ("auto", "next"),
+    "auto-basket": ("auto", "basket"),
 }
 MONTH = 30
 TOPICS = 10
@@ -192,12 +194,12 @@ def month_of_updates(settings, task, seed=0, users=1500, visits_a_day=80):
     }
 
 
-def main(*, model: tuple[str, ...] = tuple(TASKS), seed: tuple[int, ...] = (0,)):
+def main(*, case: tuple[str, ...] = tuple(CASES), seed: tuple[int, ...] = (0,)):
     tune_memory()
-    for name in model:
-        settings = settings_for(name, {"only": TASKS[name]} if name == "auto" else {})
+    for name, task in map(CASES.get, case):
+        settings = settings_for(name, {"only": task} if name == "auto" else {})
         for number in seed:
-            show(model=name, seed=number, **month_of_updates(settings, TASKS[name], number))
+            show(model=name, task=task, seed=number, **month_of_updates(settings, task, number))
 
 
 if __name__ == "__main__":

@@ -91,11 +91,12 @@ def papers(figures):
 
 
 def updates(figures):
-    header = ["Model", "Metric", "Never updated", "Updated", "Refit", "Share of the refit", "With no refits"]
+    header = ["Model", "Task", "Metric", "Never updated", "Updated", "Refit", "Share of the refit", "With no refits"]
     header += ["Refits", "The month, CPU s", "Daily refits, CPU s"]
     lines = [
         [
             f"`{row['model']}`",
+            f"`{row['task']}`",
             metric_name(row["metric"]),
             *(f"{row[name]:.3f}" for name in ("never_updated", "updated", "refit")),
             "{share_of_refit:.3f} ({low:.3f} to {high:.3f})".format(**row),

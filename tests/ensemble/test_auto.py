@@ -1,8 +1,10 @@
 import functools
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import hoplight
@@ -89,6 +91,22 @@ def test_updates_teach_the_ranker_a_new_taste_also_through_a_folder(tmp_path):
     taught = share_of_stars(model)
     saved.pipeline.ensembles[0].ranker = two_signals().pipeline.ensembles[0].ranker
     assert taught < share_of_stars(saved.copy()) - 0.1
+
+
+def test_a_days_count_of_likes_leaves_the_level_of_the_rankers_scores():
+    """Probabilities rest on that level, and look further ahead than a day."""
+
+    def level_of(model):
+        return expit(model.recommend([{"user": user} for user in range(100)], k=50)["score"].to_numpy()).sum()
+
+    users = np.arange(600).repeat(16)
+    items = users % 21 + 21 * np.random.default_rng(0).integers(40, size=len(users))
+    day = hoplight.Dataset(pl.DataFrame({"user": users, "item": items, "time": 6000}))
+    model = two_signals().copy()
+    updated = hoplight.update(model, day, refit=False, force=True, quiet=True)
+    ensemble = replace(model.pipeline.ensembles[0], ranker=updated.pipeline.ensembles[0].ranker)
+    model.pipeline = replace(model.pipeline, ensembles=(ensemble,))
+    assert 2 / 3 < level_of(model) / level_of(two_signals()) < 3 / 2
 
 
 def test_events_that_come_late_teach_the_ranker_nothing():
@@ -187,6 +205,9 @@ def test_a_click_ranker_learns_from_several_splits_and_stays_calibrated_through_
         predictions = fitted.predict(test.select("user", "item"))["prediction"]
         assert roc_auc_score(test["label"], predictions) > 0.7
         assert predictions.mean() == pytest.approx(test["label"].mean(), abs=0.05)
+    taught = hoplight.update(model, hoplight.Dataset(test), refit=False, quiet=True)
+    before, after = (one.pipeline.ensembles[0].ranker.state()["direct.weight"] for one in (model, taught))
+    assert not np.array_equal(before, after)
 
 
 def test_a_member_that_runs_out_of_time_is_checkpointed_and_saved(monkeypatch, tmp_path):

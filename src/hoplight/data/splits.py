@@ -60,7 +60,7 @@ class SplitRule:
     def for_validation(self, data: Dataset, seed: int, most_queries: int, session_gap: float = SESSION_GAP) -> Split:
         """Holds out a tenth of `data`, or less if that would make more than about `most_queries` questions."""
         rng = np.random.default_rng(seed)
-        if self._uses_pairs(data):
+        if self.uses_pairs(data):
             return _without_pairs(data, _last_units(_mirrored_pairs(data.pairs), most_queries // 2 + 1, rng))
         events = self._events(data, session_gap)
         cut = self.at_horizon(data, most_queries, rng) if self.by_user else None
@@ -75,7 +75,7 @@ class SplitRule:
         events = data.events
         if not events.policy.timing.is_shared:
             return None
-        held_out = _with_whole_baskets(events, events.times > events.end - events.policy.horizon)
+        held_out = _with_whole_baskets(events, events.is_in_last_horizon)
         users = events.rows["user"].filter(held_out & (self.units(events) >= 0)).unique(maintain_order=True)
         users = users.gather(rng.permutation(len(users)))
         # A stranger teaches a model nothing, so strangers come on top of the users that are wanted.
@@ -86,7 +86,7 @@ class SplitRule:
 
     def at_cut(self, data: Dataset, held_out: Bools, most_queries: int, rng: np.random.Generator) -> Split | None:
         """Holds out what `at_horizon` did for another task. Of sessions, it asks about the first after the cut."""
-        if self._uses_pairs(data):
+        if self.uses_pairs(data):
             return None
         if self.by_user:
             return self.at_horizon(data, most_queries, rng)
@@ -107,7 +107,7 @@ class SplitRule:
             raise HoplightError(f"The `{method}` split needs {obstacle}. Use --split random, or give a --test file.")
         rng = np.random.default_rng(seed)
         share = share or 0.0
-        if self._uses_pairs(data):
+        if self.uses_pairs(data):
             return _without_pairs(data, _at_random(_mirrored_pairs(data.pairs), share, rng))
         events = self._events(data, SESSION_GAP)
         units = self.random_units(events) if method == "random" else self.units(events)
@@ -125,7 +125,7 @@ class SplitRule:
         is_order = data.events.policy.timing is Timing.ORDER and data.events.has("user")
         return "latest" if is_order else "time"
 
-    def _uses_pairs(self, data: Dataset) -> bool:
+    def uses_pairs(self, data: Dataset) -> bool:
         return self.splits_pairs and len(data.pairs) > 0
 
     def _events(self, data: Dataset, session_gap: float) -> Events:
@@ -137,7 +137,7 @@ class SplitRule:
     def _obstacle(self, data: Dataset, method: str) -> str | None:
         if method == "random":
             return None
-        if self._uses_pairs(data):
+        if self.uses_pairs(data):
             return "an order, which `pairs` lack"
         if not data.events.ordered and not data.events.has("time"):
             return "a `time` column"
@@ -338,7 +338,7 @@ def _baskets(events: Events) -> Ints:
 
 def _last_baskets(events: Events, most_queries: int, rng: np.random.Generator) -> Bools:
     if events.policy.timing.is_shared:
-        return _with_whole_baskets(events, events.times > events.end - events.policy.horizon)
+        return _with_whole_baskets(events, events.is_in_last_horizon)
     if events.policy.timing is Timing.ORDER and events.has("user"):
         return _users_latest(_baskets)(events, most_queries, rng)
     return _last_units(_baskets(events), len(events), None if events.ordered else rng)

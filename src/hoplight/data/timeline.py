@@ -38,6 +38,10 @@ class Timeline(EventRows):
         """The time of the latest row."""
         return int(self.times.max(initial=NO_TIME))
 
+    @property
+    def is_in_last_horizon(self) -> Bools:
+        return self.times > self.end - self.policy.horizon
+
     @cached_property
     def owner_ends(self) -> Ints:
         """For each owner, and last for nobody, the time of the latest row."""

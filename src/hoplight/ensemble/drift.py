@@ -1,7 +1,8 @@
 """Keeping probabilities true through an update.
 
 Losses that compare items leave a model's scores free to shift and stretch as it trains on. The drift is measured on
-pairs of a user and an item drawn apart, whose labels no update has learned.
+pairs of a user and an item drawn apart, whose labels no update has learned. Where the log has a clock, both come from
+its latest horizon, as it is before the update and as it is after.
 """
 
 from collections.abc import Callable
@@ -17,7 +18,9 @@ from hoplight.data.tasks import CLICK
 from hoplight.ensemble.scoring import score_pairs
 
 _PROBED_OWNERS = 400
+_LEAST_PROBED_EVENTS = 1000
 _ITEMS_FOR_EACH = 16
+_SHIFTING_STEPS = 8
 
 
 class Scoring(Protocol):
@@ -39,25 +42,39 @@ class Drift:
 
 def _probes(model: Scoring) -> Pairs | None:
     events = model.data.events
-    if not len(events):
+    probed = (
+        np.flatnonzero(events.rows["label"].is_not_null().to_numpy()) if events.has_refusals else np.arange(len(events))
+    )
+    if not len(probed):
         return None
-    labelled = np.flatnonzero(events.rows["label"].is_not_null().to_numpy()) if events.has_refusals else len(events)
+    if events.policy.timing.is_shared:
+        probed = probed[-max(_LEAST_PROBED_EVENTS, events.is_in_last_horizon[probed].sum()) :]
     rng = np.random.default_rng(0)
-    owners = events.filter(rng.choice(labelled, _PROBED_OWNERS)).ints("owner")
+    owners = events.filter(rng.choice(probed, _PROBED_OWNERS)).ints("owner")
     queries = QueryBatch.of(CLICK, events.histories_of(owners), np.where(owners < events.user_count, owners, -1))
     rows = np.flatnonzero(model.can_answer(queries)).repeat(_ITEMS_FOR_EACH)
-    return Pairs(queries, rows, events.filter(rng.choice(labelled, len(rows))).ints("item"))
+    return Pairs(queries, rows, events.filter(rng.choice(probed, len(rows))).ints("item")) if len(rows) else None
 
 
 def drift_through(update: Callable[[], None], model: Scoring) -> Drift:
     """Calls `update`, which changes `model`."""
-    if (pairs := _probes(model)) is None:
-        update()
-        return Drift()
-    before = score_pairs(model.score, pairs)
+    pairs = _probes(model)
+    before = np.zeros(1) if pairs is None else score_pairs(model.score, pairs)
     update()
-    if not len(pairs.rows) or not before.std() or not model.can_answer(pairs.queries)[pairs.rows].all():
+    if model.data.events.policy.timing.is_shared:
+        # Items fade, and on the same pairs that would pass for drift, a little more each day.
+        pairs = _probes(model)
+    if pairs is None or not before.std() or not model.can_answer(pairs.queries)[pairs.rows].all():
         return Drift()
     after = score_pairs(model.score, pairs)
     gain = float(after.std() / before.std()) or 1.0
     return Drift(gain, float(after.mean() - gain * before.mean()))
+
+
+def shifts_to(totals: Floats, log_odds: Floats, groups: Ints, counts: Floats | float = 1.0) -> Floats:
+    """For each group of rows, the `b` in `Σ count · σ(log_odds + b) = total`."""
+    shifts = np.zeros(len(totals))
+    for _ in range(_SHIFTING_STEPS):
+        probabilities = np.exp(-np.logaddexp(0, -log_odds - shifts[groups]))
+        shifts += np.log(totals / np.bincount(groups, counts * probabilities))
+    return shifts

@@ -243,9 +243,8 @@ class Ensemble:
 
         return steered
 
-    def update(self, data: Dataset, fresh: Bools, run: Run, ranker: Ranker | None = None) -> None:
-        """Trains the members on, and computes the statistics again. A `ranker` takes the place of its own."""
-        self.ranker = ranker or self.ranker
+    def update(self, data: Dataset, fresh: Bools, run: Run) -> None:
+        """Trains the members on, and computes the statistics again."""
         for place, (label, member) in enumerate(self.members.items()):
             if member.data is data:
                 continue  # Another task's ensemble shares it, and came first.

@@ -118,10 +118,10 @@ class RankerTrainer:
         total = sum(float(self.loss(ranker, block)) * len(block) for block in blocks)
         return distributed.agreed(total / len(self._held_groups))
 
-    def loss(self, ranker: MLPRanker, groups: Ints) -> Tensor:
+    def loss(self, ranker: MLPRanker, groups: Ints, offsets: Tensor | float = 0.0) -> Tensor:
         """Each positive against its group's negatives. A little of the pointwise loss puts all groups on one scale."""
         rows = self._dataset.groups.take(groups)
-        scores = self._scores(ranker, rows.values)
+        scores = self._scores(ranker, rows.values) + offsets
         labels = tensor(self._dataset.labels[rows.values].astype(np.float32), scores)
         pointwise = functional.binary_cross_entropy_with_logits(scores, labels, reduction="sum")
         if self._dataset.is_pointwise:

@@ -56,9 +56,13 @@ class Calibration:
     def following(self, drift: Drift) -> Self:
         return replace(self, centre=drift.gain * self.centre + drift.shift, spread=drift.gain * self.spread)
 
-    def log_odds(self, scores: Floats) -> Floats:
+    def shifted(self, log_odds: float) -> Self:
+        return replace(self, intercept=self.intercept + log_odds)
+
+    def log_odds(self, scores: Floats, activities: Floats | float = 0.0) -> Floats:
         standard = (scores.astype(np.float64) - self.centre) / self.spread
-        return np.asarray(self.slope * standard + self.bend * np.arcsinh(3 * standard) + self.intercept)
+        of_score = self.slope * standard + self.bend * np.arcsinh(3 * standard)
+        return np.asarray(of_score + self.intercept + self.activity * activities)
 
     def __call__(self, scores: Floats, activities: Floats | float = 0.0) -> Floats:
-        return np.asarray(np.exp(-np.logaddexp(0, -self.log_odds(scores) - self.activity * activities)))
+        return np.asarray(np.exp(-np.logaddexp(0, -self.log_odds(scores, activities))))

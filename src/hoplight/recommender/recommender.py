@@ -15,7 +15,7 @@ from hoplight.data.catalogue import GRAPH_TABLES, Catalogue
 from hoplight.data.dataset import Dataset
 from hoplight.data.derived import over_catalogue
 from hoplight.data.queries import LiveLikes, Pairs
-from hoplight.data.tasks import CLICK, FEED
+from hoplight.data.tasks import CLICK
 from hoplight.ensemble.drift import drift_through
 from hoplight.ensemble.ensemble import Ensemble, Ranker
 from hoplight.errors import HoplightError, unknown_name
@@ -256,18 +256,22 @@ class Recommender:
         self.__dict__.pop("_reason_writer", None)
         self._permitted.clear()
 
-    def learn(self, data: Dataset, fresh: Bools, run: Run, feed_ranker: Ranker | None = None) -> None:
-        """Moves on to `data`, and trains on its `fresh` events. Each calibration moves along with its scores."""
+    def learn(self, data: Dataset, fresh: Bools, run: Run, rankers: Sequence[Ranker | None] = ()) -> None:
+        """Moves on to `data`, and trains on its `fresh` events. Each calibration moves along with its members' scores.
+
+        Any `rankers` take the places of the ensembles' own, whose scale they must have.
+        """
         self._prepare_to_change()
         data = _settled(data)
         pipeline = self.pipeline
+        for ensemble, ranker in zip(pipeline.ensembles, rankers, strict=False):
+            ensemble.ranker = ranker or ensemble.ranker
         calibrations = list(self.metadata.calibrations)
         calibrated = (pipeline.ensemble_for(CLICK), pipeline.fallback)
         for place, ensemble in enumerate([*pipeline.ensembles, *pipeline.fallbacks]):
             share = run.within(1 / max(1, len(pipeline.ensembles) - place))
             role = next((role for role, one in enumerate(calibrated) if one is ensemble), None)
-            ranker = feed_ranker if ensemble is pipeline.ensemble_for(FEED) else None
-            update = partial(ensemble.update, data, fresh, share, ranker)
+            update = partial(ensemble.update, data, fresh, share)
             if role is None or not calibrations[role]:
                 update()
             else:

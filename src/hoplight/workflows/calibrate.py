@@ -11,6 +11,7 @@ from hoplight.data.policy import Timing
 from hoplight.data.queries import Pairs, QueryBatch
 from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import CLICK, FEED
+from hoplight.ensemble.drift import shifts_to
 from hoplight.ensemble.scoring import score_pairs
 from hoplight.evaluation.evaluators import ClickEvaluator, ListEvaluator
 from hoplight.features.own_items import activities
@@ -19,6 +20,8 @@ from hoplight.recommender.calibration import Calibration
 from hoplight.recommender.recommender import Recommender
 
 _USERS_OF_EACH_SORT = 400
+_USERS_FOR_LEVEL = 500
+_LEAST_CONVERSIONS = 100
 _LISTED = 20
 _OWN = 30
 _DRAWN = 30
@@ -58,10 +61,7 @@ def against_chance(evaluator: ListEvaluator, rng: np.random.Generator) -> Sample
 
 
 def conversions(model: Recommender, data: Dataset, held_out: Bools, rng: np.random.Generator) -> Sample:
-    """Stands for every pair of a known user and an item, whether or not the user came back.
-
-    The conversions, the head of each feed and the user's own items are there in full, and the rest is drawn at random.
-    """
+    """Stands for every pair of a known user and an item, whether or not the user came back."""
     train, events = model.data, data.events
     targets = events.filter(held_out & events.is_target & (events.rows["user"].to_numpy() >= 0))
     later = Ragged.from_rows(targets.ints("user"), targets.ints("item"), events.user_count)
@@ -74,10 +74,59 @@ def conversions(model: Recommender, data: Dataset, held_out: Bools, rng: np.rand
     user_counts = np.concatenate(
         [np.full(len(some), sort.sum() / max(1, len(some))) for sort, some in zip(sorts, drawn_users, strict=True)]
     )
+    return _pairs_of(model, users, user_counts, later.take(users), rng)
+
+
+def keep_level(model: Recommender, rng: np.random.Generator) -> None:
+    """Shifts probabilities so that they expect as many conversions of a known user as the latest horizon had.
+
+    That is the level that a refit would find, and it follows the seasons.
+    """
+    events = model.data.events
+    if model.metadata.calibrated_as != "probability" or not events.policy.timing.is_shared:
+        return
+    latest = events.filter(events.is_in_last_horizon & events.with_id("user"))
+    latest_counts = np.bincount(latest.ints("user"), minlength=events.user_count)
+    is_known, was_known = (events.user_row_counts[:-1] > count for count in (0, latest_counts))
+    converted = latest.rows.filter(latest.is_target & was_known[latest.ints("user")]).n_unique(["user", "item"])
+    if converted < _LEAST_CONVERSIONS:
+        return
+    listable_share = 1.0 if events.policy.allows_repeats else 1 - events.policy.repeat_share
+    # A few busy users make much of the sum, so they are drawn more often.
+    chances = (is_known / is_known.sum() + latest_counts / latest_counts.sum()) / 2
+    users = rng.choice(len(chances), _USERS_FOR_LEVEL, p=chances)
+    sample = _pairs_of(model, users, 1 / (len(users) * chances[users]), Ragged.empty(len(users)), rng)
+    if len(sample.counts):
+        _shift_to(converted * listable_share * is_known.sum() / was_known.sum(), model, sample)
+
+
+def _shift_to(total: float, model: Recommender, sample: Sample) -> None:
+    """Makes the probabilities of all that the sample stands for add up to `total`, and the fallback's too."""
+    pairs = sample.pairs
+
+    def shift_of(log_odds: Floats) -> float:
+        return float(shifts_to(np.array([total]), log_odds, np.zeros(len(log_odds), np.int64), sample.counts)[0])
+
+    of_model, of_fallback = (Calibration(**values) for values in model.metadata.calibrations)
+    fallback_scores = score_pairs(model.pipeline.fallback.score, pairs)
+    of_fallback = of_fallback.shifted(shift_of(of_fallback.log_odds(fallback_scores)))
+    scores, fell_back = model.pipeline.score_pairs(pairs)
+    log_odds = of_model.log_odds(scores, activities(model.data.events, pairs.queries)[pairs.rows])
+    of_model = of_model.shifted(shift_of(np.where(fell_back, of_fallback.log_odds(scores), log_odds)))
+    model.amend(calibrations=[asdict(of_model), asdict(of_fallback)])
+
+
+def _pairs_of(
+    model: Recommender, users: Ints, user_counts: Floats, converted: Ragged, rng: np.random.Generator
+) -> Sample:
+    """Stands for every pair that the users' feeds may list.
+
+    The conversions, the head of each feed and the user's own items are there in full, and the rest is drawn at random.
+    """
+    train = model.data
     feeds = replace(QueryBatch.of(FEED, Ragged.empty(len(users)), users), traits=train.owner_traits.take(users))
     feeds = completed(feeds, train.events, None)
     heads = Ragged.from_rectangle(model.pipeline.lists(feeds, model.permitted(), _LISTED).items)
-    converted = later.take(users)
     certain = converted.followed_by(heads.filter(heads.values >= 0)).followed_by(feeds.items.latest(_OWN)).distinct()
     drawn = Ragged.from_rectangle(rng.integers(len(train.catalogue), size=(len(users), _DRAWN)))
     drawn = drawn.filter(~drawn.among(certain))

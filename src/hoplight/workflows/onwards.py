@@ -5,18 +5,22 @@ from dataclasses import replace
 from hoplight.data.arrays import Bools
 from hoplight.data.dataset import Dataset
 from hoplight.data.held_out import HeldOut
-from hoplight.data.tasks import FEED, TaskSpec
+from hoplight.data.tasks import TaskSpec
 from hoplight.ensemble.ensemble import Ensemble, Ranker
 from hoplight.evaluation.evaluators import Evaluator, evaluator_for
 from hoplight.recommender.recommender import Recommender
 from hoplight.training.run import Run
 
 _LEAST_QUESTIONS = 16
+_RANKERS_SHARE = 0.2
+"""Of a time budget."""
 
 
 def learn_onwards(model: Recommender, data: Dataset, fresh: Bools, run: Run) -> None:
-    """`Recommender.learn`, and a feed's ranker trains on too."""
-    model.learn(data, fresh, run, _ranker_after(model.pipeline.ensemble_for(FEED), data, fresh, run.within(0.2)))
+    """`Recommender.learn`, and the rankers train on too."""
+    for_rankers = run.within(_RANKERS_SHARE)
+    rankers = [_ranker_after(one, data, fresh, for_rankers) for one in model.pipeline.ensembles]
+    model.learn(data, fresh, run, rankers)
 
 
 def asking_about(task: TaskSpec, data: Dataset, chosen: Bools, train: Dataset) -> Evaluator:
@@ -29,9 +33,10 @@ def asking_about(task: TaskSpec, data: Dataset, chosen: Bools, train: Dataset) -
 
 
 def _ranker_after(ensemble: Ensemble, data: Dataset, fresh: Bools, run: Run) -> Ranker | None:
-    if ensemble.ranker is None or ensemble.task is not FEED:
-        return None
     known = ensemble.data
+    # A ranker of known pairs has nothing to learn from events.
+    if ensemble.ranker is None or ensemble.task.split.uses_pairs(known):
+        return None
     # The features of an event that comes late would look into its future.
     is_later = data.events.times >= known.events.end if known.events.policy.timing.is_shared else True
     evaluator = asking_about(ensemble.task, data, fresh & is_later, known)
@@ -39,5 +44,4 @@ def _ranker_after(ensemble: Ensemble, data: Dataset, fresh: Bools, run: Run) -> 
         return None
     from hoplight.ensemble.onwards import trained_onwards  # Other updates of baselines do without PyTorch.
 
-    batches = list(evaluator.examples(run.rng).batches(ensemble, ensemble.ranker.input_names, run))
-    return trained_onwards(ensemble.ranker, batches, run) if batches else None
+    return trained_onwards(ensemble, evaluator.examples(run.rng), run)

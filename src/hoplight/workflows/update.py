@@ -23,6 +23,7 @@ from hoplight.store.changes import Backlog, changes_between, item_values_of, wit
 from hoplight.store.histories import as_dataset
 from hoplight.tables import ItemSource, as_id
 from hoplight.training.run import Run
+from hoplight.workflows.calibrate import keep_level
 from hoplight.workflows.choices import random_source, seconds_of
 from hoplight.workflows.load import learn_from_lists
 from hoplight.workflows.onwards import learn_onwards
@@ -109,6 +110,8 @@ def update(
         updated = refitted(updated, check, run, force)
     elif refit is None and fresh.any():
         updated = refitted_if_due(updated, check, run)
+    if fresh.any():
+        keep_level(updated, run.rng)
     updated.provenance = replace(model.provenance, store=place, is_changed=True)
     learn_from_lists(updated, run.reporter)
     return updated
