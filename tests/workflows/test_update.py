@@ -142,6 +142,16 @@ def test_deleted_users_and_hidden_items_stay_out_of_commands_and_refits(folder, 
     assert liked(hoplight.load(folder, store="none"), "tea-fan-0") == []
 
 
+def test_python_finds_the_store_that_the_environment_names(folder, monkeypatch):
+    with open_store("elsewhere.sqlite", create=True) as store:
+        store.delete("tea-fan-0")
+        store.change({"hide": ["tea-5"]})
+    monkeypatch.setenv("HOPLIGHT_STORE", "elsewhere.sqlite")
+    assert "tea-5" in hoplight.load(folder, store="none").recommend(history=["tea-0"], k=30)["item"]
+    assert "tea-5" not in hoplight.load(folder).recommend(history=["tea-0"], k=30)["item"]
+    assert liked(hoplight.fit(shop_data(), "popular", out=folder, quiet=True), "tea-fan-0") == []
+
+
 def test_a_refit_waits_for_an_update_that_began_before_it(folder, monkeypatch):
     pl.DataFrame({"user": ["u"], "item": "jam-1", "time": "2025-01-01"}).write_csv("new.csv")
     has_begun, may_end, learn = threading.Event(), threading.Event(), hoplight.Recommender.learn

@@ -34,7 +34,9 @@ def default_place(model: Path) -> Path:
 
 
 def find_store(model: Path | None, place: str | os.PathLike[str] | None) -> str | None:
-    """The store that was named, or else the one beside the model folder, if there is one."""
+    """The store that was named, here or by the environment, or else the one beside the model folder, if it exists."""
+    if place is None and model is not None:
+        place = os.environ.get("HOPLIGHT_STORE") or None
     if place is not None:
         return None if place == NO_STORE else os.fspath(place)
     return str(default_place(model)) if model is not None and default_place(model).exists() else None

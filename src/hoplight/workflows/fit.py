@@ -61,7 +61,7 @@ def fit(
         out: A folder to save the model in. Until then it holds checkpoints, and other writers of it wait.
         resume: Go on from the checkpoints in `out`.
         store: The server's store, whose deletions, hidden items and changes to the catalogue then hold in this model
-            too. By default the one beside `out`, if there is one. `"none"` does without.
+            too. By default, with `out`, the one in `HOPLIGHT_STORE` or else beside `out`. `"none"` does without.
     """
     check_dataset(data)
     schema = data.schema

@@ -29,7 +29,7 @@ def load(
         device: A PyTorch device, such as `"cuda"`.
         approximate: Search a very large catalogue by an index. It needs the `ann` extra.
         store: The server's store, whose deletions, hidden items and changes to the catalogue then hold here too.
-            By default the one beside the folder, if there is one. `"none"` reads the folder alone.
+            By default the one in `HOPLIGHT_STORE`, or else beside the folder. `"none"` reads the folder alone.
         wording: A TOML file, or its tables as dictionaries, that rewords or translates the reasons.
     """
     pipeline, metadata = read_model(Path(folder), device)
