@@ -8,7 +8,7 @@ import mmap
 import os
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +19,6 @@ from numpy.typing import DTypeLike, NDArray
 from hoplight.errors import HoplightError, cause_of
 
 _LEAST_LENGTH = 4_000_000
-_ALIGNMENT = 64
 _OF_WRITING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _addresses: weakref.WeakKeyDictionary[mmap.mmap, range] = weakref.WeakKeyDictionary()
 
@@ -33,24 +32,12 @@ def empty(length: int, dtype: DTypeLike) -> NDArray[Any]:
     if not is_long(length):
         return np.empty(length, dtype)
     size = length * np.dtype(dtype).itemsize
-    with _unnamed_file() as file:
+    with unnamed_file() as file:
         # Writing into a hole of a mapped file would end the process if the disk were full.
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, size)
         file.truncate(size)
-        return np.frombuffer(_mapped(file), dtype)
-
-
-def written(pieces: Iterable[bytes | memoryview]) -> list[memoryview]:
-    """The same bytes in one file. It holds one piece at a time in memory."""
-    spans = []
-    with _unnamed_file() as file:
-        for piece in pieces:
-            file.write(bytes(-file.tell() % _ALIGNMENT))
-            spans.append(slice(file.tell(), file.tell() + file.write(piece)))
-        file.flush()
-        content = memoryview(_mapped(file))
-    return [content[span] for span in spans]
+        return np.frombuffer(mapped(file), dtype)
 
 
 def holds(address: int) -> bool:
@@ -73,9 +60,10 @@ def lack_of_room(error: Exception) -> HoplightError:
 
 
 @contextmanager
-def _unnamed_file() -> Iterator[IO[bytes]]:
+def unnamed_file() -> Iterator[IO[bytes]]:
     try:
         with tempfile.TemporaryFile(dir=folder()) as file:
+            _allow_more_files_than(file.fileno())
             yield file
     except OSError as error:
         # Whatever makes the pieces may fail to read, and says so itself.
@@ -84,7 +72,8 @@ def _unnamed_file() -> Iterator[IO[bytes]]:
         raise
 
 
-def _mapped(file: IO[bytes]) -> mmap.mmap:
+def mapped(file: IO[bytes]) -> mmap.mmap:
+    file.flush()
     content = mmap.mmap(file.fileno(), 0)
     # Filling it a small page at a time takes three times as long.
     with suppress(AttributeError, OSError):
@@ -92,6 +81,16 @@ def _mapped(file: IO[bytes]) -> mmap.mmap:
     start = np.frombuffer(content, np.uint8).ctypes.data
     _addresses[content] = range(start, start + len(content))
     return content
+
+
+def _allow_more_files_than(count: int) -> None:
+    """Each column of a wide log is a file, and a shell's limit may be as low as 256."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= allowed < 2 * count:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (2 * allowed if most < 0 else min(2 * allowed, most), most))
 
 
 def _is_in_memory(place: Path) -> bool:

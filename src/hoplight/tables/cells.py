@@ -5,7 +5,9 @@ from collections.abc import Iterable
 import polars as pl
 
 from hoplight.errors import HoplightError
+from hoplight.scratch import is_long
 from hoplight.tables.limits import MAX_ID_BYTES, MAX_LIST_VALUES
+from hoplight.tables.long_columns import blocks_of
 from hoplight.tables.raw import RawTable
 from hoplight.tables.records import ReadOptions
 from hoplight.tables.writing import json_text
@@ -41,7 +43,18 @@ def to_text(raw: RawTable, cells: pl.Series) -> pl.Series:
         cells = cells.fill_nan(None)
     elif cells.dtype == pl.Object:
         cells = pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells])
-    return _without_missing(raw, cells.cast(pl.String).str.strip_chars())
+    return _without_missing(raw, _stripped(cells.cast(pl.String)))
+
+
+def _stripped(text: pl.Series) -> pl.Series:
+    """A long column with no padding stays in its file."""
+    if is_long(len(text)) and all(_size(block.str.strip_chars()) == _size(block) for block in blocks_of(text)):
+        return text
+    return text.str.strip_chars()
+
+
+def _size(text: pl.Series) -> float:
+    return float(text.str.len_bytes().sum())
 
 
 def to_plain_text(raw: RawTable, cells: pl.Series) -> pl.Series:

@@ -13,6 +13,8 @@ MAX_LIST_VALUES = 100_000
 MAX_COLUMNS = 10_000
 MEMORY_VARIABLE = "HOPLIGHT_MEMORY_GB"
 _BYTES_A_CELL = 8
+_MOST_HELD_BYTES = 500_000_000
+_HELD_SHARE_OF_MEMORY = 1 / 32
 _WORKING_COPIES = 3  # The columns as read, the typed table and the numbered events overlap in memory.
 
 
@@ -39,6 +41,11 @@ def most_bytes() -> float:
 
 def most_cells() -> float:
     return most_bytes() / _BYTES_A_CELL
+
+
+def most_held_cells() -> float:
+    """A log up to this size is read in memory, which is quicker than by way of the disk."""
+    return min(_MOST_HELD_BYTES, _HELD_SHARE_OF_MEMORY * memory_bytes()) / _BYTES_A_CELL
 
 
 def check_cells(raw: RawTable, cell_count: int) -> None:

@@ -1,104 +1,81 @@
 """A large log's columns, which are made a block at a time and kept in `scratch` files. Short ones stay as they are."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from contextlib import ExitStack
+from itertools import chain, groupby
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
+from numpy.typing import NDArray
 
 from hoplight import scratch
+from hoplight.tables.column_files import ColumnFile, fits_a_file, is_in_a_file
 
 _BLOCK_ROWS = 1 << 18
 _PARTS = 16
-_NUMBERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64, pl.Float32, pl.Float64)
 
 
-def mapped_frames(frames: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
-    """The parts of one table. Once they are long together, their numbers, times and text go to a file as they come."""
+def blocks_of(cells: pl.Series) -> Iterator[pl.Series]:
+    return (cells.slice(start, _BLOCK_ROWS) for start in range(0, len(cells), _BLOCK_ROWS))
+
+
+def mapped_frames(frames: Iterable[pl.DataFrame], most_held_cells: float) -> list[pl.DataFrame]:
+    """The parts of one table. Once they are too large together, they go to files as they come, and like ones join."""
     frames = iter(frames)
     first: list[pl.DataFrame] = []
     height = 0
     for frame in frames:
         first.append(frame)
         height += frame.height
-        if scratch.is_long(height):
+        if scratch.is_long(height) and height * frame.width > most_held_cells:
             break
     else:
         return first
-    import pyarrow as pa
-
-    others = []
-
-    def as_bytes(frame: pl.DataFrame) -> memoryview:
-        plain = cs.by_dtype(*_NUMBERS) | cs.string() | cs.datetime()
-        others.append((frame.columns, frame.select(~plain).get_columns()))
-        return frame.select(plain).write_ipc(None).getbuffer()
-
-    pieces = scratch.written(map(as_bytes, chain((first.pop(0) for _ in range(len(first))), frames)))
-    tables = (pa.ipc.open_file(pa.py_buffer(piece)).read_all() for piece in pieces)
-    mapped = []
-    for table, (names, rest) in zip(tables, others, strict=True):
-        columns = {cells.name: cells for cells in (*pl.DataFrame(pl.from_arrow(table, rechunk=False)), *rest)}
-        mapped.append(pl.DataFrame({name: columns[name] for name in names}))
-    return mapped
+    columns: dict[tuple[str, pl.DataType], ColumnFile] = {}
+    runs = []
+    with ExitStack() as files:
+        all_frames = chain((first.pop(0) for _ in range(len(first))), frames)
+        for schema, run in groupby(all_frames, lambda frame: frame.schema):
+            own = [columns.setdefault(key, ColumnFile(files)) for key in schema.items()]
+            starts = [column.length for column in own]
+            for frame in run:
+                for column, cells in zip(own, frame, strict=True):
+                    column.append(cells)
+            runs.append([(column, slice(start, column.length)) for column, start in zip(own, starts, strict=True)])
+        return [pl.DataFrame([column.whole[rows] for column, rows in run]) for run in runs]
 
 
 def by_blocks(compute: Callable[[pl.Series], pl.Series], cells: pl.Series) -> pl.Series:
     """`compute(cells)` in one chunk, for a function of each cell alone."""
-    if not scratch.is_long(len(cells)):
-        return compute(cells).rechunk()
-    first = compute(cells.head(_BLOCK_ROWS))
-    if first.to_physical().dtype not in _NUMBERS:
-        whole = compute(cells).rechunk()
-        return _mapped_text(whole) if whole.dtype == pl.String else whole
-    later = (compute(cells.slice(start, _BLOCK_ROWS)) for start in range(_BLOCK_ROWS, len(cells), _BLOCK_ROWS))
-    numbers = _joined((block.to_physical() for block in chain([first], later)), len(cells), first.to_physical().dtype)
-    is_coded = isinstance(first.dtype, pl.Enum | pl.Categorical)
-    return (numbers.cat.to(first.dtype) if is_coded else numbers.cast(first.dtype)).alias(first.name)
+    return _joined(map(compute, blocks_of(cells))) if scratch.is_long(len(cells)) else compute(cells).rechunk()
 
 
-def _mapped_text(text: pl.Series) -> pl.Series:
-    """Arrow has 16 bytes for each cell, and further buffers for long cells. Those may be mapped already."""
-    import pyarrow as pa
-
-    array = text.to_arrow(compat_level=pl.CompatLevel.newest())
-    is_given, *buffers = array.buffers()
-    loose = {place: buffer for place, buffer in enumerate(buffers) if not place or not scratch.holds(buffer.address)}
-    for place, content in zip(loose, scratch.written(loose.values()), strict=True):
-        buffers[place] = pa.py_buffer(content)
-    return pl.Series(
-        text.name, pa.Array.from_buffers(array.type, len(array), [is_given, *buffers], offset=array.offset)
-    )
+def filtered(cells: pl.Series, keep: pl.Series) -> pl.Series:
+    """`cells.filter(keep)` in one chunk."""
+    if keep.all(ignore_nulls=False):
+        return mapped_column(cells)
+    if not scratch.is_long(int(keep.sum())) or not cells.count():
+        return cells.filter(keep).rechunk()
+    return _joined(map(pl.Series.filter, blocks_of(cells), blocks_of(keep)))
 
 
-def _joined(blocks: Iterator[pl.Series], length: int, dtype: pl.DataType) -> pl.Series:
-    import pyarrow as pa
-
-    values = scratch.empty(length, pl.Series(dtype=dtype).to_numpy().dtype)
-    is_given = []
-    for start, block in zip(range(0, length, _BLOCK_ROWS), blocks, strict=True):
-        values[start : start + len(block)] = block.fill_null(0).to_numpy()
-        is_given.append(np.packbits(block.is_not_null().to_numpy(), bitorder="little"))
-    buffers = [pa.py_buffer(np.concatenate(is_given)), pa.py_buffer(values)]
-    return pl.Series(pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), length, buffers))
+def _joined(blocks: Iterable[pl.Series]) -> pl.Series:
+    with ExitStack() as files:
+        column = ColumnFile(files)
+        for block in blocks:
+            column.append(block)
+        return column.whole
 
 
 def mapped_column(cells: pl.Series) -> pl.Series:
     """In one chunk. Polars would copy a frame whose columns are cut in different places."""
-    if scratch.is_long(len(cells)) and cells.count() and not _is_mapped(cells):
-        return by_blocks(lambda block: block, cells)
+    if scratch.is_long(len(cells)) and cells.count() and fits_a_file(cells) and not is_in_a_file(cells):
+        return _joined(blocks_of(cells))
     return cells.rechunk()
 
 
 def mapped_frame(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame({cells.name: mapped_column(cells) for cells in frame}) if scratch.is_long(len(frame)) else frame
-
-
-def _is_mapped(cells: pl.Series) -> bool:
-    if cells.n_chunks() > 1 or cells.to_physical().dtype not in (*_NUMBERS, pl.String):
-        return False
-    return scratch.holds(cells.to_physical().to_arrow(compat_level=pl.CompatLevel.newest()).buffers()[1].address)
 
 
 def parts_by(key: str, frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
@@ -110,3 +87,18 @@ def parts_by(key: str, frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
     for lot in range(_PARTS):
         is_chosen = lots == lot
         yield frame.filter(is_chosen).with_columns(row=is_chosen.arg_true())
+
+
+def sorted_with_rows(keys: Iterable[NDArray[np.uint64]], length: int) -> tuple[NDArray[np.uint64], np.uint64]:
+    """The blocks' 64-bit keys in order, each with its row's number in place of its last bits, and those bits' mask.
+
+    NumPy sorts plain integers many times faster than anything sorts rows.
+    """
+    mask = np.uint64((1 << length.bit_length()) - 1)
+    packed = scratch.empty(length, np.uint64)
+    end = 0
+    for block in keys:
+        start, end = end, end + len(block)
+        packed[start:end] = block & ~mask | np.arange(start, end, dtype=np.uint64)
+    packed.sort()
+    return packed, mask

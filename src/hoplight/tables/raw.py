@@ -8,7 +8,7 @@ from typing import Any, SupportsInt
 import polars as pl
 
 from hoplight.errors import HoplightError
-from hoplight.tables.long_columns import mapped_column
+from hoplight.tables.long_columns import filtered
 from hoplight.tables.records import ReadOptions
 
 POSITION = "\0position"
@@ -24,7 +24,7 @@ def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
 
 def take_rows(frame: pl.DataFrame, take: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
     """A new frame of what `take` gives for each column. It empties `frame` as it goes, to save a large copy."""
-    return pl.DataFrame({name: mapped_column(take(frame.drop_in_place(name))) for name in frame.columns})
+    return pl.DataFrame({name: take(frame.drop_in_place(name)) for name in frame.columns})
 
 
 @dataclass
@@ -95,8 +95,9 @@ class RawTable:
     def drop(self, unwanted: pl.Series, sentence: str) -> None:
         if unwanted.any():
             self.count(unwanted.sum(), sentence)
-            self.positions = self.positions.filter(~unwanted)
-            self.frame = take_rows(self.frame, lambda cells: cells.filter(~unwanted))
+            stays = ~unwanted
+            self.positions = filtered(self.positions, stays)
+            self.frame = take_rows(self.frame, lambda cells: filtered(cells, stays))
 
     def error(self, problem: str) -> HoplightError:
         return HoplightError(f"{self.source}: {problem}")

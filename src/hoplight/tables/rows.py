@@ -19,6 +19,7 @@ from hoplight.tables.cells import (
     to_text,
     trim,
 )
+from hoplight.tables.column_files import is_in_a_file
 from hoplight.tables.long_columns import mapped_column
 from hoplight.tables.names import name_key
 from hoplight.tables.raw import RawTable
@@ -48,7 +49,7 @@ def typed(raw: RawTable, roles: dict[str, str]) -> pl.DataFrame:
         return _CONVERTERS.get(f"{raw.table}.{role}") or _CONVERTERS.get(role, to_ids)
 
     columns = (converter(role)(raw, raw.frame[name]) for role, name in roles.items())
-    is_on_disk = raw.is_streamed and is_long(len(raw.frame))
+    is_on_disk = is_long(len(raw.frame)) and any(map(is_in_a_file, raw.frame))
     return pl.DataFrame(dict(zip(roles, map(mapped_column, columns) if is_on_disk else columns, strict=True)))
 
 

@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from hoplight.tables.long_columns import by_blocks, mapped_column, parts_by
+from hoplight.tables.long_columns import blocks_of, by_blocks, filtered, mapped_column, parts_by, sorted_with_rows
 from hoplight.tables.raw import RawTable, take_rows
 
 _LEAST_DISTINCT_IDS = 0.5
@@ -25,23 +25,15 @@ def in_time_order(raw: RawTable, events: pl.DataFrame) -> pl.DataFrame:
 
 
 def _rough_order(times: pl.Series) -> pl.Series:
-    """A stable order by as many of the times' leading bits as fit in an integer beside the row's number.
-
-    NumPy sorts plain integers many times faster than anything sorts rows. Times in whole seconds lose nothing.
-    """
+    """A stable order by as many of the times' leading bits as fit beside the row's number. Whole seconds all do."""
     micros = times.to_physical()
     before_all = cast(int, micros.min()) - _DAY
-    shifted = micros.fill_null(before_all).to_numpy(writable=True)
-    shifted -= before_all
-    keys = shifted.view(np.uint64)
-    row_bits = len(keys).bit_length()
-    keys >>= max(int(keys.max()).bit_length() + row_bits - 64, 0)
-    keys <<= row_bits
-    keys |= np.arange(len(keys), dtype=np.uint32)
-    keys.sort()
-    rows = keys.astype(np.uint32)
-    rows &= (1 << row_bits) - 1
-    return pl.Series(rows)
+    spare_bits = 64 - (cast(int, micros.max()) - before_all).bit_length()
+    blocks = (block.fill_null(before_all) if block.has_nulls() else block for block in blocks_of(micros))
+    keys = ((block.to_numpy() - before_all).view(np.uint64) << spare_bits for block in blocks)
+    packed, row_mask = sorted_with_rows(keys, len(times))
+    packed &= row_mask
+    return by_blocks(lambda rows: rows.cast(pl.UInt32), pl.Series(packed))
 
 
 def with_weights(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
@@ -68,25 +60,36 @@ def without_retries(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_latest_ratings(raw: RawTable, interactions: pl.DataFrame) -> pl.DataFrame:
-    earlier = pl.concat(map(_earlier_ratings, parts_by("user", interactions.select("user", "item", "rating"))))
+    is_suspect = _may_be_rated_twice(interactions)
+    suspects = pl.DataFrame(filtered(interactions[name], is_suspect) for name in ("user", "item", "rating"))
+    earlier = pl.concat(map(_earlier_ratings, parts_by("user", suspects)))
     if earlier.is_empty():
         return interactions
+    rows = is_suspect.arg_true().gather(earlier["row"])
     if "session" in interactions:
         raw.count(earlier.height, "Gave {} the rating that the same user later gave the same item.")
-        latest = interactions["rating"].clone().scatter(earlier["row"], earlier["rating"])
+        latest = interactions["rating"].clone().scatter(rows, earlier["rating"])
         return interactions.with_columns(mapped_column(latest))
     raw.count(earlier.height, "Dropped {} whose user rated the same item again; the latest rating counts.")
-    stays = pl.repeat(True, interactions.height, eager=True).scatter(earlier["row"], False)
-    return take_rows(interactions, lambda cells: cells.filter(stays))
+    stays = pl.repeat(True, interactions.height, eager=True).scatter(rows, False)
+    return take_rows(interactions, lambda cells: filtered(cells, stays))
+
+
+def _may_be_rated_twice(interactions: pl.DataFrame) -> pl.Series:
+    """Hashes narrow the search cheaply; the ids themselves then decide."""
+    pairs = zip(blocks_of(interactions["user"]), blocks_of(interactions["item"]), strict=True)
+    hashes = (users.hash(1).to_numpy() ^ items.hash(2).to_numpy() for users, items in pairs)
+    packed, row_mask = sorted_with_rows(hashes, len(interactions))
+    is_suspect = np.zeros(len(packed), np.bool_)
+    for blocks in zip(blocks_of(pl.Series(packed[:-1])), blocks_of(pl.Series(packed[1:])), strict=True):
+        keys, next_keys = (block.to_numpy() for block in blocks)
+        is_repeated = keys ^ next_keys <= row_mask
+        is_suspect[keys[is_repeated] & row_mask] = True
+        is_suspect[next_keys[is_repeated] & row_mask] = True
+    return pl.Series(is_suspect)
 
 
 def _earlier_ratings(rows: pl.DataFrame) -> pl.DataFrame:
     """Each `row` whose user rated its item again, with their latest `rating`."""
-    # Hashes narrow the search cheaply; the ids themselves then decide.
-    hashes = rows.select(pl.col("user").hash(1) ^ pl.col("item").hash(2)).to_series()
-    ordered = hashes.to_numpy(writable=True)
-    ordered.sort()
-    repeats = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
-    suspects = rows.filter(hashes.is_in(repeats.implode())).drop_nulls(["user", "rating"])
-    latest = suspects.with_columns(pl.col("rating").last().over("user", "item"))
+    latest = rows.drop_nulls(["user", "rating"]).with_columns(pl.col("rating").last().over("user", "item"))
     return latest.filter(~pl.struct("user", "item").is_last_distinct()).select("row", "rating")

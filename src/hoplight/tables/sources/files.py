@@ -17,7 +17,7 @@ from hoplight.errors import cause_of
 from hoplight.scratch import is_long
 from hoplight.tables.cells import to_plain_text
 from hoplight.tables.formats import recognise
-from hoplight.tables.limits import check_cells, check_size
+from hoplight.tables.limits import check_cells, check_size, most_held_cells
 from hoplight.tables.long_columns import mapped_frames
 from hoplight.tables.raw import RawTable, stacked
 from hoplight.tables.records import File
@@ -29,7 +29,7 @@ from hoplight.tables.text.delimited import fill_from_text
 _JSON = (".json", ".jsonl", ".ndjson")
 _PARTITION = re.compile(r"(?<![^/\\])([^/\\=]+)=([^/\\]*)(?=[/\\])")
 _START_ROWS = 1000
-_BLOCK_ROWS = 2_000_000
+_BLOCK_ROWS = 1 << 20
 _UUID_BYTES = 16
 _WRONGLY_DECODED = re.compile(b"\\A\xc3\xaf\xc2\xbb\xc2\xbf|\0.?\0.?\0")
 
@@ -43,29 +43,28 @@ def fill_from_files(raw: RawTable, paths: Sequence[File]) -> None:
         check_size(raw, sum(map(stored_size, paths)))
     parts = [replace(raw, source=str(path), notes=[], parts=[], trimmed=set(), is_streamed=False) for path in paths]
     frames = _frames_of(raw, parts, paths)
-    for part, frame in zip(parts, mapped_frames(frames) if raw.is_streamed else list(frames), strict=True):
-        part.frame = frame
-    _stack(raw, parts)
+    _stack(raw, parts, mapped_frames(frames, most_held_cells()) if raw.is_streamed else list(frames))
 
 
 def _frames_of(raw: RawTable, parts: list[RawTable], paths: Sequence[File]) -> Iterator[pl.DataFrame]:
-    """Fills each part, and takes its frame from it."""
+    """Fills each part, and takes its rows from it."""
     cell_count = 0
     for part, path in zip(parts, paths, strict=True):
         fill_from_file(part, path)
-        frame, part.frame = part.frame, pl.DataFrame()
+        frame = part.frame
         # Folders such as day=2024-05-24 hold a column that the files leave out.
         keys = dict(_PARTITION.findall(str(path).removeprefix(raw.source)))
         keys = {key: unquote(value) for key, value in keys.items() if key not in frame.columns}
         frame = frame.with_columns(
             pl.lit(value.replace("__HIVE_DEFAULT_PARTITION__", "")).alias(key) for key, value in keys.items()
         )
+        part.frame = frame.clear()
         cell_count += frame.height * frame.width
         check_cells(raw, cell_count)
         yield frame
 
 
-def _stack(raw: RawTable, parts: list[RawTable]) -> None:
+def _stack(raw: RawTable, parts: list[RawTable], frames: list[pl.DataFrame]) -> None:
     first = parts[0]
     for part in parts:
         is_json = part.source.lower().removesuffix(".gz").endswith(_JSON)
@@ -74,10 +73,11 @@ def _stack(raw: RawTable, parts: list[RawTable]) -> None:
                 f"{part.source} has the columns {', '.join(part.frame.columns)}, and {first.source} has "
                 f"{', '.join(first.frame.columns)}. Give only the parts of one table, or combine them with --sql."
             )
-    for name in {name for part in parts for name in part.frame.columns}:
-        _agree_on_type(name, [part for part in parts if name in part.frame.columns])
+    raw.trimmed = set.intersection(*(part.trimmed for part in parts))
+    for name in {name for frame in frames for name in frame.columns}:
+        frames = _agreed_on_type(raw, name, frames)
     with _file_errors(raw):
-        raw.frame = stacked([part.frame for part in parts])
+        raw.frame = stacked(frames)
     last = 0
     for part in parts:
         part.positions += last
@@ -88,20 +88,18 @@ def _stack(raw: RawTable, parts: list[RawTable]) -> None:
     raw.separator = first.separator
     raw.is_grid = first.is_grid
     raw.has_header = first.has_header
-    raw.trimmed = set.intersection(*(part.trimmed for part in parts))
     raw.written_at = max(part.written_at for part in parts)
     raw.notes += dict.fromkeys(note for part in parts for note in part.notes)
     if len(parts) > 1:
         raw.notes.append(f"Read {len(parts):,} files as one table.")
 
 
-def _agree_on_type(name: str, parts: list[RawTable]) -> None:
+def _agreed_on_type(raw: RawTable, name: str, frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
     """Parts that disagree on a column's type meet as text, so that the id 7 does not become 7.0."""
-    types = {part.frame.schema[name] for part in parts}
+    types = {frame.schema[name] for frame in frames if name in frame}
     if len(types) == 1 or any(dtype.is_nested() for dtype in types) or types == {pl.Int32, pl.Int64}:
-        return
-    for part in parts:
-        part.frame = part.frame.with_columns(to_plain_text(part, part.frame[name]))
+        return frames
+    return [frame.with_columns(to_plain_text(raw, frame[name])) if name in frame else frame for frame in frames]
 
 
 def fill_from_file(raw: RawTable, path: File, only_start: bool = False) -> None:
@@ -155,10 +153,11 @@ def _fill_from_parquet(raw: RawTable, path: File, only_start: bool) -> None:
         else:
             raw.is_streamed = raw.table == "interactions"
             height = rows.select(pl.len()).collect().item()
-            check_cells(raw, height * len(rows.collect_schema()))
-            if raw.is_streamed and is_long(height):
+            cell_count = height * len(rows.collect_schema())
+            check_cells(raw, cell_count)
+            if raw.is_streamed and is_long(height) and cell_count > most_held_cells():
                 blocks = (rows.slice(start, _BLOCK_ROWS).collect() for start in range(0, height, _BLOCK_ROWS))
-                frame = stacked(mapped_frames(blocks))
+                frame = stacked(mapped_frames(blocks, most_held_cells=0))
             else:
                 frame = rows.collect()
     raw.fill(frame.with_columns(_uuids(cells) for cells in frame if _holds_uuids(cells)), 1)

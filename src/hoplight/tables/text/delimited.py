@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from hoplight.errors import HoplightError, cause_of
-from hoplight.tables.limits import check_cells, check_width
+from hoplight.tables.limits import check_cells, check_width, most_held_cells
 from hoplight.tables.long_columns import mapped_frames
 from hoplight.tables.names import unique_names
 from hoplight.tables.raw import POSITION, RawTable, stacked
@@ -84,7 +84,7 @@ class _BlockParser:
         """The rows under the header."""
         self.raw.is_streamed = self.is_log
         grids = self._grids(map(self._with_marks, blocks))
-        body = stacked(mapped_frames(grids) if self.is_log else list(grids))
+        body = stacked(mapped_frames(grids, most_held_cells()) if self.is_log else list(grids))
         # They are not worth a note.
         return body.head(body.height - self.blank_lines_at_end)
 
