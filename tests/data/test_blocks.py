@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import astuple
 
 import numpy as np
 import polars as pl
@@ -7,12 +8,16 @@ import pytest
 from hoplight import Dataset
 from hoplight.data.policy import DAY, LONGEST_SILENCE
 from hoplight.data.ragged import Ragged
-from hoplight.data.tasks import FEED
+from hoplight.data.tasks import FEED, NEXT
 from hoplight.features.base import Statistics
-from hoplight.features.cooccurrence import like_matrix
+from hoplight.features.cooccurrence import basket_matrix, like_matrix
 from hoplight.features.trends import time_since_purchase
+from hoplight.models.base.ratings import rating_matrix
 from hoplight.models.baselines.popular import decayed_likers
+from hoplight.models.sasrec.windows import Windows
+from hoplight.models.srgnn.examples import Runs
 from hoplight.nn.neighbours import nearest_columns, sequence_rules
+from hoplight.training.samplers import leaning_to_latest
 
 
 def set_block_size(monkeypatch, size):
@@ -45,6 +50,12 @@ def derived_from(data):
     arrays = {name: getattr(events, name) for name in (*names, "strongest_interest", "file_time_step")}
     return arrays | {
         **{name: getattr(events, name).padded() for name in ("likes", "histories", "seen", "barred", "baskets")},
+        "sessions": events.session_rows().padded(),
+        "basket_matrix": basket_matrix(events).toarray(),
+        "last_sessions": NEXT.split.for_validation(data, 0, 30).held_out,
+        "runs": np.stack(astuple(Runs.covering(events.likes, 3, 8, events.converted[events.likes.values]))),
+        "windows": np.stack(astuple(Windows.covering(events.likes, 4, np.random.default_rng(0)))),
+        "epoch": leaning_to_latest(events.ages_of(events.likes.values), 2.0, np.random.default_rng(0)),
         "counts": events.decayed_counts(events.liked, np.exp),
         "since": time_since_purchase(Statistics(data, FEED)),
         "likers": decayed_likers(events, 0.1),
@@ -63,6 +74,25 @@ def test_the_size_of_blocks_changes_nothing(seed, monkeypatch):
     assert in_blocks.fingerprint() == fingerprint
     for name, values in derived_from(in_blocks).items():
         np.testing.assert_allclose(values, expected[name], rtol=1e-12, err_msg=name)
+
+
+def test_pauses_cut_sessions_whatever_the_size_of_blocks(monkeypatch):
+    set_block_size(monkeypatch, 2)
+    minutes = np.array([0, 1, 2, 30, 31, 33, 61, 100])
+    log = pl.DataFrame({"user": [1, 2, 3, 1, 2, 3, 1, 1], "item": range(1, 9), "time": 1_700_000_000 + 60 * minutes})
+    assert Dataset(log).events.session_numbers().tolist() == [0, 1, 2, 0, 1, 5, 6, 7]
+
+
+def test_the_rating_matrix_has_each_users_latest_rating_whatever_the_size_of_blocks(monkeypatch):
+    set_block_size(monkeypatch, 23)
+    log = shop_log(0, 600).drop("event", "weight").with_columns(rating=(pl.row_index() % 6).replace(0, None))
+    events = Dataset(log).events
+    expected = np.zeros((events.user_count, events.item_count))
+    for user, item, rating in (
+        events.rows.select("user", "item", "rating").drop_nulls().filter(pl.col("user") >= 0).rows()
+    ):
+        expected[user, item] = rating
+    np.testing.assert_array_equal(rating_matrix(events).toarray(), expected)
 
 
 @pytest.mark.parametrize("lengths", [[], [0, 0], [9], [0, 4, 0, 0, 4, 0], [1, 13, 0, 2, 2, 3]])

@@ -12,7 +12,12 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from hoplight import Dataset, HoplightError, scratch
+from hoplight.models.sasrec.windows import Windows
+from hoplight.models.srgnn.examples import Runs
+from hoplight.tables import read_compact_tables
+from hoplight.tables.column_files import is_in_a_file
 from hoplight.tables.limits import MEMORY_VARIABLE
+from hoplight.tables.long_columns import mapped_frames
 from tests.data.test_blocks import derived_from, set_block_size, shop_log
 
 
@@ -21,6 +26,7 @@ def make_long(monkeypatch):
     def make_long():
         set_block_size(monkeypatch, 150)
         monkeypatch.setattr("hoplight.scratch._LEAST_LENGTH", 200)
+        monkeypatch.setattr("hoplight.tables.limits._MOST_HELD_BYTES", 0)
         monkeypatch.setattr("hoplight.tables.long_columns._BLOCK_ROWS", 160)
         monkeypatch.setattr("hoplight.tables.long_columns._PARTS", 3)
         monkeypatch.setattr("hoplight.tables.sources.files._BLOCK_ROWS", 250)
@@ -60,6 +66,43 @@ def test_a_log_in_files_is_the_same_as_in_memory(name, tmp_path, make_long):
     np.testing.assert_equal(derived_from(in_files), expected)
 
 
+def test_parts_that_differ_in_types_padding_and_gaps_are_the_same_in_files(tmp_path, make_long):
+    log = shop_log(0, 600).with_columns(item=pl.format("an item with a long id, {}", "item"))
+    for number, part in enumerate(log.iter_slices(100)):
+        as_text = pl.format(" {}", "user").alias("user") if number in (1, 4) else "user"
+        part.with_columns(as_text, is_member=pl.col("user") > 9).write_parquet(tmp_path / f"part{number}.parquet")
+    log.with_columns(is_member=True).clear().write_parquet(tmp_path / "part6.parquet")
+    in_memory = Dataset(tmp_path / "part*.parquet")
+    make_long()
+    in_files = Dataset(tmp_path / "part*.parquet")
+    assert in_files.report == in_memory.report
+    assert_frame_equal(in_files.table("interactions"), in_memory.table("interactions"), check_exact=True)
+
+
+@pytest.mark.parametrize(("gigabytes", "is_in_files"), [(1, False), (0.0001, True)])
+def test_a_long_log_is_parsed_into_files_unless_it_is_small_beside_the_memory(
+    gigabytes, is_in_files, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("hoplight.scratch._LEAST_LENGTH", 200)
+    monkeypatch.setenv(MEMORY_VARIABLE, str(gigabytes))
+    path = saved(shop_log(0, 600).select("user", "item", "time").drop_nulls().sort("time"), tmp_path, "log.csv")
+    rows = read_compact_tables({"interactions": path}).interactions
+    assert [is_in_a_file(cells) for cells in rows] == [is_in_files] * 3
+
+
+def test_a_log_may_have_more_columns_than_the_shell_allows_files(make_long):
+    make_long()
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = max(int(path.name) for path in Path("/dev/fd").iterdir()) + 8
+    wide = pl.DataFrame(np.arange(200 * allowed).reshape(200, allowed))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, limits[1]))
+    try:
+        (mapped,) = mapped_frames(wide.iter_slices(100), most_held_cells=0)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert_frame_equal(mapped, wide)
+
+
 def test_the_columns_and_indexes_of_a_log_and_of_its_parts_are_in_files(make_long):
     make_long()
     whole = Dataset(shop_log(0, 900)).events
@@ -67,6 +110,9 @@ def test_the_columns_and_indexes_of_a_log_and_of_its_parts_are_in_files(make_lon
         arrays = {name: events.rows[name].to_numpy() for name in ("item", "user", "session", "owner", "weight")}
         arrays |= {name: getattr(events, name) for name in ("times", "kinds", "liked", "occasions", "elapsed")}
         arrays |= {name: getattr(events, name).values for name in ("by_owner", "likes", "histories", "seen")}
+        sessions = events.session_rows()
+        arrays |= {"sessions": sessions.values, "runs": Runs.covering(sessions, 2, 8).lasts}
+        arrays["windows"] = Windows.covering(sessions, 4, np.random.default_rng(0)).starts
         assert [name for name, array in arrays.items() if not scratch.holds(array.ctypes.data)] == []
 
 

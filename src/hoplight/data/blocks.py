@@ -3,7 +3,7 @@
 A result that is as long as a large log lies in a `scratch` file.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -21,17 +21,23 @@ def slices(length: int) -> Iterator[slice]:
     return (slice(start, start + BLOCK_SIZE) for start in range(0, max(length, 1), BLOCK_SIZE))
 
 
-def joined(parts: Iterator[NDArray[Any]], length: int) -> NDArray[Any]:
-    """`np.concatenate` of one or more parts, holding only one of them at a time."""
+def joined(parts: Iterator[NDArray[Any]], most: int) -> NDArray[Any]:
+    """`np.concatenate` of one or more parts with at most so many values, holding only one of them at a time."""
+    return each_joined(zip(parts), most)[0]
+
+
+def each_joined(parts: Iterator[Sequence[NDArray[Any]]], most: int) -> Sequence[NDArray[Any]]:
+    """The same for several arrays that lie side by side."""
     first = next(parts)
-    if len(first) == length:
+    if len(first[0]) == most:
         return first
-    whole = scratch.empty(length, first.dtype)
+    wholes = [scratch.empty(most, array.dtype) for array in first]
     end = 0
     for part in chain([first], parts):
-        whole[end : end + len(part)] = part
-        end += len(part)
-    return whole
+        start, end = end, end + len(part[0])
+        for whole, array in zip(wholes, part, strict=True):
+            whole[start:end] = array
+    return [whole[:end] for whole in wholes]
 
 
 def blockwise(compute: Callable[..., NDArray[Any]], *arrays: NDArray[Any]) -> NDArray[Any]:
@@ -40,6 +46,11 @@ def blockwise(compute: Callable[..., NDArray[Any]], *arrays: NDArray[Any]) -> ND
     if length <= BLOCK_SIZE:
         return compute(*arrays)
     return joined((compute(*(array[block] for array in arrays)) for block in slices(length)), length)
+
+
+def gathered(values: NDArray[Any], places: Ints) -> NDArray[Any]:
+    """`values[places]`."""
+    return blockwise(values.__getitem__, places)
 
 
 def selected(values: NDArray[Any], keep: Bools, dtype: DTypeLike | None = None) -> NDArray[Any]:

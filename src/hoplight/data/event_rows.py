@@ -4,19 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from hoplight import scratch
 from hoplight.data.arrays import Bools, Floats, Ints
-from hoplight.data.blocks import blockwise, slices
+from hoplight.data.blocks import blockwise, gathered, joined, slices
 from hoplight.data.policy import Policy
 from hoplight.data.ragged import Ragged
 from hoplight.data.vocabulary import Vocabulary
 from hoplight.tables import Tables
-from hoplight.tables.long_columns import by_blocks, mapped_column, mapped_frame, parts_by
+from hoplight.tables.long_columns import by_blocks, filtered, mapped_column, mapped_frame, parts_by
 from hoplight.tables.people import ATTRIBUTE
 
 GROUPS = ("session", "impression")
@@ -122,7 +123,7 @@ class EventRows:
         if not scratch.is_long(count):
             return replace(self, rows=self.rows.filter(keep))
         is_kept = pl.Series(keep)
-        return replace(self, rows=pl.DataFrame(mapped_column(cells.filter(is_kept)) for cells in self.rows))
+        return replace(self, rows=pl.DataFrame(filtered(cells, is_kept) for cells in self.rows))
 
     def ints(self, column: str) -> Ints:
         return blockwise(lambda values: values.astype(np.int64), self.rows[column].to_numpy())
@@ -158,7 +159,7 @@ class EventRows:
         """For each owner, the rows."""
         return Ragged.places_by_key(self.rows["owner"].to_numpy(), self.owner_count)
 
-    def _numbers(self, column: str) -> Floats:
+    def numbers(self, column: str) -> Floats:
         """NaN where there is none. A column with none at all takes no memory."""
         if not self.has(column):
             return np.broadcast_to(np.nan, len(self))
@@ -166,7 +167,19 @@ class EventRows:
         return (by_blocks(lambda some: some.fill_null(np.nan), cells) if cells.has_nulls() else cells).to_numpy()
 
     def _by_owner(self, chosen: Bools) -> Ragged:
-        return self.by_owner.filter(blockwise(chosen.__getitem__, self.by_owner.values), np.int32)
+        return self.by_owner.filter(gathered(chosen, self.by_owner.values), np.int32)
+
+    def _over_owners(self, expression: pl.Expr, **columns: NDArray[Any]) -> NDArray[Any]:
+        """Each row's value of a window within its `owner`. For all owners at once, groups would outweigh the log."""
+
+        def values_of(block: Ragged) -> NDArray[Any]:
+            frame = pl.DataFrame({name: column[block.values] for name, column in columns.items()})
+            return frame.with_columns(owner=block.rows, row=block.values).select(expression).to_series().to_numpy()
+
+        in_owners_order = joined(map(values_of, self.by_owner.blocks()), len(self))
+        values = scratch.empty(len(self), in_owners_order.dtype)
+        values[self.by_owner.values] = in_owners_order
+        return values
 
     def items_of(self, rows: Ragged) -> Ragged:
         items = self.rows["item"].to_numpy()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hoplight import scratch
 from hoplight.data.arrays import Bools, Floats, Ints
-from hoplight.data.blocks import blockwise, joined, sums_by_key
+from hoplight.data.blocks import blockwise, gathered, sums_by_key
 from hoplight.data.kinds import Kind, given_kinds, is_against, is_barred, is_low, quantities_of, settle, shows_interest
 from hoplight.data.policy import Policy
 from hoplight.data.ragged import Ragged
@@ -69,9 +69,7 @@ class Events(Timeline):
     @cached_property
     def baskets(self) -> Ragged:
         """For each occasion with a conversion, the rows of the distinct items that were converted on."""
-        rows = np.flatnonzero(self.converted)
-        grouped = Ragged.from_rows(self.occasions[rows], rows, 0)
-        grouped = Ragged(np.unique(grouped.offsets), grouped.values)
+        grouped = Ragged.chosen_by_key(self.occasions, self.converted)
         return grouped.filter(self.items_of(grouped).lasts())
 
     @cached_property
@@ -121,14 +119,14 @@ class Events(Timeline):
             return kinds
 
         is_declined = (~rows["label"].fill_null(True)).to_numpy()
-        numbers = self._numbers("weight"), self._numbers("rating"), rows["impression"].to_numpy()
+        numbers = self.numbers("weight"), self.numbers("rating"), rows["impression"].to_numpy()
         return blockwise(kinds_of, meanings, self.name_codes, is_declined, *numbers)
 
     @cached_property
     def given_quantities(self) -> Floats:
         if not self.has("weight"):
             return np.broadcast_to(1.0, len(self))
-        return blockwise(quantities_of, self._numbers("weight"))
+        return blockwise(quantities_of, self.numbers("weight"))
 
     @cached_property
     def _settled(self) -> tuple[Ints, Floats, int]:
@@ -227,9 +225,7 @@ class Events(Timeline):
     def session_rows(self, gap: float = SESSION_GAP) -> Ragged:
         """For each session, the rows that show interest, repeats included."""
         numbers = self.session_numbers(gap)
-        rows = np.flatnonzero(self.liked & (numbers >= 0))
-        sessions = Ragged.from_rows(numbers[rows], rows, 0)
-        return Ragged(np.unique(sessions.offsets), sessions.values)
+        return Ragged.chosen_by_key(numbers, self.liked & (numbers >= 0))
 
     @cached_property
     def strengths(self) -> Floats:
@@ -248,20 +244,11 @@ class Events(Timeline):
         if not self.has_weaker_kinds:
             return np.broadcast_to(np.float32(1), len(self.likes.values))
         strongest = self._over_pairs(pl.col("interest").max().over(*_PAIR), interest=self.interest)
-        return blockwise(strongest.__getitem__, self.likes.values)
+        return gathered(strongest, self.likes.values)
 
     def _over_pairs(self, expression: pl.Expr, **columns: NDArray[Any]) -> NDArray[Any]:
-        """Each row's value of a window over `_PAIR`. For all owners at once, its groups would outweigh the log."""
-        columns["item"] = self.rows["item"].to_numpy()
-
-        def values_of(block: Ragged) -> NDArray[Any]:
-            frame = pl.DataFrame({name: column[block.values] for name, column in columns.items()})
-            return frame.with_columns(owner=block.rows).select(expression).to_series().to_numpy()
-
-        in_owners_order = joined(map(values_of, self.by_owner.blocks()), len(self))
-        values = scratch.empty(len(self), in_owners_order.dtype)
-        values[self.by_owner.values] = in_owners_order
-        return values
+        """Each row's value of a window over `_PAIR`."""
+        return self._over_owners(expression, item=self.rows["item"].to_numpy(), **columns)
 
     @cached_property
     def seen(self) -> Ragged:

@@ -74,6 +74,22 @@ class Ragged:
         return cls(offsets, blockwise(lambda some: some.astype(np.int32), packed))
 
     @classmethod
+    def chosen_by_key(cls, keys: Ints, chosen: Bools) -> Self:
+        """The chosen places, in a row for each 32-bit key that they have. Rows are in the order of their keys."""
+        parts = (_with_places(keys[block], block.start)[chosen[block]] for block in slices(len(keys)))
+        packed = joined(parts, int(np.count_nonzero(chosen)))
+        packed.sort()
+        before, after = packed[:-1], packed[1:]
+        starts = (
+            1 + block.start + np.flatnonzero((before[block] ^ after[block]) >> 32) for block in slices(len(after))
+        )
+        # With no values there are no rows, and the start is also the end.
+        ends = np.array([len(packed)] if len(packed) else [], np.int64)
+        offsets = joined(chain([np.zeros(1, np.int64)], starts, [ends]), len(packed) + 1)
+        packed &= 0xFFFFFFFF
+        return cls(offsets, packed)
+
+    @classmethod
     def from_rectangle(cls, rectangle: Ints) -> Self:
         return cls(np.arange(len(rectangle) + 1) * rectangle.shape[1], rectangle.ravel())
 
@@ -128,10 +144,14 @@ class Ragged:
 
     def blocks(self) -> Iterator[Self]:
         """Runs of whole rows, with about `BLOCK_SIZE` values each. There is at least one."""
+        return (block for _, block in self.placed_blocks())
+
+    def placed_blocks(self) -> Iterator[tuple[int, Self]]:
+        """The same, each with the place of its first value."""
         cuts = np.unique(self.offsets.searchsorted(np.arange(BLOCK_SIZE, len(self.values), BLOCK_SIZE)))
         for first, end in pairwise([0, *cuts[cuts < len(self)], len(self)]):
             offsets = self.offsets[first : end + 1]
-            yield type(self)(offsets - offsets[0], self.values[offsets[0] : offsets[-1]])
+            yield int(offsets[0]), type(self)(offsets - offsets[0], self.values[offsets[0] : offsets[-1]])
 
     def take(self, rows: Ints, latest: int | None = None) -> Self:
         """The given rows, or the `latest` few values of each. Row -1 is empty."""

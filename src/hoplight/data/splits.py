@@ -11,12 +11,13 @@ import numpy as np
 import polars as pl
 
 from hoplight.data.arrays import Bools, Floats, Ints
-from hoplight.data.blocks import blockwise, sums_by_key
+from hoplight.data.blocks import blockwise, gathered, sums_by_key
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
 from hoplight.data.held_out import HeldOut
 from hoplight.data.policy import NO_TIME, Timing
 from hoplight.data.profiling import HELD_OUT_SHARE
+from hoplight.data.ragged import Ragged
 from hoplight.data.timeline import SESSION_GAP
 from hoplight.errors import HoplightError, unknown_name
 
@@ -172,7 +173,7 @@ def _without_pairs(data: Dataset, is_held: Bools) -> Split:
 def _mirrored_pairs(pairs: pl.DataFrame) -> Ints:
     """One unit for a pair and its mirror image, which would give it away."""
     low, high = np.sort(pairs.to_numpy(), axis=1).T
-    return np.asarray(low * (high.max() + 1) + high)
+    return np.unique(low * (high.max() + 1) + high, return_inverse=True)[1]
 
 
 def _at_random(units: Ints, share: float, rng: np.random.Generator) -> Bools:
@@ -222,11 +223,18 @@ def _latest_of_each_user(events: Events, units: Ints, share: float, rounding: Fl
 
 def _last_units(units: Ints, most_rows: int, shuffle: np.random.Generator | None) -> Bools:
     """Whole units, from the last to begin, up to a tenth of the rows. One always stays."""
-    names, firsts, sizes = np.unique(units[units >= 0], return_index=True, return_counts=True)
-    order = np.argsort(-firsts) if shuffle is None else shuffle.permutation(len(names))
-    rows_before = np.cumsum(sizes[order]) - sizes[order]
-    chosen = order[:-1][rows_before[:-1] < min(int(HELD_OUT_SHARE * sizes.sum()), most_rows)]
-    return np.isin(units, names[chosen])
+    rows = Ragged.chosen_by_key(units, units >= 0)
+    order = (
+        np.argsort(gathered(rows.values, rows.offsets[:-1]))[::-1]
+        if shuffle is None
+        else shuffle.permutation(len(rows))
+    )
+    wanted = min(int(HELD_OUT_SHARE * len(rows.values)), most_rows)
+    order = order[:-1][:wanted]
+    sizes = rows.offsets[order + 1] - rows.offsets[order]
+    is_held = np.zeros(len(units), np.bool_)
+    is_held[rows.take(order[sizes.cumsum() - sizes < wanted]).values] = True
+    return is_held
 
 
 def _users_latest(units_of: Callable[[Events], Ints]) -> Callable[[Events, int, np.random.Generator], Bools]:

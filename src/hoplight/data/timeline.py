@@ -10,7 +10,7 @@ import polars as pl
 
 from hoplight import scratch
 from hoplight.data.arrays import Bools, Floats, Ints
-from hoplight.data.blocks import blockwise, slices
+from hoplight.data.blocks import blockwise, gathered, slices
 from hoplight.data.event_rows import EventRows, Origin
 from hoplight.data.policy import AFTER_ALL, DAY, LONGEST_SILENCE, NO_TIME, SECOND, Timing
 from hoplight.data.ragged import first_places
@@ -79,7 +79,7 @@ class Timeline(EventRows):
     def elapsed(self) -> Floats:
         """The horizons since each row. Times that are only an order count from their owner's latest."""
         if self.policy.timing is Timing.ORDER:
-            ends = blockwise(self.owner_ends.__getitem__, self.rows["owner"].to_numpy())
+            ends = gathered(self.owner_ends, self.rows["owner"].to_numpy())
             return blockwise(self.horizons_since, self.times, ends, ends)
         if self.policy.timing is not Timing.NONE:
             return blockwise(lambda times: self.horizons_since(times, self.end, self.end), self.times)
@@ -87,10 +87,9 @@ class Timeline(EventRows):
         first = self.policy.span / self.policy.horizon if self.ordered else 0.0
         return np.linspace(first, 0, len(self))
 
-    @property
-    def ages(self) -> Floats:
-        """The same as a share of the log's span, up to 1."""
-        return blockwise(self.as_shares_of_span, self.elapsed)
+    def ages_of(self, rows: Ints) -> Floats:
+        """The same for some rows, as a share of the log's span, up to 1."""
+        return blockwise(lambda some: self.as_shares_of_span(self.elapsed[some]), rows)
 
     def as_shares_of_span(self, horizons: Floats) -> Floats:
         return np.asarray(np.minimum(horizons * (self.policy.horizon / self.policy.span), 1.0))
@@ -135,9 +134,8 @@ class Timeline(EventRows):
         """Each row's session, or -1. With no `session` column, `gap` minutes without a row end one of a user's."""
         if self.has("session") or not self.has("time"):
             return self.ints("session")
-        is_timed = pl.col("time").is_not_null()
-        opens = (pl.col("time").diff() > timedelta(minutes=gap)).fill_null(True)
-        first_row = pl.when(opens).then(pl.col("row")).forward_fill().over("owner")
-        numbers = pl.when(is_timed).then(first_row).otherwise(-1)
-        rows = self.rows.with_columns(row=pl.int_range(pl.len()))
-        return rows.select(numbers).to_series().to_numpy().astype(np.int64)
+        time = pl.when("is_timed").then("time").cast(pl.Datetime("us"))
+        opens = (time.diff() > timedelta(minutes=gap)).fill_null(True)
+        first_row = pl.when(opens).then(pl.col("row").cast(pl.Int64)).forward_fill().over("owner")
+        numbers = pl.when("is_timed").then(first_row).otherwise(-1)
+        return self._over_owners(numbers, time=self.times, is_timed=self.rows["time"].is_not_null().to_numpy())

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array
 
 from hoplight.data.arrays import Floats
-from hoplight.data.blocks import joined, selected
+from hoplight.data.blocks import blockwise, joined, selected
 from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
 from hoplight.data.ragged import Ragged
@@ -39,9 +39,17 @@ def like_matrix(events: Events) -> csr_array:
 
 def basket_matrix(events: Events, half_life: float = _BASKET_HALF_LIFE) -> csr_array:
     """Baskets by items. A pair counts for less in a large basket, and in an old one. `half_life` is in horizons."""
-    baskets = events.baskets.filter(events.baskets.lengths[events.baskets.rows] > 1).latest(_LONGEST_HISTORY)
-    weights = (np.exp2(-events.elapsed[baskets.values] / half_life) / np.sqrt(baskets.lengths[baskets.rows])) ** 0.5
-    weights = (weights / weights.mean() if len(weights) else weights).astype(np.float32)
+    every = events.baskets
+    is_kept = ((block.lengths[block.rows] > 1) & (block.ages < _LONGEST_HISTORY) for block in every.blocks())
+    baskets = every.filter(joined(is_kept, len(every.values)))
+
+    def weights_of(block: Ragged) -> Floats:
+        recency = np.exp2(-events.elapsed[block.values] / half_life)
+        return np.asarray((recency / np.sqrt(block.lengths[block.rows])) ** 0.5)
+
+    unscaled = joined(map(weights_of, baskets.blocks()), len(baskets.values))
+    mean = unscaled.mean() if len(unscaled) else 1.0
+    weights = blockwise(lambda some: (some / mean).astype(np.float32), unscaled)
     return csr_array((weights, events.items_of(baskets).values, baskets.offsets), (len(baskets), events.item_count))
 
 
@@ -100,7 +108,7 @@ def _sequence_rows(statistics: Statistics) -> Ragged:
 
 def _following(statistics: Statistics, reach: int, half_life: float = np.inf) -> csr_array:
     events, rows = statistics.data.events, _sequence_rows(statistics)
-    weights = 0.5 ** (events.ages[rows.values] / half_life)
+    weights = blockwise(lambda ages: (0.5 ** (ages / half_life)).astype(np.float32), events.ages_of(rows.values))
     return sequence_rules(events.items_of(rows), events.item_count, reach, _NEIGHBOURS, weights)
 
 
@@ -119,7 +127,7 @@ def follows_lately(statistics: Statistics) -> csr_array:
 def precedes(statistics: Statistics) -> csr_array:
     events = statistics.data.events
     sequences = events.items_of(_sequence_rows(statistics))
-    backwards = Ragged(len(sequences.values) - sequences.offsets[::-1], sequences.values[::-1])
+    backwards = Ragged(len(sequences.values) - sequences.offsets[::-1], blockwise(np.copy, sequences.values[::-1]))
     return sequence_rules(backwards, events.item_count, 5, _NEIGHBOURS)
 
 

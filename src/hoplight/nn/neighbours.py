@@ -19,11 +19,7 @@ def nearest_columns(likes: csr_array, most: int, shrink: float, others: csr_arra
     """
     others = likes if others is None else others
     norms = _norms(likes), _norms(others)
-    by_owner = parts_of(likes)
-    counts = sums_by_key(likes.indices, np.broadcast_to(1, likes.nnz), likes.shape[1])
-    by_item, reach = _room_for(counts), np.zeros(len(counts))
-    by_item[0][2:] = counts[:-1].cumsum()
-    _transpose(by_owner, as_ints(others.indptr), by_item, reach)
+    by_item, reach = _transposed(likes, others)
     found = _room_for(np.minimum(reach, most))
     _nearest(by_item, parts_of(others), *norms, most, float(shrink), found)
     return _square(found)
@@ -37,7 +33,7 @@ def sequence_rules(sequences: Ragged, size: int, reach: int, most: int, weights:
     places = Ragged.places_by_key(sequences.values, size)
     in_reach = (np.minimum(block.ages, reach).astype(np.min_scalar_type(reach)) for block in sequences.blocks())
     followers = joined(in_reach, len(sequences.values))
-    strengths = None if weights is None else weights.astype(np.float32)
+    strengths = None if weights is None else weights.astype(np.float32, copy=False)
     found = _room_for(np.minimum(sums_by_key(sequences.values, followers, size), most))
     _rules(places.offsets, places.values, as_ints(sequences.values), followers, strengths, most, found)
     return _square(found)
@@ -48,6 +44,20 @@ def best_columns(weights: csr_array, matrix: csr_array, most: int, bonuses: Floa
     rows = matrix.indptr, matrix.indices, matrix.data
     totals = borrowed_zeros(len(bonuses), np.float32)
     return Ragged(*_best(parts_of(weights), rows, most, bonuses, float(factor), totals))
+
+
+def transposed(matrix: csr_array) -> csr_array:
+    """`matrix.T.tocsr()`, in `scratch` files if it is large."""
+    (offsets, rows, values), _ = _transposed(matrix, matrix)
+    return csr_array((values, blockwise(as_ints, rows), offsets), shape=matrix.shape[::-1])
+
+
+def _transposed(matrix: csr_array, others: csr_array) -> tuple[Parts, Floats]:
+    counts = sums_by_key(matrix.indices, np.broadcast_to(1, matrix.nnz), matrix.shape[1])
+    parts, reach = _room_for(counts), np.zeros(len(counts))
+    parts[0][2:] = counts[:-1].cumsum()
+    _transpose(parts_of(matrix), as_ints(others.indptr), parts, reach)
+    return parts, reach
 
 
 def _norms(matrix: csr_array) -> Floats:

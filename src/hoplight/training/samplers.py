@@ -3,6 +3,7 @@
 import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.blocks import blockwise, joined, slices
 
 
 class Negatives:
@@ -40,6 +41,10 @@ def with_replay(fresh: Bools, replay: float, rng: np.random.Generator) -> Ints:
 
 def leaning_to_latest(ages: Floats, strength: float, rng: np.random.Generator) -> Ints:
     """A shuffled epoch in which each example comes in proportion to `exp(-strength · age)`, for ages from 0 to 1."""
-    weights = np.exp(strength * (1 - ages))
-    counts = (weights * len(weights) / max(weights.sum(), 1) + rng.random(len(weights))).astype(np.int64)
-    return rng.permutation(np.repeat(np.arange(len(weights)), counts))
+    weights = blockwise(lambda some: np.exp(strength * (1 - some)), ages)
+    total = max(weights.sum(), 1)
+    counts = blockwise(lambda some: (some * len(weights) / total + rng.random(len(some))).astype(np.int64), weights)
+    parts = (block.start + np.arange(len(counts[block])).repeat(counts[block]) for block in slices(len(counts)))
+    epoch = joined(parts, int(counts.sum()))
+    rng.shuffle(epoch)
+    return epoch

@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import polars as pl
 from scipy.sparse import csr_array
 
 from hoplight.data.appending import padded
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.blocks import each_joined
 from hoplight.data.events import Events
 from hoplight.data.queries import QueryBatch
+from hoplight.data.ragged import Ragged
 from hoplight.features.evidence import Evidence, strongest
 
 _MOST_FOLDED = 1000
@@ -20,11 +21,19 @@ _MOST_FOLDED = 1000
 
 def rating_matrix(events: Events) -> csr_array:
     """Users by items. A rating of 0 is a stored entry like any other."""
-    rated = events.rows.filter(pl.col("rating").is_not_null() & (pl.col("user") >= 0))
-    rated = rated.unique(["user", "item"], keep="last").sort("user", "item")
-    starts = np.searchsorted(rated["user"].to_numpy(), np.arange(events.user_count + 1))
-    entries = rated["rating"].to_numpy().astype(np.float32), rated["item"].to_numpy(writable=True), starts
-    return csr_array(entries, shape=(events.user_count, events.item_count))
+    users, items = (events.rows[name].to_numpy() for name in ("user", "item"))
+    ratings = events.numbers("rating")
+    counts = np.zeros(events.user_count + 1, np.int64)
+
+    def entries_of(block: Ragged) -> tuple[Floats, Ints]:
+        latest_first = block.values[(users[block.values] >= 0) & ~np.isnan(ratings[block.values])][::-1]
+        pairs = users[latest_first].astype(np.int64) * events.item_count + items[latest_first]
+        rows = latest_first[np.unique(pairs, return_index=True)[1]]
+        np.add.at(counts, users[rows] + 1, 1)
+        return ratings[rows].astype(np.float32), items[rows].astype(np.int64)
+
+    entries = each_joined(map(entries_of, events.by_owner.blocks()), events.rows["rating"].count())
+    return csr_array((*entries, counts.cumsum()), shape=(events.user_count, events.item_count))
 
 
 def has_ratings(matrix: csr_array, queries: QueryBatch) -> Bools:

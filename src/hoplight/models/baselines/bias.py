@@ -1,13 +1,16 @@
 """User and item offsets, which are also the fallback for ratings."""
 
+from collections.abc import Callable
+
 import numpy as np
-import polars as pl
 
 from hoplight.data.appending import padded
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.blocks import slices, sums_by_key
 from hoplight.data.queries import QueryBatch
 from hoplight.models.baselines.base import Baseline, Grid
 from hoplight.models.baselines.config import Bias
+from hoplight.tables.long_columns import filtered
 
 _SWEEPS = 12
 
@@ -22,17 +25,25 @@ class BiasModel(Baseline[Bias]):
 
     def compute(self) -> None:
         events = self.data.events
-        rated = events.rows.filter(pl.col("rating").is_not_null())
-        users, items, ratings = (rated[name].to_numpy() for name in ("owner", "item", "rating"))
+        is_rated = events.rows["rating"].is_not_null()
+        users, items, ratings = (
+            filtered(events.rows[name], is_rated).to_numpy() for name in ("owner", "item", "rating")
+        )
         mean = ratings.mean() if len(ratings) else np.mean(events.scale or 0)
+        ones = np.broadcast_to(1, len(ratings))
+        user_counts = sums_by_key(users, ones, events.owner_count + 1) + self.option("l2")
+        item_counts = sums_by_key(items, ones, events.item_count + 1) + self.option("l2")
 
-        def offsets(ids: Ints, residuals: Floats, size: int) -> Floats:
-            return np.bincount(ids, residuals, size + 1) / (np.bincount(ids, minlength=size + 1) + self.option("l2"))
+        def offsets(ids: Ints, counts: Floats, residuals: Callable[[slice], Floats]) -> Floats:
+            sums = np.zeros(len(counts))
+            for block in slices(len(ids)):
+                np.add.at(sums, ids[block], residuals(block))
+            return sums / counts
 
-        self._users: Floats = np.zeros(events.owner_count + 1)
+        self._users: Floats = np.zeros(len(user_counts))
         for _ in range(_SWEEPS):
-            self._items = mean + offsets(items, ratings - mean - self._users[users], events.item_count)
-            self._users = offsets(users, ratings - self._items[items], events.owner_count)
+            self._items = mean + offsets(items, item_counts, lambda at: ratings[at] - mean - self._users[users[at]])
+            self._users = offsets(users, user_counts, lambda at: ratings[at] - self._items[items[at]])
 
     def take_items(self) -> None:
         self._items = padded(self._items, len(self.data.catalogue) + 1, self._items[-1])

@@ -5,8 +5,10 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Arrays, Bools, Floats, Ints
+from hoplight.data.blocks import blockwise
 from hoplight.data.dataset import Dataset
 from hoplight.data.queries import QueryBatch
 from hoplight.features.evidence import Evidence
@@ -16,6 +18,7 @@ from hoplight.models.base.ratings import Factors, has_ratings, rating_matrix
 from hoplight.models.baselines.config import Factorisation
 from hoplight.models.baselines.gibbs import GibbsFactors
 from hoplight.nn.matrices import widened
+from hoplight.nn.neighbours import transposed
 from hoplight.training.run import Run
 
 _BURN_IN_SHARE = 0.2
@@ -34,11 +37,10 @@ class FactorisationModel(Model[Factorisation]):
         rng = run.rng
         catalogue = self.data.catalogue
         mean, spread = (self._matrix.data.mean(), self._matrix.data.std() or 1.0) if self._matrix.nnz else (0.0, 1.0)
-        standard = self._matrix.astype(np.float64)
-        standard.data = (standard.data - mean) / spread
+        by_user, by_item = (_standardised(one, mean, spread) for one in (self._matrix, transposed(self._matrix)))
         attributes = ItemContent(catalogue).nodes
-        users = GibbsFactors(standard, None, settings.dim, rng)
-        items = GibbsFactors(standard.T.tocsr(), attributes, settings.dim, rng)
+        users = GibbsFactors(by_user, by_item, None, settings.dim, rng)
+        items = GibbsFactors(by_item, by_user, attributes, settings.dim, rng)
         kept = np.unique(np.linspace(_BURN_IN_SHARE * settings.sweeps, settings.sweeps - 1, settings.draws).astype(int))
         precision = 1.0
         draws = []
@@ -46,7 +48,7 @@ class FactorisationModel(Model[Factorisation]):
             for sweep in range(settings.sweeps):
                 items.sample(users.vectors, precision, rng)
                 expected, error = users.sample(items.vectors, precision, rng)
-                precision = rng.gamma(1 + standard.nnz / 2, 1 / (1 + error / 2))
+                precision = rng.gamma(1 + by_user.nnz / 2, 1 / (1 + error / 2))
                 if sweep in kept or run.out_of_time:
                     deviations = np.sqrt(precision * users.vectors.var(axis=0))
                     draws.append([part.astype(np.float32) for part in (expected, items.vectors, deviations)])
@@ -110,6 +112,11 @@ class FactorisationModel(Model[Factorisation]):
         if len(users) == len(self.data.users):
             users = np.vstack([users, users.mean(axis=0)])
         self._factors = Factors(users, items, partial(np.multiply, self._scales))
+
+
+def _standardised(ratings: csr_array, mean: float, spread: float) -> csr_array:
+    values = blockwise(lambda some: (some.astype(np.float64) - mean) / spread, ratings.data)
+    return csr_array((values, ratings.indices, ratings.indptr), shape=ratings.shape)
 
 
 def _filled_with_mean(vectors: Floats, size: int) -> Floats:

@@ -1,11 +1,11 @@
 """The Gibbs sampler behind the factorisation baseline."""
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
 from hoplight.data.arrays import Floats, Ints
-from hoplight.data.kernels import kernel
-from hoplight.features.item_content import side_by_side
+from hoplight.data.blocks import gathered
+from hoplight.data.kernels import as_ints, kernel
 
 _PRIOR_RATE = 0.5
 
@@ -13,18 +13,26 @@ _PRIOR_RATE = 0.5
 class GibbsFactors:
     """The users or the items: their vectors, whose first entry is the offset, and the prior over them."""
 
-    def __init__(self, ratings: csr_array, attributes: csr_array | None, dim: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        ratings: csr_array,
+        transposed: csr_array,
+        attributes: csr_array | None,
+        dim: int,
+        rng: np.random.Generator,
+    ) -> None:
         self._ratings = ratings
         size = ratings.shape[0]
-        rated = csr_array((np.ones(ratings.nnz), ratings.indices, ratings.indptr), shape=ratings.shape)
-        groups = [
-            csr_array(np.ones((size, 1))),
-            csr_array(diags_array(np.maximum(np.diff(ratings.indptr), 1) ** -0.5) @ rated),
+        shares = (np.maximum(np.diff(ratings.indptr), 1) ** -0.5).astype(np.float32)
+        # Each group of the prior's features has a row for each feature, with those who hold it.
+        self._groups: list[tuple[Ints, Ints, Floats]] = [
+            (np.array([0, size]), np.arange(size), np.ones(size, np.float32)),
+            (transposed.indptr, transposed.indices, gathered(shares, transposed.indices)),
         ]
         if attributes is not None and attributes.nnz:
-            groups.append(attributes[:, np.unique(attributes.indices)])
-        self._by_feature = side_by_side(groups).T.tocsr()
-        self._ends = np.cumsum([group.shape[1] for group in groups])
+            held = attributes[:, np.unique(attributes.indices)].T.tocsr()
+            self._groups.append((as_ints(held.indptr), as_ints(held.indices), held.data.astype(np.float32)))
+        self._ends = np.cumsum([len(offsets) - 1 for offsets, _, _ in self._groups])
         self._links = np.zeros((self._ends[-1], dim + 1))
         self._link_precisions = np.full(self._links.shape, 30.0)
         self._precisions: Floats = np.full(dim + 1, 10.0)
@@ -37,7 +45,6 @@ class GibbsFactors:
         Gives the vectors' conditional means, and the draw's squared error.
         """
         ratings = self._ratings
-        features = self._by_feature
         expected = np.empty_like(self.vectors)
         self.vectors = rng.standard_normal(self.vectors.shape)
         rated = (ratings.indptr, ratings.indices, ratings.data)
@@ -45,8 +52,8 @@ class GibbsFactors:
         error = _draw_vectors(*rated, others, precision, *prior, expected, self.vectors)
         residuals = self.vectors - self._centres
         noise = np.asarray(rng.standard_normal(self._links.shape))
-        held = features.indptr, features.indices, features.data
-        _draw_links(*held, self._precisions, self._link_precisions, noise, self._links, residuals)
+        for group, own in zip(self._groups, map(slice, [0, *self._ends], self._ends), strict=True):
+            _draw_links(*group, self._precisions, self._link_precisions[own], noise[own], self._links[own], residuals)
         self._centres = self.vectors - residuals
         self._precisions = _draw_precisions(residuals, rng)
         for start, end in zip(self._ends, self._ends[1:], strict=False):

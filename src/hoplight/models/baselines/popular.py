@@ -29,7 +29,7 @@ _NOTABLE_LIFT = 0.4
 def _ages_of_likes(events: Events) -> Floats:
     """As shares of the log's span. What was popular before a long silence is not popular now, so silences count."""
     if not events.policy.timing.is_shared:
-        return blockwise(events.ages.__getitem__, events.likes.values)
+        return events.ages_of(events.likes.values)
     # An array that a kernel from numba's cache makes has a dtype of its own, on which `ufunc.at` is 30 times slower.
     ages = scratch.empty(len(events.likes.values), np.float64)
     _fill_ages(events.likes.values, events.times, events.end, float(events.policy.span), ages)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.blocks import blockwise
 from hoplight.data.catalogue import Catalogue
 from hoplight.data.dataset import Dataset
 from hoplight.data.histories import user_events
@@ -56,7 +57,11 @@ class SASRecModel(SequenceModel[SASRec, "AttentionNetwork"]):
         from hoplight.models.sasrec.training import learn
 
         times = self.data.events.times
-        learn(self, self._attributes, lambda rows: _in_seconds(times[rows]) if self._reads_times else None, run, fresh)
+
+        def clock(rows: Ints) -> Floats | None:
+            return blockwise(lambda some: _in_seconds(times[some]), rows) if self._reads_times else None
+
+        learn(self, self._attributes, clock, run, fresh)
 
     @property
     def equations(self) -> AttentionEquations:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.blocks import blockwise, gathered, joined
 from hoplight.data.policy import Timing
 from hoplight.data.ragged import Ragged
 from hoplight.models.base.sequences import SequenceModel
@@ -83,6 +84,8 @@ class AttentionBlock(nn.Module):
 
 
 Learner: TypeAlias = SequenceModel[SASRec, AttentionNetwork]
+Batch: TypeAlias = tuple[Windows, Ints]
+"""An epoch's windows, and the numbers of some."""
 Order: TypeAlias = Callable[[Windows, np.random.Generator], Ints]
 Clock: TypeAlias = Callable[[Ints], Floats | None]
 """Gives some events' times in seconds, if the network reads them."""
@@ -96,14 +99,18 @@ def learn(model: Learner, attributes: Ragged, clock: Clock, run: Run, fresh: Boo
     rows = model.sequence_rows()
     sequences = events.items_of(rows)
     seconds = clock(rows.values)
-    loss = partial(loss_of, model, attributes, sequences.values, seconds, model.negative_sampler(sequences), run.rng)
+    negatives = model.negative_sampler(sequences)
     size = min(settings.batch_size, max(_LEAST_BATCH, len(rows.values) // _LEAST_STEPS_PER_EPOCH))
 
-    def batches(order: Order, rng: np.random.Generator) -> list[Windows]:
+    def loss(batch: Batch) -> Tensor:
+        windows, chosen = batch
+        return loss_of(model, attributes, sequences.values, seconds, negatives, run.rng, windows.take(chosen))
+
+    def batches(order: Order, rng: np.random.Generator) -> list[Batch]:
         windows = Windows.covering(sequences, settings.window, rng)
         windows = windows.take(order(windows, rng))
         groups = windows.groups(size // distributed.size())
-        return [windows.take(groups[number]) for number in rng.permutation(len(groups))]
+        return [(windows, groups[number]) for number in rng.permutation(len(groups))]
 
     scalars = [weights for name, weights in network.named_parameters() if ".by_" in name]
     lr_scales: dict[Tensor, float] = dict.fromkeys(scalars, _SCALAR_LR_SCALE)
@@ -119,10 +126,10 @@ def learn(model: Learner, attributes: Ragged, clock: Clock, run: Run, fresh: Boo
             train_onwards(model, "SASRec", replayed, loss, optimiser, run)
         return
     network.biases.data[:, 0].copy_(tensor(_POPULARITY_PRIOR * events.log_like_counts, network.biases))
-    ages = events.ages[rows.values]
+    ages = events.ages_of(rows.values)
     if events.policy.timing is Timing.ORDER:
         # Queries come at the ends of sequences, and a window's width back from there counts as half way.
-        ages = rows.ages / (rows.ages + settings.window)
+        ages = joined((block.ages / (block.ages + settings.window) for block in rows.blocks()), len(ages))
     stage = Stage(
         "SASRec",
         partial(batches, partial(_leaning_to_latest, ages, 0)),
@@ -195,7 +202,7 @@ def _feed_update_lr_scale(items: Ints, is_fresh: Bools) -> float:
 
 
 def _leaning_to_latest(ages: Floats, strength: float, windows: Windows, rng: np.random.Generator) -> Ints:
-    return leaning_to_latest(ages[windows.starts + windows.lengths], strength, rng)
+    return leaning_to_latest(gathered(ages, blockwise(np.add, windows.starts, windows.lengths)), strength, rng)
 
 
 def _fresh_with_replay(fresh: Bools, replay: int, windows: Windows, rng: np.random.Generator) -> Ints:

@@ -1,11 +1,13 @@
 """Windows on sequences: cutting them, and laying those of like length side by side."""
 
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Self
 
 import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.blocks import each_joined, gathered
 from hoplight.data.ragged import Ragged, spans
 
 _LONGEST_PAST = 1024
@@ -31,19 +33,23 @@ class Windows:
     @classmethod
     def covering(cls, sequences: Ragged, width: int, rng: np.random.Generator) -> Self:
         """Windows that hold, once each, every value that another follows. Long sequences are cut at random."""
-        inputs = np.maximum(sequences.lengths - 1, 0)
-        shifts = np.where(inputs > width, rng.integers(width, size=len(inputs)), 0)
-        counts = -(-(inputs + shifts) // width)
-        rows = np.repeat(np.arange(len(inputs)), counts)
-        cuts = spans(np.zeros_like(counts), counts) * width - shifts[rows]
-        earlier = np.maximum(cuts, 0)
-        return cls(sequences.offsets[rows] + earlier, np.minimum(cuts + width, inputs[rows]) - earlier, earlier)
+
+        def windows_of(start: int, block: Ragged) -> tuple[Ints, Ints, Ints]:
+            inputs = np.maximum(block.lengths - 1, 0)
+            shifts = np.where(inputs > width, rng.integers(width, size=len(inputs)), 0)
+            counts = -(-(inputs + shifts) // width)
+            rows = np.repeat(np.arange(len(inputs)), counts)
+            cuts = spans(np.zeros_like(counts), counts) * width - shifts[rows]
+            earlier = np.maximum(cuts, 0)
+            return start + block.offsets[rows] + earlier, np.minimum(cuts + width, inputs[rows]) - earlier, earlier
+
+        return cls(*each_joined(starmap(windows_of, sequences.placed_blocks()), len(sequences.values)))
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def take(self, rows: Ints) -> Self:
-        return type(self)(self.starts[rows], self.lengths[rows], self.earlier[rows])
+        return type(self)(gathered(self.starts, rows), gathered(self.lengths, rows), gathered(self.earlier, rows))
 
     @property
     def places(self) -> Ints:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from hoplight.data.arrays import Bools, Floats, Ints
+from hoplight.data.blocks import gathered
 from hoplight.data.ragged import Ragged
 from hoplight.models.base.sequences import SequenceModel
 from hoplight.models.base.updating import REPLAY, train_onwards
@@ -100,7 +101,7 @@ def learn(model: Learner, graphs_of: GraphBuilder, run: Run, fresh: Bools | None
         lr_scale = _FINISHING_LR_SCALE if run.is_end_of_fit else 1.0
         train_onwards(model, "SR-GNN", replayed, loss, optimiser, run, _AUTHORS_DECAY if is_authors else lr_scale)
         return
-    ages = model.data.events.ages[rows.values[runs.lasts]]
+    ages = model.data.events.ages_of(gathered(rows.values, runs.lasts))
     stage = Stage(
         "SR-GNN",
         batches(partial(leaning_to_latest, ages, 0)),
