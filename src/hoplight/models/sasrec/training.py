@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from hoplight.data.arrays import Bools, Floats, Ints
-from hoplight.data.blocks import blockwise, gathered, joined
+from hoplight.data.blocks import blockwise, gathered, joined, sums_by_key
 from hoplight.data.policy import Timing
 from hoplight.data.ragged import Ragged
 from hoplight.models.base.sequences import SequenceModel
@@ -197,7 +197,7 @@ def loss_of(
 
 def _feed_update_lr_scale(items: Ints, is_fresh: Bools) -> float:
     """New items need the full rate to be learned in time. Where they are rare, it unsettles more than it teaches."""
-    is_of_new_item = np.isin(items[is_fresh], items[~is_fresh], invert=True)
+    is_of_new_item = sums_by_key(items, ~is_fresh, items.max(initial=-1) + 1)[items[is_fresh]] == 0
     return 1.0 if is_of_new_item.sum() > _TURNOVER_SHARE * len(is_of_new_item) else _SETTLED_LR_SCALE
 
 

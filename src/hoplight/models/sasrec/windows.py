@@ -63,8 +63,9 @@ class Windows:
 
     def has_target(self, flags: Bools) -> Bools:
         """Whether any value that follows one of a window's has its flag set."""
-        before = np.cumsum(flags)
-        return np.asarray(before[self.starts + self.lengths] > before[self.starts])
+        flagged = np.flatnonzero(flags)
+        before, after = (flagged.searchsorted(places, "right") for places in (self.starts, self.starts + self.lengths))
+        return np.asarray(after > before)
 
     def groups(self, cells: int) -> list[Ints]:
         """The windows that are not empty, in groups of like length with about `cells` cells each. Ties keep order."""
