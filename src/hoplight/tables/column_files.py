@@ -14,40 +14,46 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _NUMBERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64, pl.Float32, pl.Float64)
-_CODED = (pl.Enum, pl.Categorical)
 _LONGEST_INLINE_TEXT = 12
 
 
 def fits_a_file(cells: pl.Series) -> bool:
-    return isinstance(cells.dtype, (*_NUMBERS, *_CODED, pl.String, pl.Datetime, pl.Date))
+    return cells.clear().to_physical().dtype in (*_NUMBERS, pl.String)
 
 
 def is_in_a_file(cells: pl.Series) -> bool:
     """As one chunk."""
-    return fits_a_file(cells) and cells.n_chunks() == 1 and scratch.holds(_as_arrow(cells).buffers()[1].address)
+    return (
+        cells.n_chunks() == 1
+        and fits_a_file(cells)
+        and scratch.holds(_as_arrow(cells.to_physical()).buffers()[1].address)
+    )
 
 
 class ColumnFile:
     """Its files stay open as long as `files`. Flags, lists and the like are only joined, in memory."""
 
-    def __init__(self, files: ExitStack) -> None:
+    def __init__(self, like: pl.Series, files: ExitStack) -> None:
         self.length = 0
+        self._like = like.clear()
+        # Asking a column for its type copies all the values of an Enum.
+        self._dtype = like.dtype
+        self._is_coded = isinstance(self._dtype, pl.Enum | pl.Categorical)
+        self._is_in_memory = not fits_a_file(like)
         self._files = files
         self._long_texts = _LongTexts(files)
-        self._in_memory: list[pl.Series] = []
-        self._like: pl.Series | None = None
+        self._held = [self._like]
         self._gaps: list[tuple[int, pl.Series]] = []
 
     def append(self, cells: pl.Series) -> None:
         start, self.length = self.length, self.length + len(cells)
-        if not len(cells) or not fits_a_file(cells):
-            self._in_memory.append(cells)
+        if self._is_in_memory or not len(cells):
+            self._held.append(cells)
             return
-        self._like = cells.clear()
         if cells.has_nulls():
             self._gaps.append((start, cells.is_not_null()))
-        for array in map(_as_arrow, cells.get_chunks()):
-            if cells.dtype == pl.String:
+        for array in map(_as_arrow, self._plain(cells).get_chunks()):
+            if self._dtype == pl.String:
                 self._file.write(self._long_texts.views_of(array).data)
             else:
                 width = array.type.byte_width
@@ -57,13 +63,16 @@ class ColumnFile:
     def whole(self) -> pl.Series:
         import pyarrow as pa
 
-        if self._like is None:
-            return pl.concat(self._in_memory, rechunk=True)
+        if self._is_in_memory or not self.length:
+            return pl.concat(self._held, rechunk=True)
         is_given = pa.py_buffer(self._bits_of_given()) if self._gaps else None
         buffers = [is_given, pa.py_buffer(scratch.mapped(self._file)), *self._long_texts.buffers()]
-        cells = pl.Series(self._like.name, pa.Array.from_buffers(_as_arrow(self._like).type, self.length, buffers))
-        dtype = self._like.dtype
-        return cells.cat.to(dtype) if isinstance(dtype, _CODED) else cells
+        arrow_type = _as_arrow(self._plain(self._like)).type
+        cells = pl.Series(self._like.name, pa.Array.from_buffers(arrow_type, self.length, buffers))
+        return cells.cat.to(self._dtype) if self._is_coded else cells
+
+    def _plain(self, cells: pl.Series) -> pl.Series:
+        return cells.to_physical() if self._is_coded else cells
 
     def _bits_of_given(self) -> NDArray[np.uint8]:
         is_given = np.ones(self.length, np.bool_)
@@ -119,5 +128,4 @@ class _LongTexts:
 
 
 def _as_arrow(cells: pl.Series) -> "pa.Array":
-    plain = cells.to_physical() if isinstance(cells.dtype, _CODED) else cells
-    return plain.alias("").to_arrow(compat_level=pl.CompatLevel.newest())
+    return cells.alias("").to_arrow(compat_level=pl.CompatLevel.newest())

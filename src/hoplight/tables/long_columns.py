@@ -36,9 +36,13 @@ def mapped_frames(frames: Iterable[pl.DataFrame], most_held_cells: float) -> lis
     with ExitStack() as files:
         all_frames = chain((first.pop(0) for _ in range(len(first))), frames)
         for schema, run in groupby(all_frames, lambda frame: frame.schema):
-            own = [columns.setdefault(key, ColumnFile(files)) for key in schema.items()]
+            first_frame = next(run)
+            for key, cells in zip(schema.items(), first_frame, strict=True):
+                if key not in columns:
+                    columns[key] = ColumnFile(cells, files)
+            own = [columns[key] for key in schema.items()]
             starts = [column.length for column in own]
-            for frame in run:
+            for frame in chain([first_frame], run):
                 for column, cells in zip(own, frame, strict=True):
                     column.append(cells)
             runs.append([(column, slice(start, column.length)) for column, start in zip(own, starts, strict=True)])
@@ -59,10 +63,11 @@ def filtered(cells: pl.Series, keep: pl.Series) -> pl.Series:
     return _joined(map(pl.Series.filter, blocks_of(cells), blocks_of(keep)))
 
 
-def _joined(blocks: Iterable[pl.Series]) -> pl.Series:
+def _joined(blocks: Iterator[pl.Series]) -> pl.Series:
+    first = next(blocks)
     with ExitStack() as files:
-        column = ColumnFile(files)
-        for block in blocks:
+        column = ColumnFile(first, files)
+        for block in chain([first], blocks):
             column.append(block)
         return column.whole
 
