@@ -1,8 +1,8 @@
 """A month of daily updates beside a refit, for every network and for `auto`, on a generated shop.
 
 It prints JSON lines. `share_of_refit` is above 1 where the updates did better. Of those updates, `refits` fitted
-afresh, and `share_with_no_refit` is for updates that may not. `thirty_refits_cpu_s` is an estimate: the last refit's
-time, in proportion to each day's log.
+afresh, which `--no-refit` forbids. `thirty_refits_cpu_s` is an estimate: the last refit's time, in proportion to each
+day's log.
 """
 
 import time
@@ -133,30 +133,17 @@ def share_of(estimate, refit, metric):
     return [1 + end / refit.value for end in difference.interval()]
 
 
-def updated_daily(model, datasets):
-    """The model after updates as by default, and after updates with no refit; and what the former took."""
-    with_no_refit = model
-    refit_days = []
-    seconds = 0.0
-    for day, data in enumerate(datasets, 1):
-        started = time.process_time()
-        model = hoplight.update(model, data, quiet=True)
-        seconds += time.process_time() - started
-        if not model.metadata.last_fit.later_events:
-            refit_days.append(day)
-        # The check for harm changes no result, and is counted once.
-        with_no_refit = (
-            hoplight.update(with_no_refit, data, refit=False, force=True, quiet=True) if refit_days else model
-        )
-    work = {
-        "refits": len(refit_days),
-        "updates_since_a_fit": MONTH - max(refit_days, default=0),
-        "month_cpu_s": seconds,
-    }
-    return model, with_no_refit, work
+def updated_daily(model, datasets, may_refit):
+    """The model after the updates, and what they took."""
+    refits = 0
+    started = time.process_time()
+    for data in datasets:
+        model = hoplight.update(model, data, refit=None if may_refit else False, quiet=True)
+        refits += not model.metadata.last_fit.later_events
+    return model, {"refits": refits, "month_cpu_s": time.process_time() - started}
 
 
-def month_of_updates(settings, task, seed=0, users=1500, visits_a_day=80):
+def month_of_updates(settings, task, seed=0, may_refit=True, users=1500, visits_a_day=80):
     """A fit on one month, its daily updates over another, and a refit: each on visits by every user on the next day."""
     rng = np.random.default_rng(seed)
     shop = Shop.generate(ITEMS, users, rng)
@@ -174,11 +161,11 @@ def month_of_updates(settings, task, seed=0, users=1500, visits_a_day=80):
 
     model = hoplight.fit(dataset(0, MONTH - 1), settings, task=task, seed=seed, quiet=True)
     metric, never_updated = figure_of(model, draw_test())
-    updated, with_no_refit, work = updated_daily(model, [dataset(day, day) for day in range(MONTH, len(days))])
+    updated, work = updated_daily(model, [dataset(day, day) for day in range(MONTH, len(days))], may_refit)
     started = time.process_time()
     refit = hoplight.fit(dataset(0, len(days) - 1), settings, task=task, seed=seed, quiet=True)
     refit_seconds = time.process_time() - started
-    estimates = estimates_of({"updated": updated, "with_no_refit": with_no_refit, "refit": refit}, draw_test)
+    estimates = estimates_of({"updated": updated, "refit": refit}, draw_test)
     share, low, high = share_of(estimates["updated"], estimates["refit"], metric)
     return {
         "metric": metric,
@@ -188,18 +175,17 @@ def month_of_updates(settings, task, seed=0, users=1500, visits_a_day=80):
         "share_of_refit": share,
         "low": low,
         "high": high,
-        "share_with_no_refit": share_of(estimates["with_no_refit"], estimates["refit"], metric)[0],
         **work,
         "thirty_refits_cpu_s": refit_seconds * sum(range(MONTH + 1, len(days) + 1)) / len(days),
     }
 
 
-def main(*, case: tuple[str, ...] = tuple(CASES), seed: tuple[int, ...] = (0,)):
+def main(*, case: tuple[str, ...] = tuple(CASES), seed: tuple[int, ...] = (0,), refit: bool = True):
     tune_memory()
     for name, task in map(CASES.get, case):
         settings = settings_for(name, {"only": task} if name == "auto" else {})
         for number in seed:
-            show(model=name, task=task, seed=number, **month_of_updates(settings, task, number))
+            show(model=name, task=task, seed=number, **month_of_updates(settings, task, number, refit))
 
 
 if __name__ == "__main__":

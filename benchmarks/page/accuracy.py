@@ -91,7 +91,7 @@ def papers(figures):
 
 
 def updates(figures):
-    header = ["Model", "Task", "Metric", "Never updated", "Updated", "Refit", "Share of the refit", "With no refits"]
+    header = ["Model", "Task", "Metric", "Never updated", "Updated", "Refit", "Share of the refit"]
     header += ["Refits", "The month, CPU s", "Daily refits, CPU s"]
     lines = [
         [
@@ -100,7 +100,6 @@ def updates(figures):
             metric_name(row["metric"]),
             *(f"{row[name]:.3f}" for name in ("never_updated", "updated", "refit")),
             "{share_of_refit:.3f} ({low:.3f} to {high:.3f})".format(**row),
-            f"{row['share_with_no_refit']:.3f}",
             *(row[name] for name in ("refits", "month_cpu_s", "thirty_refits_cpu_s")),
         ]
         for row in figures.rows_under("updates")
