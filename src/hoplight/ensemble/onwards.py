@@ -69,4 +69,5 @@ def trained_onwards(ensemble: Ensemble, examples: Examples, run: Run) -> Trained
 def _offsets(ranker: Ranker, batch: RankerBatch) -> Floats:
     """What each row's score must gain for the pointwise loss to be least at its group's present level."""
     groups = np.arange(len(batch.sizes)).repeat(batch.sizes)
-    return shifts_to(np.bincount(groups, batch.labels), ranker.score(batch.inputs), groups).astype(np.float32)[groups]
+    relevant_counts = np.bincount(groups, batch.labels).astype(np.float64)
+    return shifts_to(relevant_counts, ranker.score(batch.inputs), groups).astype(np.float32)[groups]
