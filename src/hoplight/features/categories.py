@@ -1,4 +1,4 @@
-"""Features of a user's past with the candidate's category, brand and so on."""
+"""Features of the candidate's category, brand and so on: how they sell, and the user's past with them."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,11 +13,15 @@ from hoplight.data.policy import Timing
 from hoplight.data.tasks import TaskSpec
 from hoplight.features.base import Feature, FeatureBatch, Statistics
 from hoplight.features.repeats import lists_own_items, own_item_places, own_items
+from hoplight.features.trends import purchases_per_buyer, recent_share
+from hoplight.features.user import has_dates
 
 _MOST_GROUPINGS = 4
 _LEAST_ITEMS_IN_A_GROUP = 3
 _HALF_LIVES = (0.5, 4.0)
 """In horizons."""
+_HALF_LIVES_OF_A_TREND = (0.33, 4.0)
+_FAINT = 1e-9
 
 
 def _groupings(data: Dataset) -> list[Ints]:
@@ -38,6 +42,31 @@ def item_groups(statistics: Statistics, fineness: int) -> Ints:
     if fineness >= len(groupings):
         return np.zeros(len(statistics.data.catalogue), np.int64)
     return groupings[fineness]
+
+
+def _group_sums(statistics: Statistics, fineness: int, values: Floats) -> Floats:
+    """Of a value for each item. A last sum, of nothing, is for groups that come with added items."""
+    groups = statistics.get(item_groups, fineness)
+    return np.append(np.bincount(groups, values[: len(groups)]), 0)
+
+
+def group_purchases_per_buyer(statistics: Statistics, fineness: int) -> Floats:
+    """Its items' mean. An item with few buyers says little about itself."""
+    likes = statistics.data.events.like_counts + _FAINT
+    rates = statistics.get(purchases_per_buyer)[: len(likes)]
+    return _group_sums(statistics, fineness, likes * rates) / (_group_sums(statistics, fineness, likes) + _FAINT)
+
+
+def group_trend(statistics: Statistics, fineness: int) -> Floats:
+    """Seasons and promotions move whole groups."""
+    shares = (np.exp(statistics.get(recent_share, "purchases", one)) for one in _HALF_LIVES_OF_A_TREND)
+    lately, usually = (_group_sums(statistics, fineness, one / one.sum()) + _FAINT for one in shares)
+    return np.asarray(np.log(lately / usually))
+
+
+def _of_group(compute: Callable[[Statistics, int], Floats], fineness: int, batch: FeatureBatch) -> Floats:
+    by_group = batch.statistics.indexed.get(compute, fineness)
+    return by_group.take(batch.of_items(item_groups, fineness), mode="clip")
 
 
 def _places(batch: FeatureBatch, fineness: int) -> tuple[Ints, Ints, int]:
@@ -121,6 +150,10 @@ def _has_choices(fineness: int, data: Dataset, task: TaskSpec) -> bool:
     return policy.allows_repeats and policy.timing is not Timing.NONE and _applies(fineness, data, task)
 
 
+def _has_trend(fineness: int, data: Dataset, task: TaskSpec) -> bool:
+    return has_dates(data, task) and _applies(fineness, data, task)
+
+
 def _for_grouping(fineness: int) -> list[Feature]:
     group = f"its group {fineness + 1}"
     applies, has_choices = partial(_applies, fineness), partial(_has_choices, fineness)
@@ -136,6 +169,15 @@ def _for_grouping(fineness: int) -> list[Feature]:
             for one in _HALF_LIVES
         ),
         *(Feature(name, partial(_of_choices, compute, fineness), has_choices) for name, compute in choices.items()),
+        Feature(
+            f"purchases per buyer in {group}", partial(_of_group, group_purchases_per_buyer, fineness), has_choices
+        ),
+        Feature(
+            f"trend of {group}",
+            partial(_of_group, group_trend, fineness),
+            partial(_has_trend, fineness),
+            needs_cut=True,
+        ),
     ]
 
 

@@ -13,14 +13,17 @@ from hoplight.data.dataset import Dataset
 from hoplight.data.events import Events
 from hoplight.data.kinds import Kind
 from hoplight.data.tasks import TaskSpec
-from hoplight.features.base import Statistics, item_feature
-from hoplight.features.repeats import lists_own_items
+from hoplight.features.base import Feature, FeatureBatch, Statistics, item_feature
+from hoplight.features.repeats import lists_own_items, own_item_places, own_items
 from hoplight.features.user import has_dates
 
 _HALF_LIVES = (0.1, 0.33, 1.0, 4.0)
 """In horizons."""
 _PRIOR_EVENTS = 10
 _SOON = 0.01
+_PERIODS_IN_A_HORIZON = 3
+_PERIOD_COUNT = 27
+_PRIOR_SALES = 2
 
 
 def _by_item(events: Events, chosen: Bools) -> Floats:
@@ -61,6 +64,32 @@ def recent_share(statistics: Statistics, kinds: str, half_life: float) -> Floats
 
 def trend(statistics: Statistics, short: float, long: float) -> Floats:
     return recent_share(statistics, "purchases", short) - recent_share(statistics, "purchases", long)
+
+
+def _periods(elapsed: Floats) -> Ints:
+    """Counted back from the log's end. The last holds all that is older."""
+    return np.clip(elapsed * _PERIODS_IN_A_HORIZON, 0, _PERIOD_COUNT - 1).astype(np.int64)
+
+
+def sales_lifts(statistics: Statistics) -> Floats:
+    """`items × periods`: for one who bought the item then, the log of its other sales over what is usual for it."""
+    events = statistics.data.events
+    items = events.rows["item"].to_numpy()[events.converted]
+    sales = np.zeros((len(statistics.data.catalogue), _PERIOD_COUNT), np.float32)
+    np.add.at(sales, (items, _periods(events.elapsed[events.converted])), np.float32(1))
+    usual = np.outer(sales.sum(axis=1), sales.sum(axis=0)) / max(len(items), 1)
+    return np.asarray(np.log((np.maximum(sales - 1, 0) + _PRIOR_SALES) / (usual + _PRIOR_SALES)), np.float32)
+
+
+def _lift_at_own_purchases(batch: FeatureBatch) -> Floats:
+    """What was bought while everyone bought it, as in a promotion, is less of a habit."""
+    past, events = batch.shared(own_items), batch.data.events
+    periods = _periods(events.horizons_since(past.lists.times, events.end, events.end))
+    lifts = batch.statistics.get(sales_lifts)[past.lists.items.values, periods]
+    weights = past.is_purchase * past.decays(_HALF_LIVES[-1])
+    totals = past.pair_sums(weights)
+    means = past.pair_sums(weights * lifts) / np.where(totals > 0, totals, np.nan)
+    return np.asarray(np.append(means, np.nan)[batch.shared(own_item_places)])
 
 
 def time_since_purchase(statistics: Statistics) -> Floats:
@@ -127,6 +156,10 @@ def _has_repeats_and_is_small(data: Dataset, task: TaskSpec) -> bool:
     return _has_repeats(data, task) and not data.is_large
 
 
+def _has_dated_repeats_and_is_small(data: Dataset, task: TaskSpec) -> bool:
+    return has_dates(data, task) and _has_repeats_and_is_small(data, task)
+
+
 def _has_funnel(data: Dataset, task: TaskSpec) -> bool:
     return data.events.has_weaker_kinds
 
@@ -148,6 +181,7 @@ _DATED = [
     item_feature("trend", trend, 0.33, 1.0, applies=has_dates),
     item_feature("long trend", trend, 1.0, 4.0, applies=has_dates),
     item_feature("time since anyone's purchase", time_since_purchase, applies=has_dates),
+    Feature("its sales at own purchases", _lift_at_own_purchases, _has_dated_repeats_and_is_small, reads_items=False),
 ]
 FEATURES = [
     *(replace(one, needs_cut=True) for one in _DATED),
