@@ -66,7 +66,8 @@ def group_trend(statistics: Statistics, fineness: int) -> Floats:
 
 def _of_group(compute: Callable[[Statistics, int], Floats], fineness: int, batch: FeatureBatch) -> Floats:
     by_group = batch.statistics.indexed.get(compute, fineness)
-    return by_group.take(batch.of_items(item_groups, fineness), mode="clip")
+    groups = batch.statistics.get(item_groups, fineness)[batch.candidates]
+    return np.asarray(by_group.take(groups, mode="clip"))
 
 
 def _places(batch: FeatureBatch, fineness: int) -> tuple[Ints, Ints, int]:
