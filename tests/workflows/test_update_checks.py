@@ -133,7 +133,7 @@ def test_an_ordinary_day_need_not_prove_a_gain_to_excuse_a_mild_loss(visit_count
     assert "Trying whether the new events make up for that" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("visit_count", "has_known_items"), [(150, False), (700, True)])
+@pytest.mark.parametrize(("visit_count", "has_known_items"), [(150, False), (300, True), (700, True)])
 def test_a_senseless_day_does_not_excuse_a_mild_loss(visit_count, has_known_items, rng):
     """Robots click on anything. A broken export has the right items, for the wrong people."""
 

@@ -13,8 +13,10 @@ import numpy as np
 from hoplight.data.arrays import Bools, Floats
 from hoplight.data.dataset import Dataset
 from hoplight.data.metrics import LOWER_IS_BETTER
+from hoplight.data.queries import Pairs
 from hoplight.data.splits import TEST_SHARE
 from hoplight.data.tasks import TaskSpec
+from hoplight.ensemble.scoring import score_pairs
 from hoplight.evaluation.evaluators import EvalResult, Evaluator, ListEvaluator, evaluator_for
 from hoplight.recommender.recommender import Recommender
 from hoplight.training.run import Run
@@ -33,6 +35,9 @@ _PROBED_QUESTIONS = 1000
 _LEAST_QUESTIONS = 100
 _EARLY_LOOKS = (250, 500)
 _STANDARD_ERRORS = 3.5
+_OTHER_QUESTIONS = 8
+_LEAST_EDGE = 1.5
+"""In standard errors."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +135,7 @@ class UpdateCheck:
         rivals = [evaluator.evaluate(self._fallback_of(self.model))]
         if isinstance(evaluator, ListEvaluator):
             rivals.append(evaluator.mismatched().evaluate(self.model))
-            if is_small and not is_grave:
+            if is_small and not is_grave and not _fits_others_as_well(evaluator, self.model):
                 rivals.append(evaluator.of_random_lists())
         return any(_sign_of_gain(evaluator, result, rival) > 0 for rival in rivals)
 
@@ -152,6 +157,27 @@ class UpdateCheck:
         if self.task.ranks_items:
             return evaluator.subset(rng.permutation(len(evaluator))[:_PROBED_QUESTIONS])
         return evaluator
+
+
+def _fits_others_as_well(evaluator: ListEvaluator, model: Recommender) -> bool:
+    """Whether a personal model scores the answers no higher for their own questions than for other ones.
+
+    Unlike the top of a list, every answer's score counts, so a small day is enough.
+    """
+    ensemble = model.pipeline.ensemble_for(evaluator.task)
+    answers = evaluator.relevant.filter(evaluator.relevant.values < len(model.data.catalogue))
+    rows = np.flatnonzero(ensemble.can_answer(evaluator.queries) & (answers.lengths > 0))
+    if not len(rows):
+        return False
+    queries, answers = evaluator.queries.take(rows), answers.take(rows)
+    own, *others = (
+        score_pairs(ensemble.score, Pairs(queries, (answers.rows + shift) % len(rows), answers.values))
+        for shift in np.arange(_OTHER_QUESTIONS + 1) * len(rows) // (_OTHER_QUESTIONS + 1)
+    )
+    signs = np.sign(own - np.array(others))
+    is_telling = np.bincount(answers.rows, signs.any(axis=0)) > 0
+    wins = (np.bincount(answers.rows, signs.mean(axis=0)) / answers.lengths)[is_telling]
+    return len(wins) >= _LEAST_QUESTIONS and bool(wins.mean() < _LEAST_EDGE * wins.std() / np.sqrt(len(wins)))
 
 
 def _figures_in_parts(evaluator: Evaluator, *models: Recommender) -> Iterator[tuple[Floats, bool]]:
