@@ -30,6 +30,21 @@ def test_a_probability_still_averages_what_then_happens(later_visits):
     assert model.predict(unseen)["prediction"].sum() == pytest.approx(len(days[23]), rel=0.15)
 
 
+def test_a_gap_in_the_log_does_not_pass_for_a_fall_in_sales():
+    rng = np.random.default_rng(0)
+
+    def bought_on(day):
+        times = 1_700_006_400 + day * 86_400 + np.arange(300) * 288
+        return pl.DataFrame({"user": rng.integers(500, size=300), "item": rng.integers(900, size=300), "time": times})
+
+    days = [bought_on(day) for day in (*range(70), 100)]
+    fitted, updated = (after_daily_updates(days[:count], 70, "feed") for count in (70, 71))
+    assert updated.prediction_kinds["probability"].endswith("within 1 week")
+    pairs = bought_on(101).select("user", "item")
+    before, after = (model.predict(pairs)["prediction"].mean() for model in (fitted, updated))
+    assert after == pytest.approx(before, rel=0.15)
+
+
 def test_fading_items_do_not_inflate_the_chance_of_a_click():
     rng = np.random.default_rng(0)
 

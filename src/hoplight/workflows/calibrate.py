@@ -6,6 +6,7 @@ import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.events import Events
 from hoplight.data.histories import completed
 from hoplight.data.policy import Timing
 from hoplight.data.queries import Pairs, QueryBatch
@@ -22,6 +23,8 @@ from hoplight.recommender.recommender import Recommender
 _USERS_OF_EACH_SORT = 400
 _USERS_FOR_LEVEL = 500
 _LEAST_CONVERSIONS = 100
+_LONGEST_GAP = 0.5
+"""In horizons."""
 _LISTED = 20
 _OWN = 30
 _DRAWN = 30
@@ -89,7 +92,7 @@ def keep_level(model: Recommender, rng: np.random.Generator) -> None:
     latest_counts = np.bincount(latest.ints("user"), minlength=events.user_count)
     is_known, was_known = (events.user_row_counts[:-1] > count for count in (0, latest_counts))
     converted = latest.rows.filter(latest.is_target & was_known[latest.ints("user")]).n_unique(["user", "item"])
-    if converted < _LEAST_CONVERSIONS:
+    if converted < _LEAST_CONVERSIONS or _longest_gap_in_last_horizon(events) > _LONGEST_GAP:
         return
     listable_share = 1.0 if events.policy.allows_repeats else 1 - events.policy.repeat_share
     # A few busy users make much of the sum, so they are drawn more often.
@@ -98,6 +101,13 @@ def keep_level(model: Recommender, rng: np.random.Generator) -> None:
     sample = _pairs_of(model, users, 1 / (len(users) * chances[users]), Ragged.empty(len(users)), rng)
     if len(sample.counts):
         _shift_to(converted * listable_share * is_known.sum() / was_known.sum(), model, sample)
+
+
+def _longest_gap_in_last_horizon(events: Events) -> float:
+    """In horizons. One between a fit's log and a server's first events must not pass for a time with no sales."""
+    horizon = events.policy.horizon
+    times = np.sort(events.times[events.is_in_last_horizon])
+    return float(np.diff(times, prepend=events.end - horizon).max() / horizon)
 
 
 def _shift_to(total: float, model: Recommender, sample: Sample) -> None:
