@@ -1,5 +1,6 @@
 """Fitting: hold out the latest data, choose on it, compare with the baselines, and then learn it too."""
 
+import gc
 import importlib
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -118,6 +119,8 @@ def _learn_held_out(model: Recommender, data: Dataset, parts: list[Fitted], run:
             model.learn(data, part.validation.held_out, share)
         else:
             part.ensemble.update(model.data, part.validation.held_out, share)
+    if data.is_large:
+        gc.collect()  # A cycle of garbage may still hold the members' earlier arrays, and saving takes the most memory.
 
 
 def _calibrate(model: Recommender, data: Dataset, validation: Validation, rng: np.random.Generator) -> None:
