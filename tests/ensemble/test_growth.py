@@ -11,7 +11,6 @@ from hoplight.data.catalogue import times_of
 from hoplight.data.derived import over_catalogue
 from hoplight.data.extending import extended
 from hoplight.data.queries import QueryBatch
-from hoplight.data.ragged import Ragged
 from hoplight.data.tasks import FEED
 from hoplight.features import popularity, trends
 from hoplight.features.base import FeatureBatch, Statistics
@@ -93,12 +92,15 @@ def test_an_added_item_gets_its_counts_without_a_pass_over_the_log(feature, shop
     statistics = Statistics(data, FEED)
 
     def values(of):
-        return feature.compute(FeatureBatch(of, QueryBatch.of(FEED, Ragged.empty(1)), of.data.catalogue.everything))
+        users = np.zeros(1, np.int64)
+        query = QueryBatch.of(FEED, data.events.histories.take(users), users)
+        return feature.compute(FeatureBatch(of, query, of.data.catalogue.everything))
 
     values(statistics)
     kept = over_later_catalogue(statistics, grown)
     assert len(kept.items()) == (feature.name not in ("people who liked it", "is new"))
-    assert values(kept) == pytest.approx(values(Statistics(grown, FEED)))
+    assert np.isfinite(values(kept)).any()
+    assert values(kept) == pytest.approx(values(Statistics(grown, FEED)), nan_ok=True)
 
 
 @pytest.fixture(scope="module", params=["content", "auto", "ripplenet", "dkn", "multisage", "sasrec"])

@@ -13,6 +13,7 @@ import numpy as np
 
 from hoplight.data.arrays import Bools, Floats, Ints
 from hoplight.data.dataset import Dataset
+from hoplight.data.events import Events
 from hoplight.data.queries import Pairs, QueryBatch
 from hoplight.data.tasks import CLICK
 from hoplight.ensemble.scoring import score_pairs
@@ -40,20 +41,23 @@ class Drift:
     shift: float = 0.0
 
 
+def _drawn(events: Events, count: int, rng: np.random.Generator) -> Events:
+    """Of the latest rows, if there is a clock."""
+    latest = max(_LEAST_PROBED_EVENTS, int(events.is_in_last_horizon.sum()))
+    first = max(0, len(events) - latest) if events.policy.timing.is_shared else 0
+    return events.filter(rng.integers(first, len(events), size=count))
+
+
 def _probes(model: Scoring) -> Pairs | None:
     events = model.data.events
-    probed = (
-        np.flatnonzero(events.rows["label"].is_not_null().to_numpy()) if events.has_refusals else np.arange(len(events))
-    )
-    if not len(probed):
+    if not len(events):
         return None
-    if events.policy.timing.is_shared:
-        probed = probed[-max(_LEAST_PROBED_EVENTS, events.is_in_last_horizon[probed].sum()) :]
+    probed = events.filter(events.rows["label"].is_not_null().to_numpy()) if events.has_refusals else events
     rng = np.random.default_rng(0)
-    owners = events.filter(rng.choice(probed, _PROBED_OWNERS)).ints("owner")
+    owners = _drawn(probed, _PROBED_OWNERS, rng).ints("owner")
     queries = QueryBatch.of(CLICK, events.histories_of(owners), np.where(owners < events.user_count, owners, -1))
     rows = np.flatnonzero(model.can_answer(queries)).repeat(_ITEMS_FOR_EACH)
-    return Pairs(queries, rows, events.filter(rng.choice(probed, len(rows))).ints("item")) if len(rows) else None
+    return Pairs(queries, rows, _drawn(probed, len(rows), rng).ints("item")) if len(rows) else None
 
 
 def drift_through(update: Callable[[], None], model: Scoring) -> Drift:
