@@ -92,15 +92,16 @@ def test_an_added_item_gets_its_counts_without_a_pass_over_the_log(feature, shop
     statistics = Statistics(data, FEED)
 
     def values(of):
-        users = np.zeros(1, np.int64)
-        query = QueryBatch.of(FEED, data.events.histories.take(users), users)
-        return feature.compute(FeatureBatch(of, query, of.data.catalogue.everything))
+        users = np.array([-1, 0])
+        queries = QueryBatch.of(FEED, data.events.histories.take(users), users)
+        return feature.compute(FeatureBatch(of, queries, of.data.catalogue.everything))
 
     values(statistics)
     kept = over_later_catalogue(statistics, grown)
     assert len(kept.items()) == (feature.name not in ("people who liked it", "is new"))
     assert np.isfinite(values(kept)).any()
-    assert values(kept) == pytest.approx(values(Statistics(grown, FEED)), nan_ok=True)
+    is_only_for_own_items = feature.name == "its sales at own purchases"
+    assert values(kept) == pytest.approx(values(Statistics(grown, FEED)), nan_ok=is_only_for_own_items)
 
 
 @pytest.fixture(scope="module", params=["content", "auto", "ripplenet", "dkn", "multisage", "sasrec"])
